@@ -1,0 +1,29 @@
+"""Real servers on loopback, for tests and benchmarks.
+
+Each server is a context manager. Entering it installs the program if need be, and starts it on a
+free port with a temporary data folder; leaving it stops the process and removes the folder.
+
+    with Minio() as s3, RestCatalog(s3=s3, oauth=OAuth()) as catalog, MySql() as mysql:
+        mysql.execute("CREATE DATABASE shop")
+
+A server that this machine cannot get raises `Unavailable`, which says how to get it.
+"""
+
+from .catalog import OAuth, RestCatalog
+from .install import Unavailable, cache_dir
+from .minio import Minio
+from .mysql import MySql
+from .postgres import Postgres
+from .server import Server, unwind_on_sigterm
+
+__all__ = [
+    "Minio",
+    "MySql",
+    "OAuth",
+    "Postgres",
+    "RestCatalog",
+    "Server",
+    "Unavailable",
+    "cache_dir",
+    "unwind_on_sigterm",
+]

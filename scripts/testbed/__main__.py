@@ -1,0 +1,21 @@
+"""`python -m testbed` installs every server that this machine can get, and names the others."""
+
+import sys
+
+from . import Minio, MySql, Postgres, RestCatalog, Unavailable, unwind_on_sigterm
+
+
+def main() -> int:
+    unwind_on_sigterm()
+    missing = 0
+    for server in (MySql(), Postgres(), Minio(), RestCatalog()):
+        try:
+            with server:
+                print(f"{type(server).__name__}: starts")
+        except Unavailable as reason:
+            print(reason)
+            missing += 1
+    return 1 if missing else 0
+
+
+sys.exit(main())

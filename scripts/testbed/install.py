@@ -1,0 +1,74 @@
+"""Finds server programs on PATH, or installs them into the cache folder."""
+
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+class Unavailable(Exception):
+    """This machine cannot get a server. The message says how to provide it."""
+
+
+def cache_dir() -> Path:
+    if chosen := os.environ.get("TENON_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tenon"
+
+
+def install_once(name: str, recipe: str, command: Callable[[Path], Sequence[str]]) -> Path:
+    """Returns the cache folder that `command` fills. A changed `recipe` gets a new folder."""
+    digest = hashlib.sha256(recipe.encode()).hexdigest()[:8]
+    folder = cache_dir() / "servers" / f"{name}-{digest}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # A marker rather than a rename, because conda packages embed their own path.
+    complete = folder / ".complete"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not complete.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            argv = command(folder)
+            print(f"installing {name} into {folder}", file=sys.stderr)
+            done = subprocess.run(argv, capture_output=True, text=True, check=False)
+            if done.returncode != 0:
+                output = (done.stdout + done.stderr)[-2000:]
+                raise Unavailable(f"{name} could not be installed by {argv[0]}:\n{output}")
+            complete.touch()
+    return folder
+
+
+@dataclass(frozen=True)
+class Program:
+    """An executable, and the conda-forge packages that provide it."""
+
+    title: str
+    executable: str
+    version: str
+    """A pattern that `--version` prints for a suitable build."""
+    packages: tuple[str, ...]
+
+    def locate(self) -> Path:
+        found = shutil.which(self.executable)
+        if found and self._is_suitable(found):
+            return Path(found).resolve()
+        prefix = install_once(self.packages[0].split("=")[0], " ".join(self.packages), self._create)
+        return prefix / "bin" / self.executable
+
+    def _is_suitable(self, path: str) -> bool:
+        done = subprocess.run([path, "--version"], capture_output=True, text=True, check=False)
+        return re.search(self.version, done.stdout) is not None
+
+    def _create(self, prefix: Path) -> list[str]:
+        if not shutil.which("micromamba"):
+            raise Unavailable(
+                f"{self.title} is missing: put its `{self.executable}` on PATH, "
+                "or install micromamba and it is fetched for you"
+            )
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        return ["micromamba", "create", "--yes", "--prefix", str(prefix), *channel, *self.packages]

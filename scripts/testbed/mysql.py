@@ -1,0 +1,99 @@
+"""MySQL 8.4 with a GTID binary log."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import pymysql
+
+from .install import Program
+from .server import Server
+
+MYSQLD = Program("MySQL 8.4", "mysqld", r"Ver 8\.4\.", ("mysql-server=8.4", "mysql-client=8.4"))
+REPLICATION_GRANTS = "SELECT, REPLICATION SLAVE, REPLICATION CLIENT"
+
+
+class MySql(Server):
+    """`options` are mysqld arguments, and win over the defaults.
+
+    `root` has no password. `user` has only the grants that a pipeline needs.
+    """
+
+    user = "repl"
+    password = "replpass"
+    bin: Path
+    """The folder of mysqld, where `mysql` and `mysqlbinlog` are too."""
+
+    # The data is thrown away, and a clean shutdown takes seconds.
+    stop_signal = signal.SIGKILL
+
+    def __init__(self, *options: str) -> None:
+        self.options = options
+
+    def prepare(self) -> None:
+        self.bin = MYSQLD.locate().parent
+        self.run_to_end([*self._mysqld(), "--initialize-insecure"])
+        account = f"'{self.user}'@'%'"
+        (self.folder / "init.sql").write_text(
+            "SET sql_log_bin = 0;\n"
+            f"CREATE USER IF NOT EXISTS {account} IDENTIFIED BY '{self.password}';\n"
+            f"GRANT {REPLICATION_GRANTS} ON *.* TO {account};\n"
+        )
+
+    def launch(self) -> subprocess.Popen[bytes]:
+        return self.spawn(
+            [
+                *self._mysqld(),
+                f"--bind-address={self.host}",
+                f"--port={self.port}",
+                f"--socket={self.folder}/mysql.sock",
+                f"--init-file={self.folder}/init.sql",
+                "--mysqlx=OFF",
+                "--server-id=1",
+                "--log-bin=binlog",
+                "--gtid-mode=ON",
+                "--enforce-gtid-consistency=ON",
+                "--character-set-server=utf8mb4",
+                "--innodb-flush-log-at-trx-commit=2",
+                "--sync-binlog=0",
+                *self.options,
+            ]
+        )
+
+    def is_ready(self) -> bool:
+        try:
+            self.connect().close()
+        except pymysql.OperationalError:
+            return False
+        return True
+
+    def uri(self, database: str, user: str = user, password: str = password) -> str:
+        return f"mysql://{user}:{quote(password, safe='')}@{self.host}:{self.port}/{database}"
+
+    def connect(self, database: str | None = None) -> "pymysql.Connection[pymysql.cursors.Cursor]":
+        """A connection as root, in autocommit mode."""
+        return pymysql.connect(
+            unix_socket=str(self.folder / "mysql.sock"),
+            user="root",
+            database=database,
+            charset="utf8mb4",
+            autocommit=True,
+            local_infile=True,
+            ssl_disabled=True,
+        )
+
+    def execute(
+        self, sql: str, args: Sequence[object] | None = None, database: str | None = None
+    ) -> list[tuple[Any, ...]]:
+        """Runs one statement as root on a connection of its own, and returns its rows."""
+        with self.connect(database) as connection, connection.cursor() as cursor:
+            cursor.execute(sql, args)
+            return list(cursor.fetchall())
+
+    def _mysqld(self) -> list[str | Path]:
+        as_root = ["--user=root"] if os.geteuid() == 0 else []
+        return [self.bin / "mysqld", "--no-defaults", f"--datadir={self.folder}/data", *as_root]
