@@ -1,0 +1,1 @@
+"""Times Tenon beside its peers on the same seeded input. Start it with `bench/run`."""

@@ -1,0 +1,123 @@
+"""Seeded customers and orders, generated once for each size and kept in the cache folder."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from bench import digest
+from bench.cache import cached
+
+CUSTOMERS = 1_000_000
+
+VOCABULARY = {
+    "given": """Ana Amara Björn Carlos Chen Chloé Daniel Dmitri Elena Emma Fatima Giulia Hannah
+        Hiroshi Ibrahim Isabel James José Kwame Laura Liam Łucja Maria Mateo Mei Mohammed Noah
+        Olivia Omar Priya Rahul Sarah Sofia Thomas Wei William Yuki Zainab""",
+    "stems": """Ab Al And Bar Ben Black Car Dal Dav El Fer Gar Gold Gon Hal Har Iva Jan Kar Kov Lar
+        Lind Mar Mor Mül Nak Nov O'Br Ok Pat Pet Ram Rod San Schu Sil Tan Van Wat Wil Yam Zim""",
+    "links": "a an ar e el en er i in is o ol or u ur",
+    "endings": "berg by da dez elli escu ez field ford ka ley man mura ov sen ski son stein ton",
+    "words": """leave at the front back side door gate porch with neighbour reception please call
+        ring knock before after delivery noon morning evening weekend only gift wrap no invoice
+        fragile handle care do not bend urgent replacement for damaged item missing size colour
+        customer asked to hold until Monday Friday second floor flat office locker code parcel box
+        dog in garden thanks birthday order split shipment discount applied refund café "asap"
+        """,
+}
+
+# Every value is a hash of its row and a stream number, so threads cannot change the data.
+MACROS = """
+CREATE MACRO draw(i, stream, n) AS (hash(i * 64 + stream) % n::UBIGINT)::BIGINT;
+CREATE MACRO pick(i, stream, choices) AS choices[1 + draw(i, stream, len(choices))];
+CREATE MACRO word(i, stream) AS pick(i, stream, getvariable('words'));
+"""
+
+CUSTOMERS_SQL = """
+SELECT i AS id,
+    pick(i, 0, getvariable('given')) || ' ' || pick(i, 1, getvariable('stems'))
+        || pick(i, 2, getvariable('links')) || pick(i, 3, getvariable('endings')) AS name,
+    CASE WHEN draw(i, 4, 100) < 60 THEN 'bronze' WHEN draw(i, 4, 100) < 85 THEN 'silver'
+        WHEN draw(i, 4, 100) < 97 THEN 'gold' ELSE 'platinum' END AS tier
+FROM range(1, {customers} + 1) AS ids(i)
+"""
+
+ORDERS_SQL = """
+SELECT i AS id,
+    1 + draw(i, 10, {customers}) + if(draw(i, 11, 100) < 5, {customers}, 0) AS customer_id,
+    (1 + draw(i, 12, 1 + draw(i, 13, 50000)))::INTEGER AS product_id,
+    ((99 + draw(i, 14, 1000 + draw(i, 15, 200000))) * 0.01)::DECIMAL(12, 2) AS amount,
+    pick(i, 16, ['delivered', 'delivered', 'delivered', 'delivered', 'shipped', 'shipped',
+        'paid', 'pending', 'cancelled', 'refunded']) AS status,
+    CASE WHEN draw(i, 17, 100) >= 10 THEN concat_ws(' ',
+        word(i, 20), word(i, 21), word(i, 22),
+        if(draw(i, 18, 6) > 0, word(i, 23), NULL), if(draw(i, 18, 6) > 1, word(i, 24), NULL),
+        if(draw(i, 18, 6) > 2, word(i, 25), NULL), if(draw(i, 18, 6) > 3, word(i, 26), NULL),
+        'ref', hex(draw(i, 19, 4294967296))) END AS note,
+    TIMESTAMP '2024-01-01' + to_microseconds(i * 5000000 + draw(i, 30, 5000000)) AS created_at
+FROM range(1, {orders} + 1) AS ids(i)
+"""
+
+COPY_OPTIONS = {
+    "parquet": "FORMAT parquet, COMPRESSION zstd",
+    "jsonl": "FORMAT json",
+    # What MySQL's LOAD DATA reads by default.
+    "tsv": r"FORMAT csv, HEADER false, DELIMITER '\t', QUOTE '', ESCAPE '', NULLSTR '\N'",
+}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`customers`, and `orders` of which 5% name no customer."""
+
+    cache: Path
+    customers: int
+    orders: int
+
+    @classmethod
+    def scaled(cls, cache: Path, orders: int, scale: float) -> "Dataset":
+        return cls(cache, max(1, round(CUSTOMERS * scale)), max(1, round(orders * scale)))
+
+    def __str__(self) -> str:
+        return f"{self.orders:,} orders, {self.customers:,} customers"
+
+    @property
+    def folder(self) -> Path:
+        # DuckDB's hash may change between versions, and the data with it.
+        recipe = repr((duckdb.__version__, VOCABULARY, MACROS, CUSTOMERS_SQL, ORDERS_SQL))
+        tag = hashlib.sha256(recipe.encode()).hexdigest()[:8]
+        return self.cache / "data" / f"{self.orders}-{self.customers}-{tag}"
+
+    def file(self, table: str, extension: str) -> Path:
+        """The file that holds `table` in one of the formats of `COPY_OPTIONS`."""
+        if extension == "parquet":
+            template = {"customers": CUSTOMERS_SQL, "orders": ORDERS_SQL}[table]
+            query = template.format(customers=self.customers, orders=self.orders)
+        else:
+            query = f"FROM {_literal(self.file(table, 'parquet'))}"
+        return cached(self.folder / f"{table}.{extension}", _writer(query, extension))
+
+    def expected(self) -> digest.Digest:
+        """The digest of the left join that every contender must produce."""
+        orders, customers = self.file("orders", "parquet"), self.file("customers", "parquet")
+        return digest.of_query(f"""
+            SELECT o.*, c.name AS "customers.name", c.tier AS "customers.tier"
+            FROM {_literal(orders)} o LEFT JOIN {_literal(customers)} c ON o.customer_id = c.id
+        """)
+
+
+def _writer(query: str, extension: str) -> Callable[[Path], None]:
+    def write(path: Path) -> None:
+        with duckdb.connect() as db:
+            db.execute(MACROS)
+            for name, words in VOCABULARY.items():
+                db.execute(f"SET VARIABLE {name} = ?", [words.split()])
+            db.execute(f"COPY ({query}) TO {_literal(path)} ({COPY_OPTIONS[extension]})")
+
+    return write
+
+
+def _literal(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"

@@ -1,0 +1,76 @@
+"""Reduces an output to its column types, row count and a checksum that ignores order.
+
+Outputs are decoded by pyarrow and pyiceberg, which no contender writes with.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.json
+import pyarrow.parquet
+from pyiceberg.catalog.sql import SqlCatalog
+
+# pyarrow refuses a member that is not listed here, or whose JSON type differs.
+JSON_SCHEMA = pa.schema(
+    {
+        "id": pa.int64(),
+        "customer_id": pa.int64(),
+        "product_id": pa.int32(),
+        "amount": pa.float64(),
+        "status": pa.string(),
+        "note": pa.string(),
+        "created_at": pa.timestamp("us"),
+        "customers.name": pa.string(),
+        "customers.tier": pa.string(),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Digest:
+    columns: tuple[str, ...]
+    rows: int
+    checksum: int
+
+
+def of_query(query: str) -> Digest:
+    with duckdb.connect() as db:
+        return _of_relation(db.sql(query))
+
+
+def of_parquet(path: Path) -> Digest:
+    with pyarrow.parquet.ParquetFile(path) as file:
+        return _of_batches(
+            pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches())
+        )
+
+
+def of_jsonl(path: Path) -> Digest:
+    options = pyarrow.json.ParseOptions(JSON_SCHEMA, unexpected_field_behavior="error")
+    with duckdb.connect() as db:
+        rows = db.from_arrow(pyarrow.json.open_json(path, parse_options=options))
+        # JSON has no decimal type. An amount that is not whole cents becomes null, and so differs.
+        cents = "amount::DECIMAL(12, 2)"
+        return _of_relation(
+            rows.select(f"* REPLACE (if({cents} = amount, {cents}, NULL) AS amount)")
+        )
+
+
+def of_iceberg(warehouse: Path, table: str) -> Digest:
+    with SqlCatalog("tenon", uri=f"sqlite:///{warehouse}/catalog.db") as catalog:
+        return _of_batches(catalog.load_table(table).scan().to_arrow_batch_reader())
+
+
+def _of_batches(batches: pa.RecordBatchReader) -> Digest:
+    with duckdb.connect() as db:
+        return _of_relation(db.from_arrow(batches))
+
+
+def _of_relation(relation: duckdb.DuckDBPyRelation) -> Digest:
+    columns = sorted(zip(relation.columns, map(str, relation.types), strict=True))
+    values = ", ".join(f'"{name}"' for name, _ in columns)
+    # The outer hash mixes the columns; without it, values could swap rows and keep the sum.
+    [(rows, checksum)] = relation.aggregate(f"count(*), sum(hash(hash({values})))").fetchall()
+    return Digest(tuple(f"{name} {kind}" for name, kind in columns), rows, checksum or 0)

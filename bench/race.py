@@ -1,0 +1,111 @@
+"""Runs a workload's contenders in turn and checks the output of every run."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+
+from bench import measure
+from bench.cache import clear
+from bench.digest import Digest
+
+
+class BenchError(Exception):
+    """A failure that its message explains without a traceback."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a workload is prepared with."""
+
+    workload: str
+    cache: Path
+    scale: float
+    binary: Path | None
+    """None when Tenon is not going to be run."""
+
+    @property
+    def folder(self) -> Path:
+        return self.cache / self.workload
+
+    @property
+    def output(self) -> Path:
+        return self.folder / "out"
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    version: str
+    settings: str
+    command: Sequence[str | Path]
+    read_output: Callable[[], Digest] | None
+    """None for a baseline that writes nothing."""
+
+
+@dataclass(frozen=True)
+class Race:
+    description: str
+    rows: int
+    contenders: Sequence[Contender]
+    output: Path
+    """The folder that contenders write to. It is empty at the start of each run."""
+    expected: Digest
+
+
+@dataclass(frozen=True)
+class Sample:
+    wall: float
+    cpu: float
+    peak_bytes: int
+    output_bytes: int
+
+
+def run(race: Race, runs: int) -> dict[str, list[Sample]]:
+    """Interleaves the contenders, so that a noisy spell falls on all of them."""
+    samples: dict[str, list[Sample]] = {contender.name: [] for contender in race.contenders}
+    clear(race.output)
+    for turn in range(1, runs + 1):
+        for contender in race.contenders:
+            sample = _time(contender, race.output)
+            print(f"  {turn}/{runs} {contender.name}: {sample.wall:.2f} s", file=sys.stderr)
+            _check(contender, race)
+            # Deleting the output also spares the next contender its write-back.
+            clear(race.output)
+            samples[contender.name].append(sample)
+    return samples
+
+
+def _time(contender: Contender, output: Path) -> Sample:
+    command = [str(part) for part in contender.command]
+    launcher = [sys.executable, "-I", "-S", measure.__file__]
+    with subprocess.Popen(
+        launcher + command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, text=True, process_group=0
+    ) as process:
+        try:
+            usage, errors = process.communicate()
+        except KeyboardInterrupt:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+    if process.returncode != 0:
+        raise BenchError(f"{contender.name} failed: {shlex.join(command)}\n{errors}")
+    wall, cpu, peak = usage.split()
+    written = sum(path.stat().st_size for path in output.rglob("*") if path.is_file())
+    return Sample(float(wall), float(cpu), int(peak), written)
+
+
+def _check(contender: Contender, race: Race) -> None:
+    if contender.read_output is None:
+        return
+    subject = f"the output of {contender.name}, kept in {race.output},"
+    try:
+        found = contender.read_output()
+    except Exception as error:
+        raise BenchError(f"{subject} cannot be read: {error!r}") from error
+    if found != race.expected:
+        raise BenchError(f"{subject} is wrong\nexpected {race.expected}\n   found {found}")

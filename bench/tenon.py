@@ -1,0 +1,39 @@
+"""Builds Tenon and enters it as a contender."""
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+from bench.digest import Digest
+from bench.race import BenchError, Contender, Setup
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def build() -> Path:
+    """The binary named by TENON_BIN, or else a fresh release build."""
+    if given := os.environ.get("TENON_BIN"):
+        if shutil.which(given):
+            return Path(given)
+        raise BenchError(f"TENON_BIN names {given}, which is not an executable")
+    # Cargo says where the binary is, wherever its target folder is configured to be.
+    command = "cargo build --release --locked --message-format=json-render-diagnostics"
+    done = subprocess.run(command.split(), cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)
+    for message in map(json.loads, done.stdout.splitlines()):
+        if message.get("executable") and message["target"]["name"] == "tenon":
+            return Path(message["executable"])
+    raise BenchError("cargo built no binary named tenon")
+
+
+def contender(setup: Setup, spec: str, settings: str, read: Callable[[], Digest]) -> Contender:
+    """Writes the spec beside the output folder, where it stays for profiling by hand."""
+    path = setup.folder / "pipeline.yaml"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(spec)
+    banner = subprocess.check_output([setup.binary, "--version"], text=True) if setup.binary else ""
+    version = banner.removeprefix("tenon").strip()
+    command: list[str | Path] = [setup.binary or "tenon", "run", path, "--once"]
+    return Contender("tenon", version, settings, command, read)

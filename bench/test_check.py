@@ -1,0 +1,99 @@
+"""The output check accepts any row order and nothing else."""
+
+import json
+import sys
+from collections.abc import Callable
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+from pyiceberg.catalog.sql import SqlCatalog
+
+from bench import digest
+from bench.data import Dataset
+from bench.race import BenchError, Contender, Race, run
+
+Rows = list[dict[str, Any]]
+NAME, TIER = "customers.name", "customers.tier"
+CENT = Decimal("0.01")
+
+FAULTS: dict[str, Callable[[Rows], Rows]] = {
+    "row lost": lambda rows: rows[1:],
+    "row doubled in place of another": lambda rows: [rows[1], *rows[1:]],
+    "amount off by a cent": lambda rows: _patch(rows, {"amount": rows[0]["amount"] + CENT}),
+    "null as empty text": lambda rows: [row | {NAME: row[NAME] or ""} for row in rows],
+    "names swapped": lambda rows: _patch(rows, {NAME: rows[1][NAME]}, {NAME: rows[0][NAME]}),
+    "number as text": lambda rows: [row | {"id": str(row["id"])} for row in rows],
+    "extra column": lambda rows: [row | {"extra": 1} for row in rows],
+}
+
+
+def _patch(rows: Rows, *changes: dict[str, Any]) -> Rows:
+    return [row | change for row, change in zip(rows, changes, strict=False)] + rows[len(changes) :]
+
+
+def _join(data: Dataset) -> Rows:
+    orders, customers = (
+        pyarrow.parquet.read_table(data.file(table, "parquet")).to_pylist()
+        for table in ("orders", "customers")
+    )
+    hits = {row["id"]: {NAME: row["name"], TIER: row["tier"]} for row in customers}
+    return [row | hits.get(row["customer_id"], {NAME: None, TIER: None}) for row in orders]
+
+
+def _table(rows: Rows) -> pa.Table:
+    table = pa.Table.from_pylist(rows)
+    narrow = {"product_id": pa.int32(), "amount": pa.decimal128(12, 2)}
+    return table.cast(pa.schema({f.name: narrow.get(f.name, f.type) for f in table.schema}))
+
+
+def _through_jsonl(rows: Rows, folder: Path) -> digest.Digest:
+    plain = (r | {"amount": float(r["amount"]), "created_at": str(r["created_at"])} for r in rows)
+    (folder / "rows").write_text("".join(json.dumps(row) + "\n" for row in plain))
+    return digest.of_jsonl(folder / "rows")
+
+
+def _through_parquet(rows: Rows, folder: Path) -> digest.Digest:
+    pyarrow.parquet.write_table(_table(rows), folder / "rows")
+    return digest.of_parquet(folder / "rows")
+
+
+def _through_iceberg(rows: Rows, folder: Path) -> digest.Digest:
+    table = _table(rows)
+    with SqlCatalog(
+        "tenon", uri=f"sqlite:///{folder}/catalog.db", warehouse=str(folder)
+    ) as catalog:
+        catalog.create_namespace("bronze")
+        catalog.create_table("bronze.orders", table.schema).append(table)
+    return digest.of_iceberg(folder, "bronze.orders")
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory: pytest.TempPathFactory) -> Dataset:
+    return Dataset(tmp_path_factory.mktemp("cache"), customers=50, orders=200)
+
+
+@pytest.mark.parametrize("through", [_through_jsonl, _through_parquet, _through_iceberg])
+@pytest.mark.parametrize("fault", [None, *FAULTS])
+def test_a_race_accepts_only_the_expected_rows(
+    data: Dataset, tmp_path: Path, through: Callable[[Rows, Path], digest.Digest], fault: str | None
+) -> None:
+    rows = FAULTS[fault](_join(data)) if fault else _join(data)[::-1]
+    read = partial(through, rows, tmp_path)
+    contender = Contender("fake", "", "", [sys.executable, "-c", ""], read)
+    race = Race("", data.orders, [contender], tmp_path, data.expected())
+    if fault:
+        with pytest.raises(BenchError, match=r"is wrong|JSON parse error"):
+            run(race, runs=1)
+    else:
+        run(race, runs=1)
+
+
+def test_a_failed_command_stops_the_race(data: Dataset, tmp_path: Path) -> None:
+    contender = Contender("fake", "", "", [sys.executable, "-c", "raise SystemExit('oh')"], None)
+    with pytest.raises(BenchError, match=r"fake failed: .*\noh"):
+        run(Race("", 0, [contender], tmp_path, data.expected()), runs=1)
