@@ -1,0 +1,132 @@
+"""Fixtures. Servers start when first needed and last for the whole run; their data is per test."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.database import Database  # noqa: E402
+from support.lake import Lake  # noqa: E402
+from support.process import Tenon  # noqa: E402
+from testbed import (  # noqa: E402
+    Minio,
+    MySql,
+    OAuth,
+    Postgres,
+    RestCatalog,
+    Server,
+    Unavailable,
+    unwind_on_sigterm,
+)
+
+S = TypeVar("S", bound=Server)
+
+
+def pytest_configure() -> None:
+    unwind_on_sigterm()
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+@contextmanager
+def serving(server: S) -> Iterator[S]:
+    """Skips the tests of a server that this machine cannot get. CI must have them all."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(server)
+        except Unavailable as reason:
+            if os.environ.get("CI") == "true":
+                pytest.fail(str(reason), pytrace=False)
+            pytest.skip(str(reason))
+        yield server
+
+
+@pytest.fixture(scope="session")
+def binary() -> Path:
+    path = Path(os.environ.get("TENON_BIN", ""))
+    if not path.is_file():
+        pytest.exit("TENON_BIN must name the binary to test; scripts/test builds and sets it")
+    return path.absolute()
+
+
+@pytest.fixture
+def tenon(binary: Path, tmp_path: Path) -> Iterator[Tenon]:
+    project = Tenon(binary, tmp_path)
+    yield project
+    project.close()
+
+
+@pytest.fixture(scope="session")
+def mysql() -> Iterator[MySql]:
+    with serving(MySql()) as server:
+        yield server
+
+
+@pytest.fixture
+def db(mysql: MySql) -> Iterator[Database]:
+    mysql.execute("RESET BINARY LOGS AND GTIDS")
+    with Database(mysql) as database:
+        yield database
+
+
+@pytest.fixture
+def mysql_without_log() -> Iterator[MySql]:
+    with serving(MySql("--skip-log-bin", "--gtid-mode=OFF")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres() -> Iterator[Postgres]:
+    with serving(Postgres()) as server:
+        yield server
+
+
+@pytest.fixture
+def pg_database(postgres: Postgres) -> str:
+    """The name of an empty database."""
+    name = f"db_{uuid.uuid4().hex[:8]}"
+    postgres.execute(f"CREATE DATABASE {name}")
+    return name
+
+
+@pytest.fixture(scope="session")
+def s3() -> Iterator[Minio]:
+    with serving(Minio()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def open_catalog() -> Iterator[RestCatalog]:
+    """No login, and tables on local disk."""
+    with serving(RestCatalog()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def oauth_catalog(s3: Minio) -> Iterator[RestCatalog]:
+    """OAuth2, a named warehouse and a path prefix. It hands out the settings of its S3."""
+    catalog = RestCatalog(s3=s3, oauth=OAuth(), warehouse="quickstart_catalog", prefix="main")
+    with serving(catalog) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def strict_catalog(s3: Minio) -> Iterator[RestCatalog]:
+    """Its tokens last three seconds, and clients must bring their own S3 settings."""
+    catalog = RestCatalog(s3=s3, vend_s3_settings=False, oauth=OAuth(token_seconds=3))
+    with serving(catalog) as server:
+        yield server
+
+
+@pytest.fixture
+def lake(request: pytest.FixtureRequest, tenon: Tenon) -> Lake:
+    """The embedded catalog, or by indirect parameter the name of a catalog fixture."""
+    catalog = getattr(request, "param", "embedded")
+    if catalog == "embedded":
+        return Lake.embedded(tenon.folder / "warehouse")
+    return Lake.rest(request.getfixturevalue(catalog))

@@ -1,0 +1,1 @@
+"""What the end-to-end tests are made of: the binary, its inputs, and independent readers."""

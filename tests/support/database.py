@@ -1,0 +1,144 @@
+"""A MySQL database that belongs to one test."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Self
+
+import pymysql
+
+from support import specs
+from support.rows import Row, ordered
+from support.specs import Spec
+from support.wait import DEADLINE_SECONDS, wait_until
+from testbed import MySql
+from testbed.mysql import REPLICATION_GRANTS
+
+
+def quoted(identifier: str) -> str:
+    return "`" + identifier.replace("`", "``") + "`"
+
+
+class Database:
+    """Statements run as root on one connection, so session settings and transactions last.
+
+    Pipelines log in as a user of this database's own, who has only the documented grants.
+    """
+
+    def __init__(self, server: MySql, name: str | None = None) -> None:
+        self.server = server
+        self.user = f"u{uuid.uuid4().hex[:8]}"
+        self.name = name or f"db_{self.user}"
+        self._undo = ExitStack()
+
+    def __enter__(self) -> Self:
+        self.server.execute(f"CREATE DATABASE {self.name}")
+        self.reconnect()
+        self.run(
+            f"CREATE USER {self.user} IDENTIFIED BY '{self.server.password}'",
+            f"GRANT {REPLICATION_GRANTS} ON *.* TO {self.user}",
+        )
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._undo.close()
+        self._connection.close()
+        self.kill_connections()
+        self.server.execute(f"DROP USER {self.user}")
+        self.server.execute(f"DROP DATABASE {self.name}")
+
+    def reconnect(self) -> None:
+        self._connection = self.server.connect(self.name)
+        self.run(f"SET lock_wait_timeout = {DEADLINE_SECONDS}")
+
+    def query(self, sql: str, args: Sequence[object] | None = None) -> list[Row]:
+        with self._connection.cursor() as cursor:
+            cursor.execute(sql, args)
+            return list(cursor.fetchall())
+
+    def rows(self, sql: str) -> list[Row]:
+        return ordered(self.query(sql))
+
+    def run(self, *statements: str) -> None:
+        for statement in statements:
+            self.query(statement)
+
+    def insert(self, table: str, *rows: Row) -> None:
+        marks = ", ".join(["%s"] * len(rows[0]))
+        with self._connection.cursor() as cursor:
+            cursor.executemany(f"INSERT INTO {quoted(table)} VALUES ({marks})", rows)
+
+    def create(self, table: str, columns: str, *rows: Row) -> None:
+        self.run(f"CREATE TABLE {quoted(table)} ({columns})")
+        if rows:
+            self.insert(table, *rows)
+
+    def create_parcels(self, *rows: Row) -> None:
+        self.create("parcel", "id BIGINT PRIMARY KEY, depot_id BIGINT", *rows)
+
+    def create_depots(self, *rows: Row) -> None:
+        self.create("depot", "id BIGINT PRIMARY KEY, zone VARCHAR(20)", *rows)
+
+    def allow_append(self) -> None:
+        """Adds the grant that the first copy of an append target needs."""
+        self.run(f"GRANT LOCK TABLES ON *.* TO {self.user}")
+
+    def set_global(self, variable: str, value: object) -> None:
+        """Lasts until the test ends."""
+        [(before,)] = self.query(f"SELECT @@GLOBAL.{variable}")
+        self.query(f"SET GLOBAL {variable} = %s", [value])
+        self._undo.callback(self.server.execute, f"SET GLOBAL {variable} = %s", [before])
+
+    def kill_connections(self) -> int:
+        """Ends the pipelines' connections, and says how many there were."""
+        threads = self._threads("TRUE")
+        for (thread,) in threads:
+            with suppress(pymysql.OperationalError):  # It has ended by itself.
+                self.server.execute(f"KILL {thread}")
+        return len(threads)
+
+    def purge_binary_logs(self) -> None:
+        def purged() -> bool:
+            # The server keeps a file that a connection is still reading.
+            self.kill_connections()
+            self.query("PURGE BINARY LOGS TO %s", [self.query("SHOW BINARY LOGS")[-1][0]])
+            return len(self.query("SHOW BINARY LOGS")) == 1
+
+        self.run("FLUSH BINARY LOGS")
+        wait_until(purged, "the binary logs to be purged")
+
+    @property
+    def gtids(self) -> str:
+        return str(self.query("SELECT @@gtid_executed")[0][0])
+
+    @property
+    def gate(self) -> str:
+        """A true SQL condition that takes as long to evaluate as `closed_gate` lasts."""
+        return f"GET_LOCK('{self.name}', 600) AND RELEASE_LOCK('{self.name}')"
+
+    @contextmanager
+    def closed_gate(self) -> Iterator[None]:
+        self.run(f"DO GET_LOCK('{self.name}', {DEADLINE_SECONDS})")
+        yield
+        self.run(f"DO RELEASE_LOCK('{self.name}')")
+
+    def is_waiting_at_gate(self) -> bool:
+        return bool(self._threads("state = 'User lock'"))
+
+    def _threads(self, condition: str) -> list[Row]:
+        threads = "SELECT id FROM performance_schema.processlist"
+        return self.server.execute(f"{threads} WHERE user = '{self.user}' AND {condition}")
+
+    @property
+    def uri(self) -> str:
+        return self.server.uri(self.name, self.user)
+
+    def reference(self, query: str = "SELECT id, zone FROM depot") -> Spec:
+        return {"uri": self.uri, "query": query}
+
+    def table(self, name: str, *steps: Spec, **settings: object) -> Spec:
+        """An entry of `tables` whose target has the source table's name."""
+        return specs.table(f"{self.name}.{name}", name, *steps) | settings
+
+    def pipeline(self, sink: Spec, *tables: Spec, **source: object) -> Spec:
+        return specs.pipeline({"kind": "mysql", "uri": self.uri} | source, sink, *tables)

@@ -1,0 +1,109 @@
+"""Reads Iceberg tables with pyiceberg and DuckDB, which share no code with Tenon."""
+
+import importlib.resources
+import uuid
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import duckdb
+from pyiceberg.catalog import Catalog, rest, sql
+from pyiceberg.exceptions import NoSuchTableError
+from pyiceberg.manifest import DataFile
+from pyiceberg.table import Table
+from sqlalchemy.exc import OperationalError
+
+from support.rows import Record, Row, ordered, pick
+from support.specs import OFTEN, Spec
+from testbed import Minio, RestCatalog
+
+POSITION = "tenon.position"
+
+
+class Lake:
+    """One namespace of a catalog. `sink` is the section of a spec that writes to it."""
+
+    def __init__(
+        self, sink: Spec, namespace: str, connect: Callable[[], Catalog], s3: Minio | None = None
+    ) -> None:
+        self.sink: Spec = sink | {"namespace": namespace, "commitInterval": OFTEN}
+        self.namespace = namespace
+        self.catalog = cache(connect)
+        self._s3 = s3
+
+    @classmethod
+    def embedded(cls, folder: Path, namespace: str = "lake") -> "Lake":
+        def connect() -> Catalog:
+            if not (folder / "catalog.db").exists():
+                raise NoSuchTableError(f"{folder} has no catalog")
+            # Creating the catalog's tables is Tenon's job.
+            return sql.SqlCatalog(
+                "tenon", uri=f"sqlite:///{folder}/catalog.db", init_catalog_tables="false"
+            )
+
+        return cls({"type": "iceberg", "uri": str(folder)}, namespace, connect)
+
+    @classmethod
+    def rest(cls, server: RestCatalog, namespace: str | None = None) -> "Lake":
+        def connect() -> Catalog:
+            return rest.RestCatalog("rest", **server.pyiceberg_properties)
+
+        return cls(server.sink, namespace or f"lake_{uuid.uuid4().hex[:8]}", connect, server.s3)
+
+    def table(self, name: str) -> Table:
+        try:
+            return self.catalog().load_table((self.namespace, name))
+        except OperationalError as error:
+            if "no such table" in str(error):
+                raise NoSuchTableError("the catalog is being created") from error
+            raise
+
+    def has(self, name: str) -> bool:
+        try:
+            self.table(name)
+        except NoSuchTableError:
+            return False
+        return True
+
+    def types(self, name: str) -> dict[str, str]:
+        fields = self.table(name).schema().fields
+        return {field.name: str(field.field_type).replace(" ", "") for field in fields}
+
+    def records(self, name: str, snapshot_id: int | None = None) -> list[Record]:
+        return list(self.table(name).scan(snapshot_id=snapshot_id).to_arrow().to_pylist())
+
+    def rows(self, name: str, *columns: str) -> list[Row]:
+        """The named columns, or all of them."""
+        records = self.records(name)
+        return ordered(pick(records, *columns) if columns else (tuple(r.values()) for r in records))
+
+    def duckdb_rows(self, name: str, *columns: str, where: str = "true") -> list[Row]:
+        selection = ", ".join('"' + column.replace('"', '""') + '"' for column in columns) or "*"
+        query = f"SELECT {selection} FROM iceberg_scan(?) WHERE {where}"
+        location = self.table(name).metadata_location
+        return ordered(_duckdb(self._s3).execute(query, [location]).fetchall())
+
+    def assert_rows(self, name: str, expected: list[Row], *columns: str) -> None:
+        """Both readers must find exactly these rows."""
+        assert self.rows(name, *columns) == ordered(expected), "in pyiceberg"
+        assert self.duckdb_rows(name, *columns) == ordered(expected), "in DuckDB"
+
+    def files(self, name: str) -> list[DataFile]:
+        """The data and delete files of every snapshot."""
+        table = self.table(name)
+        manifests = {m.manifest_path: m for s in table.snapshots() for m in s.manifests(table.io)}
+        return [e.data_file for m in manifests.values() for e in m.fetch_manifest_entry(table.io)]
+
+
+@cache
+def _duckdb(s3: Minio | None) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
+    for name in ("avro", "httpfs", "iceberg"):
+        package = Path(str(importlib.resources.files(f"duckdb_extension_{name}")))
+        connection.load_extension(str(next(package.rglob(f"{name}.duckdb_extension"))))
+    if s3:
+        connection.execute(
+            f"""CREATE SECRET (TYPE s3, ENDPOINT '{s3.host}:{s3.port}', REGION '{s3.region}',
+            KEY_ID '{s3.access_key}', SECRET '{s3.secret_key}', URL_STYLE 'path', USE_SSL false)"""
+        )
+    return connection

@@ -1,0 +1,157 @@
+"""The first copy, held halfway: it blocks no writer, survives a crash, and meets the log."""
+
+from collections.abc import Iterator
+
+import pytest
+
+from support.database import Database
+from support.lake import Lake
+from support.process import Run, Tenon
+from support.specs import Spec, step
+from support.valve import Valve
+from support.workload import DEPOTS, Workload
+
+ROWS = 2000
+PADDING = 1000
+"""Bytes in each row, so that rows outweigh all else that the server sends."""
+
+
+@pytest.fixture
+def valve(db: Database) -> Iterator[Valve]:
+    with Valve(db.server, budget=ROWS * PADDING / 2) as valve:
+        yield valve
+
+
+def padded_parcels(db: Database) -> None:
+    rows = ((number, 0, "x" * PADDING) for number in range(ROWS))
+    db.create("parcel", "id INT PRIMARY KEY, version INT, padding TEXT", *rows)
+
+
+def through(valve: Valve, db: Database, lake: Lake, table: Spec) -> Spec:
+    return db.pipeline(lake.sink, table, uri=valve.route(db.uri), chunkRows=50)
+
+
+def held_halfway(tenon: Tenon, valve: Valve, spec: Spec) -> Run:
+    run = tenon.start(spec)
+    run.wait_for_log("parcel: copying")
+    run.wait_until(valve.is_holding, "half of the copy")
+    return run
+
+
+def change_both_ends(db: Database) -> None:
+    """Touches rows that are copied already and rows that are not, and moves keys between them."""
+    db.run(
+        "UPDATE parcel SET version = 1 WHERE id % 100 = 1",
+        "DELETE FROM parcel WHERE id % 100 = 2",
+        f"UPDATE parcel SET id = {ROWS + 5} WHERE id = 3",
+        f"UPDATE parcel SET id = -1 WHERE id = {ROWS - 3}",
+    )
+
+
+def assert_equals_source(db: Database, lake: Lake) -> None:
+    lake.assert_rows("parcel", db.rows("SELECT id, version FROM parcel"), "id", "version")
+
+
+def test_an_upsert_copy_resumes_after_its_last_committed_range(
+    tenon: Tenon, db: Database, lake: Lake, valve: Valve
+) -> None:
+    padded_parcels(db)
+    spec = through(valve, db, lake, db.table("parcel"))
+    run = held_halfway(tenon, valve, spec)
+    run.wait_for(lambda: len(lake.records("parcel")) > ROWS / 4, True)
+    run.kill()
+    assert len(lake.records("parcel")) < ROWS
+
+    change_both_ends(db)
+    valve.open()
+    assert tenon.once(spec).number(r"parcel: (\d+) read") < ROWS
+    assert_equals_source(db, lake)
+
+
+@pytest.mark.parametrize("key", ["sparse", "text", "binary", "composite"])
+def test_a_copy_resumes_from_any_shape_of_key(
+    tenon: Tenon, db: Database, lake: Lake, key: str
+) -> None:
+    db.create_depots(*DEPOTS)
+    workload = Workload(db, seed=1, key=key, rows=10_000)
+    with Valve(db.server, budget=120_000) as valve:
+        spec = through(valve, db, lake, db.table("parcel", step(db.reference())))
+        run = held_halfway(tenon, valve, spec)
+        run.wait_for(lambda: bool(lake.records("parcel")), True)
+        run.kill()
+        assert len(lake.records("parcel")) < 10_000
+        workload.transact(50)
+        valve.open()
+        tenon.once(spec)
+    lake.assert_rows("parcel", workload.joined())
+
+
+def test_changes_made_during_an_upsert_copy_land(
+    tenon: Tenon, db: Database, lake: Lake, valve: Valve
+) -> None:
+    padded_parcels(db)
+    run = held_halfway(tenon, valve, through(valve, db, lake, db.table("parcel")))
+    change_both_ends(db)
+    valve.open()
+    expected = db.rows("SELECT id, version FROM parcel")
+    run.wait_for(lambda: lake.rows("parcel", "id", "version"), expected)
+    run.stop()
+    assert_equals_source(db, lake)
+
+
+@pytest.mark.parametrize("mode", ["upsert", "append"])
+def test_a_copy_survives_the_loss_of_its_connections(
+    tenon: Tenon, db: Database, lake: Lake, valve: Valve, mode: str
+) -> None:
+    db.allow_append()
+    padded_parcels(db)
+    run = held_halfway(tenon, valve, through(valve, db, lake, db.table("parcel", writeMode=mode)))
+    valve.cut()
+    valve.open()
+    run.wait_for(lambda: len(lake.records("parcel")), ROWS)
+    run.stop()
+    assert_equals_source(db, lake)
+
+
+def test_an_append_copy_is_published_whole_and_starts_again_after_a_crash(
+    tenon: Tenon, db: Database, lake: Lake, valve: Valve
+) -> None:
+    db.allow_append()
+    padded_parcels(db)
+    spec = through(valve, db, lake, db.table("parcel", writeMode="append"))
+    held_halfway(tenon, valve, spec).kill()
+    assert lake.records("parcel") == []
+
+    change_both_ends(db)
+    valve.open()
+    tenon.once(spec)
+    assert_equals_source(db, lake)
+    sizes = {len(lake.records("parcel", s.snapshot_id)) for s in lake.table("parcel").snapshots()}
+    assert sizes <= {0, len(lake.records("parcel"))}
+
+
+def test_an_append_copy_hands_over_to_the_log_with_no_gap_and_no_overlap(
+    tenon: Tenon, db: Database, lake: Lake, valve: Valve
+) -> None:
+    db.allow_append()
+    padded_parcels(db)
+    table = db.table("parcel", writeMode="append")
+    run = held_halfway(tenon, valve, through(valve, db, lake, table))
+    last = ROWS - 1
+    db.insert("parcel", (ROWS, 0, ""))
+    db.run(f"UPDATE parcel SET version = 1 WHERE id = {last}")
+    valve.open()
+    expected = [(number, 0, "insert") for number in range(ROWS + 1)] + [(last, 1, "update")]
+    run.wait_for(lambda: lake.rows("parcel", "id", "version", "_op"), sorted(expected))
+    run.stop()
+
+
+def test_a_stop_in_mid_copy_is_clean_and_the_next_run_finishes(
+    tenon: Tenon, db: Database, lake: Lake, valve: Valve
+) -> None:
+    padded_parcels(db)
+    spec = through(valve, db, lake, db.table("parcel"))
+    held_halfway(tenon, valve, spec).stop()
+    valve.open()
+    tenon.once(spec)
+    assert_equals_source(db, lake)

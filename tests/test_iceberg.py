@@ -1,0 +1,167 @@
+"""What other engines find in the tables, and which tables Tenon refuses to write to."""
+
+import json
+
+import pyarrow as pa
+import pytest
+from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.manifest import DataFileContent
+
+from support.database import Database
+from support.lake import POSITION, Lake
+from support.process import REFUSED, Tenon
+from support.specs import ZONE, Spec, step
+
+on_a_rest_catalog = pytest.mark.parametrize("lake", ["open_catalog"], indirect=True)
+on_every_catalog = pytest.mark.parametrize(
+    "lake", ["embedded", "open_catalog", "oauth_catalog", "strict_catalog"], indirect=True
+)
+
+
+@pytest.fixture
+def spec(db: Database, lake: Lake) -> Spec:
+    db.create_depots((7, "north"), (8, "south"))
+    db.create_parcels((1, 7), (2, 7))
+    return db.pipeline(lake.sink, db.table("parcel", step(db.reference())))
+
+
+def create_target(lake: Lake, schema: dict[str, pa.DataType]) -> None:
+    lake.catalog().create_namespace(lake.namespace)
+    lake.catalog().create_table((lake.namespace, "parcel"), pa.schema(schema))
+
+
+def assert_refused_untouched(tenon: Tenon, lake: Lake, spec: Spec, reason: str) -> None:
+    before = lake.table("parcel").metadata_location
+    assert reason in tenon.check(spec, status=REFUSED).errors
+    assert reason in tenon.once(spec, REFUSED).errors
+    assert lake.table("parcel").metadata_location == before
+
+
+@on_every_catalog
+def test_upserts_use_position_deletes_that_every_reader_applies(
+    tenon: Tenon, db: Database, lake: Lake, spec: Spec
+) -> None:
+    tenon.once(spec)
+    db.run("UPDATE parcel SET depot_id = 8 WHERE id = 1", "DELETE FROM parcel WHERE id = 2")
+    tenon.once(spec)
+    lake.assert_rows("parcel", [(1, 8, "south")])
+    assert lake.table("parcel").format_version == 2
+    assert DataFileContent.EQUALITY_DELETES not in {file.content for file in lake.files("parcel")}
+
+
+def test_a_filter_on_a_prefixed_column_works(
+    tenon: Tenon, db: Database, lake: Lake, spec: Spec
+) -> None:
+    tenon.once(spec)
+    db.run("UPDATE parcel SET depot_id = 8 WHERE id = 1", "INSERT INTO parcel VALUES (3, 99)")
+    tenon.once(spec)
+    for test, parcel in [("= 'south'", 1), ("= 'north'", 2), ("IS NULL", 3)]:
+        found = lake.table("parcel").scan(row_filter=f"{ZONE} {test}").to_arrow()
+        assert found["id"].to_pylist() == [parcel]
+        assert lake.duckdb_rows("parcel", "id", where=f'"{ZONE}" {test}') == [(parcel,)]
+
+
+def test_a_key_changed_many_times_in_one_commit_has_one_row_after_a_crash(
+    tenon: Tenon, db: Database, lake: Lake, spec: Spec
+) -> None:
+    run = tenon.follow(spec)
+    db.run(
+        "BEGIN",
+        "INSERT INTO parcel VALUES (3, 1)",
+        "UPDATE parcel SET depot_id = 2 WHERE id = 3",
+        "DELETE FROM parcel WHERE id = 3",
+        "INSERT INTO parcel VALUES (3, 7)",
+        "COMMIT",
+    )
+    run.wait_for(lambda: lake.rows("parcel", "id", "depot_id"), [(1, 7), (2, 7), (3, 7)])
+    run.kill()
+    db.run("UPDATE parcel SET depot_id = 8 WHERE id = 3")
+    tenon.once(spec)
+    lake.assert_rows("parcel", [(1, 7, "north"), (2, 7, "north"), (3, 8, "south")])
+
+
+@pytest.mark.parametrize("lake", ["embedded", "open_catalog"], indirect=True)
+def test_the_position_is_committed_with_the_rows(
+    tenon: Tenon, db: Database, lake: Lake, spec: Spec
+) -> None:
+    tenon.once(spec)
+    db.insert("parcel", (3, 8))
+    tenon.once(spec)
+    table = lake.table("parcel")
+    positions = [json.loads(str(s.summary and s.summary[POSITION])) for s in table.snapshots()]
+    assert positions[-1]["log"] == {"mysqlGtids": db.gtids}
+    assert db.gtids in table.properties[POSITION]
+
+
+def test_pyiceberg_opens_the_default_catalog_as_it_is(tenon: Tenon, spec: Spec) -> None:
+    del spec["sink"]
+    spec["tables"][0]["target"] = "bronze.parcel"
+    tenon.once(spec)
+    with SqlCatalog("tenon", uri=f"sqlite:///{tenon.folder}/warehouse/catalog.db") as catalog:
+        assert catalog.list_namespaces() == [("bronze",)]
+        assert catalog.list_tables("bronze") == [("bronze", "parcel")]
+        assert catalog.load_table("bronze.parcel").scan().to_arrow().num_rows == 2
+
+
+def test_a_missing_target_is_not_created_when_the_spec_forbids_it(
+    tenon: Tenon, lake: Lake, spec: Spec
+) -> None:
+    spec["tables"][0]["createIfNotExists"] = False
+    assert "createIfNotExists" in tenon.once(spec, REFUSED).errors
+    assert not lake.has("parcel")
+
+
+@on_a_rest_catalog
+def test_an_empty_target_made_by_another_engine_is_filled(
+    tenon: Tenon, db: Database, lake: Lake, spec: Spec
+) -> None:
+    create_target(lake, {ZONE: pa.string(), "depot_id": pa.int64(), "id": pa.int64()})
+    spec["tables"][0]["createIfNotExists"] = False
+    tenon.once(spec)
+    db.run("DELETE FROM parcel WHERE id = 2")
+    tenon.once(spec)
+    lake.assert_rows("parcel", [("north", 7, 1)])
+
+
+@on_a_rest_catalog
+@pytest.mark.parametrize(
+    ("schema", "column"),
+    [
+        ({"id": pa.int64(), "depot_id": pa.string(), ZONE: pa.string()}, "depot_id"),
+        ({"id": pa.int64(), "depot_id": pa.int64()}, ZONE),
+    ],
+    ids=["other type", "missing column"],
+)
+def test_a_target_with_other_columns_is_refused_untouched(
+    tenon: Tenon, lake: Lake, spec: Spec, schema: dict[str, pa.DataType], column: str
+) -> None:
+    create_target(lake, schema)
+    assert_refused_untouched(tenon, lake, spec, column)
+
+
+@on_a_rest_catalog
+def test_a_target_with_another_engines_rows_is_refused_untouched(
+    tenon: Tenon, lake: Lake, spec: Spec
+) -> None:
+    create_target(lake, {"id": pa.int64(), "depot_id": pa.int64(), ZONE: pa.string()})
+    lake.table("parcel").append(pa.table({"id": [1], "depot_id": [9], ZONE: ["west"]}))
+    assert_refused_untouched(tenon, lake, spec, "parcel")
+
+
+def test_a_target_with_another_pipelines_rows_is_refused_untouched(
+    tenon: Tenon, lake: Lake, spec: Spec
+) -> None:
+    tenon.once(spec | {"pipeline": "the-first-one"})
+    assert_refused_untouched(tenon, lake, spec, "the-first-one")
+
+
+def test_a_changed_primary_key_is_refused_untouched(tenon: Tenon, lake: Lake, spec: Spec) -> None:
+    tenon.once(spec)
+    spec["tables"][0]["primaryKey"] = ["id", "depot_id"]
+    assert_refused_untouched(tenon, lake, spec, "primaryKey")
+
+
+def test_a_changed_join_type_is_refused_untouched(tenon: Tenon, lake: Lake, spec: Spec) -> None:
+    tenon.once(spec)
+    spec["tables"][0]["enrich"][0]["joinType"] = "inner"
+    assert_refused_untouched(tenon, lake, spec, "joinType")
