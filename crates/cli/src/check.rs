@@ -1,0 +1,26 @@
+use tenon_core::{Shape, Target, types};
+
+/// The output schema of each target.
+pub fn describe(targets: &[Target]) -> String {
+    let mut text = String::new();
+    for Target { name, shape, contract, .. } in targets {
+        let key = if contract.primary_key.is_empty() {
+            String::new()
+        } else {
+            format!(" by {}", contract.primary_key.join(", "))
+        };
+        text += &format!("{name} ({}{key})\n", contract.write_mode.name());
+        let Shape::Rows(schema) = shape else {
+            text += "  JSON documents\n";
+            continue;
+        };
+        let width = schema.fields().iter().map(|field| field.name().chars().count()).max().unwrap_or(0);
+        text.extend(
+            schema
+                .fields()
+                .iter()
+                .map(|field| format!("  {:width$}  {}\n", field.name(), types::name(field.data_type()))),
+        );
+    }
+    text
+}

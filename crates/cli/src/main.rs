@@ -1,0 +1,134 @@
+//! The `tenon` command. Data goes to standard output, and everything else to standard error.
+
+mod check;
+mod connectors;
+mod log;
+mod show;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use tenon_core::{Error, ErrorKind, Result, Stop};
+use tenon_engine::Pipeline;
+use tenon_spec::{Severity, Spec, SpecFile};
+
+use crate::connectors::BuiltIn;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Joins a stream of changes against reference data in memory, and delivers it to Iceberg or files.
+#[derive(Parser)]
+#[command(name = "tenon", version)]
+#[command(after_help = "Exit status: 0 on success, 1 on a failure at run time, 2 on a bad spec or bad usage.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a pipeline until its files end, or until SIGINT or SIGTERM
+    Run {
+        /// The pipeline's YAML file
+        spec: PathBuf,
+        /// Stop on catching up with the source
+        #[arg(long)]
+        once: bool,
+    },
+    /// Validate a spec, then its servers, grants, key types and targets; change nothing
+    Check {
+        /// The pipeline's YAML file
+        spec: PathBuf,
+        /// Validate the spec alone
+        #[arg(long)]
+        offline: bool,
+    },
+    /// Print rows of an Iceberg target
+    Show {
+        /// The pipeline's YAML file
+        spec: PathBuf,
+        /// One of the spec's targets, such as bronze.orders
+        target: String,
+        #[arg(long, value_enum, default_value_t)]
+        format: show::Format,
+        /// The most rows to print [default: 20 as a table, all as jsonl]
+        #[arg(short = 'n', value_name = "N")]
+        limit: Option<usize>,
+    },
+}
+
+fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    log::install();
+    // Fails only if one is installed already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+
+    let (Command::Run { spec: path, .. } | Command::Check { spec: path, .. } | Command::Show { spec: path, .. }) =
+        &command;
+    match SpecFile::read(path) {
+        Ok(file) => execute(&command, &file).map_or_else(|error| fail(&file, error), |()| ExitCode::SUCCESS),
+        Err(error) => fail(&SpecFile::new(path, ""), error),
+    }
+}
+
+fn execute(command: &Command, file: &SpecFile) -> Result<()> {
+    let spec = file.parse(&|name| std::env::var(name).ok())?;
+    match command {
+        Command::Run { once, .. } => {
+            let (summary, outcome) = plan(&spec, file, *once, &stop_on_signals()?)?.run(*once);
+            log::say(summary.to_string().trim_end());
+            outcome
+        }
+        Command::Check { offline: true, .. } => {
+            warn(file, &spec.warnings);
+            log::say("the spec is valid; its servers, files and targets were not checked");
+            Ok(())
+        }
+        Command::Check { .. } => {
+            print(check::describe(&plan(&spec, file, true, &Stop::default())?.targets).as_bytes())?;
+            log::say("the pipeline is ready to run");
+            Ok(())
+        }
+        Command::Show { target, format, limit, .. } => show::show(&spec, target, *format, *limit),
+    }
+}
+
+fn plan(spec: &Spec, file: &SpecFile, once: bool, stop: &Stop) -> Result<Pipeline> {
+    let pipeline = Pipeline::plan(spec, &BuiltIn::new(spec, once)?, stop)?;
+    warn(file, &pipeline.warnings);
+    Ok(pipeline)
+}
+
+/// The first signal asks for a commit and an exit. A second exits at once, which is as safe as a crash.
+fn stop_on_signals() -> Result<Stop> {
+    let stop = Stop::default();
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(signal, 128 + signal, stop.flag())?;
+        signal_hook::flag::register(signal, stop.flag())?;
+    }
+    Ok(stop)
+}
+
+fn warn(file: &SpecFile, warnings: &[Error]) {
+    warnings.iter().for_each(|warning| log::say(&file.render(Severity::Warning, warning)));
+}
+
+fn fail(file: &SpecFile, error: Error) -> ExitCode {
+    let mut problems = error.into_list();
+    problems.retain(|problem| problem.kind() != ErrorKind::Stopped);
+    problems.iter().for_each(|problem| log::say(&file.render(Severity::Error, problem)));
+    let status = |problem: &Error| if problem.kind() == ErrorKind::Spec { 2 } else { 1 };
+    ExitCode::from(problems.iter().map(status).max().unwrap_or(0))
+}
+
+/// A reader that has seen enough, such as `head`, is a stop and not a failure.
+fn print(data: &[u8]) -> Result<()> {
+    std::io::stdout().write_all(data).map_err(|error| match error.kind() {
+        std::io::ErrorKind::BrokenPipe => Error::stopped(),
+        _ => error.into(),
+    })
+}

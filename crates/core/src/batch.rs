@@ -1,0 +1,84 @@
+use arrow_array::{Array, BinaryArray, BooleanArray, RecordBatch, cast::AsArray};
+use arrow_schema::SchemaRef;
+use arrow_select::filter::{filter, filter_record_batch};
+
+use crate::Result;
+
+/// A source ends a batch at this many rows or bytes: enough to amortise dispatch, small enough for the cache.
+pub const BATCH_ROWS: usize = 16 * 1024;
+pub const BATCH_BYTES: usize = 2 << 20;
+
+/// What happened to a row. A change of primary key travels as a delete and an insert.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Op {
+    Insert,
+    Update,
+    Delete,
+}
+
+impl Op {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Insert => "insert",
+            Self::Update => "update",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Shape {
+    Rows(SchemaRef),
+    Documents,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Data {
+    Rows(RecordBatch),
+    /// Valid JSON objects, each on one line and with no space around it.
+    Documents(BinaryArray),
+}
+
+/// Changes to one table, in order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Batch {
+    pub data: Data,
+    /// One for each row.
+    pub ops: Vec<Op>,
+}
+
+impl Batch {
+    pub fn inserts(rows: RecordBatch) -> Self {
+        Self { ops: vec![Op::Insert; rows.num_rows()], data: Data::Rows(rows) }
+    }
+
+    pub fn len(&self) -> usize {
+        self.ops.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ops.is_empty()
+    }
+
+    pub fn memory_size(&self) -> usize {
+        match &self.data {
+            Data::Rows(rows) => rows.get_array_memory_size(),
+            Data::Documents(documents) => documents.get_array_memory_size(),
+        }
+    }
+
+    pub fn filter(self, keep: &BooleanArray) -> Result<Self> {
+        if keep.true_count() == self.len() {
+            return Ok(self);
+        }
+        let data = match &self.data {
+            Data::Rows(rows) => Data::Rows(filter_record_batch(rows, keep)?),
+            Data::Documents(documents) => Data::Documents(filter(documents, keep)?.as_binary().clone()),
+        };
+        Ok(Self { data, ops: keep.values().set_indices().map(|row| self.ops[row]).collect() })
+    }
+
+    pub fn is_delete(&self) -> BooleanArray {
+        arrow_buffer::BooleanBuffer::collect_bool(self.len(), |row| self.ops[row] == Op::Delete).into()
+    }
+}

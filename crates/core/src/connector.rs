@@ -1,0 +1,152 @@
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+
+use crate::settings::{SourceTable, WriteMode};
+use crate::{Batch, Contract, Error, Progress, Result, Shape, Stop};
+
+/// What a source knows about one of its tables before it reads any row.
+#[derive(Clone, Debug)]
+pub struct Stream {
+    pub shape: Shape,
+    /// Empty if there is none.
+    pub primary_key: Vec<String>,
+    /// Whether it can carry updates and deletes.
+    pub has_changes: bool,
+    /// Whether it goes on until it is stopped.
+    pub endless: bool,
+    /// Whether it can be read again from a stored position. Standard input cannot.
+    pub replayable: bool,
+    pub warnings: Vec<Error>,
+}
+
+/// Where to take up one table.
+#[derive(Clone, Debug)]
+pub struct Start {
+    /// What the target already holds; `None` if it keeps no position and is written afresh.
+    pub progress: Option<Progress>,
+    pub mode: WriteMode,
+}
+
+#[derive(Debug)]
+pub enum Event {
+    Changes(Batch),
+    Truncate,
+    /// Everything sent for the table so far is whole, and may be committed with this progress.
+    Checkpoint(Progress),
+    Rejected(BadRecord),
+    /// Records or values that were left out on purpose, for the summary.
+    Counted {
+        reason: &'static str,
+        count: u64,
+    },
+    /// A finite table has been read to its end.
+    Complete,
+}
+
+impl Event {
+    pub fn memory_size(&self) -> usize {
+        match self {
+            Self::Changes(batch) => batch.memory_size(),
+            Self::Rejected(record) => record.bytes.len(),
+            _ => 0,
+        }
+    }
+}
+
+/// A record that could not be decoded.
+#[derive(Debug)]
+pub struct BadRecord {
+    /// Such as `orders.csv, line 7`.
+    pub position: String,
+    pub error: Error,
+    pub bytes: Vec<u8>,
+}
+
+/// Where a source puts its events. `send` blocks while the pipeline is full.
+pub trait Feed {
+    fn send(&mut self, table: usize, event: Event) -> Result<()>;
+}
+
+pub trait Source: Send {
+    /// Describes a table and adds it to those that `run` reads. Tables are numbered in the order of these calls.
+    fn add_table(&mut self, table: &SourceTable) -> Result<Stream>;
+
+    /// Sends one ordered stream across all tables. It returns at a checkpoint if it can, when `stop` is
+    /// raised or there is no more to read, and may be called again after a transient error.
+    fn run(&mut self, starts: &[Start], feed: &mut dyn Feed, stop: &Stop) -> Result<()>;
+}
+
+/// The columns that joins need of a reference.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Wanted {
+    All,
+    Named(Vec<String>),
+}
+
+impl Wanted {
+    pub fn includes(&self, column: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Named(names) => names.iter().any(|name| name == column),
+        }
+    }
+
+    #[must_use]
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Named(names), Self::Named(more)) => Self::Named([names, more].concat()),
+            _ => Self::All,
+        }
+    }
+}
+
+pub type OnBatch<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
+
+pub trait Reference: Send {
+    /// The columns that it has. `load` yields at least the wanted ones among them.
+    fn describe(&mut self, wanted: &Wanted) -> Result<SchemaRef>;
+
+    /// Reads the whole reference, and gives up as soon as `on_batch` fails. Rows past `row_limit` are not needed.
+    fn load(&mut self, row_limit: usize, on_batch: OnBatch<'_>) -> Result<()>;
+}
+
+/// What a sink is asked to hold.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub name: String,
+    pub shape: Shape,
+    pub contract: Contract,
+    /// Whether the source goes on until it is stopped.
+    pub endless: bool,
+    pub create: bool,
+}
+
+/// One target. What `write` accepts is not durable, or visible, until `commit` returns.
+pub trait Sink: Send {
+    /// Finds what would stop `recover`, and changes nothing.
+    fn check(&mut self) -> Result<()>;
+
+    /// Discards whatever is uncommitted, becomes the target's only writer and returns what the target holds,
+    /// or `None` if it keeps no position. It is called again after a transient error.
+    fn recover(&mut self) -> Result<Option<Progress>>;
+
+    fn write(&mut self, batch: &Batch) -> Result<()>;
+
+    /// Empties an upsert target. An append target loses nothing.
+    fn truncate(&mut self) -> Result<()>;
+
+    /// Stores the rows and the progress together. It returns false if it holds them back until `complete`.
+    fn commit(&mut self, progress: &Progress) -> Result<bool>;
+
+    /// Follows the last commit of a finite table, and returns whether that made rows visible.
+    fn complete(&mut self) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+pub trait DeadLetter: Send {
+    fn write(&mut self, record: &BadRecord) -> Result<()>;
+
+    /// Makes what was written durable.
+    fn flush(&mut self) -> Result<()>;
+}

@@ -1,0 +1,235 @@
+use std::fmt::{self, Display};
+use std::ops::Deref;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What the caller should do about an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The spec is wrong, on its own or against the schemas it names.
+    Spec,
+    /// Trying again later may work.
+    Transient,
+    /// Someone has to act.
+    Failed,
+    /// Not a fault: the run was asked to stop while this was waiting.
+    Stopped,
+}
+
+/// A range of bytes in the spec file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub start: usize,
+    pub end: usize,
+}
+
+/// A setting with the place where it was written. The place takes no part in comparisons.
+#[derive(Clone, Debug, Default)]
+pub struct Located<T> {
+    pub value: T,
+    pub span: Span,
+}
+
+impl<T> Deref for Located<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T: PartialEq> PartialEq for Located<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.value == other.value
+    }
+}
+
+impl<T: Display> Display for Located<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.value.fmt(f)
+    }
+}
+
+impl From<&str> for Located<String> {
+    fn from(value: &str) -> Self {
+        Self { value: value.to_owned(), span: Span::default() }
+    }
+}
+
+/// What happened, where, and what to do. Boxed, so that a `Result` stays small on the hot path.
+#[derive(Clone, Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    help: Option<String>,
+    span: Option<Span>,
+    others: Vec<Error>,
+}
+
+impl Error {
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self(Box::new(Details { kind, message: message.to_string(), help: None, span: None, others: Vec::new() }))
+    }
+
+    pub fn failed(message: impl Display) -> Self {
+        Self::new(ErrorKind::Failed, message)
+    }
+
+    pub fn transient(message: impl Display) -> Self {
+        Self::new(ErrorKind::Transient, message)
+    }
+
+    pub fn spec(span: Span, message: impl Display) -> Self {
+        Self::new(ErrorKind::Spec, message).at(span)
+    }
+
+    pub fn stopped() -> Self {
+        Self::new(ErrorKind::Stopped, "stopped")
+    }
+
+    /// Keeps the whole chain of causes, since libraries often put the useful part last.
+    pub fn caused_by(kind: ErrorKind, cause: &dyn std::error::Error) -> Self {
+        let mut message = cause.to_string();
+        for inner in std::iter::successors(cause.source(), |error| error.source()) {
+            let inner = inner.to_string();
+            if !message.contains(&inner) {
+                message = format!("{message}: {inner}");
+            }
+        }
+        Self::new(kind, message)
+    }
+
+    /// Succeeds if there are no problems, and otherwise fails with all of them.
+    pub fn all(problems: impl IntoIterator<Item = Error>) -> Result<()> {
+        let mut problems = problems.into_iter();
+        problems.next().map_or(Ok(()), |first| Err(first.and(problems)))
+    }
+
+    #[must_use]
+    pub fn and(mut self, others: impl IntoIterator<Item = Error>) -> Self {
+        self.0.others.extend(others.into_iter().flat_map(Error::into_list));
+        self
+    }
+
+    pub fn into_list(mut self) -> Vec<Error> {
+        let others = std::mem::take(&mut self.0.others);
+        std::iter::once(self).chain(others).collect()
+    }
+
+    /// Says what to do.
+    #[must_use]
+    pub fn with_help(mut self, help: impl Display) -> Self {
+        self.0.help = Some(help.to_string());
+        self
+    }
+
+    #[must_use]
+    pub fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// Says where it happened, in front of what is already said.
+    #[must_use]
+    pub fn within(mut self, place: impl Display) -> Self {
+        self.0.message = format!("{place}: {}", self.0.message);
+        self
+    }
+
+    /// Points at the spec, unless the error already points at something more exact.
+    #[must_use]
+    pub fn at(mut self, span: Span) -> Self {
+        self.0.span.get_or_insert(span);
+        self
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    pub fn help(&self) -> Option<&str> {
+        self.0.help.as_deref()
+    }
+
+    pub fn span(&self) -> Option<Span> {
+        self.0.span
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message())?;
+        self.help().map_or(Ok(()), |help| write!(f, " ({help})"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<arrow_schema::ArrowError> for Error {
+    fn from(error: arrow_schema::ArrowError) -> Self {
+        Self::caused_by(ErrorKind::Failed, &error)
+    }
+}
+
+/// An `Error` that had to cross a `Read` or `Write` comes back as it was.
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        error.downcast::<Error>().unwrap_or_else(|error| Self::caused_by(ErrorKind::Failed, &error))
+    }
+}
+
+impl From<Error> for std::io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}
+
+/// Adds the place to the error of a `Result`.
+pub trait Context<T> {
+    fn within(self, place: impl Display) -> Result<T>;
+}
+
+impl<T, E: Into<Error>> Context<T> for Result<T, E> {
+    fn within(self, place: impl Display) -> Result<T> {
+        self.map_err(|error| error.into().within(place))
+    }
+}
+
+/// Help for a name that is not among `known`: the nearest one, or else all of them.
+pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    const MOST_LISTED: usize = 30;
+    let squash = |text: &str| text.to_lowercase().replace(['_', '-', ' '], "");
+    let known: Vec<&str> = known.into_iter().collect();
+    let wanted = squash(name);
+    let nearest = known.iter().map(|known| (strsim::damerau_levenshtein(&wanted, &squash(known)), known)).min();
+    match nearest {
+        Some((distance, nearest)) if distance <= wanted.len().div_ceil(4) => format!("did you mean `{nearest}`?"),
+        Some(_) => format!("choose from `{}`", known[..known.len().min(MOST_LISTED)].join("`, `")),
+        None => "there are none to choose from".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn suggests_the_nearest_name_or_lists_all() {
+        assert_eq!(suggest("join_type", ["on", "joinType"]), "did you mean `joinType`?");
+        assert_eq!(suggest("colour", ["on", "joinType"]), "choose from `on`, `joinType`");
+    }
+
+    #[test]
+    fn keeps_its_kind_through_io() {
+        let crossed = std::io::Error::from(Error::transient("503"));
+        assert_eq!(Error::from(crossed).kind(), ErrorKind::Transient);
+    }
+}

@@ -1,0 +1,30 @@
+//! What every other crate agrees on: batches of changes, positions, errors and the connector traits.
+//!
+//! The traits are synchronous. Each stage of a pipeline owns a thread and hands over whole batches, so
+//! there is nothing for an async executor to multiplex. The price is that a connector built on an async
+//! client keeps a small runtime of its own.
+
+mod address;
+mod batch;
+mod builder;
+mod connector;
+mod error;
+pub mod json;
+mod keys;
+mod position;
+pub mod settings;
+mod stop;
+pub mod text;
+mod tls;
+pub mod types;
+
+pub use address::{Address, Secret, TlsMode};
+pub use batch::{BATCH_BYTES, BATCH_ROWS, Batch, Data, Op, Shape};
+pub use builder::{ColumnBuilder, RowsBuilder, Value};
+pub use connector::{
+    BadRecord, DeadLetter, Event, Feed, OnBatch, Reference, Sink, Source, Start, Stream, Target, Wanted,
+};
+pub use error::{Context, Error, ErrorKind, Located, Result, Span, suggest};
+pub use keys::Keys;
+pub use position::{Contract, CopyProgress, Epoch, LogCoordinate, Position, Progress, SourceColumn};
+pub use stop::{Backoff, Stop};

@@ -1,0 +1,216 @@
+//! The parts of a checked spec that connectors and joins are built from.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use arrow_schema::DataType;
+use serde::{Deserialize, Serialize};
+
+use crate::{Located, Secret};
+
+pub type Name = Located<String>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum WriteMode {
+    Upsert,
+    Append,
+}
+
+impl WriteMode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Upsert => "upsert",
+            Self::Append => "append",
+        }
+    }
+}
+
+/// What to read of one source table, file or glob.
+#[derive(Clone, Debug, Default)]
+pub struct SourceTable {
+    pub name: Name,
+    pub primary_key: Option<Vec<Name>>,
+    pub write_mode: Option<Located<WriteMode>>,
+    pub columns: Option<Vec<Column>>,
+    pub column_filter: Option<Vec<Name>>,
+}
+
+impl SourceTable {
+    pub fn write_mode(&self, has_key: bool) -> WriteMode {
+        let default = if has_key { WriteMode::Upsert } else { WriteMode::Append };
+        self.write_mode.as_deref().copied().unwrap_or(default)
+    }
+
+    pub fn keeps(&self, column: &str) -> bool {
+        self.column_filter.as_ref().is_none_or(|kept| kept.iter().any(|name| name.value == column))
+    }
+
+    pub fn declared_key(&self) -> Option<Vec<String>> {
+        self.primary_key.as_ref().map(|key| key.iter().map(|name| name.value.clone()).collect())
+    }
+}
+
+/// A declared column of a JSON or CSV input.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    pub name: Name,
+    pub data_type: DataType,
+    /// A JSON pointer or a header, if the value is not found under `name`.
+    pub from: Option<String>,
+    /// The unit, if a date or time is written as a count since 1970.
+    pub epoch: Option<EpochUnit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EpochUnit {
+    Days,
+    Seconds,
+    Millis,
+    Micros,
+    Nanos,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Json,
+    /// JSON with each record in a Debezium change envelope.
+    Debezium,
+    Csv,
+    Tsv,
+    Parquet,
+}
+
+/// How files are encoded, where their names and contents do not say.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FileOptions {
+    pub format: Option<Format>,
+    pub csv: CsvOptions,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CsvOptions {
+    pub delimiter: Option<u8>,
+    pub encoding: Option<String>,
+    /// The line that holds the header, or `None` if there is no header.
+    pub header_line: Option<u64>,
+    pub decimal_comma: bool,
+    /// Unquoted text that means null, besides an empty cell.
+    pub null: Option<String>,
+    pub escape_formulas: bool,
+}
+
+impl Default for CsvOptions {
+    fn default() -> Self {
+        Self {
+            delimiter: None,
+            encoding: None,
+            header_line: Some(1),
+            decimal_comma: false,
+            null: None,
+            escape_formulas: true,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum CatalogSettings {
+    Embedded { folder: PathBuf },
+    Rest(RestSettings),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RestSettings {
+    pub uri: String,
+    pub warehouse: Option<String>,
+    pub prefix: Option<String>,
+    pub client_id: Option<String>,
+    pub client_secret: Option<Secret>,
+    pub scope: Option<String>,
+    pub token: Option<Secret>,
+    /// The token endpoint, if it is not the catalog's own.
+    pub token_uri: Option<String>,
+    pub properties: BTreeMap<String, Secret>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinType {
+    Left,
+    Inner,
+    Semi,
+    Anti,
+}
+
+impl JoinType {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Left => "left",
+            Self::Inner => "inner",
+            Self::Semi => "left semi",
+            Self::Anti => "left anti",
+        }
+    }
+
+    /// Whether the join adds columns, rather than only testing for a match.
+    pub fn projects(self) -> bool {
+        matches!(self, Self::Left | Self::Inner)
+    }
+
+    pub fn keeps(self, hit: bool) -> bool {
+        match self {
+            Self::Left => true,
+            Self::Inner | Self::Semi => hit,
+            Self::Anti => !hit,
+        }
+    }
+}
+
+/// How reference columns are named in the output, and who wins a clash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Merge {
+    Prefix,
+    Stream,
+    Table,
+}
+
+#[derive(Clone, Debug)]
+pub enum Select {
+    All,
+    Columns(Vec<Name>),
+}
+
+#[derive(Clone, Debug)]
+pub struct KeyPair {
+    pub event: Name,
+    pub reference: Name,
+}
+
+/// One step of `enrich`, without its reference's source.
+#[derive(Clone, Debug)]
+pub struct JoinSettings {
+    pub table: Name,
+    pub on: Vec<KeyPair>,
+    pub select: Select,
+    /// From a reference column's own name to its name in the output.
+    pub renames: Vec<(Name, Name)>,
+    pub join_type: JoinType,
+    pub merge: Merge,
+    pub ignore_case: bool,
+}
+
+impl JoinSettings {
+    pub fn output_name(&self, column: &str) -> String {
+        match self.renames.iter().find(|(from, _)| from.value == column) {
+            Some((_, to)) => to.value.clone(),
+            None if self.merge == Merge::Prefix => format!("{}.{column}", self.table),
+            None => column.to_owned(),
+        }
+    }
+
+    /// The join as a stored position remembers it. The order of the pairs does not matter.
+    pub fn signature(&self) -> String {
+        let mut pairs: Vec<_> = self.on.iter().map(|pair| format!("{}={}", pair.event, pair.reference)).collect();
+        pairs.sort();
+        format!("{} {} on {}", self.join_type.name(), self.table, pairs.join(","))
+    }
+}

@@ -1,0 +1,80 @@
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+
+use crate::{Address, Context, Error, Result, TlsMode};
+
+impl Address {
+    pub fn tls_config(&self) -> Result<ClientConfig> {
+        let provider = Arc::new(crypto::aws_lc_rs::default_provider());
+        let any_certificate = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
+        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let builder = builder.map_err(Error::failed)?;
+        let builder = match self.tls {
+            TlsMode::VerifyFull => builder.with_root_certificates(self.roots()?),
+            _ => builder.dangerous().with_custom_certificate_verifier(any_certificate),
+        };
+        Ok(builder.with_no_client_auth())
+    }
+
+    fn roots(&self) -> Result<RootCertStore> {
+        let certificates = match &self.root_certificate {
+            None => rustls_native_certs::load_native_certs().certs,
+            Some(path) => {
+                let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
+                read.map_err(Error::failed).within(path.display())?
+            }
+        };
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificates);
+        if roots.is_empty() {
+            return Err(
+                Error::failed("there is no root certificate to trust").with_help("set `sslrootcert` to a PEM file")
+            );
+        }
+        Ok(roots)
+    }
+}
+
+/// For `prefer` and `require`, which encrypt without asking who answers, as the databases' own clients do.
+#[derive(Debug)]
+struct AnyCertificate(WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}

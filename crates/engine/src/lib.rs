@@ -1,0 +1,19 @@
+//! Plans a pipeline against live schemas, and runs it.
+//!
+//! Three threads (read, join, deliver) are linked by queues bounded in bytes, and each reference has a thread
+//! that reloads it. Recovery has one path: after a passing fault, as after a crash, uncommitted work is thrown
+//! away and the source is read again from what the sinks say they hold. The price is some repeated reading.
+
+mod deliver;
+mod enrich;
+mod plan;
+mod queue;
+mod references;
+mod run;
+mod summary;
+
+pub use plan::{Connectors, Pipeline};
+pub use summary::Summary;
+
+#[cfg(test)]
+mod tests;

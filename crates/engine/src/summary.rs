@@ -1,0 +1,72 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use tenon_join::Tally;
+
+/// What a run delivered. Rows count once they are committed, so a replay does not count them twice.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub targets: Vec<TargetSummary>,
+    pub references: Vec<ReferenceSummary>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TargetSummary {
+    pub name: String,
+    pub steps: Vec<String>,
+    pub counts: Counts,
+    /// What was left out or set aside, by reason.
+    pub others: BTreeMap<&'static str, u64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Counts {
+    pub read: u64,
+    /// One for each step.
+    pub tallies: Vec<Tally>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ReferenceSummary {
+    pub name: String,
+    pub rows: usize,
+    pub loads: u64,
+    pub failed_refreshes: u64,
+}
+
+impl Counts {
+    pub fn written(&self) -> u64 {
+        self.read - self.tallies.iter().map(|tally| tally.dropped + tally.dropped_cold).sum::<u64>()
+    }
+
+    pub fn add(&mut self, more: &Self) {
+        self.read += more.read;
+        self.tallies.resize(self.tallies.len().max(more.tallies.len()), Tally::default());
+        for (total, more) in self.tallies.iter_mut().zip(&more.tallies) {
+            total.hits += more.hits;
+            total.misses += more.misses;
+            total.dropped += more.dropped;
+            total.dropped_cold += more.dropped_cold;
+        }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for TargetSummary { name, steps, counts, others } in &self.targets {
+            writeln!(f, "{name}: {} read, {} written", counts.read, counts.written())?;
+            for (number, step) in steps.iter().enumerate() {
+                let Tally { hits, misses, dropped, dropped_cold } =
+                    counts.tallies.get(number).copied().unwrap_or_default();
+                let cold =
+                    if dropped_cold > 0 { format!(", {dropped_cold} dropped at cold start") } else { String::new() };
+                writeln!(f, "  {step}: {hits} hits, {misses} misses, {dropped} dropped{cold}")?;
+            }
+            others.iter().try_for_each(|(reason, count)| writeln!(f, "  {count} {reason}"))?;
+        }
+        for ReferenceSummary { name, rows, loads, failed_refreshes } in &self.references {
+            writeln!(f, "reference {name}: {rows} rows, {loads} loads, {failed_refreshes} failed refreshes")?;
+        }
+        Ok(())
+    }
+}

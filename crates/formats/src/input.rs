@@ -1,0 +1,126 @@
+//! From a file or standard input to UTF-8: gzip, byte order marks and other encodings.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use flate2::read::MultiGzDecoder;
+use tenon_core::{Error, Result, Stop};
+
+pub type Bytes = Box<dyn Read + Send>;
+
+pub enum Input {
+    File(File),
+    Standard(Stop),
+}
+
+impl Input {
+    /// Whether a read can wait for someone else, so that what has been decoded should be sent on first.
+    pub fn can_stall(&self) -> bool {
+        matches!(self, Self::Standard(_))
+    }
+
+    pub fn into_bytes(self) -> Bytes {
+        match self {
+            Self::File(file) => Box::new(file),
+            Self::Standard(stop) => Box::new(StandardInput::start(stop)),
+        }
+    }
+
+    pub fn into_text(self, encoding: Option<&str>) -> Result<Bytes> {
+        let (mut start, mut rest) = peek(self.into_bytes())?;
+        if start.starts_with(&[0x1f, 0x8b]) {
+            (start, rest) = peek(Box::new(MultiGzDecoder::new(Cursor::new(start).chain(rest))))?;
+        }
+        let declared = encoding.and_then(|label| Encoding::for_label(label.as_bytes()));
+        let (encoding, mark) = Encoding::for_bom(&start).unwrap_or(match (declared, start.as_slice()) {
+            (Some(declared), _) => (declared, 0),
+            (_, [1..=255, 0, ..]) => (UTF_16LE, 0),
+            (_, [0, 1..=255, ..]) => (UTF_16BE, 0),
+            (_, [b'P', b'K', 3]) => {
+                return Err(
+                    Error::failed("it is a workbook or a zip archive").with_help("save it as CSV, or unpack it")
+                );
+            }
+            _ => (UTF_8, 0),
+        });
+        let bytes = Box::new(Cursor::new(start.split_off(mark)).chain(rest));
+        if encoding == UTF_8 {
+            return Ok(bytes);
+        }
+        let decoder = encoding.new_decoder_without_bom_handling();
+        Ok(Box::new(Transcoder { bytes: BufReader::new(bytes), decoder, finished: false }))
+    }
+}
+
+fn peek(mut bytes: Bytes) -> Result<(Vec<u8>, Bytes)> {
+    let mut start = Vec::new();
+    bytes.by_ref().take(3).read_to_end(&mut start)?;
+    Ok((start, bytes))
+}
+
+/// Fails on bytes that the encoding does not have, where most transcoders put a replacement character.
+struct Transcoder {
+    bytes: BufReader<Bytes>,
+    decoder: Decoder,
+    finished: bool,
+}
+
+impl Read for Transcoder {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while !self.finished {
+            let bytes = self.bytes.fill_buf()?;
+            self.finished = bytes.is_empty();
+            let (result, read, written) = self.decoder.decode_to_utf8_without_replacement(bytes, out, self.finished);
+            self.bytes.consume(read);
+            if let DecoderResult::Malformed(..) = result {
+                let message = format!("it is not valid {}", self.decoder.encoding().name());
+                return Err(Error::failed(message).with_help("check `csv.encoding`, or save it as UTF-8").into());
+            }
+            if written > 0 {
+                return Ok(written);
+            }
+        }
+        Ok(0)
+    }
+}
+
+/// Standard input behind a thread, since a read of it cannot be interrupted to stop.
+struct StandardInput {
+    chunks: Receiver<io::Result<Vec<u8>>>,
+    current: Cursor<Vec<u8>>,
+    stop: Stop,
+}
+
+impl StandardInput {
+    fn start(stop: Stop) -> Self {
+        let (sender, chunks) = sync_channel(4);
+        std::thread::spawn(move || {
+            let mut input = BufReader::with_capacity(1 << 20, io::stdin());
+            loop {
+                let chunk = input.fill_buf().map(<[u8]>::to_vec);
+                let length = chunk.as_ref().map_or(0, Vec::len);
+                input.consume(length);
+                if sender.send(chunk).is_err() || length == 0 {
+                    return;
+                }
+            }
+        });
+        Self { chunks, current: Cursor::default(), stop }
+    }
+}
+
+impl Read for StandardInput {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while self.current.fill_buf()?.is_empty() {
+            self.stop.check()?;
+            match self.chunks.recv_timeout(Stop::POLL) {
+                Ok(chunk) => self.current = Cursor::new(chunk?),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        self.current.read(out)
+    }
+}

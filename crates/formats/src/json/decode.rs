@@ -1,0 +1,146 @@
+//! JSON objects into batches, as documents or as rows.
+
+use arrow_schema::DataType;
+use memchr::memchr2;
+use tenon_core::json::{self, DocumentsBuilder, Pointer};
+use tenon_core::settings::Column;
+use tenon_core::{BATCH_BYTES, BATCH_ROWS, Batch, Data, Op, Result, RowsBuilder};
+
+use crate::reader::{Selection, missing_key, mistyped, push_text, schema_of};
+
+pub struct Decoder {
+    builder: Builder,
+    ops: Vec<Op>,
+}
+
+enum Builder {
+    Documents { documents: DocumentsBuilder, only: Option<Vec<String>> },
+    Rows(Rows),
+}
+
+struct Rows {
+    rows: RowsBuilder,
+    /// Each with its place in an object, and whether it must not be null.
+    columns: Vec<(Column, Pointer, bool)>,
+    /// Where in the current object each column's member lies.
+    found: Vec<Option<std::ops::Range<usize>>>,
+    scratch: [Vec<u8>; 2],
+}
+
+pub fn pointer_of(column: &Column) -> Pointer {
+    column.from.as_deref().map_or_else(|| Pointer::member(&column.name), Pointer::new)
+}
+
+impl Decoder {
+    pub fn new(columns: Option<&[Column]>, selection: &Selection) -> Self {
+        let builder = match columns {
+            None => Builder::Documents { documents: DocumentsBuilder::with_capacity(0), only: selection.only.clone() },
+            Some(columns) => {
+                let kept = || columns.iter().filter(|column| selection.keeps(&column.name));
+                Builder::Rows(Rows {
+                    rows: RowsBuilder::new(schema_of(kept())),
+                    columns: kept()
+                        .map(|column| (column.clone(), pointer_of(column), selection.requires(&column.name)))
+                        .collect(),
+                    found: vec![None; kept().count()],
+                    scratch: Default::default(),
+                })
+            }
+        };
+        Self { builder, ops: Vec::new() }
+    }
+
+    /// Checks the object as it goes, and adds nothing if it fails. The text must be UTF-8.
+    #[inline]
+    pub fn push(&mut self, op: Op, object: &[u8]) -> Result<()> {
+        match &mut self.builder {
+            Builder::Documents { documents, only } => push_document(object, only.as_deref(), documents)?,
+            Builder::Rows(rows) => rows.push(object).inspect_err(|_| rows.rows.discard_row())?,
+        }
+        self.ops.push(op);
+        Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        match &self.builder {
+            Builder::Documents { documents, .. } => {
+                self.ops.len() >= BATCH_ROWS || documents.bytes.len() >= BATCH_BYTES
+            }
+            Builder::Rows(rows) => rows.rows.is_full(),
+        }
+    }
+
+    pub fn finish(&mut self) -> Result<Option<Batch>> {
+        let data = match &mut self.builder {
+            _ if self.ops.is_empty() => return Ok(None),
+            Builder::Documents { documents, .. } => {
+                let next = DocumentsBuilder::with_capacity(documents.bytes.len() + 4096);
+                Data::Documents(std::mem::replace(documents, next).finish()?)
+            }
+            Builder::Rows(rows) => Data::Rows(rows.rows.finish()?),
+        };
+        Ok(Some(Batch { data, ops: std::mem::take(&mut self.ops) }))
+    }
+}
+
+#[inline]
+fn push_document(object: &[u8], only: Option<&[String]>, documents: &mut DocumentsBuilder) -> Result<()> {
+    json::members(object).finish()?;
+    let start = documents.bytes.len();
+    match only {
+        None => documents.bytes.extend_from_slice(object),
+        Some(only) => {
+            documents.bytes.push(b'{');
+            for member in json::members(object).flatten() {
+                if only.iter().any(|name| member.is_named(name.as_bytes())) {
+                    documents.start_member();
+                    [member.name, b":", member.value].iter().for_each(|part| documents.bytes.extend_from_slice(part));
+                }
+            }
+            documents.bytes.push(b'}');
+        }
+    }
+    if memchr2(b'\n', b'\r', object).is_some() {
+        // Valid JSON has no line break inside a string, so this changes only space.
+        let printed = documents.bytes.split_off(start);
+        documents.bytes.extend(printed.split(|byte| b"\r\n".contains(byte)).flat_map(<[u8]>::trim_ascii));
+    }
+    documents.end_document();
+    Ok(())
+}
+
+impl Rows {
+    fn push(&mut self, object: &[u8]) -> Result<()> {
+        self.found.fill(None);
+        let mut members = json::members(object);
+        while let Some(member) = members.next().transpose()? {
+            let end = members.offset();
+            for ((_, pointer, _), found) in self.columns.iter().zip(&mut self.found) {
+                if pointer.starts_at(&member) {
+                    *found = Some(end - member.value.len()..end);
+                }
+            }
+        }
+        members.finish()?;
+
+        let [unescaped, scratch] = &mut self.scratch;
+        for (((column, pointer, required), found), values) in
+            self.columns.iter().zip(&self.found).zip(&mut self.rows.columns)
+        {
+            match found.clone().and_then(|member| pointer.descend(&object[member])) {
+                None | Some(b"null") if *required => return Err(missing_key(column)),
+                None | Some(b"null") => values.push_null(),
+                // `true` and `1234` happen to be base64.
+                Some(value) if column.data_type == DataType::Binary && value[0] != b'"' => {
+                    return Err(mistyped(value, column));
+                }
+                Some(value) => {
+                    let text = json::text_of(value, unescaped).ok_or_else(|| mistyped(value, column))?;
+                    push_text(text, column, values, scratch)?;
+                }
+            }
+        }
+        self.rows.end_row();
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow_array::{BinaryArray, RecordBatch};
+use arrow_schema::{Schema, SchemaRef};
+use tenon_core::settings::{Column, FileOptions, Format};
+use tenon_core::types::TextKind;
+use tenon_core::{Batch, Context, Data, Error, ErrorKind, Event, OnBatch, Reference, Result, RowsBuilder, Shape};
+use tenon_core::{Value, Wanted, json};
+
+use crate::input::Input;
+use crate::naming::format_of;
+use crate::reader::{self, Reader, Selection};
+
+/// Undeclared JSON gets a column for each name, and a file keyed by ids would have millions.
+const MAX_MEMBER_NAMES: usize = 4096;
+
+/// A file that is opened and read whole at every load, so that no way of replacing it goes unseen.
+pub struct FileReference {
+    path: PathBuf,
+    options: FileOptions,
+    columns: Option<Vec<Column>>,
+    /// The columns that `describe` settled on.
+    needed: Vec<String>,
+}
+
+impl FileReference {
+    pub fn new(path: PathBuf, options: FileOptions, columns: Option<Vec<Column>>) -> Self {
+        Self { path, options, columns, needed: Vec::new() }
+    }
+
+    fn open(&self) -> Result<Box<dyn Reader>> {
+        let format = format_of(&self.path.to_string_lossy(), &self.options)?;
+        if format == Format::Debezium {
+            return Err(Error::failed("a reference cannot be a file of changes").with_help("remove format: debezium"));
+        }
+        reader::open(Input::File(File::open(&self.path)?), format, &self.options, self.columns.as_deref())
+    }
+
+    fn read(&self, only: Option<Vec<String>>, on_batch: &mut dyn FnMut(Batch) -> Result<()>) -> Result<()> {
+        let file = self.path.display().to_string();
+        let (reader, selection) = (self.open().within(&file)?, Selection { file, only, ..Default::default() });
+        let mut failure = None;
+        let read = reader.read(&selection, &mut |event| {
+            let handled = match event {
+                Event::Changes(batch) => on_batch(batch),
+                Event::Rejected(record) => Err(record.error.within(record.position)),
+                _ => Ok(()),
+            };
+            handled.inspect_err(|error| failure = Some(error.clone()))
+        });
+        failure.map_or_else(|| read.within(&selection.file), Err)
+    }
+
+    /// In the order in which they first appear. It reads no further than it takes to see the wanted ones.
+    fn member_names(&self, wanted: &Wanted) -> Result<Vec<String>> {
+        let (mut names, mut scratch) = (Vec::<String>::new(), Vec::new());
+        let read = self.read(None, &mut |batch| {
+            let Data::Documents(documents) = batch.data else { return Ok(()) };
+            for member in documents.iter().flatten().flat_map(json::members).flatten() {
+                if !names.iter().any(|name| member.is_named(name.as_bytes())) {
+                    names.extend(
+                        json::text_of(member.name, &mut scratch).map(|name| String::from_utf8_lossy(name).into()),
+                    );
+                }
+                if names.len() > MAX_MEMBER_NAMES {
+                    return Err(Error::failed(format!(
+                        "{}: its objects have more than {MAX_MEMBER_NAMES} names",
+                        self.path.display()
+                    ))
+                    .with_help("write one object for each row, and declare `columns`"));
+                }
+            }
+            match wanted {
+                Wanted::Named(wanted) if wanted.iter().all(|name| names.contains(name)) => Err(Error::stopped()),
+                _ => Ok(()),
+            }
+        });
+        match (read, wanted) {
+            (Err(error), _) if error.kind() != ErrorKind::Stopped => Err(error),
+            // An empty file says nothing against any name.
+            (_, Wanted::Named(wanted)) if names.is_empty() => Ok(wanted.clone()),
+            _ => Ok(names),
+        }
+    }
+}
+
+impl Reference for FileReference {
+    fn describe(&mut self, wanted: &Wanted) -> Result<SchemaRef> {
+        let schema = match self.open().within(self.path.display())?.shape() {
+            Shape::Rows(schema) => schema,
+            Shape::Documents => members_schema(&self.member_names(wanted)?),
+        };
+        let names = schema.fields().iter().map(|field| field.name().clone());
+        self.needed = names.filter(|name| wanted.includes(name)).collect();
+        Ok(schema)
+    }
+
+    fn load(&mut self, _row_limit: usize, on_batch: OnBatch<'_>) -> Result<()> {
+        let schema = members_schema(&self.needed);
+        self.read(Some(self.needed.clone()), &mut |batch| match batch.data {
+            Data::Rows(rows) => on_batch(rows),
+            Data::Documents(documents) => on_batch(split_members(&documents, schema.clone())?),
+        })
+    }
+}
+
+fn members_schema(names: &[String]) -> SchemaRef {
+    Arc::new(Schema::new(names.iter().map(|name| TextKind::Json.field(name)).collect::<Vec<_>>()))
+}
+
+fn split_members(documents: &BinaryArray, schema: SchemaRef) -> Result<RecordBatch> {
+    let mut rows = RowsBuilder::new(schema.clone());
+    let mut values = vec![Value::Null; schema.fields().len()];
+    for document in documents.iter().flatten() {
+        values.fill(Value::Null);
+        for member in json::members(document).flatten() {
+            if let Some(column) = schema.fields().iter().position(|field| member.is_named(field.name().as_bytes())) {
+                values[column] = Value::Bytes(member.value);
+            }
+        }
+        rows.columns.iter_mut().zip(&values).try_for_each(|(column, value)| column.push(*value))?;
+        rows.end_row();
+    }
+    rows.finish()
+}

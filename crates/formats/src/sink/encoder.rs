@@ -1,0 +1,126 @@
+//! Batches into the bytes of one file.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow_schema::SchemaRef;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use tenon_core::settings::{CsvOptions, Format};
+use tenon_core::{Batch, Data, Error, Result, Shape, Target};
+
+use crate::csv::CsvEncoder;
+use crate::json;
+use crate::parquet::{Bounds, ParquetWriter};
+
+#[derive(Clone)]
+pub struct Encoding {
+    kind: Kind,
+    gzip: bool,
+}
+
+#[derive(Clone)]
+enum Kind {
+    Json { enveloped: bool },
+    Csv(Arc<CsvEncoder>, SchemaRef),
+    Parquet(SchemaRef),
+}
+
+impl Encoding {
+    pub fn new(format: Format, csv: &CsvOptions, target: &Target) -> Result<Self> {
+        let gzip = target.name.to_lowercase().ends_with(".gz");
+        let kind = match (format, &target.shape) {
+            (Format::Json | Format::Debezium, _) => Kind::Json { enveloped: format == Format::Debezium },
+            (_, Shape::Documents) => {
+                return Err(Error::failed("CSV and Parquet need typed columns, and these events are JSON documents")
+                    .with_help("declare the table's `columns`, as in {id: long, note: string}"));
+            }
+            (Format::Parquet, _) if gzip => {
+                return Err(Error::failed("Parquet is compressed already").with_help("remove .gz from the name"));
+            }
+            (Format::Parquet, Shape::Rows(schema)) => Kind::Parquet(schema.clone()),
+            (Format::Csv | Format::Tsv, Shape::Rows(schema)) => {
+                let delimiter = if format == Format::Tsv { b'\t' } else { b',' };
+                Kind::Csv(Arc::new(CsvEncoder::new(schema, delimiter, csv)?), schema.clone())
+            }
+        };
+        Ok(Self { kind, gzip })
+    }
+
+    pub fn is_parquet(&self) -> bool {
+        matches!(self.kind, Kind::Parquet(_))
+    }
+
+    /// Whether a TRUNCATE leaves a record.
+    pub fn is_enveloped(&self) -> bool {
+        matches!(self.kind, Kind::Json { enveloped: true })
+    }
+}
+
+pub struct Encoder {
+    kind: Kind,
+    output: Output,
+    text: Vec<u8>,
+}
+
+type Out = Box<dyn Write + Send>;
+
+enum Output {
+    Plain(Out),
+    Gzip(Box<GzEncoder<Out>>),
+    Parquet(Box<ParquetWriter<Out>>),
+}
+
+impl Encoder {
+    /// `first` is the batch that will be written first, if there is one.
+    pub fn new(encoding: &Encoding, out: Out, first: Option<&Batch>) -> Result<Self> {
+        let output = match (&encoding.kind, first.map(|batch| &batch.data)) {
+            (Kind::Parquet(schema), first) => {
+                let sample = if let Some(Data::Rows(rows)) = first { rows.columns() } else { &[] };
+                Output::Parquet(Box::new(ParquetWriter::new(out, schema.clone(), sample, Bounds::Truncated)?))
+            }
+            _ if encoding.gzip => Output::Gzip(Box::new(GzEncoder::new(out, Compression::fast()))),
+            _ => Output::Plain(out),
+        };
+        let mut text = Vec::new();
+        if let Kind::Csv(csv, schema) = &encoding.kind {
+            csv.write_header(schema, &mut text);
+        }
+        Ok(Self { kind: encoding.kind.clone(), output, text })
+    }
+
+    pub fn write(&mut self, batch: &Batch) -> Result<()> {
+        match (&self.kind, &batch.data, &mut self.output) {
+            (Kind::Json { enveloped }, ..) => json::write_lines(batch, *enveloped, &mut self.text)?,
+            (Kind::Csv(csv, _), Data::Rows(rows), _) => csv.write(rows, &mut self.text)?,
+            (_, Data::Rows(rows), Output::Parquet(parquet)) => parquet.write(rows.columns())?,
+            _ => return Err(Error::failed("a batch does not have the shape of its target")),
+        }
+        self.write_text()
+    }
+
+    pub fn truncate(&mut self) -> Result<()> {
+        json::write_truncate(&mut self.text);
+        self.write_text()
+    }
+
+    fn write_text(&mut self) -> Result<()> {
+        match &mut self.output {
+            Output::Plain(out) => out.write_all(&self.text)?,
+            Output::Gzip(out) => out.write_all(&self.text)?,
+            Output::Parquet(_) => {}
+        }
+        self.text.clear();
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.write_text()?;
+        match self.output {
+            Output::Plain(mut out) => out.flush()?,
+            Output::Gzip(out) => out.finish()?.flush()?,
+            Output::Parquet(mut parquet) => parquet.finish().map(|_| parquet.output().flush())??,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,24 @@
+//! File targets. Each is written under a hidden name and renamed, so it appears whole or not at all.
+
+mod draft;
+mod encoder;
+mod parts;
+mod standard;
+mod whole;
+
+use std::path::Path;
+
+use tenon_core::settings::{CsvOptions, Format};
+use tenon_core::{Result, Sink, Target};
+
+use crate::naming::STANDARD_STREAM;
+
+pub fn file_sink(folder: &Path, format: Format, csv: &CsvOptions, target: Target) -> Result<Box<dyn Sink>> {
+    let encoding = encoder::Encoding::new(format, csv, &target)?;
+    let path = folder.join(&target.name);
+    Ok(match target.endless {
+        _ if target.name == STANDARD_STREAM => Box::new(standard::StandardOutput::new(encoding, &target)?),
+        true => Box::new(parts::Parts::new(path, encoding, target.contract)),
+        false => Box::new(whole::WholeFile::new(path, encoding)),
+    })
+}

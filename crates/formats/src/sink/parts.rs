@@ -1,0 +1,122 @@
+//! The target of an endless source: `orders.jsonl` becomes `orders-000001.jsonl`, `orders-000002.jsonl`, ...
+//!
+//! A commit seals the draft, replaces the ledger, and renames the draft. The ledger is the commit point:
+//! after a crash, a draft that it counts is renamed, and any other is overwritten.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use tenon_core::{Batch, Context, Contract, Error, Position, Progress, Result, Sink};
+
+use super::draft::{Draft, check_place, lock};
+use super::encoder::Encoding;
+use crate::durable;
+
+/// Stored beside the parts. The position's format version covers this wrapper too.
+#[derive(Serialize, Deserialize)]
+struct Ledger {
+    parts: u64,
+    position: serde_json::Value,
+}
+
+pub struct Parts {
+    path: PathBuf,
+    encoding: Encoding,
+    position: Position,
+    parts: u64,
+    draft: Option<Draft>,
+    lock: Option<File>,
+}
+
+impl Parts {
+    pub fn new(path: PathBuf, encoding: Encoding, contract: Contract) -> Self {
+        Self { path, encoding, position: Position::new(contract), parts: 0, draft: None, lock: None }
+    }
+
+    fn part(&self, number: u64) -> PathBuf {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let (stem, extension) = name.split_at(name.trim_end_matches(".gz").rfind('.').unwrap_or(name.len()));
+        self.path.with_file_name(format!("{stem}-{number:06}{extension}"))
+    }
+
+    fn ledger_path(&self) -> PathBuf {
+        durable::hidden_beside(&self.path, "position")
+    }
+
+    fn read_ledger(&mut self) -> Result<()> {
+        let path = self.ledger_path();
+        (self.parts, self.position.progress) = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => (0, Progress::default()),
+            text => {
+                let ledger: Ledger = serde_json::from_slice(&text?).map_err(Error::failed).within(path.display())?;
+                let stored = Position::decode(&ledger.position.to_string()).within(path.display())?;
+                self.position.contract.check_continues(&stored.contract)?;
+                (ledger.parts, stored.progress)
+            }
+        };
+        let next = self.part(self.parts + 1);
+        if next.exists() {
+            return Err(Error::failed(format!(
+                "{} exists, and {} does not account for it",
+                next.display(),
+                path.display()
+            ))
+            .with_help("restore the position file, or move the parts away to start afresh"));
+        }
+        Ok(())
+    }
+
+    fn draft(&mut self, first: Option<&Batch>) -> Result<&mut Draft> {
+        let draft =
+            self.draft.take().map_or_else(|| Draft::create(&self.part(self.parts + 1), &self.encoding, first), Ok)?;
+        Ok(self.draft.insert(draft))
+    }
+
+    fn publish_last(&self) -> Result<()> {
+        let part = self.part(self.parts);
+        let draft = Draft::path_for(&part);
+        if draft.exists() {
+            durable::rename(&draft, &part)?;
+        }
+        Ok(())
+    }
+}
+
+impl Sink for Parts {
+    fn check(&mut self) -> Result<()> {
+        check_place(&self.path)?;
+        self.read_ledger()
+    }
+
+    fn recover(&mut self) -> Result<Option<Progress>> {
+        self.draft = None;
+        if self.lock.is_none() {
+            self.lock = Some(lock(&durable::hidden_beside(&self.path, "lock"))?);
+        }
+        self.read_ledger()?;
+        self.publish_last()?;
+        Ok(Some(self.position.progress.clone()))
+    }
+
+    fn write(&mut self, batch: &Batch) -> Result<()> {
+        self.draft(Some(batch))?.write(batch)
+    }
+
+    fn truncate(&mut self) -> Result<()> {
+        if self.encoding.is_enveloped() { self.draft(None)?.truncate() } else { Ok(()) }
+    }
+
+    fn commit(&mut self, progress: &Progress) -> Result<bool> {
+        if let Some(mut draft) = self.draft.take() {
+            draft.seal()?;
+            self.parts += 1;
+        }
+        self.position.progress = progress.clone();
+        let position = serde_json::to_value(&self.position).map_err(Error::failed)?;
+        let ledger = serde_json::to_vec(&Ledger { parts: self.parts, position }).map_err(Error::failed)?;
+        durable::replace(&self.ledger_path(), &ledger)?;
+        self.publish_last().map(|()| true)
+    }
+}

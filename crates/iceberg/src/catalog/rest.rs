@@ -1,0 +1,143 @@
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use iceberg::spec::{Schema, TableMetadata};
+use iceberg::{TableRequirement, TableUpdate};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::{Method, StatusCode};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tenon_core::settings::RestSettings;
+use tenon_core::{ErrorKind, Result};
+
+use super::http::{Http, Reply};
+use super::{Catalog, Table, ancestors, split_name};
+use crate::storage::Storage;
+
+type Properties = HashMap<String, String>;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'~');
+
+#[derive(Deserialize)]
+struct Config {
+    #[serde(default)]
+    defaults: Properties,
+    #[serde(default)]
+    overrides: Properties,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Loaded {
+    metadata: TableMetadata,
+    config: Option<Properties>,
+    storage_credentials: Option<Vec<Credentials>>,
+}
+
+#[derive(Deserialize)]
+struct Credentials {
+    prefix: String,
+    config: Properties,
+}
+
+pub struct Rest {
+    http: Http,
+    /// The catalog's defaults, under the spec's settings, under the catalog's overrides.
+    properties: OnceLock<Properties>,
+}
+
+fn encode(text: &str) -> String {
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+impl Rest {
+    pub fn new(settings: RestSettings) -> Result<Self> {
+        Ok(Self { http: Http::new(settings)?, properties: OnceLock::new() })
+    }
+
+    fn properties(&self) -> Result<&Properties> {
+        if let Some(properties) = self.properties.get() {
+            return Ok(properties);
+        }
+        let RestSettings { uri, warehouse, prefix, properties, .. } = &self.http.settings;
+        let query = warehouse.as_ref().map(|warehouse| format!("?warehouse={}", encode(warehouse))).unwrap_or_default();
+        let reply = self.http.request(Method::GET, &format!("{}/v1/config{query}", uri.trim_end_matches('/')), None)?;
+        let Config { mut defaults, overrides } = reply.json().map_err(|error| match (error.kind(), error.help()) {
+            (ErrorKind::Failed, None) => error.with_help("check `sink.uri` and `sink.warehouse`"),
+            _ => error,
+        })?;
+        defaults.extend(properties.iter().map(|(name, value)| (name.clone(), value.expose().to_owned())));
+        defaults.extend(prefix.iter().map(|prefix| ("prefix".to_owned(), prefix.clone())));
+        defaults.extend(overrides);
+        Ok(self.properties.get_or_init(|| defaults))
+    }
+
+    fn request(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Reply> {
+        let prefix = self.properties()?.get("prefix").map_or("", |prefix| prefix.trim_matches('/'));
+        let parts = [self.http.settings.uri.trim_end_matches('/'), "v1", prefix, path];
+        self.http.request(
+            method,
+            &parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/"),
+            body,
+        )
+    }
+
+    fn namespace_path(&self, namespace: &str) -> Result<String> {
+        let separator = self.properties()?.get("namespace-separator").map_or("%1F", String::as_str);
+        Ok(format!("namespaces/{}", namespace.split('.').map(encode).collect::<Vec<_>>().join(separator)))
+    }
+
+    fn table_path(&self, name: &str) -> Result<String> {
+        let (namespace, table) = split_name(name);
+        Ok(format!("{}/tables/{}", self.namespace_path(namespace)?, encode(table)))
+    }
+
+    fn create_unless_present(&self, path: &str, body: &Value) -> Result<()> {
+        let reply = self.request(Method::POST, path, Some(body))?;
+        if reply.status == StatusCode::CONFLICT { Ok(()) } else { reply.check() }
+    }
+}
+
+impl Catalog for Rest {
+    fn load(&self, name: &str) -> Result<Option<Table>> {
+        let reply = self.request(Method::GET, &self.table_path(name)?, None)?;
+        if reply.status == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        let Loaded { metadata, config, storage_credentials } = reply.json()?;
+        let lent = storage_credentials
+            .into_iter()
+            .flatten()
+            .filter(|lent| metadata.location().starts_with(lent.prefix.trim_end_matches('/')));
+        let mut properties = self.properties()?.clone();
+        properties.extend(config.into_iter().flatten());
+        properties.extend(lent.max_by_key(|lent| lent.prefix.len()).into_iter().flat_map(|lent| lent.config));
+        Ok(Some(Table { storage: Storage::new(metadata.location(), properties)?, metadata }))
+    }
+
+    fn create(&self, name: &str, schema: &Schema) -> Result<()> {
+        let (namespace, table) = split_name(name);
+        for namespace in ancestors(namespace) {
+            if self.request(Method::GET, &self.namespace_path(namespace)?, None)?.status == StatusCode::NOT_FOUND {
+                let levels: Vec<&str> = namespace.split('.').collect();
+                self.create_unless_present("namespaces", &json!({"namespace": levels, "properties": {}}))?;
+            }
+        }
+        let body =
+            json!({"name": table, "schema": schema, "stage-create": false, "properties": {"format-version": "2"}});
+        self.create_unless_present(&format!("{}/tables", self.namespace_path(namespace)?), &body)
+    }
+
+    fn commit(
+        &self,
+        name: &str,
+        requirements: &[TableRequirement],
+        updates: &[TableUpdate],
+    ) -> Result<Option<TableMetadata>> {
+        let (namespace, table) = split_name(name);
+        let identifier = json!({"namespace": namespace.split('.').collect::<Vec<_>>(), "name": table});
+        let body = json!({"identifier": identifier, "requirements": requirements, "updates": updates});
+        let reply = self.request(Method::POST, &self.table_path(name)?, Some(&body))?;
+        if reply.status == StatusCode::CONFLICT { Ok(None) } else { Ok(Some(reply.json::<Loaded>()?.metadata)) }
+    }
+}

@@ -1,0 +1,48 @@
+//! Where a table keeps its position. These names are part of the stored format.
+//!
+//! Each of our snapshots has it in its summary, so a rollback takes the position back with the rows. Table
+//! properties repeat the newest, so that it outlives the expiry of those snapshots and can advance without one.
+
+use iceberg::TableUpdate;
+use iceberg::spec::{Snapshot, TableMetadata};
+use tenon_core::{Error, Position, Result};
+
+pub const POSITION: &str = "tenon.position";
+const SNAPSHOT_ID: &str = "tenon.position.snapshot-id";
+const SEQUENCE_NUMBER: &str = "tenon.position.sequence-number";
+
+/// Stores a position in the properties, tied to the snapshot whose rows it accounts for.
+pub fn update(encoded: String, snapshot: &Snapshot) -> TableUpdate {
+    let properties = [
+        (POSITION, encoded),
+        (SNAPSHOT_ID, snapshot.snapshot_id().to_string()),
+        (SEQUENCE_NUMBER, snapshot.sequence_number().to_string()),
+    ];
+    TableUpdate::SetProperties { updates: properties.map(|(name, value)| (name.to_owned(), value)).into() }
+}
+
+/// `None` if Tenon has never written the table.
+pub fn read(metadata: &TableMetadata) -> Result<Option<Position>> {
+    let number = |name| metadata.properties().get(name)?.parse::<i64>().ok();
+    let property = metadata.properties().get(POSITION);
+    let ancestors = std::iter::successors(metadata.current_snapshot(), |snapshot| {
+        metadata.snapshot_by_id(snapshot.parent_snapshot_id()?)
+    });
+    let mut ours = ancestors
+        .take(metadata.snapshots().len())
+        .filter_map(|snapshot| Some((snapshot, snapshot.summary().additional_properties.get(POSITION)?)));
+    let encoded = match (ours.next(), property) {
+        (Some((snapshot, _)), Some(property)) if number(SNAPSHOT_ID) == Some(snapshot.snapshot_id()) => property,
+        (Some((_, summary)), _) => summary,
+        (None, None) => return Ok(None),
+        (None, Some(property)) => {
+            let current = metadata.current_snapshot().map(|snapshot| snapshot.sequence_number());
+            if number(SEQUENCE_NUMBER).is_none_or(|stored| current < Some(stored)) {
+                return Err(Error::failed("it was rolled back to a snapshot whose position is not known")
+                    .with_help("undo the rollback, or drop the table to have it copied afresh"));
+            }
+            property
+        }
+    };
+    Position::decode(encoded).map(Some)
+}

@@ -1,0 +1,86 @@
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Decimal128Type, Int64Type};
+use arrow_array::{Array, ArrayRef, BinaryArray, RecordBatch, UInt32Array};
+use arrow_buffer::BooleanBuffer;
+use arrow_schema::{DataType, Field};
+use tenon_core::types::{self, TextKind};
+use tenon_core::{Context, Error, Keys, Result, text};
+
+use crate::documents;
+use crate::index::Index;
+use crate::key::Misfit;
+use crate::plan::{Join, Output};
+
+/// One load of a reference, indexed and projected for one join.
+pub struct Image {
+    index: Index,
+    /// Whether decimal keys are held as 64-bit integers, as `BIGINT UNSIGNED` ones nearly always can be.
+    narrowed: bool,
+    pub(crate) payload: Payload,
+}
+
+pub(crate) enum Payload {
+    /// The selected columns.
+    Columns(Vec<ArrayRef>),
+    /// Each row's selected members as JSON text, so that a hit costs one copy.
+    Members(BinaryArray),
+}
+
+impl Image {
+    /// Shares the columns of `reference` where it can.
+    pub fn build(join: &Join, reference: &RecordBatch) -> Result<Self> {
+        let column = |field: &Field| {
+            let found = reference.column_by_name(field.name()).filter(|found| found.data_type() == field.data_type());
+            found.ok_or_else(|| {
+                let (name, data_type) = (field.name(), types::name(field.data_type()));
+                Error::failed(format!("it no longer has the {data_type} column `{name}`"))
+                    .with_help("restore the column, or restart to take up the new columns")
+            })
+        };
+        let keys = join.keys.iter().map(|key| {
+            let keys = key.form.convert(&key.reference, column(&key.reference)?, Misfit::Fail);
+            keys.within(format_args!("key `{}`", key.reference.name()))
+        });
+        let keys = keys.collect::<Result<Vec<_>>>()?;
+
+        let narrow = narrow(&keys).filter(|narrow| narrow.as_array().null_count() == keys[0].null_count());
+        let narrowed = narrow.is_some();
+        let (index, repeat) = Index::build(narrow.map_or_else(|| Keys::encode(&keys), Ok)?);
+        if let Some(row) = repeat.filter(|_| join.settings.join_type.projects()) {
+            let parts = join.keys.iter().map(|key| {
+                let value = text::cell(column(&key.reference)?, row);
+                Ok(format!("{} = {}", key.reference.name(), text::excerpt(value.as_bytes())))
+            });
+            let key = parts.collect::<Result<Vec<_>>>()?.join(", ");
+            return Err(Error::failed(format!("duplicate key: more than one row has {key}"))
+                .with_help("keep one row a key, or add columns to `on`"));
+        }
+
+        let selected = join.selected.iter().map(|selected| column(&selected.reference).cloned());
+        let selected = selected.collect::<Result<Vec<_>>>()?;
+        let payload = match join.output {
+            Output::Documents => Payload::Members(documents::render_members(join, &selected, reference.num_rows())?),
+            Output::Rows { .. } => {
+                let columns = join.selected.iter().zip(selected).map(|(selected, column)| {
+                    let is_json = TextKind::of(&selected.reference) == Some(TextKind::Json);
+                    if is_json { documents::json_to_text(&column) } else { Ok(column) }
+                });
+                Payload::Columns(columns.collect::<Result<_>>()?)
+            }
+        };
+        Ok(Self { index, narrowed, payload })
+    }
+
+    pub(crate) fn probe(&self, keys: &[ArrayRef], asked: &BooleanBuffer) -> Result<UInt32Array> {
+        let narrow = self.narrowed.then(|| narrow(keys)).flatten();
+        Ok(self.index.probe(&narrow.map_or_else(|| Keys::encode(keys), Ok)?, asked))
+    }
+}
+
+/// A lone decimal key as integers, with null for those that do not fit.
+fn narrow(keys: &[ArrayRef]) -> Option<Keys> {
+    let [key] = keys else { return None };
+    matches!(key.data_type(), DataType::Decimal128(..)).then(|| {
+        Keys::Int(key.as_primitive::<Decimal128Type>().unary_opt::<_, Int64Type>(|value| value.try_into().ok()))
+    })
+}

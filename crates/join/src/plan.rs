@@ -1,0 +1,196 @@
+//! Resolves one step against the schemas of its two sides, before any row is read.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use tenon_core::json::Pointer;
+use tenon_core::settings::{JoinSettings, KeyPair, Merge, Name, Select};
+use tenon_core::types::{self, TextKind};
+use tenon_core::{Error, Result, Shape, Wanted};
+
+use crate::key::KeyForm;
+
+/// The columns that a step needs of its reference.
+pub fn wanted(settings: &JoinSettings) -> Wanted {
+    let Select::Columns(selected) = &settings.select else { return Wanted::All };
+    let keys = settings.on.iter().map(|pair| &pair.reference);
+    Wanted::Named(keys.chain(selected).map(|name| name.value.clone()).collect())
+}
+
+/// The columns after a step that has problems, so that the steps after it can still be checked.
+pub fn guess_output(settings: &JoinSettings, input: &Schema, reference: &Schema) -> SchemaRef {
+    let names: Vec<&String> = match &settings.select {
+        Select::All => reference.fields().iter().map(|field| field.name()).collect(),
+        Select::Columns(names) => names.iter().map(|name| &name.value).collect(),
+    };
+    let added = names.into_iter().map(|name| Arc::new(TextKind::Untyped.field(&settings.output_name(name))));
+    Arc::new(Schema::new(input.fields().iter().cloned().chain(added).collect::<Vec<_>>()))
+}
+
+/// One checked step of `enrich`.
+pub struct Join {
+    pub(crate) settings: JoinSettings,
+    pub(crate) keys: Vec<Key>,
+    pub(crate) selected: Vec<Selected>,
+    pub(crate) output: Output,
+    warnings: Vec<Error>,
+}
+
+pub(crate) struct Key {
+    pub event: EventKey,
+    pub reference: Field,
+    pub form: KeyForm,
+}
+
+pub(crate) enum EventKey {
+    Column(usize),
+    Member(Pointer),
+}
+
+pub(crate) struct Selected {
+    pub reference: Field,
+    pub name: String,
+}
+
+pub(crate) enum Output {
+    /// `places` says where each selected column goes: a new column, or over the event's if the table wins.
+    /// It is `None` where the stream wins.
+    Rows {
+        schema: SchemaRef,
+        places: Vec<Option<usize>>,
+    },
+    Documents,
+}
+
+impl Join {
+    /// Fails with every problem that it finds.
+    pub fn new(settings: JoinSettings, input: &Shape, reference: &Schema) -> Result<Self> {
+        let mut problems = Vec::new();
+        let owner = format!("reference `{}`", settings.table);
+        let find = |name: &Name| types::find_column(reference, name, &owner).map(|at| reference.field(at).clone());
+
+        let keys = settings.on.iter().map(|pair| key(pair, input, find(&pair.reference), settings.ignore_case));
+        let keys: Vec<Key> = keys.filter_map(|key| key.map_err(|error| problems.push(error)).ok()).collect();
+
+        let fields: Vec<Field> = match &settings.select {
+            Select::All => {
+                problems.extend(settings.renames.iter().filter_map(|(from, _)| find(from).err()));
+                reference.fields().iter().map(|field| (**field).clone()).collect()
+            }
+            Select::Columns(names) => {
+                names.iter().filter_map(|name| find(name).map_err(|error| problems.push(error)).ok()).collect()
+            }
+        };
+        let selected: Vec<Selected> = fields
+            .into_iter()
+            .map(|field| Selected { name: settings.output_name(field.name()), reference: field })
+            .collect();
+        problems.extend(ambiguous_names(&settings, reference, &keys, &selected));
+
+        let output = match input {
+            Shape::Documents => Output::Documents,
+            Shape::Rows(schema) => rows_output(&settings, schema, &selected, &mut problems),
+        };
+        Error::all(problems)?;
+        let warnings = case_warnings(&settings, &keys);
+        Ok(Self { settings, keys, selected, output, warnings })
+    }
+
+    pub fn output(&self) -> Shape {
+        match &self.output {
+            Output::Rows { schema, .. } => Shape::Rows(schema.clone()),
+            Output::Documents => Shape::Documents,
+        }
+    }
+
+    pub fn settings(&self) -> &JoinSettings {
+        &self.settings
+    }
+
+    /// Whether a match replaces the event's own value of this column.
+    pub fn overwrites(&self, column: &str) -> bool {
+        self.settings.merge == Merge::Table && self.selected.iter().any(|selected| selected.name == column)
+    }
+
+    pub fn warnings(&self) -> &[Error] {
+        &self.warnings
+    }
+}
+
+fn key(pair: &KeyPair, input: &Shape, reference: Result<Field>, ignore_case: bool) -> Result<Key> {
+    let event = match input {
+        Shape::Documents => Ok((EventKey::Member(Pointer::new(&pair.event)), TextKind::Json.field(&pair.event))),
+        Shape::Rows(schema) => types::find_column(schema, &pair.event, "the event")
+            .map(|column| (EventKey::Column(column), schema.field(column).clone())),
+    };
+    Error::all([event.as_ref().err(), reference.as_ref().err()].into_iter().flatten().cloned())?;
+    let ((event, field), reference) = (event?, reference?);
+    Ok(Key { event, form: KeyForm::new(pair, &field, &reference, ignore_case)?, reference })
+}
+
+fn ambiguous_names(settings: &JoinSettings, reference: &Schema, keys: &[Key], selected: &[Selected]) -> Vec<Error> {
+    let table = &settings.table;
+    let used = keys.iter().map(|key| &key.reference).chain(selected.iter().map(|selected| &selected.reference));
+    let mut used = used.map(Field::name);
+    if let Some(name) = used.find(|name| reference.fields().iter().filter(|field| field.name() == *name).count() > 1) {
+        let message = format!("reference `{table}` has two columns named `{name}`");
+        return vec![Error::spec(table.span, message).with_help("rename one of them at its source")];
+    }
+    let repeated =
+        selected.iter().enumerate().filter(|(at, one)| selected[..*at].iter().any(|other| other.name == one.name));
+    repeated.map(|(_, selected)| collision(settings, selected)).collect()
+}
+
+fn collision(settings: &JoinSettings, selected: &Selected) -> Error {
+    let (table, column) = (&settings.table, selected.reference.name());
+    let renamed = settings.renames.iter().find(|(_, to)| to.value == selected.name);
+    let span = renamed.map_or(table.span, |(_, to)| to.span);
+    Error::spec(span, format!("the output would have two columns named `{}`", selected.name))
+        .with_help(format!("choose another name, with as: {{\"{table}.{column}\": new_name}}"))
+}
+
+fn rows_output(settings: &JoinSettings, input: &Schema, selected: &[Selected], problems: &mut Vec<Error>) -> Output {
+    let mut fields = input.fields().to_vec();
+    let mut places = Vec::new();
+    for column in selected {
+        let field = match TextKind::of(&column.reference) {
+            Some(TextKind::Json | TextKind::Untyped) => TextKind::Untyped.field(&column.name),
+            _ => Field::new(&column.name, column.reference.data_type().clone(), true),
+        };
+        places.push(match (input.index_of(&column.name).ok(), settings.merge) {
+            (None, _) => {
+                fields.push(Arc::new(field));
+                Some(fields.len() - 1)
+            }
+            (Some(_), Merge::Stream) => None,
+            (Some(_), Merge::Prefix) => {
+                problems.push(collision(settings, column));
+                None
+            }
+            (Some(clash), Merge::Table) => {
+                let (ours, theirs) = (input.field(clash).data_type(), field.data_type());
+                if ours != theirs {
+                    problems.push(unmergeable(settings, &column.name, ours, theirs));
+                }
+                Some(clash)
+            }
+        });
+    }
+    Output::Rows { schema: Arc::new(Schema::new(fields)), places }
+}
+
+fn unmergeable(settings: &JoinSettings, name: &str, event: &DataType, reference: &DataType) -> Error {
+    let (event, reference) = (types::name(event), types::name(reference));
+    Error::spec(settings.table.span, format!("`{name}` is a {event} in the event and a {reference} in the reference"))
+        .with_help("give both the same type, or leave it out of `select`")
+}
+
+fn case_warnings(settings: &JoinSettings, keys: &[Key]) -> Vec<Error> {
+    let surprising =
+        |key: &Key| TextKind::of(&key.reference) == Some(TextKind::CaseInsensitive) && !key.form.folds_case();
+    let warn = |name: &Name| {
+        Error::spec(name.span, format!("the database compares `{name}` without regard to case, and this join by bytes"))
+            .with_help("add ignoreCase: true if keys can differ in case")
+    };
+    keys.iter().zip(&settings.on).filter(|(key, _)| surprising(key)).map(|(_, pair)| warn(&pair.reference)).collect()
+}

@@ -1,0 +1,19 @@
+//! From a pipeline file to a checked [`Spec`], with every problem reported in one run.
+//!
+//! The YAML is read into a tree that remembers where each value stood, and the sections are picked out of
+//! it by hand. Deriving the reader would be shorter, but would stop at the first problem and lose the places
+//! that later checks, against live schemas, point back to.
+
+mod expand;
+mod file;
+mod mask;
+mod model;
+mod reader;
+mod sections;
+mod yaml;
+
+pub use file::{Severity, SpecFile};
+pub use model::{ColdStart, Loading, ReferenceSpec, SinkSpec, SourceSpec, Spec, Step, TableSpec};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,190 @@
+use std::time::Duration;
+
+use tenon_core::settings::{JoinSettings, JoinType, KeyPair, Merge, Name, Select};
+use tenon_core::{Located, suggest};
+
+use super::{address, files, scheme};
+use crate::reader::{Section, Value, all};
+use crate::{ColdStart, Loading, ReferenceSpec, Step};
+
+const KEYS: &[&str] = &[
+    "table",
+    "source",
+    "on",
+    "select",
+    "as",
+    "joinType",
+    "maxRows",
+    "minRows",
+    "refresh",
+    "onColdStart",
+    "bufferLimits",
+    "merge",
+    "ignoreCase",
+];
+const JOIN_TYPES: &[(&str, JoinType)] = &[
+    ("left", JoinType::Left),
+    ("left outer", JoinType::Left),
+    ("inner", JoinType::Inner),
+    ("left semi", JoinType::Semi),
+    ("left anti", JoinType::Anti),
+];
+const MERGES: &[(&str, Merge)] = &[("prefix", Merge::Prefix), ("stream", Merge::Stream), ("table", Merge::Table)];
+
+const DEFAULT_MAX_ROWS: u64 = 5_000_000;
+/// Row numbers are 32 bits wide.
+const MOST_ROWS: u64 = 2_000_000_000;
+const DEFAULT_REFRESH: Duration = Duration::from_secs(5 * 60);
+
+pub fn read(value: Value<'_>) -> Option<Step> {
+    let step = value.section(KEYS, &["onMiss", "name", "within", "rekey", "onChange"])?;
+    let table = step.require("table", "name the reference; the name prefixes its columns").and_then(Value::name);
+    let reference = step.require("source", "add source: {uri: ..., query: ...}").and_then(reference);
+    let on = step.require("on", "add on: {event_column: reference_column}").and_then(key_pairs);
+    let join_type = step
+        .require("joinType", "there is no default: choose left, inner, left semi or left anti")
+        .and_then(|join_type| join_type.choice(JOIN_TYPES));
+    let merge = step.get("merge").and_then(|merge| merge.choice(MERGES)).unwrap_or(Merge::Prefix);
+    let ignore_case = step.get("ignoreCase").and_then(Value::flag).unwrap_or(false);
+
+    let select = match join_type {
+        Some(join_type) if !join_type.projects() => {
+            step.forbid(&["select", "as", "merge"], &format!("to `{}`, which adds no columns", join_type.name()));
+            Some(Select::Columns(Vec::new()))
+        }
+        None => step.get("select").and_then(select),
+        Some(_) if merge != Merge::Prefix => step.get("select").map_or(Some(Select::All), select),
+        Some(_) => step.require("select", "list the columns to add, or write select: [\"*\"]").and_then(select),
+    };
+    let renames = match (step.get("as"), &table) {
+        (Some(value), Some(table)) if join_type.is_none_or(JoinType::projects) => {
+            renames(value, table, select.as_ref())
+        }
+        _ => Some(Vec::new()),
+    };
+    let loading = loading(&step);
+    let cold_start = cold_start(&step, join_type);
+
+    let join = JoinSettings {
+        table: table?,
+        on: on?,
+        select: select?,
+        renames: renames?,
+        join_type: join_type?,
+        merge,
+        ignore_case,
+    };
+    Some(Step { join, reference: reference?, loading, cold_start })
+}
+
+fn reference(value: Value<'_>) -> Option<Located<ReferenceSpec>> {
+    let source = value.section(&["uri", "query", "columns", "format", "csv"], &["topic", "follow", "properties"])?;
+    let help = "give a mysql://, postgres:// or sqlite: URI, or the path of a file";
+    let uri = source.require("uri", help)?;
+    let text = uri.text()?;
+    let query = || {
+        source.forbid(&["columns", "format", "csv"], "to a query");
+        source.require("query", "add the SELECT that returns the whole reference")?.text()
+    };
+    let reference = match (scheme(&text), text.strip_prefix("sqlite:")) {
+        (_, Some(path)) => ReferenceSpec::Sqlite {
+            path: value.reader.resolve(path.strip_prefix("//").unwrap_or(path)),
+            query: query()?,
+        },
+        (Some("mysql"), _) => {
+            let (address, query) = (address(uri, &text, 3306), query());
+            ReferenceSpec::Mysql { address: address?, query: query? }
+        }
+        (Some("postgres" | "postgresql"), _) => {
+            let (address, query) = (address(uri, &text, 5432), query());
+            ReferenceSpec::Postgres { address: address?, query: query? }
+        }
+        // Errors quote paths, so a database URI with a mistyped scheme must not pass for one.
+        (None, _) if text.contains(':') && text.contains('@') => return uri.refuse("this URI has no scheme", help),
+        (None | Some("file"), _) => {
+            source.forbid(&["query"], "to a file");
+            let columns = source.get("columns").and_then(files::columns);
+            ReferenceSpec::File { options: files::options(&source), columns, path: uri.path()? }
+        }
+        _ => return uri.refuse("this kind of reference is not supported by this release", help),
+    };
+    Some(Located { value: reference, span: source.get("query").unwrap_or(uri).span() })
+}
+
+fn key_pairs(value: Value<'_>) -> Option<Vec<KeyPair>> {
+    let entries = value.entries()?;
+    if entries.is_empty() {
+        return value.refuse("`on` is empty", "write on: {event_column: reference_column}");
+    }
+    all(entries.into_iter().map(|(event, reference)| {
+        let pair = KeyPair { event: event.clone(), reference: reference.name()? };
+        if [&pair.event, &pair.reference].iter().any(|name| name.value == "$key") {
+            return reference
+                .refuse("`$key` is a Kafka message's key, which this source does not have", "name a column");
+        }
+        Some(pair)
+    }))
+}
+
+fn select(value: Value<'_>) -> Option<Select> {
+    let names = value.names()?;
+    match names.iter().find(|name| name.value == "*") {
+        None => Some(Select::Columns(names)),
+        Some(_) if names.len() == 1 => Some(Select::All),
+        Some(_) => value.refuse("\"*\" must be the only entry of `select`", "remove it, or the other entries"),
+    }
+}
+
+fn renames(value: Value<'_>, table: &Name, select: Option<&Select>) -> Option<Vec<(Name, Name)>> {
+    let prefix = format!("{table}.");
+    let renames = all(value.entries()?.into_iter().map(|(from, to)| {
+        let to = to.name();
+        let Some(column) = from.strip_prefix(&prefix) else {
+            let column = from.rsplit('.').next().unwrap_or(from);
+            let message = format!("a key of `as` must start with `{prefix}`");
+            value.reader.report(from.span, message, format!("did you mean `{prefix}{column}`?"));
+            return None;
+        };
+        if let Some(Select::Columns(selected)) = select
+            && !selected.iter().any(|name| name.value == column)
+        {
+            let known: Vec<_> = selected.iter().map(|name| format!("{prefix}{name}")).collect();
+            let help = format!("add it to `select`, or {}", suggest(from, known.iter().map(String::as_str)));
+            value.reader.report(from.span, format!("`{from}` is not selected"), help);
+            return None;
+        }
+        Some((Name { value: column.to_owned(), span: from.span }, to?))
+    }))?;
+    value.reader.report_repeats(renames.iter().map(|(_, to)| to), "give each column a name of its own");
+    Some(renames)
+}
+
+fn loading(step: &Section<'_>) -> Loading {
+    let max_rows = step.get("maxRows").and_then(|rows| rows.count(1..=MOST_ROWS)).unwrap_or(DEFAULT_MAX_ROWS);
+    let min_rows = step.get("minRows").and_then(|rows| rows.count(0..=max_rows)).unwrap_or(0);
+    let refresh = step.get("refresh").and_then(|refresh| refresh.duration(Duration::from_millis(1)));
+    Loading { min_rows: min_rows as usize, max_rows: max_rows as usize, refresh: refresh.unwrap_or(DEFAULT_REFRESH) }
+}
+
+fn cold_start(step: &Section<'_>, join_type: Option<JoinType>) -> ColdStart {
+    let limits = step.get("bufferLimits").and_then(|limits| limits.section(&["maxEvents", "maxWait"], &[]));
+    let limit = |key| limits.as_ref()?.get(key);
+    // Checked and then unused: the stream waits as a whole, so there is no queue to bound.
+    limit("maxEvents").and_then(|events| events.count(0..=u64::MAX));
+    let max_wait = limit("maxWait").and_then(|wait| wait.duration(Duration::ZERO));
+
+    let buffer = max_wait.map_or(ColdStart::Wait, ColdStart::WaitAtMost);
+    let choices = [("buffer", buffer), ("pass", ColdStart::WaitAtMost(Duration::ZERO)), ("drop", ColdStart::Drop)];
+    let policy = step.get("onColdStart").and_then(|policy| policy.choice(&choices)).unwrap_or(buffer);
+
+    let loss = match (policy, join_type) {
+        (ColdStart::Drop, _) | (ColdStart::WaitAtMost(_), Some(JoinType::Inner | JoinType::Semi)) => "are lost",
+        (ColdStart::WaitAtMost(_), Some(JoinType::Anti)) => "are kept even if they would have matched",
+        _ => return policy,
+    };
+    if let Some(cause) = limit("maxWait").filter(|_| policy == buffer).or(step.get("onColdStart")) {
+        let message = format!("rows that arrive before the reference has loaded {loss}");
+        cause.reader.warn(cause.span(), message, "onColdStart: buffer with no `maxWait` loses nothing");
+    }
+    policy
+}

@@ -1,0 +1,125 @@
+use std::path::Path;
+use std::time::Duration;
+
+use tenon_core::Result;
+
+use crate::{ColdStart, ReferenceSpec, Severity, SourceSpec, Spec, SpecFile};
+
+const SPEC: &str = r#"pipeline: p
+source:
+  kind: mysql
+  uri: mysql://repl:hunter2@db/shop
+tables:
+  - source: orders
+    target: orders
+    enrich:
+      - table: customers
+        source: {uri: customers.csv}
+        on: {customer_id: id}
+        select: [name, tier]
+        joinType: left
+"#;
+
+fn environment(name: &str) -> Option<String> {
+    (name == "TRICKY").then(|| "a: [b, ${C}] # d".to_owned())
+}
+
+fn parse(text: &str) -> Result<Spec> {
+    SpecFile::new("conf/pipeline.yaml", text).parse(&environment)
+}
+
+fn report(text: &str) -> String {
+    let file = SpecFile::new("pipeline.yaml", text);
+    let problems = file.parse(&environment).unwrap_err().into_list();
+    problems.iter().map(|problem| file.render(Severity::Error, problem) + "\n").collect()
+}
+
+#[test]
+fn defaults_are_filled_in_and_paths_start_at_the_spec() {
+    let spec = parse(SPEC).unwrap();
+    let table = &spec.tables[0];
+    assert_eq!((table.source.name.as_str(), table.target.as_str()), ("shop.orders", "default.orders"));
+    assert!(matches!(&*spec.source, SourceSpec::Mysql { address, .. } if address.port == 3306));
+    let step = &table.steps[0];
+    assert!(matches!(&*step.reference, ReferenceSpec::File { path, .. } if path == Path::new("conf/customers.csv")));
+    assert_eq!((step.loading.max_rows, step.loading.refresh), (5_000_000, Duration::from_secs(300)));
+    assert_eq!(step.cold_start, ColdStart::Wait);
+}
+
+#[test]
+fn all_problems_come_in_one_run_with_line_snippet_and_fix() {
+    let report = report(&(SPEC.replace("joinType", "jointype") + "        as: {name: é}\n        refresh: 5\n"));
+    for part in
+        ["pipeline.yaml:13:9", "jointype: left", "`joinType`?", "pipeline.yaml:14", "`customers.name`?", "500ms"]
+    {
+        assert!(report.contains(part), "{part} is not in {report}");
+    }
+    assert_eq!(report.matches("error").count(), 3, "{report}");
+}
+
+#[test]
+fn the_grammar_refuses_what_it_cannot_mean() {
+    for (from, to, expected) in [
+        ("joinType: left", "joinType: left semi", "`select` does not apply"),
+        ("select: [name, tier]", "", "`select` is missing"),
+        ("[name, tier]", "[\"*\", name]", "only entry"),
+        ("[name, tier]", "[*]", "put * in quotes"),
+        ("joinType: left", "joinType: left\n        as: {customers.city: c}", "is not selected"),
+        ("joinType: left", "joinType: left\n        joinType: inner", "appears twice"),
+        ("joinType: left", "joinType: left\n        maxRows: 5\n        minRows: 6", "from 0 to 5"),
+        ("target: orders", "target: orders\n    columns: {id: long}", "does not apply to a database"),
+        ("customers.csv", "customers.csv, columns: {a: decimal(12,2)}", "in quotes"),
+        ("pipeline: p", "pipeline: ${UNSET}", "UNSET is not set"),
+    ] {
+        let report = report(&SPEC.replace(from, to));
+        assert!(report.contains(expected) && report.matches("error").count() == 1, "{to}: {report}");
+    }
+}
+
+#[test]
+fn variables_are_text_and_expand_once() {
+    let name = |value| parse(&SPEC.replace("pipeline: p", &format!("pipeline: {value}"))).unwrap().name;
+    assert_eq!(name("${TRICKY}"), "a: [b, ${C}] # d");
+    assert_eq!(name("x${UNSET:-y}$${Z}"), "xy${Z}");
+}
+
+#[test]
+fn a_policy_that_can_lose_rows_is_warned_of() {
+    let warnings = |keys| parse(&SPEC.replace("joinType: left", keys)).unwrap().warnings.len();
+    assert_eq!(warnings("joinType: inner"), 0);
+    assert_eq!(warnings("joinType: inner\n        bufferLimits: {maxWait: 0s, maxEvents: 9}"), 1);
+    assert_eq!(warnings("joinType: left\n        onColdStart: drop"), 1);
+}
+
+#[test]
+fn no_report_shows_a_secret() {
+    for text in [
+        SPEC.replace("uri: mysql", "url: mysql"),
+        SPEC.replace("mysql://", "mysql:/"),
+        SPEC.replace("hunter2", "a/b#hunter2"),
+        SPEC.replace("db/shop", "db/shop?password=hunter2"),
+        SPEC.replace("customers.csv", "\"mysq:u:hunter2@db\""),
+        format!("{SPEC}sink: {{uri: \"http://c\", bad: 1, clientSecret: hunter2}}"),
+        format!("{SPEC}sink: {{uri: \"http://c\", clientSecret:hunter2}}"),
+        format!("{SPEC}sink:\n  uri: http://c\n  clinetSecert: hunter2"),
+        format!("{SPEC}sink:\n  uri: http://c\n  token:\n    [hunter2]"),
+    ] {
+        let report = report(&text);
+        assert!(!report.contains("hunter2"), "{report}");
+    }
+}
+
+#[test]
+fn runaway_nesting_and_aliases_are_refused() {
+    assert!(report(&format!("a: {}{}", "[".repeat(100), "]".repeat(100))).contains("nested more than"));
+    let levels = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
+    assert!(report(&format!("a0: &a0 x\n{}", levels.collect::<String>())).contains("aliases"));
+}
+
+#[test]
+fn no_cut_of_a_spec_panics_the_report() {
+    let text = SPEC.replace("tier", "tïér");
+    let cuts = text.char_indices().map(|(at, c)| format!("{}{}", &text[..at], &text[at + c.len_utf8()..]));
+    let refused = cuts.filter(|cut| parse(cut).is_err()).filter(|cut| report(cut).starts_with("error")).count();
+    assert!(refused > 100);
+}
