@@ -11,12 +11,14 @@ A server that this machine cannot get raises `Unavailable`, which says how to ge
 
 from .catalog import OAuth, RestCatalog
 from .install import Unavailable, cache_dir
+from .kafka import Kafka
 from .minio import Minio
 from .mysql import MySql
 from .postgres import Postgres
 from .server import Server, unwind_on_sigterm
 
 __all__ = [
+    "Kafka",
     "Minio",
     "MySql",
     "OAuth",
