@@ -144,9 +144,9 @@ def test_refused_s3_keys_stop_the_run_and_are_not_shown(
     tenon.write("in/parcels.csv", "id\n1\n")
     sink = Lake.rest(strict_catalog).sink
     sink["properties"] = sink["properties"] | {"s3.secret-access-key": WRONG_PASSWORD}
-    assert (
-        "s3://" in tenon.run(from_files(table("parcels.csv", "parcel"), sink=sink), FAILED).errors
-    )
+    run = tenon.run(from_files(table("parcels.csv", "parcel"), sink=sink), FAILED)
+    assert "s3://" in run.errors
+    assert run.stderr.count("warning") <= 1, "a refusal is not a passing fault"
 
 
 @pytest.mark.parametrize("lake", ["strict_catalog"], indirect=True)

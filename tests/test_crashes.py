@@ -125,11 +125,11 @@ def test_every_snapshot_ends_on_a_transaction_boundary(
     db.create_parcels(*((number, 1) for number in range(size)))
     run = tenon.follow(db.pipeline(lake.sink, db.table("parcel", step(db.reference()))))
     run.wait_for(lambda: len(lake.records("parcel")), size)
-    copied = len(lake.table("parcel").snapshots())
+    copied = len(lake.snapshots("parcel"))
     for _ in range(4):
         db.run("UPDATE parcel SET depot_id = depot_id + 1")
     run.wait_for(lambda: set(lake.rows("parcel", ZONE)), {("zone 5",)})
     run.stop()
-    for snapshot in lake.table("parcel").snapshots()[copied:]:
+    for snapshot in lake.snapshots("parcel")[copied:]:
         records = lake.records("parcel", snapshot.snapshot_id)
         assert (len(records), len({record[ZONE] for record in records})) == (size, 1)

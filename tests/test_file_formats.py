@@ -120,6 +120,12 @@ def test_a_document_keeps_the_bytes_that_the_join_does_not_touch(tenon: Tenon) -
     assert parse_jsonl(output)[0][ZONE] == "north"
 
 
+def test_csv_columns_that_are_not_declared_are_text(tenon: Tenon) -> None:
+    tenon.write("in/parcels.csv", "id,code\n1,007\n")
+    tenon.run(from_files(table("parcels.csv", "parcels.jsonl", columns={"id": "long"})))
+    assert read_file(tenon.folder / "out/parcels.jsonl") == [{"id": 1, "code": "007"}]
+
+
 def test_csv_tells_null_from_empty_text_in_both_directions(tenon: Tenon) -> None:
     content = 'id,note\n1,\n2,""\n'
     tenon.write("in/parcels.csv", content)
@@ -142,7 +148,8 @@ def test_csv_tells_null_from_empty_text_in_both_directions(tenon: Tenon) -> None
 )
 def test_csv_dialects_are_read(tenon: Tenon, content: bytes, options: Spec) -> None:
     tenon.write("in/prices.csv", content)
-    prices = table("prices.csv", "prices.jsonl", columns={"price": "decimal(5,2)"})
+    columns = {"name": "string", "price": "decimal(5,2)"}
+    prices = table("prices.csv", "prices.jsonl", columns=columns)
     tenon.run(from_files(prices, csv=options))
     assert read_file(tenon.folder / "out/prices.jsonl") == [
         {"name": "café", "price": Decimal("1.50")},
@@ -163,17 +170,17 @@ def test_csv_output_guards_text_that_a_spreadsheet_would_run(tenon: Tenon, guard
 
 
 @pytest.mark.parametrize(
-    ("stdin", "expected"),
+    ("source", "stdin", "expected"),
     [
-        ('{"depot_id":7}\n', '{"depot_id":7,"depot.zone":"north"}\n'),
-        ("id,depot_id\n1,7\n", "id,depot_id,depot.zone\n1,7,north\n"),
+        ({}, '{"depot_id":7}\n', '{"depot_id":7,"depot.zone":"north"}\n'),
+        ({"format": "csv"}, "id,depot_id\n1,7\n", "id,depot_id,depot.zone\n1,7,north\n"),
     ],
     ids=["jsonl", "csv"],
 )
 def test_standard_output_carries_only_data_in_the_inputs_format(
-    tenon: Tenon, stdin: str, expected: str
+    tenon: Tenon, source: Spec, stdin: str, expected: str
 ) -> None:
-    spec = from_files(table("-", "-", step("depots.csv")), uri=".")
+    spec = from_files(table("-", "-", step("depots.csv")), uri=".", **source)
     assert tenon.run(spec, stdin=stdin).stdout == expected
 
 

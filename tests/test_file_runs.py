@@ -5,7 +5,7 @@ import pytest
 from support.database import Database
 from support.lake import Lake
 from support.process import FAILED, REFUSED, Tenon
-from support.rows import pick, read_file, read_parts
+from support.rows import Row, pick, read_file, read_parts
 from support.specs import OFTEN, PARCEL_COLUMNS, TO_FILES, Spec, from_files, step, table
 from support.workload import Workload
 
@@ -68,9 +68,24 @@ def test_a_rerun_into_iceberg_reads_only_new_files(
     tenon.run(spec)
     tenon.write("in/b.csv", HEADER + "1,7\n")
     assert "parcel: 0 read, 0 written" in tenon.run(spec).stderr
-    tenon.write("in/a.csv", HEADER + "2,8\n")
+    tenon.write("in/c.csv", HEADER + "2,8\n")
     assert "parcel: 1 read, 1 written" in tenon.run(spec).stderr
     lake.assert_rows("parcel", [(1, 7), (2, 8)])
+
+
+@pytest.mark.parametrize(
+    ("key", "expected"),
+    [(["id"], [(1, 7), (2, 8)]), (None, [(1, 7), (1, 8), (2, 8)])],
+    ids=["upsert", "append"],
+)
+def test_a_late_file_gives_the_rows_that_one_run_over_all_files_would(
+    tenon: Tenon, lake: Lake, key: list[str] | None, expected: list[Row]
+) -> None:
+    tenon.write("in/b.csv", HEADER + "1,7\n")
+    tenon.run(into_lake(lake, primaryKey=key))
+    tenon.write("in/a.csv", HEADER + "1,8\n2,8\n")
+    tenon.run(into_lake(lake, primaryKey=key))
+    lake.assert_rows("parcel", expected)
 
 
 def test_a_changed_file_is_read_again_under_upsert(tenon: Tenon, lake: Lake) -> None:

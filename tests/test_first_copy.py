@@ -126,7 +126,7 @@ def test_an_append_copy_is_published_whole_and_starts_again_after_a_crash(
     valve.open()
     tenon.once(spec)
     assert_equals_source(db, lake)
-    sizes = {len(lake.records("parcel", s.snapshot_id)) for s in lake.table("parcel").snapshots()}
+    sizes = {len(lake.records("parcel", s.snapshot_id)) for s in lake.snapshots("parcel")}
     assert sizes <= {0, len(lake.records("parcel"))}
 
 

@@ -87,10 +87,10 @@ def test_the_position_is_committed_with_the_rows(
     tenon.once(spec)
     db.insert("parcel", (3, 8))
     tenon.once(spec)
-    table = lake.table("parcel")
-    positions = [json.loads(str(s.summary and s.summary[POSITION])) for s in table.snapshots()]
+    summaries = [snapshot.summary for snapshot in lake.snapshots("parcel")]
+    positions = [json.loads(str(summary and summary[POSITION])) for summary in summaries]
     assert positions[-1]["log"] == {"mysqlGtids": db.gtids}
-    assert db.gtids in table.properties[POSITION]
+    assert db.gtids in lake.table("parcel").properties[POSITION]
 
 
 def test_pyiceberg_opens_the_default_catalog_as_it_is(tenon: Tenon, spec: Spec) -> None:
@@ -124,19 +124,24 @@ def test_an_empty_target_made_by_another_engine_is_filled(
 
 
 @on_a_rest_catalog
-@pytest.mark.parametrize(
-    ("schema", "column"),
-    [
-        ({"id": pa.int64(), "depot_id": pa.string(), ZONE: pa.string()}, "depot_id"),
-        ({"id": pa.int64(), "depot_id": pa.int64()}, ZONE),
-    ],
-    ids=["other type", "missing column"],
-)
-def test_a_target_with_other_columns_is_refused_untouched(
-    tenon: Tenon, lake: Lake, spec: Spec, schema: dict[str, pa.DataType], column: str
+def test_a_target_with_a_compatible_schema_gains_what_it_lacks(
+    tenon: Tenon, lake: Lake, spec: Spec
 ) -> None:
-    create_target(lake, schema)
-    assert_refused_untouched(tenon, lake, spec, column)
+    create_target(lake, {"id": pa.int64(), "depot_id": pa.int32(), "remark": pa.string()})
+    before = lake.table("parcel").metadata_location
+    tenon.check(spec)
+    assert lake.table("parcel").metadata_location == before
+    tenon.once(spec)
+    assert lake.types("parcel")["depot_id"] == "long"
+    lake.assert_rows("parcel", [(1, 7, None, "north"), (2, 7, None, "north")])
+
+
+@on_a_rest_catalog
+def test_a_target_with_an_incompatible_schema_is_refused_untouched(
+    tenon: Tenon, lake: Lake, spec: Spec
+) -> None:
+    create_target(lake, {"id": pa.int64(), "depot_id": pa.string()})
+    assert_refused_untouched(tenon, lake, spec, "depot_id")
 
 
 @on_a_rest_catalog

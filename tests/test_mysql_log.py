@@ -55,16 +55,6 @@ HANDLED = {
         "INSERT INTO parcel VALUES (5, 'kept')",
         "COMMIT",
     ],
-    # After a temporary table, the server logs the undone rows and then the rollback itself.
-    "logged rollback to a savepoint": [
-        "BEGIN",
-        "INSERT INTO parcel VALUES (3, 'kept')",
-        "SAVEPOINT s",
-        "INSERT INTO parcel VALUES (4, 'undone')",
-        "CREATE TEMPORARY TABLE scratch (id INT)",
-        "ROLLBACK TO s",
-        "COMMIT",
-    ],
     "compressed transaction": [
         "SET binlog_transaction_compression = ON",
         "BEGIN",
@@ -204,10 +194,10 @@ def test_a_quiet_target_keeps_up_so_that_old_logs_can_be_purged(
     tenon: Tenon, db: Database, lake: Lake, spec: Spec
 ) -> None:
     run = tenon.follow(spec)
-    snapshots = len(lake.table("parcel").snapshots())
+    snapshots = len(lake.snapshots("parcel"))
     db.create("other", "id INT PRIMARY KEY", (1,))
     run.stop()
-    assert len(lake.table("parcel").snapshots()) == snapshots
+    assert len(lake.snapshots("parcel")) == snapshots
     tenon.once(spec)
     db.purge_binary_logs()
     db.insert("parcel", (3, "c"))

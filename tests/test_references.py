@@ -113,7 +113,7 @@ def test_postgres_columns_keep_their_types(
     columns = {
         "7::smallint": ("int", 7),
         "true": ("boolean", True),
-        "-1234567890.05::numeric(12,2)": ("decimal(12,2)", Decimal("-1234567890.05")),
+        "'-1234567890.05'::numeric(12,2)": ("decimal(12,2)", Decimal("-1234567890.05")),
         "'-Infinity'::float8": ("double", float("-inf")),
         "'1969-12-31'::date": ("date", date(1969, 12, 31)),
         "'2031-03-04 09:00:00.000001'::timestamp": ("timestamp", datetime(2031, 3, 4, 9, 0, 0, 1)),

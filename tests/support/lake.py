@@ -11,6 +11,7 @@ from pyiceberg.catalog import Catalog, rest, sql
 from pyiceberg.exceptions import NoSuchTableError
 from pyiceberg.manifest import DataFile
 from pyiceberg.table import Table
+from pyiceberg.table.snapshots import Snapshot
 from sqlalchemy.exc import OperationalError
 
 from support.rows import Record, Row, ordered, pick
@@ -87,6 +88,10 @@ class Lake:
         """Both readers must find exactly these rows."""
         assert self.rows(name, *columns) == ordered(expected), "in pyiceberg"
         assert self.duckdb_rows(name, *columns) == ordered(expected), "in DuckDB"
+
+    def snapshots(self, name: str) -> list[Snapshot]:
+        """Oldest first. The metadata may list them in any order."""
+        return sorted(self.table(name).snapshots(), key=lambda s: s.sequence_number or 0)
 
     def files(self, name: str) -> list[DataFile]:
         """The data and delete files of every snapshot."""
