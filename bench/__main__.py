@@ -10,7 +10,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from bench import report, tenon
-from bench.cache import clear
 from bench.race import BenchError, Setup, run
 from bench.workloads import WORKLOADS
 from testbed import Unavailable, cache_dir, unwind_on_sigterm
@@ -65,8 +64,8 @@ def hold(setups: list[Setup]) -> None:
     with ExitStack() as stack:
         for setup in setups:
             race = stack.enter_context(WORKLOADS[setup.workload](setup))
-            clear(race.output)
-            print(f"# {setup.workload}: empty {race.output} before each run")
+            race.output.reset()
+            print(f"# {setup.workload}: {race.output.reset_by_hand} before each run")
             for contender in race.contenders:
                 print(shlex.join(map(str, contender.command)))
         print(f"# Ready. Stop with Ctrl-C or: kill {os.getpid()}", flush=True)

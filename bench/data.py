@@ -107,6 +107,15 @@ class Dataset:
             FROM {_literal(orders)} o LEFT JOIN {_literal(customers)} c ON o.customer_id = c.id
         """)
 
+    def expected_messages(self) -> digest.Digest:
+        """The same join as keyed JSON objects. A match adds two members; a miss adds none."""
+        orders, customers = self.file("orders", "parquet"), self.file("customers", "parquet")
+        return digest.of_query(f"""
+            SELECT o.*, c.name, c.tier, o.customer_id::VARCHAR AS key,
+                if(c.id IS NULL, 7, 9)::BIGINT AS members
+            FROM {_literal(orders)} o LEFT JOIN {_literal(customers)} c ON o.customer_id = c.id
+        """)
+
 
 def _writer(query: str, extension: str) -> Callable[[Path], None]:
     def write(path: Path) -> None:

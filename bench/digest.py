@@ -3,11 +3,14 @@
 Outputs are decoded by pyarrow and pyiceberg, which no contender writes with.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute
 import pyarrow.json
 import pyarrow.parquet
 from pyiceberg.catalog.sql import SqlCatalog
@@ -26,6 +29,15 @@ JSON_SCHEMA = pa.schema(
         "customers.tier": pa.string(),
     }
 )
+MERGED_SCHEMA = pa.schema(
+    field.with_name(field.name.removeprefix("customers.")) for field in JSON_SCHEMA
+)
+
+# JSON has no decimal type. An amount that is not whole cents becomes null, and so differs.
+CENTS = "if(amount::DECIMAL(12, 2) = amount, amount::DECIMAL(12, 2), NULL) AS amount"
+
+Messages: TypeAlias = tuple[pa.StringArray, pa.StringArray]
+"""The keys and the values of some messages."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +63,24 @@ def of_jsonl(path: Path) -> Digest:
     options = pyarrow.json.ParseOptions(JSON_SCHEMA, unexpected_field_behavior="error")
     with duckdb.connect() as db:
         rows = db.from_arrow(pyarrow.json.open_json(path, parse_options=options))
-        # JSON has no decimal type. An amount that is not whole cents becomes null, and so differs.
-        cents = "amount::DECIMAL(12, 2)"
-        return _of_relation(
-            rows.select(f"* REPLACE (if({cents} = amount, {cents}, NULL) AS amount)")
-        )
+        return _of_relation(rows.select(f"* REPLACE ({CENTS})"))
+
+
+def of_messages(batches: Iterable[Messages]) -> Digest:
+    """Covers each key, the parsed value, and its count of members, which tells null from absent."""
+    options = pyarrow.json.ParseOptions(MERGED_SCHEMA, unexpected_field_behavior="error")
+    columns = f"* EXCLUDE (value) REPLACE ({CENTS}), len(json_keys(value)) AS members"
+    total = Digest((), 0, 0)
+    with duckdb.connect() as db:
+        for keys, values in batches:
+            lines = pyarrow.compute.binary_join(
+                pa.ListArray.from_arrays([0, len(values)], values), "\n"
+            )[0]
+            rows = pyarrow.json.read_json(pa.BufferReader(lines.as_buffer()), parse_options=options)
+            rows = rows.append_column("key", keys).append_column("value", values)
+            part = _of_relation(db.from_arrow(rows).select(columns))
+            total = Digest(part.columns, total.rows + part.rows, total.checksum + part.checksum)
+    return total
 
 
 def of_iceberg(warehouse: Path, table: str) -> Digest:

@@ -11,8 +11,8 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 from bench import measure
-from bench.cache import clear
 from bench.digest import Digest
+from bench.output import Output
 
 
 class BenchError(Exception):
@@ -53,8 +53,7 @@ class Race:
     description: str
     rows: int
     contenders: Sequence[Contender]
-    output: Path
-    """The folder that contenders write to. It is empty at the start of each run."""
+    output: Output
     expected: Digest
 
 
@@ -69,23 +68,29 @@ class Sample:
 def run(race: Race, runs: int) -> dict[str, list[Sample]]:
     """Interleaves the contenders, so that a noisy spell falls on all of them."""
     samples: dict[str, list[Sample]] = {contender.name: [] for contender in race.contenders}
-    clear(race.output)
+    race.output.reset()
     for turn in range(1, runs + 1):
         for contender in race.contenders:
             sample = _time(contender, race.output)
             print(f"  {turn}/{runs} {contender.name}: {sample.wall:.2f} s", file=sys.stderr)
             _check(contender, race)
             # Deleting the output also spares the next contender its write-back.
-            clear(race.output)
+            race.output.reset()
             samples[contender.name].append(sample)
     return samples
 
 
-def _time(contender: Contender, output: Path) -> Sample:
+def _time(contender: Contender, output: Output) -> Sample:
     command = [str(part) for part in contender.command]
     launcher = [sys.executable, "-I", "-S", measure.__file__]
     with subprocess.Popen(
-        launcher + command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, text=True, process_group=0
+        launcher + command,
+        env=os.environ | output.environment(),
+        stdin=DEVNULL,
+        stdout=PIPE,
+        stderr=PIPE,
+        text=True,
+        process_group=0,
     ) as process:
         try:
             usage, errors = process.communicate()
@@ -95,14 +100,13 @@ def _time(contender: Contender, output: Path) -> Sample:
     if process.returncode != 0:
         raise BenchError(f"{contender.name} failed: {shlex.join(command)}\n{errors}")
     wall, cpu, peak = usage.split()
-    written = sum(path.stat().st_size for path in output.rglob("*") if path.is_file())
-    return Sample(float(wall), float(cpu), int(peak), written)
+    return Sample(float(wall), float(cpu), int(peak), output.size())
 
 
 def _check(contender: Contender, race: Race) -> None:
     if contender.read_output is None:
         return
-    subject = f"the output of {contender.name}, kept in {race.output},"
+    subject = f"the output of {contender.name}, {race.output.whereabouts},"
     try:
         found = contender.read_output()
     except Exception as error:

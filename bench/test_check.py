@@ -15,9 +15,11 @@ from pyiceberg.catalog.sql import SqlCatalog
 
 from bench import digest
 from bench.data import Dataset
+from bench.output import Folder
 from bench.race import BenchError, Contender, Race, run
 
 Rows = list[dict[str, Any]]
+Messages = list[tuple[str, str]]
 NAME, TIER = "customers.name", "customers.tier"
 CENT = Decimal("0.01")
 
@@ -29,6 +31,13 @@ FAULTS: dict[str, Callable[[Rows], Rows]] = {
     "names swapped": lambda rows: _patch(rows, {NAME: rows[1][NAME]}, {NAME: rows[0][NAME]}),
     "number as text": lambda rows: [row | {"id": str(row["id"])} for row in rows],
     "extra column": lambda rows: [row | {"extra": 1} for row in rows],
+}
+
+MESSAGE_FAULTS: dict[str, Callable[[str, str], tuple[str, str]]] = {
+    "key changed": lambda key, value: (f"0{key}", value),
+    "null member dropped": lambda key, value: (key, value.replace('"note": null, ', "")),
+    "miss given a null": lambda key, value: (key, value.replace('{"id"', '{"name": null, "id"')),
+    "both sides of a clash": lambda key, value: (key, value.replace("{", f'{{"id": {key}, ')),
 }
 
 
@@ -51,9 +60,30 @@ def _table(rows: Rows) -> pa.Table:
     return table.cast(pa.schema({f.name: narrow.get(f.name, f.type) for f in table.schema}))
 
 
+def _json(row: dict[str, Any]) -> str:
+    return json.dumps(row | {"amount": float(row["amount"]), "created_at": str(row["created_at"])})
+
+
+def _messages(rows: Rows) -> Messages:
+    messages = []
+    for row in rows:
+        order = {name: value for name, value in row.items() if name not in (NAME, TIER)}
+        match = {"name": row[NAME], "tier": row[TIER]} if row[NAME] is not None else {}
+        messages.append((str(row["customer_id"]), _json(match | order)))
+    return messages
+
+
+def _accepts(data: Dataset, messages: Messages) -> bool:
+    halves = (messages[:100], messages[100:])
+    batches = ((pa.array(k for k, _ in half), pa.array(v for _, v in half)) for half in halves)
+    try:
+        return digest.of_messages(batches) == data.expected_messages()
+    except pa.ArrowInvalid:
+        return False
+
+
 def _through_jsonl(rows: Rows, folder: Path) -> digest.Digest:
-    plain = (r | {"amount": float(r["amount"]), "created_at": str(r["created_at"])} for r in rows)
-    (folder / "rows").write_text("".join(json.dumps(row) + "\n" for row in plain))
+    (folder / "rows").write_text("".join(_json(row) + "\n" for row in rows))
     return digest.of_jsonl(folder / "rows")
 
 
@@ -85,7 +115,7 @@ def test_a_race_accepts_only_the_expected_rows(
     rows = FAULTS[fault](_join(data)) if fault else _join(data)[::-1]
     read = partial(through, rows, tmp_path)
     contender = Contender("fake", "", "", [sys.executable, "-c", ""], read)
-    race = Race("", data.orders, [contender], tmp_path, data.expected())
+    race = Race("", data.orders, [contender], Folder(tmp_path), data.expected())
     if fault:
         with pytest.raises(BenchError, match=r"is wrong|JSON parse error"):
             run(race, runs=1)
@@ -93,7 +123,16 @@ def test_a_race_accepts_only_the_expected_rows(
         run(race, runs=1)
 
 
+@pytest.mark.parametrize("fault", [None, *FAULTS, *MESSAGE_FAULTS])
+def test_only_the_expected_messages_match(data: Dataset, fault: str | None) -> None:
+    rows = FAULTS[fault](_join(data)) if fault in FAULTS else _join(data)[::-1]
+    messages = _messages(rows)
+    if fault in MESSAGE_FAULTS:
+        messages = [MESSAGE_FAULTS[fault](*message) for message in messages]
+    assert _accepts(data, messages) == (fault is None)
+
+
 def test_a_failed_command_stops_the_race(data: Dataset, tmp_path: Path) -> None:
     contender = Contender("fake", "", "", [sys.executable, "-c", "raise SystemExit('oh')"], None)
     with pytest.raises(BenchError, match=r"fake failed: .*\noh"):
-        run(Race("", 0, [contender], tmp_path, data.expected()), runs=1)
+        run(Race("", 0, [contender], Folder(tmp_path), data.expected()), runs=1)

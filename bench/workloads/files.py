@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench import digest, peers, tenon
 from bench.data import Dataset
+from bench.output import Folder
 from bench.race import Contender, Race, Setup
 
 ORDERS = 5_000_000
@@ -62,4 +63,4 @@ def prepare(setup: Setup, extension: str) -> Iterator[Race]:
 
     route = "JSON Lines to JSON Lines" if is_json else "Parquet to Parquet, zstd"
     description = f"{route}: {data}, {orders.stat().st_size / (1 << 20):,.0f} MiB of orders."
-    yield Race(description, data.orders, contenders, setup.output, data.expected())
+    yield Race(description, data.orders, contenders, Folder(setup.output), data.expected())

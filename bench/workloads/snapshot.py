@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench import digest, tenon
 from bench.data import Dataset
+from bench.output import Folder
 from bench.race import Contender, Race, Setup
 from bench.shop import OPTIONS, Shop
 
@@ -51,7 +52,7 @@ def prepare(setup: Setup) -> Iterator[Race]:
             f"MySQL to Iceberg: {data}. The server (`{' '.join(OPTIONS)}`, warm) is on loopback "
             "and shares the cores; its CPU and memory are not counted."
         )
-        yield Race(description, data.orders, contenders, setup.output, expected)
+        yield Race(description, data.orders, contenders, Folder(setup.output), expected)
 
 
 def _client(shop: Shop, version: str) -> Contender:

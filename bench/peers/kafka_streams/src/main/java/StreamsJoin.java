@@ -1,0 +1,135 @@
+import com.fasterxml.jackson.databind.DeserializationFeature;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import com.fasterxml.jackson.databind.cfg.JsonNodeFeature;
+import com.fasterxml.jackson.databind.json.JsonMapper;
+import com.fasterxml.jackson.databind.node.ObjectNode;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Properties;
+import java.util.concurrent.ExecutionException;
+import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.NewTopic;
+import org.apache.kafka.clients.admin.OffsetSpec;
+import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.serialization.Serdes;
+import org.apache.kafka.streams.KafkaStreams;
+import org.apache.kafka.streams.StreamsBuilder;
+import org.apache.kafka.streams.StreamsConfig;
+import org.apache.kafka.streams.Topology;
+import org.apache.kafka.streams.kstream.KTable;
+import org.apache.kafka.streams.kstream.Materialized;
+import org.apache.kafka.streams.state.Stores;
+
+/**
+ * The topic join in Kafka Streams. Arguments: PROPERTY=VALUE..., the settings of Streams.
+ *
+ * <p>It joins {@code orders} to {@code customers}, writes to the topic that is named like the
+ * application, and exits once it has committed all the orders that were there at its start. As in
+ * Tenon's spec, a {@code ${RUN}} in a value is taken from the environment.
+ */
+public final class StreamsJoin {
+  private static final String ORDERS = "orders";
+  private static final String CUSTOMERS = "customers";
+  private static final long POLL_MILLIS = 100;
+
+  // Amounts keep their digits, as they do in Tenon.
+  private static final ObjectMapper JSON =
+      JsonMapper.builder()
+          .enable(DeserializationFeature.USE_BIG_DECIMAL_FOR_FLOATS)
+          .disable(JsonNodeFeature.STRIP_TRAILING_BIGDECIMAL_ZEROES)
+          .build();
+
+  public static void main(String[] args) throws ExecutionException, InterruptedException {
+    Properties settings = settings(args);
+    String application = settings.getProperty(StreamsConfig.APPLICATION_ID_CONFIG);
+    String brokers = settings.getProperty(StreamsConfig.BOOTSTRAP_SERVERS_CONFIG);
+    try (KafkaStreams streams = new KafkaStreams(topology(application, settings), settings);
+        Admin admin = Admin.create(Map.of(StreamsConfig.BOOTSTRAP_SERVERS_CONFIG, brokers))) {
+      createIfMissing(admin, application);
+      streams.start();
+      Map<TopicPartition, Long> ends = endOffsets(admin);
+      while (!hasCommitted(admin, application, ends)) {
+        if (!streams.state().isRunningOrRebalancing()) {
+          throw new IllegalStateException("Kafka Streams stopped in state " + streams.state());
+        }
+        Thread.sleep(POLL_MILLIS);
+      }
+    }
+  }
+
+  private static Properties settings(String[] args) {
+    Properties settings = new Properties();
+    settings.put(StreamsConfig.DEFAULT_KEY_SERDE_CLASS_CONFIG, Serdes.ByteArraySerde.class);
+    settings.put(StreamsConfig.DEFAULT_VALUE_SERDE_CLASS_CONFIG, Serdes.ByteArraySerde.class);
+    String run = System.getenv().getOrDefault("RUN", "${RUN}");
+    for (String arg : args) {
+      String[] pair = arg.split("=", 2);
+      settings.put(pair[0], pair[1].replace("${RUN}", run));
+    }
+    return settings;
+  }
+
+  /** Values stay bytes outside the joiner, so a table record or a miss is never parsed. */
+  private static Topology topology(String output, Properties settings) {
+    StreamsBuilder builder = new StreamsBuilder();
+    KTable<byte[], byte[]> customers =
+        builder.table(
+            CUSTOMERS,
+            Materialized.<byte[], byte[]>as(Stores.inMemoryKeyValueStore(CUSTOMERS))
+                .withCachingDisabled());
+    builder.<byte[], byte[]>stream(ORDERS).leftJoin(customers, StreamsJoin::merge).to(output);
+    return builder.build(settings);
+  }
+
+  /** One object with the members of both. The order wins a clash. */
+  private static byte[] merge(byte[] order, byte[] customer) {
+    if (customer == null) {
+      return order;
+    }
+    try {
+      ObjectNode merged = (ObjectNode) JSON.readTree(customer);
+      merged.setAll((ObjectNode) JSON.readTree(order));
+      return JSON.writeValueAsBytes(merged);
+    } catch (IOException error) {
+      throw new UncheckedIOException(error);
+    }
+  }
+
+  /** For runs by hand. The runner creates the topic off the clock. */
+  private static void createIfMissing(Admin admin, String topic)
+      throws ExecutionException, InterruptedException {
+    if (!admin.listTopics().names().get().contains(topic)) {
+      NewTopic withDefaults = new NewTopic(topic, Optional.empty(), Optional.empty());
+      admin.createTopics(List.of(withDefaults)).all().get();
+    }
+  }
+
+  private static Map<TopicPartition, Long> endOffsets(Admin admin)
+      throws ExecutionException, InterruptedException {
+    Map<TopicPartition, OffsetSpec> request = new HashMap<>();
+    var topic = admin.describeTopics(List.of(ORDERS)).allTopicNames().get().get(ORDERS);
+    for (var partition : topic.partitions()) {
+      request.put(new TopicPartition(ORDERS, partition.partition()), OffsetSpec.latest());
+    }
+    Map<TopicPartition, Long> ends = new HashMap<>();
+    admin.listOffsets(request).all().get().forEach((where, end) -> ends.put(where, end.offset()));
+    return ends;
+  }
+
+  /** Offsets are part of the transaction, so they show only once its output is committed. */
+  private static boolean hasCommitted(Admin admin, String group, Map<TopicPartition, Long> ends)
+      throws ExecutionException, InterruptedException {
+    var offsets = admin.listConsumerGroupOffsets(group).partitionsToOffsetAndMetadata().get();
+    for (var end : ends.entrySet()) {
+      var committed = offsets.get(end.getKey());
+      if ((committed == null ? 0 : committed.offset()) < end.getValue()) {
+        return false;
+      }
+    }
+    return true;
+  }
+}
