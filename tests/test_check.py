@@ -91,13 +91,9 @@ MISTAKES = {
     "malformed URI": ("mysql://", "mysql:/", "mysql://"),
 }
 NOT_BUILT = {
-    "Kafka source": ("kind: mysql", "kind: kafka", "kafka"),
     "Postgres source": ("kind: mysql", "kind: postgres", "postgres"),
-    "Kafka sink": ("type: iceberg", "type: kafka", "kafka"),
     "format 3": ("type: iceberg", "formatVersion: 3", "formatVersion"),
     "partitions": ("    enrich:", "    partitionBy: [id]\n    enrich:", "partitionBy"),
-    "metadata": ("    enrich:", "    metadata: [{from: op, as: _op}]\n    enrich:", "metadata"),
-    "notifications": (*appended("onMiss: {notify: true}"), "onMiss"),
 }
 
 

@@ -1,16 +1,18 @@
 //! The one place that knows which connectors there are.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tenon_core::settings::{FileOptions, Format};
-use tenon_core::{DeadLetter, Error, ErrorKind, Reference, Result, Sink, Source, Stop, Target};
-use tenon_engine::Connectors;
+use tenon_core::settings::{Cluster, FileOptions, Format, SourceTable, StartFrom};
+use tenon_core::{DeadLetter, Error, ErrorKind, Outbox, Result, Sink, Source, Stop, Target};
+use tenon_engine::{Connected, Connectors};
 use tenon_formats::{DeadLetterFile, FileReference, FileSource};
 use tenon_iceberg::{Catalog, IcebergSink};
+use tenon_kafka::{KafkaSink, KafkaSource, Publisher, Role};
 use tenon_mysql::{MysqlReference, MysqlSource, SourceOptions};
 use tenon_postgres::PostgresReference;
-use tenon_spec::{ReferenceSpec, SinkSpec, SourceSpec, Spec, TableSpec};
+use tenon_spec::{DeadLetterSpec, ReferenceSpec, SinkSpec, SourceSpec, Spec, TableSpec};
 use tenon_sqlite::SqliteReference;
 
 pub struct BuiltIn<'a> {
@@ -22,6 +24,7 @@ pub struct BuiltIn<'a> {
 enum Destination<'a> {
     Catalog(Arc<dyn Catalog>),
     Folder(&'a PathBuf, &'a FileOptions),
+    Kafka { cluster: &'a Cluster, enveloped: bool },
 }
 
 impl<'a> BuiltIn<'a> {
@@ -29,38 +32,83 @@ impl<'a> BuiltIn<'a> {
         let destination = match &*spec.sink {
             SinkSpec::Iceberg { catalog, .. } => Destination::Catalog(tenon_iceberg::connect(catalog)?),
             SinkSpec::File { folder, options } => Destination::Folder(folder, options),
+            SinkSpec::Kafka { cluster, enveloped } => Destination::Kafka { cluster, enveloped: *enveloped },
         };
-        Ok(Self { spec, once, destination })
+        let connectors = Self { spec, once, destination };
+        connectors.check_files_are_distinct().map(|()| connectors)
     }
 
     fn written_files(&self) -> Vec<PathBuf> {
-        let mut files = Vec::from_iter(self.spec.dead_letter.clone());
+        let mut files =
+            if let Some(DeadLetterSpec::File(path)) = &self.spec.dead_letter { vec![path.clone()] } else { Vec::new() };
         if let Destination::Folder(folder, _) = self.destination {
             files.extend(self.spec.tables.iter().map(|table| folder.join(&*table.target)));
         }
         files
     }
 
+    /// The source's consumer group.
+    fn group(&self) -> String {
+        let named = if let SourceSpec::Kafka { group, .. } = &*self.spec.source { group.as_ref() } else { None };
+        named.unwrap_or(&self.spec.name).clone()
+    }
+
+    /// Where notifications and dead letters go, unless only a reference has a cluster.
+    fn side_cluster(&self) -> Option<&Cluster> {
+        self.spec.sink.cluster().or(self.spec.source.cluster())
+    }
+
+    fn side_topics(&self, table: &TableSpec) -> Vec<String> {
+        let notified = table.steps.iter().filter_map(|step| Some(&step.on_miss.notify.as_ref()?.topic));
+        let dead_letter =
+            if let Some(DeadLetterSpec::Topic(topic)) = &self.spec.dead_letter { Some(topic) } else { None };
+        notified.chain(dead_letter).cloned().collect()
+    }
+
+    fn kafka_source(
+        &self,
+        cluster: Cluster,
+        enveloped: bool,
+        start_from: StartFrom,
+        role: Role,
+        stop: &Stop,
+    ) -> Result<Box<dyn Source>> {
+        let is_written = self.spec.sink.cluster().is_some_and(|sink| sink.brokers == cluster.brokers);
+        let written = self.spec.tables.iter().filter(|table| is_written && table.create);
+        let created_topics =
+            written.flat_map(|table| [vec![table.target.value.clone()], self.side_topics(table)].concat()).collect();
+        let options =
+            tenon_kafka::SourceOptions { cluster, enveloped, start_from, group: self.group(), role, created_topics };
+        Ok(Box::new(KafkaSource::connect(options, stop)?))
+    }
+
     fn output_format(&self, table: &TableSpec, options: &FileOptions) -> Result<Format> {
         let input = match &*self.spec.source {
             SourceSpec::File { options, .. } => tenon_formats::format_of(&table.source.name, options).ok(),
-            SourceSpec::Mysql { .. } => None,
+            SourceSpec::Kafka { enveloped: true, .. } => Some(Format::Debezium),
+            _ => None,
         };
         tenon_formats::output_format(&table.target, options, input)
     }
 
-    fn check_spares_references(&self, target: PathBuf) -> Result<()> {
-        let Ok(target) = target.canonicalize() else { return Ok(()) };
-        let is_target = |step: &tenon_spec::Step| match &*step.reference {
-            ReferenceSpec::File { path, .. } | ReferenceSpec::Sqlite { path, .. } => {
-                path.canonicalize().is_ok_and(|path| path == target)
-            }
-            _ => false,
+    /// No file may be written twice, or written and used as a reference.
+    fn check_files_are_distinct(&self) -> Result<()> {
+        let references =
+            self.spec.tables.iter().flat_map(|table| &table.steps).filter_map(|step| match &*step.reference {
+                ReferenceSpec::File { path, .. } | ReferenceSpec::Sqlite { path, .. } => Some(path),
+                _ => None,
+            });
+        let resolve = |path: &PathBuf| {
+            path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.clone())
         };
-        match self.spec.tables.iter().flat_map(|table| &table.steps).find(|step| is_target(step)) {
-            Some(step) => Err(Error::failed(format!("it would overwrite the reference {}", step.join.table))
-                .with_help("choose another target")),
+        let mut taken: HashSet<PathBuf> = references.map(resolve).collect();
+        match self.written_files().into_iter().find(|path| !taken.insert(resolve(path))) {
             None => Ok(()),
+            Some(path) => Err(Error::new(
+                ErrorKind::Spec,
+                format!("the pipeline would overwrite {}, which it also uses for something else", path.display()),
+            )
+            .with_help("give each target, reference and the dead letter a file of its own")),
         }
     }
 }
@@ -73,40 +121,86 @@ impl Connectors for BuiltIn<'_> {
                     SourceOptions { address, server_id, pipeline: self.spec.name.clone(), chunk_rows, once: self.once };
                 Box::new(MysqlSource::connect(options, stop)?)
             }
+            SourceSpec::Kafka { cluster, enveloped, start_from, .. } => {
+                let (feeds_kafka, sink_commits_offsets) =
+                    (self.spec.sink.cluster().is_some(), self.spec.source.shares_cluster_with(&self.spec.sink));
+                self.kafka_source(
+                    cluster,
+                    enveloped,
+                    start_from,
+                    Role::Stream { once: self.once, feeds_kafka, sink_commits_offsets },
+                    stop,
+                )?
+            }
             SourceSpec::File { folder, options } => {
                 Box::new(FileSource::new(folder, options, &self.written_files(), stop))
             }
         })
     }
 
-    fn reference(&self, reference: &ReferenceSpec, stop: &Stop) -> Box<dyn Reference> {
-        match reference.clone() {
+    fn reference(&self, reference: &ReferenceSpec, stop: &Stop) -> Result<Connected> {
+        Ok(Connected::Refreshed(match reference.clone() {
+            ReferenceSpec::Topic { cluster, topic, enveloped, columns } => {
+                let source = self.kafka_source(cluster, enveloped, StartFrom::Earliest, Role::Reference, stop)?;
+                return Ok(Connected::Live(
+                    source,
+                    Box::new(SourceTable { name: topic, columns, ..Default::default() }),
+                ));
+            }
             ReferenceSpec::Mysql { address, query } => Box::new(MysqlReference::new(address, query, stop)),
             ReferenceSpec::Postgres { address, query } => Box::new(PostgresReference::new(address, query, stop)),
             ReferenceSpec::Sqlite { path, query } => Box::new(SqliteReference::new(path, query)),
             ReferenceSpec::File { path, options, columns } => Box::new(FileReference::new(path, options, columns)),
-        }
+        }))
     }
 
-    fn sink(&self, table: &TableSpec, target: Target) -> Result<Box<dyn Sink>> {
+    fn sink(&self, table: &TableSpec, target: Target, stop: &Stop) -> Result<Box<dyn Sink>> {
         match &self.destination {
+            Destination::Kafka { cluster, enveloped } => {
+                let options = tenon_kafka::SinkOptions {
+                    cluster: (*cluster).clone(),
+                    enveloped: *enveloped,
+                    id: table.source.id.clone(),
+                    source_is_kafka: self.spec.source.cluster().is_some(),
+                    group: self.spec.source.shares_cluster_with(&self.spec.sink).then(|| self.group()),
+                    side_topics: self.side_topics(table),
+                    commit_interval: self.spec.commit_interval,
+                };
+                Ok(Box::new(KafkaSink::connect(options, target, stop)?))
+            }
             Destination::Catalog(catalog) => Ok(Box::new(IcebergSink::new(catalog.clone(), target)?)),
             Destination::Folder(folder, options) => {
-                let sink = self.check_spares_references(folder.join(&target.name)).and_then(|()| {
-                    tenon_formats::file_sink(folder, self.output_format(table, options)?, &options.csv, target)
-                });
+                let sink = self
+                    .output_format(table, options)
+                    .and_then(|format| tenon_formats::file_sink(folder, format, &options.csv, target));
                 // Nothing has been opened yet, so whatever is wrong is wrong in the spec.
                 sink.map_err(|error| error.with_kind(ErrorKind::Spec))
             }
         }
     }
 
-    fn records_operations(&self, table: &TableSpec) -> bool {
-        let Destination::Folder(_, options) = self.destination else { return false };
-        self.output_format(table, options).is_ok_and(|format| format == Format::Debezium)
+    fn outbox(&self, topic: &str, reference: &ReferenceSpec, stop: &Stop) -> Option<Box<dyn Outbox>> {
+        let own = if let ReferenceSpec::Topic { cluster, .. } = reference { Some(cluster) } else { None };
+        Some(Box::new(Publisher::new(self.side_cluster().or(own)?.clone(), topic.to_owned(), stop)))
     }
 
-    fn dead_letter(&self) -> Option<Box<dyn DeadLetter>> {
-        Some(Box::new(DeadLetterFile::new(self.spec.dead_letter.clone()?)))
+    fn records_operations(&self, table: &TableSpec) -> bool {
+        match self.destination {
+            Destination::Catalog(_) => false,
+            Destination::Folder(_, options) => {
+                self.output_format(table, options).is_ok_and(|format| format == Format::Debezium)
+            }
+            // Between topics a delete stays a tombstone, unless append is asked for by name.
+            Destination::Kafka { enveloped, .. } => {
+                enveloped || (self.spec.source.cluster().is_some() && table.source.write_mode.is_none())
+            }
+        }
+    }
+
+    fn dead_letter(&self, stop: &Stop) -> Option<Box<dyn DeadLetter>> {
+        Some(match self.spec.dead_letter.clone()? {
+            DeadLetterSpec::File(path) => Box::new(DeadLetterFile::new(path)),
+            DeadLetterSpec::Topic(topic) => Box::new(Publisher::new(self.side_cluster()?.clone(), topic, stop)),
+        })
     }
 }

@@ -6,7 +6,7 @@ mod log;
 mod show;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -20,7 +20,7 @@ use crate::connectors::BuiltIn;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Joins a stream of changes against reference data in memory, and delivers it to Iceberg or files.
+/// Joins a stream of changes against reference data in memory, and delivers it to Iceberg, Kafka or files.
 #[derive(Parser)]
 #[command(name = "tenon", version)]
 #[command(after_help = "Exit status: 0 on success, 1 on a failure at run time, 2 on a bad spec or bad usage.")]
@@ -59,41 +59,59 @@ enum Command {
         #[arg(short = 'n', value_name = "N")]
         limit: Option<usize>,
     },
+    /// Print the spec for another system's set-up
+    #[command(subcommand)]
+    Import(Import),
+}
+
+#[derive(Subcommand)]
+enum Import {
+    /// From Wizzie Enricher
+    Enricher {
+        /// Enricher's JSON config
+        config: PathBuf,
+        /// The JSON plan [default: the file that the config names]
+        #[arg(long)]
+        plan: Option<PathBuf>,
+    },
 }
 
 fn main() -> ExitCode {
-    let command = Arguments::parse().command;
     log::install();
     // Fails only if one is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
-    let (Command::Run { spec: path, .. } | Command::Check { spec: path, .. } | Command::Show { spec: path, .. }) =
-        &command;
-    match SpecFile::read(path) {
-        Ok(file) => execute(&command, &file).map_or_else(|error| fail(&file, error), |()| ExitCode::SUCCESS),
-        Err(error) => fail(&SpecFile::new(path, ""), error),
-    }
-}
-
-fn execute(command: &Command, file: &SpecFile) -> Result<()> {
-    let spec = file.parse(&|name| std::env::var(name).ok())?;
-    match command {
-        Command::Run { once, .. } => {
-            let (summary, outcome) = plan(&spec, file, *once, &stop_on_signals()?)?.run(*once);
+    match Arguments::parse().command {
+        Command::Run { spec, once } => with_spec(&spec, |spec, file| {
+            let (summary, outcome) = plan(spec, file, once, &stop_on_signals()?)?.run(once);
             log::say(summary.to_string().trim_end());
             outcome
-        }
-        Command::Check { offline: true, .. } => {
+        }),
+        Command::Check { spec, offline: true } => with_spec(&spec, |spec, file| {
             warn(file, &spec.warnings);
             log::say("the spec is valid; its servers, files and targets were not checked");
             Ok(())
-        }
-        Command::Check { .. } => {
-            print(check::describe(&plan(&spec, file, true, &Stop::default())?.targets).as_bytes())?;
+        }),
+        Command::Check { spec, offline: false } => with_spec(&spec, |spec, file| {
+            print(check::describe(&plan(spec, file, true, &Stop::default())?.targets).as_bytes())?;
             log::say("the pipeline is ready to run");
             Ok(())
+        }),
+        Command::Show { spec, target, format, limit } => {
+            with_spec(&spec, |spec, _| show::show(spec, &target, format, limit))
         }
-        Command::Show { target, format, limit, .. } => show::show(&spec, target, *format, *limit),
+        Command::Import(Import::Enricher { config, plan }) => {
+            let imported =
+                tenon_spec::import_enricher(&config, plan.as_deref()).and_then(|spec| print(spec.as_bytes()));
+            finish(&SpecFile::new(config, ""), imported)
+        }
+    }
+}
+
+fn with_spec(path: &Path, work: impl FnOnce(&Spec, &SpecFile) -> Result<()>) -> ExitCode {
+    match SpecFile::read(path) {
+        Ok(file) => finish(&file, file.parse(&|name| std::env::var(name).ok()).and_then(|spec| work(&spec, &file))),
+        Err(error) => finish(&SpecFile::new(path, ""), Err(error)),
     }
 }
 
@@ -117,8 +135,8 @@ fn warn(file: &SpecFile, warnings: &[Error]) {
     warnings.iter().for_each(|warning| log::say(&file.render(Severity::Warning, warning)));
 }
 
-fn fail(file: &SpecFile, error: Error) -> ExitCode {
-    let mut problems = error.into_list();
+fn finish(file: &SpecFile, outcome: Result<()>) -> ExitCode {
+    let mut problems = outcome.err().map(Error::into_list).unwrap_or_default();
     problems.retain(|problem| problem.kind() != ErrorKind::Stopped);
     problems.iter().for_each(|problem| log::say(&file.render(Severity::Error, problem)));
     let status = |problem: &Error| if problem.kind() == ErrorKind::Spec { 2 } else { 1 };

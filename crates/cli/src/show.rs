@@ -17,8 +17,8 @@ pub enum Format {
 
 pub fn show(spec: &Spec, target: &str, format: Format, limit: Option<usize>) -> Result<()> {
     let SinkSpec::Iceberg { catalog, .. } = &*spec.sink else {
-        return Err(Error::spec(spec.sink.span, "`show` reads Iceberg tables, and this pipeline writes files")
-            .with_help("open the files"));
+        return Err(Error::spec(spec.sink.span, "`show` reads Iceberg tables, and this pipeline writes none")
+            .with_help("read its topics or files with their own tools"));
     };
     let name = find_target(spec, target)?;
     let mut left = limit.unwrap_or(if format == Format::Table { TABLE_ROWS } else { usize::MAX });

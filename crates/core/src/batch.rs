@@ -2,7 +2,7 @@ use arrow_array::{Array, BinaryArray, BooleanArray, RecordBatch, cast::AsArray};
 use arrow_schema::SchemaRef;
 use arrow_select::filter::{filter, filter_record_batch};
 
-use crate::Result;
+use crate::{Details, Result};
 
 /// A source ends a batch at this many rows or bytes: enough to amortise dispatch, small enough for the cache.
 pub const BATCH_ROWS: usize = 16 * 1024;
@@ -45,11 +45,26 @@ pub struct Batch {
     pub data: Data,
     /// One for each row.
     pub ops: Vec<Op>,
+    pub details: Details,
 }
 
 impl Batch {
+    pub fn new(data: Data, ops: Vec<Op>) -> Self {
+        Self { data, ops, details: Details::default() }
+    }
+
     pub fn inserts(rows: RecordBatch) -> Self {
-        Self { ops: vec![Op::Insert; rows.num_rows()], data: Data::Rows(rows) }
+        let ops = vec![Op::Insert; rows.num_rows()];
+        Self::new(Data::Rows(rows), ops)
+    }
+
+    pub fn slice(&self, start: usize, length: usize) -> Result<Self> {
+        let data = match &self.data {
+            Data::Rows(rows) => Data::Rows(rows.slice(start, length)),
+            Data::Documents(documents) => Data::Documents(documents.slice(start, length)),
+        };
+        let details = self.details.map(|column| Ok(column.slice(start, length)))?;
+        Ok(Self { data, ops: self.ops[start..][..length].to_vec(), details })
     }
 
     pub fn len(&self) -> usize {
@@ -61,10 +76,11 @@ impl Batch {
     }
 
     pub fn memory_size(&self) -> usize {
-        match &self.data {
+        let data = match &self.data {
             Data::Rows(rows) => rows.get_array_memory_size(),
             Data::Documents(documents) => documents.get_array_memory_size(),
-        }
+        };
+        data + self.details.memory_size()
     }
 
     pub fn filter(self, keep: &BooleanArray) -> Result<Self> {
@@ -75,7 +91,8 @@ impl Batch {
             Data::Rows(rows) => Data::Rows(filter_record_batch(rows, keep)?),
             Data::Documents(documents) => Data::Documents(filter(documents, keep)?.as_binary().clone()),
         };
-        Ok(Self { data, ops: keep.values().set_indices().map(|row| self.ops[row]).collect() })
+        let details = self.details.map(|column| Ok(filter(column, keep)?))?;
+        Ok(Self { data, ops: keep.values().set_indices().map(|row| self.ops[row]).collect(), details })
     }
 
     pub fn is_delete(&self) -> BooleanArray {

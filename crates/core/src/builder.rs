@@ -23,6 +23,18 @@ pub enum Value<'a> {
     Bytes(&'a [u8]),
 }
 
+impl<'a> From<Option<&'a [u8]>> for Value<'a> {
+    fn from(bytes: Option<&'a [u8]>) -> Self {
+        bytes.map_or(Self::Null, Self::Bytes)
+    }
+}
+
+impl From<Option<i64>> for Value<'_> {
+    fn from(number: Option<i64>) -> Self {
+        number.map_or(Self::Null, Self::Int)
+    }
+}
+
 #[derive(Debug)]
 enum Values {
     Bool(Vec<bool>),

@@ -2,7 +2,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
 use crate::settings::{SourceTable, WriteMode};
-use crate::{Batch, Contract, Error, Progress, Result, Shape, Stop};
+use crate::{Batch, Contract, Error, Headers, Message, Progress, Result, Shape, Stop};
 
 /// What a source knows about one of its tables before it reads any row.
 #[derive(Clone, Debug)]
@@ -39,7 +39,7 @@ pub enum Event {
         reason: &'static str,
         count: u64,
     },
-    /// A finite table has been read to its end.
+    /// A finite table has been read to its end, or a live reference to the end that it had at the start.
     Complete,
 }
 
@@ -60,6 +60,24 @@ pub struct BadRecord {
     pub position: String,
     pub error: Error,
     pub bytes: Vec<u8>,
+    /// The message key, if it was a message.
+    pub key: Option<Vec<u8>>,
+}
+
+impl BadRecord {
+    /// As it came, with headers that say what was wrong and where.
+    pub fn to_message(&self, topic: &str) -> Message {
+        let mut headers = Headers::default();
+        headers.push(b"tenon.error", Some(self.error.to_string().as_bytes()));
+        headers.push(b"tenon.position", Some(self.position.as_bytes()));
+        Message {
+            topic: topic.to_owned(),
+            key: self.key.clone(),
+            value: self.bytes.clone(),
+            headers,
+            ..Default::default()
+        }
+    }
 }
 
 /// Where a source puts its events. `send` blocks while the pipeline is full.
@@ -71,10 +89,23 @@ pub trait Source: Send {
     /// Describes a table and adds it to those that `run` reads. Tables are numbered in the order of these calls.
     fn add_table(&mut self, table: &SourceTable) -> Result<Stream>;
 
+    /// Fails if the table last added cannot carry on from this progress, before its target is changed to fit it.
+    fn check_progress(&self, _progress: &Progress) -> Result<()> {
+        Ok(())
+    }
+
     /// Sends one ordered stream across all tables. It returns at a checkpoint if it can, when `stop` is
     /// raised or there is no more to read, and may be called again after a transient error.
     fn run(&mut self, starts: &[Start], feed: &mut dyn Feed, stop: &Stop) -> Result<()>;
+
+    /// What to call after each commit, if the source keeps a record of its readers.
+    fn acknowledger(&mut self) -> Result<Option<Acknowledge>> {
+        Ok(None)
+    }
 }
+
+/// Takes a table's number and the progress that its target has committed.
+pub type Acknowledge = Box<dyn FnMut(usize, &Progress) + Send>;
 
 /// The columns that joins need of a reference.
 #[derive(Clone, Debug, PartialEq)]
@@ -116,6 +147,10 @@ pub struct Target {
     pub name: String,
     pub shape: Shape,
     pub contract: Contract,
+    /// The source's primary key, in either mode.
+    pub key: Vec<String>,
+    /// Whether each row says in `_op` what happened to it.
+    pub marks_ops: bool,
     /// Whether the source goes on until it is stopped.
     pub endless: bool,
     pub create: bool,
@@ -123,14 +158,24 @@ pub struct Target {
 
 /// One target. What `write` accepts is not durable, or visible, until `commit` returns.
 pub trait Sink: Send {
-    /// Finds what would stop `recover`, and changes nothing.
-    fn check(&mut self) -> Result<()>;
+    /// Finds what would stop `recover`, and changes nothing. Returns the stored progress, if there is any.
+    fn check(&mut self) -> Result<Option<Progress>>;
+
+    /// Ends what an earlier run left open. It is called on all sinks before any `recover`, which might wait for that.
+    fn fence(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// Discards whatever is uncommitted, becomes the target's only writer and returns what the target holds,
     /// or `None` if it keeps no position. It is called again after a transient error.
     fn recover(&mut self) -> Result<Option<Progress>>;
 
     fn write(&mut self, batch: &Batch) -> Result<()>;
+
+    /// Adds a message to the commit. Only a Kafka sink can.
+    fn send(&mut self, message: &Message) -> Result<()> {
+        Err(Error::failed(format!("this sink cannot send to the topic {}", message.topic)))
+    }
 
     /// Empties an upsert target. An append target loses nothing.
     fn truncate(&mut self) -> Result<()>;
@@ -149,4 +194,13 @@ pub trait DeadLetter: Send {
 
     /// Makes what was written durable.
     fn flush(&mut self) -> Result<()>;
+}
+
+/// A topic that is written outside any transaction, and so at least once.
+pub trait Outbox: Send + Sync {
+    /// Creates the topic if it is missing.
+    fn prepare(&self) -> Result<()>;
+
+    /// Returns once they are durable.
+    fn publish(&self, messages: &[Message]) -> Result<()>;
 }

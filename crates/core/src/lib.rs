@@ -8,9 +8,11 @@ mod address;
 mod batch;
 mod builder;
 mod connector;
+mod details;
 mod error;
 pub mod json;
 mod keys;
+mod message;
 mod position;
 pub mod settings;
 mod stop;
@@ -22,9 +24,12 @@ pub use address::{Address, Secret, TlsMode};
 pub use batch::{BATCH_BYTES, BATCH_ROWS, Batch, Data, Op, Shape};
 pub use builder::{ColumnBuilder, RowsBuilder, Value};
 pub use connector::{
-    BadRecord, DeadLetter, Event, Feed, OnBatch, Reference, Sink, Source, Start, Stream, Target, Wanted,
+    Acknowledge, BadRecord, DeadLetter, Event, Feed, OnBatch, Outbox, Reference, Sink, Source, Start, Stream, Target,
+    Wanted,
 };
+pub use details::{Detail, Details, DetailsBuilder, now_millis};
 pub use error::{Context, Error, ErrorKind, Located, Result, Span, suggest};
 pub use keys::Keys;
-pub use position::{Contract, CopyProgress, Epoch, LogCoordinate, Position, Progress, SourceColumn};
+pub use message::{Headers, Message, Resend};
+pub use position::{Contract, CopyProgress, Epoch, LogCoordinate, Position, Progress, SourceColumn, TopicProgress};
 pub use stop::{Backoff, Stop};

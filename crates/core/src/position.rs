@@ -29,7 +29,7 @@ pub struct Position {
 #[serde(rename_all = "camelCase")]
 pub struct Contract {
     pub pipeline: String,
-    /// The database table. Files have none, since they come and go under one position.
+    /// The database table. Files and topics have none, since they come and go under one position.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub table: Option<String>,
     pub write_mode: WriteMode,
@@ -61,6 +61,16 @@ pub struct Progress {
     /// The hash of each file that was read whole, by its name under the source's folder.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub topics: BTreeMap<String, TopicProgress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TopicProgress {
+    /// Tells the topic from a later one of the same name. Empty on brokers that have no ids.
+    pub id: String,
+    /// The next offset to read, for each partition in order.
+    pub offsets: Vec<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,7 +98,39 @@ pub struct SourceColumn {
     pub charset: Option<String>,
 }
 
+impl Epoch {
+    /// The name of the one partition that a source has while a single worker reads it.
+    pub const WHOLE_SOURCE: &str = "all";
+
+    pub fn new_writer() -> String {
+        uuid::Uuid::new_v4().to_string()
+    }
+}
+
 impl Position {
+    /// Fails if another writer has reached the epoch that this one holds.
+    pub fn check_not_replaced(&self, ours: &Epoch) -> Result<()> {
+        match self.epochs.get(Epoch::WHOLE_SOURCE) {
+            Some(stored) if stored.writer != ours.writer && stored.number >= ours.number => {
+                Err(Error::failed("this run was replaced: another has taken over the target")
+                    .with_help("run one copy of a pipeline"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The epoch that `writer` has here, or else the next one.
+    pub fn epoch_for(&self, writer: &str) -> Epoch {
+        let number =
+            self.epochs.get(Epoch::WHOLE_SOURCE).map_or(1, |stored| stored.number + u64::from(stored.writer != writer));
+        Epoch { number, writer: writer.to_owned() }
+    }
+
+    /// Records the epoch, and returns whether it is new here.
+    pub fn claim(&mut self, epoch: &Epoch) -> bool {
+        self.epochs.insert(Epoch::WHOLE_SOURCE.to_owned(), epoch.clone()).as_ref() != Some(epoch)
+    }
+
     pub fn new(contract: Contract) -> Self {
         Self { version: VERSION, contract, epochs: BTreeMap::new(), progress: Progress::default() }
     }
@@ -122,7 +164,7 @@ impl Contract {
         }
         let settings = |contract: &Contract| {
             [
-                ("`source`", contract.table.clone().unwrap_or_else(|| "files".to_owned())),
+                ("`source`", contract.table.clone().unwrap_or_else(|| "files or topics".to_owned())),
                 ("`writeMode`", contract.write_mode.name().to_owned()),
                 ("`primaryKey`", format!("[{}]", contract.primary_key.join(", "))),
                 ("`on` or `joinType`", format!("[{}]", contract.joins.join("; "))),
@@ -146,7 +188,8 @@ mod tests {
         r#"{"version":1,"pipeline":"p","table":"shop.orders","writeMode":"upsert","primaryKey":["id"],"#,
         r#""joins":["left customers on customer_id=id"],"epochs":{"all":{"number":2,"writer":"w"}},"#,
         r#""log":{"mysqlGtids":"3e11fa47-71ca-11e1-9e33-c80aa9429562:1-5"},"copy":{"key":["id"],"after":["AwAHAAAA"]},"#,
-        r#""schema":[{"name":"id","type":"int"},{"name":"s","type":"text","charset":"latin1"}],"files":{"a.csv":"00ff"}}"#,
+        r#""schema":[{"name":"id","type":"int"},{"name":"s","type":"text","charset":"latin1"}],"files":{"a.csv":"00ff"},"#,
+        r#""topics":{"orders":{"id":"7f","offsets":[4,0]}}}"#,
     );
 
     #[test]

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Located, Secret};
+use crate::{Detail, Error, Located, Result, Secret, Shape, types};
 
 pub type Name = Located<String>;
+
+/// Stands for the message key on either side of `on`.
+pub const MESSAGE_KEY: &str = "$key";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,7 +30,7 @@ impl WriteMode {
     }
 }
 
-/// What to read of one source table, file or glob.
+/// What to read of one source table, file, glob or union of topics.
 #[derive(Clone, Debug, Default)]
 pub struct SourceTable {
     pub name: Name,
@@ -34,6 +38,14 @@ pub struct SourceTable {
     pub write_mode: Option<Located<WriteMode>>,
     pub columns: Option<Vec<Column>>,
     pub column_filter: Option<Vec<Name>>,
+    /// The topics of a union after the first, which is `name`.
+    pub more_topics: Vec<Name>,
+    /// Tells this table from every other of any pipeline. Kafka keeps its position and its resends under it.
+    pub id: String,
+    /// Those that a source leaves out unless they are asked for.
+    pub details: Vec<Detail>,
+    /// The longest that a resent message waits for its next pass.
+    pub resend_interval: Duration,
 }
 
 impl SourceTable {
@@ -44,6 +56,14 @@ impl SourceTable {
 
     pub fn keeps(&self, column: &str) -> bool {
         self.column_filter.as_ref().is_none_or(|kept| kept.iter().any(|name| name.value == column))
+    }
+
+    /// What `columnFilter` leaves of a shape.
+    pub fn filtered(&self, whole: &Shape) -> Result<Shape> {
+        let (Shape::Rows(schema), Some(kept)) = (whole, &self.column_filter) else { return Ok(whole.clone()) };
+        Error::all(kept.iter().filter_map(|name| types::find_column(schema, name, &format!("`{}`", self.name)).err()))?;
+        let fields = schema.fields().iter().filter(|field| self.keeps(field.name())).cloned();
+        Ok(Shape::Rows(Schema::new(Vec::from_iter(fields)).into()))
     }
 
     pub fn declared_key(&self) -> Option<Vec<String>> {
@@ -111,6 +131,22 @@ impl Default for CsvOptions {
             escape_formulas: true,
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cluster {
+    /// `host:port`, sorted and with commas between.
+    pub brokers: String,
+    pub properties: BTreeMap<String, Secret>,
+}
+
+/// Where a first run starts in a topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StartFrom {
+    Earliest,
+    Latest,
+    /// Milliseconds since 1970.
+    Time(i64),
 }
 
 #[derive(Clone, Debug)]
@@ -196,6 +232,8 @@ pub struct JoinSettings {
     pub join_type: JoinType,
     pub merge: Merge,
     pub ignore_case: bool,
+    pub within: Option<Duration>,
+    pub rekey: bool,
 }
 
 impl JoinSettings {

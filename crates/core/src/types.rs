@@ -51,7 +51,15 @@ pub fn parse(name: &str) -> Result<DataType> {
     let types = named_types();
     types.iter().find(|(known, _)| *known == name).map(|(_, data_type)| data_type.clone()).ok_or_else(|| {
         let known = types.iter().map(|(name, _)| *name).chain(["decimal(P,S)"]);
-        Error::failed(format!("unknown type `{name}`")).with_help(suggest(name, known))
+        Error::failed(format!("unknown type `{name}`")).with_help(
+            match name.to_lowercase().split('(').next().unwrap_or_default() {
+                "integer" | "bigint" | "int64" => suggest("long", known),
+                "varchar" | "text" | "str" => suggest("string", known),
+                "bool" => suggest("boolean", known),
+                "datetime" => suggest("timestamp", known),
+                _ => suggest(name, known),
+            },
+        )
     })
 }
 

@@ -2,18 +2,30 @@
 
 use std::time::{Duration, Instant};
 
-use tenon_core::{BadRecord, Context, DeadLetter, Event, Progress, Result, Sink, Stop};
+use tenon_core::{Acknowledge, BadRecord, Context, Event, Message, Progress, Result, Sink, Stop};
 
 use crate::queue::{End, Received};
+use crate::rejects::Rejects;
 use crate::summary::{Counts, TargetSummary};
 
 /// A target that has no new rows stores its progress once in this many commit intervals.
 const QUIET_INTERVALS: u32 = 6;
 
+const LOG_INTERVAL: Duration = Duration::from_secs(1);
+
 pub struct Delivery {
     pub table: usize,
     pub event: Event,
     pub counts: Counts,
+    /// What goes into the sink's transaction beside the changes.
+    pub messages: Vec<Message>,
+}
+
+impl Delivery {
+    pub fn memory_size(&self) -> usize {
+        self.event.memory_size()
+            + self.messages.iter().map(|message| size_of::<Message>() + message.value.len()).sum::<usize>()
+    }
 }
 
 pub struct Outlet<'a> {
@@ -22,17 +34,23 @@ pub struct Outlet<'a> {
     /// Set while everything written lies before a checkpoint that has not been committed.
     checkpoint: Option<Progress>,
     has_changes: bool,
+    /// Whether the target has no position yet. Its first is stored at once, since "latest" moves on.
+    is_new: bool,
     uncommitted: Counts,
+    /// Changes committed since the last line of the log, and when that was.
+    unlogged: (u64, Option<Instant>),
     last_commit: Instant,
 }
 
 impl<'a> Outlet<'a> {
-    pub fn new(sink: &'a mut dyn Sink, summary: &'a mut TargetSummary) -> Self {
+    pub fn new(sink: &'a mut dyn Sink, summary: &'a mut TargetSummary, is_new: bool) -> Self {
         Self {
             sink,
             summary,
             checkpoint: None,
             has_changes: false,
+            is_new,
+            unlogged: (0, None),
             uncommitted: Counts::default(),
             last_commit: Instant::now(),
         }
@@ -44,16 +62,33 @@ impl<'a> Outlet<'a> {
 
     fn record_commit(&mut self) {
         let counts = std::mem::take(&mut self.uncommitted);
-        if counts.read > 0 {
-            tracing::info!("{}: committed {} changes", self.summary.name, counts.written());
-        }
+        self.unlogged.0 += counts.written();
         self.summary.counts.add(&counts);
+        self.log_commits();
+    }
+
+    fn warn_of_uncommitted(&self) {
+        if self.uncommitted.read > 0 {
+            tracing::warn!(
+                "{}: stopped part way, so its last {} changes were not delivered and will be read again",
+                self.summary.name,
+                self.uncommitted.read
+            );
+        }
+    }
+
+    fn log_commits(&mut self) {
+        if self.unlogged.0 > 0 && self.unlogged.1.is_none_or(|last| last.elapsed() >= LOG_INTERVAL) {
+            tracing::info!("{}: committed {} changes", self.summary.name, self.unlogged.0);
+            self.unlogged = (0, Some(Instant::now()));
+        }
     }
 }
 
 pub struct Deliverer<'a> {
     pub outlets: Vec<Outlet<'a>>,
-    pub dead_letter: &'a mut Option<Box<dyn DeadLetter>>,
+    pub rejects: &'a Rejects,
+    pub acknowledge: Option<Acknowledge>,
     pub interval: Duration,
 }
 
@@ -64,11 +99,18 @@ impl Deliverer<'_> {
             match queue.receive(Stop::POLL) {
                 Received::Item(delivery) => self.handle(delivery)?,
                 Received::Nothing => {}
-                Received::Closed => return (0..self.outlets.len()).try_for_each(|table| self.commit(table)),
+                Received::Closed => {
+                    return self.commit_all().map(|()| self.outlets.iter().for_each(Outlet::warn_of_uncommitted));
+                }
             }
             for table in 0..self.outlets.len() {
-                let outlet = &self.outlets[table];
-                let interval = if outlet.has_changes { self.interval } else { self.interval * QUIET_INTERVALS };
+                let outlet = &mut self.outlets[table];
+                outlet.log_commits();
+                let interval = match (outlet.has_changes, outlet.is_new) {
+                    (true, _) => self.interval,
+                    (false, true) => Duration::ZERO,
+                    (false, false) => self.interval * QUIET_INTERVALS,
+                };
                 if outlet.checkpoint.is_some() && outlet.last_commit.elapsed() >= interval {
                     self.commit(table)?;
                 }
@@ -76,12 +118,13 @@ impl Deliverer<'_> {
         }
     }
 
-    fn handle(&mut self, Delivery { table, event, counts }: Delivery) -> Result<()> {
+    fn handle(&mut self, Delivery { table, event, counts, messages }: Delivery) -> Result<()> {
         let outlet = &mut self.outlets[table];
         match event {
             Event::Changes(batch) => {
                 (outlet.checkpoint, outlet.has_changes) = (None, true);
                 outlet.uncommitted.add(&counts);
+                messages.iter().try_for_each(|message| outlet.sink.send(message)).within(&outlet.summary.name)?;
                 if !batch.is_empty() {
                     outlet.sink.write(&batch).within(&outlet.summary.name)?;
                 }
@@ -106,22 +149,34 @@ impl Deliverer<'_> {
     }
 
     fn reject(&mut self, table: usize, record: BadRecord) -> Result<()> {
-        let Some(dead_letter) = self.dead_letter else {
-            let help = record.error.help().unwrap_or("correct the record").to_owned();
-            return Err(record.error.within(record.position).with_help(help + "; `deadLetter` sets bad records aside"));
-        };
-        self.outlets[table].count("bad records sent to the dead letter", 1);
-        dead_letter.write(&record)
+        if self.rejects.stops_the_run() {
+            self.commit_all()?;
+        }
+        let outlet = &mut self.outlets[table];
+        match &self.rejects.topic_in_transaction {
+            Some(topic) => {
+                (outlet.checkpoint, outlet.has_changes) = (None, true);
+                outlet.sink.send(&record.to_message(topic))?;
+            }
+            None => self.rejects.set_aside(record)?,
+        }
+        outlet.count("bad records sent to the dead letter", 1);
+        Ok(())
+    }
+
+    fn commit_all(&mut self) -> Result<()> {
+        (0..self.outlets.len()).try_for_each(|table| self.commit(table))
     }
 
     fn commit(&mut self, table: usize) -> Result<()> {
         let outlet = &mut self.outlets[table];
         let Some(progress) = outlet.checkpoint.take() else { return Ok(()) };
-        self.dead_letter.as_mut().map_or(Ok(()), |dead_letter| dead_letter.flush())?;
+        self.rejects.flush()?;
         if outlet.sink.commit(&progress).within(&outlet.summary.name)? {
             outlet.record_commit();
         }
-        (outlet.has_changes, outlet.last_commit) = (false, Instant::now());
+        (outlet.has_changes, outlet.is_new, outlet.last_commit) = (false, false, Instant::now());
+        self.acknowledge.iter_mut().for_each(|acknowledge| acknowledge(table, &progress));
         Ok(())
     }
 }

@@ -4,15 +4,23 @@
 //! that reloads it. Recovery has one path: after a passing fault, as after a crash, uncommitted work is thrown
 //! away and the source is read again from what the sinks say they hold. The price is some repeated reading.
 
+mod chain;
 mod deliver;
-mod enrich;
+mod infer;
+mod live;
+mod metadata;
 mod plan;
 mod queue;
 mod references;
+mod refresh;
+mod rejects;
 mod run;
+mod slot;
+mod step;
 mod summary;
 
 pub use plan::{Connectors, Pipeline};
+pub use references::Connected;
 pub use summary::Summary;
 
 #[cfg(test)]

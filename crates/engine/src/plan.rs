@@ -5,26 +5,33 @@ use std::time::Duration;
 
 use tenon_core::settings::{Name, WriteMode};
 use tenon_core::{
-    Contract, DeadLetter, Error, Keys, Reference, Result, Shape, Sink, Source, Span, Stop, Stream, Target, types,
+    Contract, DeadLetter, Error, Keys, Outbox, Result, Shape, Sink, Source, Span, Stop, Stream, Target, types,
 };
-use tenon_join::Join;
-use tenon_spec::{ReferenceSpec, SourceSpec, Spec, TableSpec};
 
-use crate::enrich::{Chain, Step};
-use crate::references::Loaders;
+use tenon_spec::{DeadLetterSpec, ReferenceSpec, Retry, SinkSpec, SourceSpec, Spec, TableSpec};
+
+use crate::chain::Chain;
+use crate::infer;
+use crate::metadata::Annotator;
+use crate::references::{Connected, Loaders};
+use crate::rejects::Rejects;
+use crate::step::Step;
 
 /// Builds the connectors that a spec names, so that the engine need not know any.
 pub trait Connectors {
     fn source(&self, stop: &Stop) -> Result<Box<dyn Source>>;
 
-    fn reference(&self, reference: &ReferenceSpec, stop: &Stop) -> Box<dyn Reference>;
+    fn reference(&self, reference: &ReferenceSpec, stop: &Stop) -> Result<Connected>;
 
-    fn sink(&self, table: &TableSpec, target: Target) -> Result<Box<dyn Sink>>;
+    fn sink(&self, table: &TableSpec, target: Target, stop: &Stop) -> Result<Box<dyn Sink>>;
+
+    /// A topic for the notifications of a step with this reference.
+    fn outbox(&self, topic: &str, reference: &ReferenceSpec, stop: &Stop) -> Option<Box<dyn Outbox>>;
 
     /// Whether the table's sink records each operation by itself, and so needs no `_op`.
     fn records_operations(&self, table: &TableSpec) -> bool;
 
-    fn dead_letter(&self) -> Option<Box<dyn DeadLetter>>;
+    fn dead_letter(&self, stop: &Stop) -> Option<Box<dyn DeadLetter>>;
 }
 
 pub struct Pipeline {
@@ -34,7 +41,7 @@ pub struct Pipeline {
     pub(crate) chains: Vec<Chain>,
     pub(crate) sinks: Vec<Box<dyn Sink>>,
     pub(crate) loaders: Loaders,
-    pub(crate) dead_letter: Option<Box<dyn DeadLetter>>,
+    pub(crate) rejects: Arc<Rejects>,
     pub(crate) commit_interval: Duration,
     pub(crate) replayable: bool,
     /// Raised by the caller's stop, by a failure, and at the end.
@@ -51,6 +58,10 @@ impl Pipeline {
             Ok(source) => source,
             Err(error) => return Err(error.and(problems)),
         };
+        let topic_in_transaction = match &spec.dead_letter {
+            Some(DeadLetterSpec::Topic(topic)) if spec.sink.cluster().is_some() => Some(topic.clone()),
+            _ => None,
+        };
         let mut pipeline = Self {
             targets: Vec::new(),
             warnings: spec.warnings.clone(),
@@ -58,7 +69,7 @@ impl Pipeline {
             chains: Vec::new(),
             sinks: Vec::new(),
             loaders,
-            dead_letter: connectors.dead_letter(),
+            rejects: Arc::new(Rejects::new(connectors.dead_letter(&halt), topic_in_transaction)),
             commit_interval: spec.commit_interval,
             replayable: true,
             halt,
@@ -77,42 +88,61 @@ impl Pipeline {
         for step in &table.steps {
             // A reference that could not be described has been reported, and later steps may need its columns.
             let Some(loader) = self.loaders.find(&step.reference) else { return Error::all(problems) };
-            match Join::new(step.join.clone(), &shape, &loader.schema) {
-                Ok(join) => {
+            match loader.serve(&step.join, &shape) {
+                Ok((join, slot)) => {
                     shape = join.output();
                     self.warnings.extend(join.warnings().iter().cloned());
-                    let join = Arc::new(join);
-                    steps.push(Step::new(join.clone(), loader.serve(join), step.cold_start));
+                    // The sink's transaction takes notifications, unless the event has to wait for their answer.
+                    let sends_itself =
+                        spec.sink.cluster().is_none() || matches!(step.on_miss.retry, Some(Retry::Hold { .. }));
+                    let notify = step.on_miss.notify.as_ref().filter(|_| sends_itself);
+                    let outbox =
+                        notify.and_then(|notify| connectors.outbox(&notify.topic, &step.reference, &self.halt));
+                    steps.push(Step::new(join, slot, step, outbox));
                 }
                 Err(error) => {
                     problems.push(error);
                     if let Shape::Rows(schema) = &shape {
-                        shape = Shape::Rows(tenon_join::guess_output(&step.join, schema, &loader.schema));
+                        shape = Shape::Rows(tenon_join::guess_output(&step.join, schema, &loader.columns()));
                     }
                 }
             }
         }
         problems.extend(check_key(table, &stream, mode, &steps).err());
+        if shape == Shape::Documents && matches!(*spec.sink, SinkSpec::Iceberg { .. }) {
+            problems.push(needs_columns(table, infer::columns_block(&table.source, connectors, &self.halt)));
+        }
         Error::all(problems)?;
 
-        let adds_op = mode == WriteMode::Append && stream.has_changes && !connectors.records_operations(table);
-        let chain = Chain::new(steps, mode, shape, adds_op).map_err(|error| error.at(table.source.name.span))?;
+        let marks_ops = mode == WriteMode::Append && stream.has_changes && !connectors.records_operations(table);
+        let annotator = Annotator::new(table, shape, marks_ops)?;
         let contract = Contract {
             pipeline: spec.name.clone(),
             table: matches!(*spec.source, SourceSpec::Mysql { .. }).then(|| table.source.name.value.clone()),
             write_mode: mode,
-            primary_key: if mode == WriteMode::Upsert { stream.primary_key } else { Vec::new() },
+            primary_key: if mode == WriteMode::Upsert { stream.primary_key.clone() } else { Vec::new() },
             joins: table.steps.iter().map(|step| step.join.signature()).collect(),
         };
-        let name = table.target.value.clone();
-        let target =
-            Target { name, shape: chain.output.clone(), contract, endless: stream.endless, create: table.create };
-        let checked = connectors.sink(table, target.clone()).and_then(|mut sink| sink.check().map(|()| sink));
+        let (name, shape) = (table.target.value.clone(), annotator.output.clone());
+        let is_kept = |name: &String| !matches!(&shape, Shape::Rows(schema) if schema.column_with_name(name).is_none());
+        let key = if stream.primary_key.iter().all(is_kept) { stream.primary_key } else { Vec::new() };
+        let target = Target { name, shape, contract, key, marks_ops, endless: stream.endless, create: table.create };
+        let checked = connectors.sink(table, target.clone(), &self.halt).and_then(|mut sink| {
+            sink.check()?.map_or(Ok(()), |stored| self.source.check_progress(&stored)).map(|()| sink)
+        });
         self.sinks.push(checked.map_err(|error| at(error.within(&table.target), table.target.span))?);
-        self.chains.push(chain);
+        self.chains.push(Chain::new(steps, mode, annotator));
         self.targets.push(target);
         Ok(())
     }
+}
+
+fn needs_columns(table: &TableSpec, inferred: Option<String>) -> Error {
+    let help = inferred.map_or("declare the table's `columns`, as in {id: long, note: string}".to_owned(), |block| {
+        format!("check these types, which come from a sample, and add them to the table:\n{block}")
+    });
+    Error::spec(table.source.name.span, "an Iceberg table needs typed columns, and these events are JSON documents")
+        .with_help(help)
 }
 
 /// Points each of the problems at the spec.
@@ -122,11 +152,15 @@ fn at(problems: Error, span: Span) -> Error {
 }
 
 fn check_key(table: &TableSpec, stream: &Stream, mode: WriteMode, steps: &[Step]) -> Result<()> {
-    let (source, Shape::Rows(schema), WriteMode::Upsert) = (&table.source, &stream.shape, mode) else { return Ok(()) };
-    if stream.primary_key.is_empty() {
+    let source = &table.source;
+    if mode == WriteMode::Upsert && stream.primary_key.is_empty() {
         let span = source.write_mode.as_ref().map_or(source.name.span, |mode| mode.span);
         return Err(Error::spec(span, format!("an upsert needs a key, and `{}` has none", source.name))
             .with_help("set `primaryKey`, or use writeMode: append"));
+    }
+    let Shape::Rows(schema) = &stream.shape else { return Ok(()) };
+    if mode == WriteMode::Append && source.primary_key.is_none() {
+        return Ok(());
     }
     let check = |(part, name): (usize, &String)| {
         let span = source.primary_key.as_ref().map_or(source.name.span, |declared| declared[part].span);

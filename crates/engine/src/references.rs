@@ -1,62 +1,45 @@
-//! Loads each reference, again and again, and swaps in an image for every step that uses it.
+//! One loader for each distinct reference, however many steps name it.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Instant;
+use std::sync::Arc;
 
-use arc_swap::ArcSwapOption;
-use arrow_array::{Array, RecordBatch};
-use arrow_schema::SchemaRef;
-use arrow_select::concat::concat;
-use tenon_core::{Backoff, Error, ErrorKind, Reference, Result, Stop, Wanted};
-use tenon_join::{Image, Join};
+use arrow_schema::{Schema, SchemaRef};
+use tenon_core::settings::{JoinSettings, SourceTable};
+use tenon_core::{Error, Reference, Result, Shape, Source, Stop, Wanted};
+use tenon_join::Join;
 use tenon_spec::{Loading, ReferenceSpec, Spec};
 
-use crate::Connectors;
+use crate::rejects::Rejects;
+use crate::slot::Slot;
 use crate::summary::ReferenceSummary;
+use crate::{Connectors, live, refresh};
 
-/// Where one step finds its current image.
-#[derive(Default)]
-pub struct Slot {
-    image: ArcSwapOption<Image>,
-    waiting: (Mutex<()>, Condvar),
+/// The two ways in which a reference is filled.
+pub enum Connected {
+    /// Read whole, again and again.
+    Refreshed(Box<dyn Reference>),
+    /// A stream of changes, with the table to read of it.
+    Live(Box<dyn Source>, Box<SourceTable>),
 }
 
-impl Slot {
-    fn store(&self, image: Image) {
-        self.image.store(Some(Arc::new(image)));
-        let _held = self.waiting.0.lock();
-        self.waiting.1.notify_all();
-    }
-
-    pub fn current(&self) -> Option<Arc<Image>> {
-        self.image.load_full()
-    }
-
-    /// Waits for the first image, until the deadline if there is one.
-    pub fn wait(&self, deadline: Option<Instant>, stop: &Stop) -> Result<Option<Arc<Image>>> {
-        loop {
-            let held = self.waiting.0.lock().unwrap_or_else(PoisonError::into_inner);
-            let image = self.current();
-            if image.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Ok(image);
-            }
-            stop.check()?;
-            drop(self.waiting.1.wait_timeout(held, Stop::POLL));
-        }
-    }
+enum Described {
+    Refreshed(Box<dyn Reference>, SchemaRef),
+    Live(Box<dyn Source>, Shape),
 }
 
-/// One for each distinct reference, however many steps name it.
 pub struct Loaders(pub Vec<Loader>);
 
 pub struct Loader {
-    pub schema: SchemaRef,
     spec: ReferenceSpec,
-    reference: Box<dyn Reference>,
-    wanted: Wanted,
-    /// The strictest of its steps' settings.
-    loading: Loading,
-    users: Vec<(Arc<Join>, Arc<Slot>)>,
+    reference: Described,
+    pub demand: Demand,
+}
+
+/// What the steps that share a reference need of it, and what it has given them.
+pub struct Demand {
+    pub wanted: Wanted,
+    /// The strictest of the steps' settings.
+    pub loading: Loading,
+    pub users: Vec<(Arc<Join>, Arc<Slot>)>,
     pub summary: ReferenceSummary,
 }
 
@@ -76,13 +59,25 @@ impl Loaders {
                 loading.max_rows = loading.max_rows.min(step.loading.max_rows);
                 loading.refresh = loading.refresh.min(step.loading.refresh);
             }
-            let (name, mut reference) = (first.join.table.value.clone(), connectors.reference(&first.reference, stop));
-            match reference.describe(&wanted) {
+            let described = connectors.reference(&first.reference, stop).and_then(|connected| match connected {
+                Connected::Refreshed(mut reference) => {
+                    reference.describe(&wanted).map(|schema| Described::Refreshed(reference, schema))
+                }
+                Connected::Live(mut source, table) => {
+                    source.add_table(&table).map(|stream| Described::Live(source, stream.shape))
+                }
+            });
+            let name = first.join.table.value.clone();
+            match described {
                 Err(error) => problems.push(error.within(format_args!("reference {name}")).at(first.reference.span)),
-                Ok(schema) => {
-                    let (spec, summary) =
-                        (first.reference.value.clone(), ReferenceSummary { name, ..Default::default() });
-                    loaders.push(Loader { schema, spec, reference, wanted, loading, users: Vec::new(), summary });
+                Ok(reference) => {
+                    let demand = Demand {
+                        wanted,
+                        loading,
+                        users: Vec::new(),
+                        summary: ReferenceSummary { name, ..Default::default() },
+                    };
+                    loaders.push(Loader { spec: first.reference.value.clone(), reference, demand });
                 }
             }
         }
@@ -95,78 +90,54 @@ impl Loaders {
 }
 
 impl Loader {
-    pub fn serve(&mut self, join: Arc<Join>) -> Arc<Slot> {
-        let slot = Arc::new(Slot::default());
-        self.users.push((join, slot.clone()));
-        slot
+    /// Plans a join against this reference, and returns it with the slot that will be kept filled for it.
+    pub fn serve(&mut self, settings: &JoinSettings, input: &Shape) -> Result<(Arc<Join>, Arc<Slot>)> {
+        let join = match &self.reference {
+            Described::Refreshed(_, schema) => Join::new(settings.clone(), input, schema)?,
+            Described::Live(_, shape) => Join::live(settings.clone(), input, shape)?,
+        };
+        let user = (Arc::new(join), Arc::default());
+        self.demand.users.push(user.clone());
+        Ok(user)
+    }
+
+    /// As far as they are known.
+    pub fn columns(&self) -> SchemaRef {
+        match &self.reference {
+            Described::Refreshed(_, schema) | Described::Live(_, Shape::Rows(schema)) => schema.clone(),
+            Described::Live(_, Shape::Documents) => Schema::empty().into(),
+        }
     }
 
     /// Runs until it is stopped, or fails in a way that must stop the run.
-    pub fn run(&mut self, stop: &Stop) -> Result<()> {
-        let (mut backoff, name) = (Backoff::default(), format!("reference {}", self.summary.name));
-        loop {
-            let mut too_large = false;
-            let wait = match self.load(&mut too_large, stop) {
-                Ok(()) => {
-                    tracing::info!("{name}: loaded {} rows", self.summary.rows);
-                    backoff = Backoff::default();
-                    self.loading.refresh
-                }
-                Err(error) if error.kind() == ErrorKind::Stopped => return Err(error),
-                Err(error) if too_large || self.summary.loads == 0 => {
-                    return Err(error.within(name).with_kind(ErrorKind::Failed));
-                }
-                Err(error) => {
-                    self.summary.failed_refreshes += 1;
-                    tracing::warn!("{name}: refresh failed, so the last load stays in use: {error}");
-                    backoff.next_wait().min(self.loading.refresh)
-                }
-            };
-            stop.sleep(wait)?;
-        }
-    }
-
-    fn load(&mut self, too_large: &mut bool, stop: &Stop) -> Result<()> {
-        let Loading { min_rows, max_rows, .. } = self.loading;
-        let (mut batches, mut rows) = (Vec::new(), 0);
-        self.reference.load(max_rows + 1, &mut |batch| {
-            rows += batch.num_rows();
-            *too_large = rows > max_rows;
-            if *too_large {
-                return Err(Error::failed(format!("it has more than {max_rows} rows, which is its `maxRows`"))
-                    .with_help("narrow the reference, or raise `maxRows` if it fits in memory"));
-            }
-            let fields = batch.schema_ref().fields();
-            let wanted: Vec<usize> = (0..fields.len()).filter(|&at| self.wanted.includes(fields[at].name())).collect();
-            batches.push(batch.project(&wanted)?);
-            stop.check()
-        })?;
-        if rows < min_rows {
-            return Err(Error::failed(format!("it has {rows} rows, and its `minRows` is {min_rows}"))
-                .with_help("check that the reference is complete"));
-        }
-        let reference = combine(batches, &self.schema)?;
-        // All are built before any is swapped, so that a failed refresh changes no step.
-        let images = self.users.iter().map(|(join, _)| Image::build(join, &reference)).collect::<Result<Vec<_>>>()?;
-        self.users.iter().zip(images).for_each(|((_, slot), image)| slot.store(image));
-        (self.summary.rows, self.summary.loads) = (rows, self.summary.loads + 1);
-        Ok(())
+    pub fn run(&mut self, rejects: &Rejects, stop: &Stop) -> Result<()> {
+        let outcome = match &mut self.reference {
+            Described::Refreshed(reference, schema) => refresh::run(reference.as_mut(), schema, &mut self.demand, stop),
+            Described::Live(source, _) => live::run(source.as_mut(), &mut self.demand, rejects, stop),
+        };
+        outcome.map_err(|error| error.within(format_args!("reference {}", self.demand.summary.name)))
     }
 }
 
-/// Frees each column's pieces as it goes, so that the rows are never held twice.
-fn combine(mut batches: Vec<RecordBatch>, described: &SchemaRef) -> Result<RecordBatch> {
-    if batches.len() <= 1 {
-        return Ok(batches.pop().unwrap_or_else(|| RecordBatch::new_empty(described.clone())));
+impl Demand {
+    pub fn check_max_rows(&self, rows: usize) -> Result<()> {
+        match self.loading.max_rows {
+            most if rows > most => Err(Error::failed(format!("it has more than {most} rows, which is its `maxRows`"))
+                .with_help("narrow the reference, or raise `maxRows` if it fits in memory")),
+            _ => Ok(()),
+        }
     }
-    let schema = batches[0].schema();
-    let columns = schema.fields().iter().map(|field| {
-        let pieces: Vec<_> = batches.iter_mut().map(|batch| batch.remove_column(0)).collect();
-        concat(&pieces.iter().map(|piece| piece as &dyn Array).collect::<Vec<_>>()).map_err(|error| {
-            Error::from(error)
-                .within(format_args!("column `{}`", field.name()))
-                .with_help("a column may hold at most 2 GiB")
-        })
-    });
-    Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
+
+    pub fn check_min_rows(&self, rows: usize) -> Result<()> {
+        match self.loading.min_rows {
+            least if rows < least => Err(Error::failed(format!("it has {rows} rows, and its `minRows` is {least}"))
+                .with_help("check that the reference is complete")),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn record_load(&mut self, rows: usize) {
+        (self.summary.rows, self.summary.loads) = (rows, self.summary.loads + 1);
+        tracing::info!("reference {}: loaded {rows} rows", self.summary.name);
+    }
 }

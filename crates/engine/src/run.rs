@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tenon_core::{Backoff, Context, Error, ErrorKind, Event, Feed, Result, Start, Stop};
+use tenon_core::{Backoff, Context, Error, ErrorKind, Event, Feed, Progress, Result, Start, Stop};
 
+use crate::chain::Chain;
 use crate::deliver::{Deliverer, Delivery, Outlet};
-use crate::enrich::Chain;
 use crate::queue::{self, End, Received};
 use crate::summary::{Counts, TargetSummary};
 use crate::{Pipeline, Summary};
@@ -29,10 +29,11 @@ impl Pipeline {
         }
         let (mut loaders, halt, reference_failure) =
             (std::mem::take(&mut self.loaders.0), self.halt.clone(), OnceLock::new());
+        let rejects = self.rejects.clone();
         let outcome = thread::scope(|scope| {
             for loader in &mut loaders {
                 scope.spawn(|| {
-                    if let Err(error) = ignore_stop(guard(|| loader.run(&halt))) {
+                    if let Err(error) = ignore_stop(guard(|| loader.run(&rejects, &halt))) {
                         reference_failure.get_or_init(|| error);
                         halt.raise();
                     }
@@ -42,7 +43,7 @@ impl Pipeline {
             halt.raise();
             outcome
         });
-        summary.references = loaders.into_iter().map(|loader| loader.summary).collect();
+        summary.references = loaders.into_iter().map(|loader| loader.demand.summary).collect();
         (summary, reference_failure.into_inner().map_or(ignore_stop(outcome), Err))
     }
 
@@ -70,6 +71,7 @@ impl Pipeline {
     }
 
     fn attempt(&mut self, targets: &mut [TargetSummary], reference_failure: &OnceLock<Error>) -> Result<()> {
+        self.sinks.iter_mut().zip(&self.targets).try_for_each(|(sink, target)| sink.fence().within(&target.name))?;
         let starts = self.sinks.iter_mut().zip(&self.targets).map(|(sink, target)| {
             Ok(Start { progress: sink.recover().within(&target.name)?, mode: target.contract.write_mode })
         });
@@ -77,64 +79,77 @@ impl Pipeline {
 
         // A stream that cannot be replayed has no next attempt, and waits for input under the run's own stop.
         let stop = &if self.replayable { self.halt.child() } else { self.halt.clone() };
-        let ((to_join, from_source), (to_sinks, from_join)) =
-            (queue::bounded(QUEUE_BYTES), queue::bounded(QUEUE_BYTES));
-        let outlets =
-            self.sinks.iter_mut().zip(targets).map(|(sink, summary)| Outlet::new(sink.as_mut(), summary)).collect();
-        let mut deliverer = Deliverer { outlets, dead_letter: &mut self.dead_letter, interval: self.commit_interval };
+        let outlets = self.sinks.iter_mut().zip(targets).zip(&starts);
+        let outlets = outlets.map(|((sink, summary), start)| {
+            Outlet::new(sink.as_mut(), summary, start.progress == Some(Progress::default()))
+        });
+        let acknowledge = self.source.acknowledger()?;
+        let mut deliverer = Deliverer {
+            outlets: outlets.collect(),
+            rejects: &self.rejects,
+            acknowledge,
+            interval: self.commit_interval,
+        };
         let (source, chains) = (&mut self.source, &self.chains);
         let outcomes = thread::scope(|scope| {
-            let reading = scope.spawn(move || guard(|| source.run(&starts, &mut Inlet(to_join), stop)));
-            let joining = scope.spawn(move || {
-                guard(|| join(chains, &from_source, &to_sinks, reference_failure, stop)).inspect_err(|_| stop.raise())
-            });
-            let delivered = guard(|| deliverer.run(&from_join));
+            let (inlet, mut queue) = queue::bounded(QUEUE_BYTES);
+            let mut threads = vec![scope.spawn(move || guard(|| source.run(&starts, &mut Inlet(inlet), stop)))];
+            for stage in 0..chains.iter().map(|chain| chain.stages.len()).max().unwrap_or(0) {
+                let (output, next) = queue::bounded(QUEUE_BYTES);
+                let input = std::mem::replace(&mut queue, next);
+                let work = move || {
+                    guard(|| join(chains, stage, &input, &output, reference_failure, stop))
+                        .inspect_err(|_| stop.raise())
+                };
+                threads.push(scope.spawn(work));
+            }
+            let delivered = guard(|| deliverer.run(&queue));
             // Closed before the stop is raised, so that a stop that stands for a failure reaches no sink.
-            drop(from_join);
+            drop(queue);
             stop.raise();
-            [delivered, joining.join().unwrap_or_else(|_| Err(bug())), reading.join().unwrap_or_else(|_| Err(bug()))]
+            let earlier = threads.into_iter().rev().map(|thread| thread.join().unwrap_or_else(|_| Err(bug())));
+            Vec::from_iter([delivered].into_iter().chain(earlier))
         });
         let errors = outcomes.into_iter().filter_map(|outcome| ignore_stop(outcome).err());
         errors.min_by_key(|error| error.kind() == ErrorKind::Transient).map_or(Ok(()), Err)
     }
 }
 
-struct Inlet(End<(usize, Event)>);
+struct Inlet(End<Delivery>);
 
 impl Feed for Inlet {
     fn send(&mut self, table: usize, event: Event) -> Result<()> {
-        let bytes = match &event {
-            Event::Changes(batch) if batch.is_empty() => return Ok(()),
-            Event::Counted { count: 0, .. } => return Ok(()),
-            event => event.memory_size(),
-        };
-        self.0.send((table, event), bytes)
+        match &event {
+            Event::Changes(batch) if batch.is_empty() => Ok(()),
+            Event::Counted { count: 0, .. } => Ok(()),
+            _ => forward(&self.0, Delivery { table, event, counts: Counts::default(), messages: Vec::new() }),
+        }
     }
+}
+
+fn forward(queue: &End<Delivery>, delivery: Delivery) -> Result<()> {
+    let bytes = delivery.memory_size();
+    queue.send(delivery, bytes)
 }
 
 fn join(
     chains: &[Chain],
-    input: &End<(usize, Event)>,
+    stage: usize,
+    input: &End<Delivery>,
     output: &End<Delivery>,
     reference_failure: &OnceLock<Error>,
     stop: &Stop,
 ) -> Result<()> {
-    chains.iter().try_for_each(|chain| chain.wait_for_references(stop))?;
+    if stage == 0 {
+        chains.iter().flat_map(|chain| &chain.steps).try_for_each(|step| step.prepare(stop))?;
+    }
     loop {
-        let (table, event) = match input.receive(Stop::POLL) {
+        match input.receive(Stop::POLL) {
             _ if reference_failure.get().is_some() => return Err(Error::stopped()),
-            Received::Item(item) => item,
-            Received::Nothing => continue,
+            Received::Item(delivery) => forward(output, chains[delivery.table].apply(stage, delivery, stop)?)?,
+            Received::Nothing => {}
             Received::Closed => return Ok(()),
-        };
-        let (event, counts) = match event {
-            Event::Changes(batch) => {
-                chains[table].apply(batch, stop).map(|(batch, counts)| (Event::Changes(batch), counts))?
-            }
-            other => (other, Counts::default()),
-        };
-        let bytes = event.memory_size();
-        output.send(Delivery { table, event, counts }, bytes)?;
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use tenon_core::{Batch, Data, DeadLetter, Error, Event, Feed, OnBatch, Progress,
 use tenon_core::{Source, Start, Stop, Stream, Target, Wanted};
 use tenon_spec::{ReferenceSpec, SpecFile, TableSpec};
 
-use crate::{Connectors, Pipeline, Summary};
+use crate::{Connected, Connectors, Pipeline, Summary};
 
 const SPEC: &str = r#"
 pipeline: p
@@ -89,11 +89,15 @@ impl Connectors for World {
         Ok(Box::new(self.clone()))
     }
 
-    fn reference(&self, _: &ReferenceSpec, _: &Stop) -> Box<dyn Reference> {
-        Box::new(self.clone())
+    fn reference(&self, _: &ReferenceSpec, _: &Stop) -> Result<Connected> {
+        Ok(Connected::Refreshed(Box::new(self.clone())))
     }
 
-    fn sink(&self, _: &TableSpec, _: Target) -> Result<Box<dyn Sink>> {
+    fn outbox(&self, _: &str, _: &ReferenceSpec, _: &Stop) -> Option<Box<dyn tenon_core::Outbox>> {
+        None
+    }
+
+    fn sink(&self, _: &TableSpec, _: Target, _: &Stop) -> Result<Box<dyn Sink>> {
         Ok(Box::new(self.clone()))
     }
 
@@ -101,7 +105,7 @@ impl Connectors for World {
         false
     }
 
-    fn dead_letter(&self) -> Option<Box<dyn DeadLetter>> {
+    fn dead_letter(&self, _: &Stop) -> Option<Box<dyn DeadLetter>> {
         None
     }
 }
@@ -135,8 +139,8 @@ impl Reference for World {
 }
 
 impl Sink for World {
-    fn check(&mut self) -> Result<()> {
-        Ok(())
+    fn check(&mut self) -> Result<Option<Progress>> {
+        Ok(None)
     }
 
     fn recover(&mut self) -> Result<Option<Progress>> {

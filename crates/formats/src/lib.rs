@@ -17,7 +17,9 @@ mod source;
 mod window;
 
 pub use dead_letter::DeadLetterFile;
+pub use json::{Decoded, RecordDecoder, RecordEncoder};
 pub use naming::{format_of, output_format};
+pub use reader::{Selection, schema_of};
 pub use reference::FileReference;
 pub use sink::file_sink;
 pub use source::FileSource;

@@ -20,6 +20,7 @@ pub fn format_of(name: &str, options: &FileOptions) -> Result<Format> {
         ("parquet", _) => Format::Parquet,
         ("json" | "jsonl" | "ndjson", Some(Format::Debezium)) => Format::Debezium,
         ("json" | "jsonl" | "ndjson", _) => Format::Json,
+        ("xls" | "xlsx", _) => return Err(Error::failed(format!("`{name}` is a workbook")).with_help("use CSV")),
         (_, Some(format)) => format,
         _ if options.csv != CsvOptions::default() => Format::Csv,
         _ if name == STANDARD_STREAM => Format::Json,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use tenon_core::settings::{Column, FileOptions, Format};
+use tenon_core::settings::{Column, FileOptions, Format, SourceTable};
 use tenon_core::{BadRecord, ColumnBuilder, Error, Event, Result, Shape, Value, text, types};
 
 use crate::csv::CsvReader;
@@ -33,6 +33,11 @@ pub struct Selection {
 }
 
 impl Selection {
+    pub fn of(table: &SourceTable, needs_key: bool) -> Self {
+        let only = table.column_filter.as_ref().map(|kept| kept.iter().map(|name| name.value.clone()).collect());
+        Self { file: String::new(), only, key: table.declared_key().unwrap_or_default(), needs_key }
+    }
+
     pub fn keeps(&self, name: &str) -> bool {
         self.only.as_ref().is_none_or(|only| only.iter().any(|kept| kept == name))
     }
@@ -42,7 +47,12 @@ impl Selection {
     }
 
     pub fn reject(&self, line: u64, bytes: &[u8], error: Error) -> Event {
-        Event::Rejected(BadRecord { position: format!("{}, line {line}", self.file), error, bytes: bytes.to_vec() })
+        Event::Rejected(BadRecord {
+            position: format!("{}, line {line}", self.file),
+            error,
+            bytes: bytes.to_vec(),
+            key: None,
+        })
     }
 }
 
@@ -84,13 +94,18 @@ pub fn push_text(text: &[u8], column: &Column, values: &mut ColumnBuilder, scrat
 pub fn mistyped(text: &[u8], column: &Column) -> Error {
     let help = match column.data_type {
         _ if column.epoch.is_some() => "its `format` asks for a count since 1970, to the microsecond",
-        DataType::Date32 => "write 2031-03-04, or declare format: epochDays",
+        DataType::Date32 => {
+            "write 2031-03-04, or, for a count of days since 1970 (not a spreadsheet's), declare format: epochDays"
+        }
         DataType::Timestamp(_, None) => {
             "write 2031-03-04T09:00:00, or declare timestamptz or a `format` such as epochMillis"
         }
         DataType::Timestamp(..) => "write 2031-03-04T09:00:00Z, or declare timestamp or a `format` such as epochMillis",
         DataType::Decimal128(..) | DataType::Float32 | DataType::Float64 if text.contains(&b',') => {
-            "for decimal commas, set csv: {decimal: \",\"}; thousands cannot be marked"
+            "remove marks between thousands; for decimal commas, set csv: {decimal: \",\"}"
+        }
+        DataType::Decimal128(..) if text.iter().any(u8::is_ascii_alphabetic) => {
+            "correct the value; in Debezium, set decimal.handling.mode=string"
         }
         _ => "correct the value, or the type in `columns`",
     };

@@ -35,7 +35,9 @@ impl FileReference {
         if format == Format::Debezium {
             return Err(Error::failed("a reference cannot be a file of changes").with_help("remove format: debezium"));
         }
-        reader::open(Input::File(File::open(&self.path)?), format, &self.options, self.columns.as_deref())
+        let file = File::open(&self.path)
+            .map_err(|error| Error::from(error).with_help("a relative path starts at the spec's folder"))?;
+        reader::open(Input::File(file), format, &self.options, self.columns.as_deref())
     }
 
     fn read(&self, only: Option<Vec<String>>, on_batch: &mut dyn FnMut(Batch) -> Result<()>) -> Result<()> {

@@ -2,7 +2,6 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
@@ -62,8 +61,9 @@ impl FileSource {
             }
         }
         if files.is_empty() {
-            return Err(Error::failed(format!("no file matches {}", path.display()))
-                .with_help("paths start at `source.uri`, which starts at the spec's folder"));
+            return Err(Error::failed(format!("no file matches {}", path.display())).with_help(
+                "`source.uri` is a folder, and a table's `source` is a file or a glob in it, such as *.csv",
+            ));
         }
         files.sort();
         Ok(files)
@@ -130,16 +130,7 @@ impl Source for FileSource {
             if is_standard { Input::Standard(self.stop.clone()) } else { Input::File(self.open_file(&files[0])?) };
         let reader = self.open(&files[0], input, settings).within(&files[0])?;
         let whole = reader.shape();
-        let shape = match (&whole, &settings.column_filter) {
-            (Shape::Rows(schema), Some(kept)) => {
-                let found = kept.iter().map(|name| types::find_column(schema, name, &format!("`{}`", files[0])));
-                Error::all(found.clone().filter_map(Result::err))?;
-                let mut kept: Vec<usize> = found.flatten().collect();
-                kept.sort_unstable();
-                Shape::Rows(Arc::new(schema.project(&kept)?))
-            }
-            _ => whole.clone(),
-        };
+        let shape = settings.filtered(&whole)?;
         let stream = Stream {
             shape: shape.clone(),
             primary_key: settings.declared_key().unwrap_or_default(),
@@ -183,12 +174,8 @@ fn read_standard_input(table: &Table, reader: Box<dyn Reader>, start: &Start, em
 
 impl Table {
     fn read(&self, reader: Box<dyn Reader>, name: &str, start: &Start, emit: reader::Emit<'_>) -> Result<()> {
-        let selection = Selection {
-            file: name.to_owned(),
-            only: self.settings.column_filter.as_ref().map(|kept| kept.iter().map(|name| name.value.clone()).collect()),
-            key: self.settings.declared_key().unwrap_or_default(),
-            needs_key: start.mode == WriteMode::Upsert,
-        };
+        let selection =
+            Selection { file: name.to_owned(), ..Selection::of(&self.settings, start.mode == WriteMode::Upsert) };
         let (first, this) = (describe(&self.whole, &selection), describe(&reader.shape(), &selection));
         if first != this {
             return Err(Error::failed(format!("{name} has {this}, and {} has {first}", self.files[0]))

@@ -79,6 +79,7 @@ fn csv_as_people_save_it_reads_alike() {
         clean.replace('\n', "\n\n,\n").into(),
         clean.replace("id,zone", " ID , Zone").into(),
         clean.replace(',', ";").replace("; ", ", ").into(),
+        clean.replace(",\"", ", \"").replace("id,", "id, ").replace(",  ", ", ").into(),
         utf16,
         gzip.finish().unwrap(),
     ] {
@@ -100,6 +101,24 @@ fn a_bad_record_is_rejected_alone_with_its_line() {
         json,
         ["rejected a.jsonl, line 1", "rejected a.jsonl, line 3", "rejected a.jsonl, line 4", "insert 3|null"]
     );
+}
+
+#[test]
+fn a_title_is_not_taken_for_the_header() {
+    for contents in ["Report\nid;zone\n7;north\n", "Report,\nid,zone\n7,north\n"] {
+        let error = read(&table("a.csv", &[]), FileOptions::default(), contents.as_bytes()).unwrap_err();
+        assert!(error.to_string().contains("csv.header"), "{error}");
+        let options = FileOptions { csv: CsvOptions { header_line: Some(2), ..Default::default() }, format: None };
+        assert_eq!(read(&table("a.csv", &[("id", "int")]), options, contents.as_bytes()).unwrap(), ["insert 7|north"]);
+    }
+}
+
+#[test]
+fn changes_of_a_second_table_in_one_file_are_bad_records() {
+    let change = |table| format!(r#"{{"op":"d","before":{{"id":1}},"source":{{"table":"{table}"}}}}"#);
+    let options = FileOptions { format: Some(Format::Debezium), ..Default::default() };
+    let lines = read(&table("a.jsonl", &[("id", "int")]), options, ["a", "b", "a"].map(change).join("\n").as_bytes());
+    assert_eq!(lines.unwrap(), ["delete 1", "rejected a.jsonl, line 2", "delete 1"]);
 }
 
 #[test]
@@ -175,7 +194,15 @@ fn target(name: &str, rows: &RecordBatch, endless: bool) -> Target {
         primary_key: Vec::new(),
         joins: Vec::new(),
     };
-    Target { name: name.to_owned(), shape: Shape::Rows(rows.schema()), contract, endless, create: true }
+    Target {
+        name: name.to_owned(),
+        shape: Shape::Rows(rows.schema()),
+        contract,
+        key: Vec::new(),
+        marks_ops: false,
+        endless,
+        create: true,
+    }
 }
 
 fn text_rows(values: &[Option<String>]) -> RecordBatch {

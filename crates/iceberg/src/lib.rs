@@ -37,9 +37,20 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     runtime.as_ref().map_err(Error::clone)?.block_on(work)
 }
 
-/// Object storage says in its errors' text whether trying again may help.
+/// Object storage says only in its errors' text what went wrong, and whether trying again may help.
 fn failure(error: iceberg::Error) -> Error {
-    let error = Error::caused_by(ErrorKind::Failed, &error);
-    let passing = ["(temporary)", "(persistent)"].iter().any(|status| error.message().contains(status));
-    if passing { error.with_kind(ErrorKind::Transient) } else { error }
+    let mut message = Error::caused_by(ErrorKind::Failed, &error).message().to_owned();
+    // A dump of the request and the response, which may hold credentials.
+    while let Some(start) = message.find(", context: {") {
+        let end = message[start..].find("} => ").map_or(message.len(), |end| start + end + 1);
+        message.replace_range(start..end, "");
+    }
+    let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
+    if says(&["PermissionDenied", "ConfigInvalid"]) && !says(&["ExpiredToken"]) {
+        Error::failed(message).with_help("check the bucket, and the S3 settings in `sink.properties` or the catalog")
+    } else if says(&["(temporary)", "(persistent)", "ExpiredToken"]) && !says(&["NotFound"]) {
+        Error::transient(message)
+    } else {
+        Error::failed(message)
+    }
 }

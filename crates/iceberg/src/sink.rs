@@ -17,8 +17,6 @@ use crate::changes::{Changes, Delta};
 use crate::schema::{self, Columns};
 use crate::{position, snapshot};
 
-/// The name of the one partition that a database or a set of files has.
-const WHOLE_SOURCE: &str = "all";
 const RETRIES_OF_A_COMMIT: u32 = 4;
 /// A predecessor that is still committing may win several races.
 const CLAIM_ATTEMPTS: u32 = 20;
@@ -29,8 +27,8 @@ pub struct IcebergSink {
     columns: SchemaRef,
     new_schema: Schema,
     writer: String,
-    /// The number that this writer has claimed, or will claim with its first commit.
-    epoch: Option<u64>,
+    /// What this writer has claimed, or will claim with its first commit.
+    epoch: Option<Epoch>,
     open: Option<Open>,
 }
 
@@ -43,28 +41,16 @@ struct Open {
 impl IcebergSink {
     pub fn new(catalog: Arc<dyn Catalog>, target: Target) -> Result<Self> {
         let Shape::Rows(columns) = target.shape.clone() else {
-            return Err(Error::new(
-                ErrorKind::Spec,
-                "an Iceberg table needs typed columns, and these events are JSON documents",
-            )
-            .with_help("declare the table's `columns`, as in {id: long, note: string}"));
+            return Err(Error::failed("an Iceberg table needs typed columns"));
         };
         let new_schema = schema::for_new_table(&columns, &target.contract.primary_key)?;
-        Ok(Self {
-            catalog,
-            target,
-            columns,
-            new_schema,
-            writer: uuid::Uuid::new_v4().to_string(),
-            epoch: None,
-            open: None,
-        })
+        Ok(Self { catalog, target, columns, new_schema, writer: Epoch::new_writer(), epoch: None, open: None })
     }
 
     /// The table and its position, if it exists and this writer may carry on with it.
     fn inspect(&self) -> Result<Option<(Table, Position)>> {
         let Some(table) = self.catalog.load(&self.target.name)? else {
-            return match (self.epoch, self.target.create) {
+            return match (&self.epoch, self.target.create) {
                 (Some(_), _) => {
                     Err(Error::failed("it was dropped during the run")
                         .with_help("start again to have it copied afresh"))
@@ -93,13 +79,7 @@ impl IcebergSink {
             None => return Err(Error::failed("it holds rows that Tenon did not write").with_help(help)),
         };
         self.target.contract.check_continues(&position.contract)?;
-        if let (Some(stored), Some(ours)) = (position.epochs.get(WHOLE_SOURCE), self.epoch)
-            && stored.writer != self.writer
-            && stored.number >= ours
-        {
-            return Err(Error::failed("this run was replaced: another has taken over the table")
-                .with_help("run one copy of a pipeline"));
-        }
+        self.epoch.as_ref().map_or(Ok(()), |ours| position.check_not_replaced(ours))?;
         Ok(Some((table, position)))
     }
 
@@ -117,19 +97,16 @@ impl IcebergSink {
             let updates = [TableUpdate::AddSchema { schema }, TableUpdate::SetCurrentSchema { schema_id: -1 }];
             return self.catalog.commit(&self.target.name, &requirements, &updates).map(|_| None);
         }
-        let stored = position.epochs.get(WHOLE_SOURCE);
-        let is_ours = stored.is_some_and(|stored| stored.writer == self.writer);
-        let number = self.epoch.unwrap_or(stored.map_or(0, |stored| stored.number) + u64::from(!is_ours));
+        let epoch = self.epoch.clone().unwrap_or_else(|| position.epoch_for(&self.writer));
         // A finite source claims with its first commit, so that a rerun with nothing new changes nothing.
-        if self.target.endless && !is_ours {
-            position.epochs.insert(WHOLE_SOURCE.to_owned(), Epoch { number, writer: self.writer.clone() });
+        if self.target.endless && position.claim(&epoch) {
             let updates = snapshot_updates(&table, &Delta::default(), &position)?;
             match self.catalog.commit(&self.target.name, &requirements(&table), &updates)? {
                 Some(metadata) => table.metadata = metadata,
                 None => return Ok(None),
             }
         }
-        self.epoch = Some(number);
+        self.epoch = Some(epoch);
         Ok(Some((table, position)))
     }
 
@@ -145,7 +122,7 @@ impl IcebergSink {
     }
 
     /// Sends the same commit until it is known to have landed, or never to be able to.
-    fn send(&self, table: &mut Table, updates: &[TableUpdate]) -> Result<()> {
+    fn publish(&self, table: &mut Table, updates: &[TableUpdate]) -> Result<()> {
         let ours = updates.iter().find_map(|update| match update {
             TableUpdate::AddSnapshot { snapshot } => Some(snapshot.snapshot_id()),
             _ => None,
@@ -208,8 +185,10 @@ fn snapshot_updates(table: &Table, delta: &Delta, position: &Position) -> Result
 }
 
 impl Sink for IcebergSink {
-    fn check(&mut self) -> Result<()> {
-        self.inspect()?.map_or(Ok(()), |(table, _)| schema::evolve(&table.metadata, &self.columns).map(drop))
+    fn check(&mut self) -> Result<Option<Progress>> {
+        self.inspect()?
+            .map(|(table, position)| schema::evolve(&table.metadata, &self.columns).map(|_| position.progress))
+            .transpose()
     }
 
     fn recover(&mut self) -> Result<Option<Progress>> {
@@ -248,11 +227,10 @@ impl Sink for IcebergSink {
     fn commit(&mut self, progress: &Progress) -> Result<bool> {
         self.opened()?;
         // Put back only on success, since a failed commit leaves the index ahead of the table.
-        let (Some(mut open), Some(number)) = (self.open.take(), self.epoch) else { return Ok(false) };
+        let (Some(mut open), Some(epoch)) = (self.open.take(), &self.epoch) else { return Ok(false) };
         let delta = open.changes.take(&open.table)?;
         if !delta.is_empty() || open.position.progress != *progress {
-            let epoch = Epoch { number, writer: self.writer.clone() };
-            let was_claimed = open.position.epochs.insert(WHOLE_SOURCE.to_owned(), epoch.clone()) == Some(epoch);
+            let was_claimed = !open.position.claim(epoch);
             open.position.progress = progress.clone();
             let is_ours = |snapshot: &&iceberg::spec::SnapshotRef| {
                 snapshot.summary().additional_properties.contains_key(position::POSITION)
@@ -261,7 +239,7 @@ impl Sink for IcebergSink {
                 Some(last) if delta.is_empty() && was_claimed => vec![position::update(open.position.encode()?, last)],
                 _ => snapshot_updates(&open.table, &delta, &open.position)?,
             };
-            self.send(&mut open.table, &updates)?;
+            self.publish(&mut open.table, &updates)?;
         }
         self.open = Some(open);
         Ok(true)

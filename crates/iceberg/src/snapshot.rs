@@ -1,12 +1,11 @@
 //! Reads and writes the manifests of a snapshot.
 
 use std::collections::HashMap;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use iceberg::spec::{DataContentType, FormatVersion, Manifest, ManifestEntry, ManifestFile, ManifestList};
 use iceberg::spec::{ManifestListWriter, ManifestWriter, ManifestWriterBuilder, Operation, Snapshot};
 use iceberg::spec::{SnapshotSummaryCollector, Summary};
-use tenon_core::{Context, Result};
+use tenon_core::{Context, Result, now_millis};
 use uuid::Uuid;
 
 use crate::catalog::Table;
@@ -98,12 +97,11 @@ pub fn write(table: &Table, delta: &Delta, own_summary: (String, String)) -> Res
         (true, false) => Operation::Delete,
         (false, false) => Operation::Overwrite,
     };
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
     Ok(Snapshot::builder()
         .with_snapshot_id(id)
         .with_parent_snapshot_id(metadata.current_snapshot_id())
         .with_sequence_number(sequence_number)
-        .with_timestamp_ms(now.max(metadata.last_updated_ms()))
+        .with_timestamp_ms(now_millis().max(metadata.last_updated_ms()))
         .with_manifest_list(list_location)
         .with_summary(Summary { operation, additional_properties: properties })
         .with_schema_id(metadata.current_schema_id())

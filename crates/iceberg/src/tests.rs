@@ -28,7 +28,7 @@ fn batch(changes: &[(Op, i64, i64)]) -> Batch {
     let column = |values: Vec<i64>| Arc::new(Int64Array::from(values)) as ArrayRef;
     let (ids, values) = changes.iter().map(|&(_, id, value)| (id, value)).unzip();
     let rows = RecordBatch::try_from_iter([("id", column(ids)), ("depot.zone", column(values))]).unwrap();
-    Batch { data: Data::Rows(rows), ops: changes.iter().map(|change| change.0).collect() }
+    Batch::new(Data::Rows(rows), changes.iter().map(|change| change.0).collect())
 }
 
 fn start(catalog: &Arc<dyn Catalog>) -> (IcebergSink, Progress) {
@@ -40,7 +40,15 @@ fn start(catalog: &Arc<dyn Catalog>) -> (IcebergSink, Progress) {
         primary_key: vec!["id".into()],
         joins: Vec::new(),
     };
-    let target = Target { name: NAME.into(), shape: Shape::Rows(rows.schema()), contract, endless: true, create: true };
+    let target = Target {
+        name: NAME.into(),
+        shape: Shape::Rows(rows.schema()),
+        contract,
+        key: Vec::new(),
+        marks_ops: false,
+        endless: true,
+        create: true,
+    };
     let mut sink = IcebergSink::new(catalog.clone(), target).unwrap();
     let progress = sink.recover().unwrap().unwrap();
     (sink, progress)

@@ -1,136 +1,198 @@
 //! The join over JSON documents: one scan for the keys, then a splice of bytes.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
+
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryArray, UInt32Array};
 use arrow_schema::{DataType, Fields};
-use tenon_core::json::{self, DocumentsBuilder, Member, RowEncoder};
+use tenon_core::json::{self, DocumentsBuilder, Member, Pointer, RowEncoder};
 use tenon_core::settings::Merge;
 use tenon_core::{ColumnBuilder, Result, Value};
 
 use crate::Join;
-use crate::image::Payload;
-use crate::key::Misfit;
 use crate::plan::EventKey;
-use crate::step::wrong_shape;
 
-pub struct Scan {
-    pub keys: Vec<ArrayRef>,
-    /// Whether each document already has a member with the name of a selected column.
+pub struct Scan<'a> {
+    /// For each key of the join that is a member, its value in each document.
+    pub values: Vec<Vec<Option<&'a [u8]>>>,
+    /// Whether each document may already have a member that a match would add.
     pub clashes: Vec<bool>,
 }
 
-pub fn scan(join: &Join, documents: &BinaryArray) -> Result<Scan> {
-    let pointers = join.keys.iter().map(|key| match &key.event {
-        EventKey::Member(pointer) => Ok(pointer),
-        EventKey::Column(_) => Err(wrong_shape()),
-    });
-    let pointers = pointers.collect::<Result<Vec<_>>>()?;
-    let mut values = vec![vec![None; documents.len()]; pointers.len()];
-    let mut clashes = vec![false; documents.len()];
+/// `None` if the join needs nothing from inside the documents.
+pub fn scan<'a>(join: &Join, documents: &'a BinaryArray) -> Result<Option<Scan<'a>>> {
+    if join.selected.is_empty() && !join.keys.iter().any(|key| matches!(key.event, EventKey::Member(_))) {
+        return Ok(None);
+    }
+    let mut values = vec![vec![None; documents.len()]; join.keys.len()];
+    let mut clashes = vec![join.takes_whole_documents; documents.len()];
     for (event, clash) in clashes.iter_mut().enumerate() {
         for member in json::members(documents.value(event)) {
             let member = member?;
-            for (pointer, values) in pointers.iter().zip(&mut values) {
-                if pointer.starts_at(&member) {
+            for (key, values) in join.keys.iter().zip(&mut values) {
+                if let EventKey::Member(pointer) = &key.event
+                    && pointer.starts_at(&member)
+                {
                     values[event] = pointer.descend(member.value);
                 }
             }
             *clash |= join.selected.iter().any(|selected| member.is_named(selected.name.as_bytes()));
         }
     }
-    let keys =
-        join.keys.iter().zip(values).map(|(key, values)| key.form.parse_all(values.into_iter(), true, Misfit::Miss));
-    Ok(Scan { keys: keys.collect::<Result<_>>()?, clashes })
+    Ok(Some(Scan { values, clashes }))
 }
 
-/// Each row of the selected columns as members without braces.
-pub fn render_members(join: &Join, columns: &[ArrayRef], rows: usize) -> Result<BinaryArray> {
+/// One member of each document, as JSON.
+pub fn member_column(documents: &BinaryArray, path: &str) -> Result<ArrayRef> {
+    let (pointer, mut column) = (Pointer::new(path), ColumnBuilder::new(&DataType::Utf8));
+    documents.iter().flatten().try_for_each(|document| column.push(pointer.find(document).into()))?;
+    column.finish()
+}
+
+/// Each row of the selected columns as an object.
+pub fn render(join: &Join, columns: &[ArrayRef], rows: usize) -> Result<BinaryArray> {
     let fields: Fields = join.selected.iter().map(|column| column.reference.clone().with_name(&column.name)).collect();
     let encoder = RowEncoder::new(&fields, columns)?;
     let mut rendered = DocumentsBuilder::with_capacity(0);
     for row in 0..rows {
-        let start = rendered.bytes.len();
+        rendered.bytes.push(b'{');
         // Unprefixed, an absent member must not overwrite the event's with null.
         let present = |&column: &usize| join.settings.merge == Merge::Prefix || !encoder.is_absent(column, row);
         for column in (0..columns.len()).filter(present) {
-            if rendered.bytes.len() > start {
-                rendered.bytes.push(b',');
-            }
+            rendered.start_member();
             encoder.write_member(column, row, &mut rendered.bytes);
         }
-        rendered.end_document();
+        rendered.close();
     }
     rendered.bytes.shrink_to_fit();
     rendered.finish()
 }
 
-/// What a miss adds: nulls under `prefix`, and otherwise nothing.
-fn members_of_a_miss(join: &Join) -> Vec<u8> {
-    let mut members = Vec::new();
-    for selected in join.selected.iter().filter(|_| join.settings.merge == Merge::Prefix) {
-        json::write_string(selected.name.as_bytes(), &mut members);
-        members.extend_from_slice(b":null,");
+/// Whole documents with each member under its name in the output.
+pub fn rename_members(join: &Join, documents: &BinaryArray) -> Result<BinaryArray> {
+    if join.settings.merge != Merge::Prefix && join.settings.renames.is_empty() {
+        return Ok(documents.clone());
     }
-    members.pop();
-    members
+    let mut prefix = Vec::new();
+    json::write_string(join.settings.output_name("").as_bytes(), &mut prefix);
+    prefix.pop();
+    let mut renamed = DocumentsBuilder::with_capacity(documents.value_data().len());
+    for document in documents.iter().flatten() {
+        renamed.bytes.push(b'{');
+        for member in json::members(document).flatten() {
+            renamed.start_member();
+            match join.settings.renames.iter().find(|(from, _)| member.is_named(from.as_bytes())) {
+                Some((_, to)) => json::write_string(to.as_bytes(), &mut renamed.bytes),
+                None => renamed.extend([&prefix, &member.name[1..]]),
+            }
+            renamed.extend([b":", member.value]);
+        }
+        renamed.close();
+    }
+    renamed.finish()
 }
 
-/// Without `clashes`, any document may have one.
+/// What a miss adds: nulls under `prefix`, and otherwise nothing.
+fn object_of_a_miss(join: &Join) -> Vec<u8> {
+    let mut object = DocumentsBuilder::with_capacity(0);
+    object.bytes.push(b'{');
+    for selected in join.selected.iter().filter(|_| join.settings.merge == Merge::Prefix) {
+        object.start_member();
+        json::write_string(selected.name.as_bytes(), &mut object.bytes);
+        object.extend([b":null"]);
+    }
+    object.close();
+    object.bytes
+}
+
+/// Adds to each document the members of its row of `objects`. Without `clashes`, any document may have one.
 pub fn splice(
     join: &Join,
     documents: &BinaryArray,
-    payload: Option<&Payload>,
+    objects: Option<&ArrayRef>,
     matches: &UInt32Array,
     clashes: Option<&[bool]>,
 ) -> Result<BinaryArray> {
-    let missed = members_of_a_miss(join);
-    let additions = matches.iter().map(|row| match (row, payload) {
-        (Some(row), Some(Payload::Members(members))) => members.value(row as usize),
-        _ => &missed,
-    });
+    let (missed, objects) = (object_of_a_miss(join), objects.map(|objects| objects.as_binary::<i32>()));
     // Gathered in a loop of their own, so that the cache misses overlap.
-    let additions: Vec<&[u8]> = additions.collect();
-    let added_bytes: usize = additions.iter().map(|added| added.len() + 1).sum();
+    let additions: Vec<&[u8]> = matches
+        .iter()
+        .map(|row| row.zip(objects).map_or(&missed[..], |(row, objects)| objects.value(row as usize)))
+        .collect();
+    let added_bytes: usize = additions.iter().map(|added| added.len()).sum();
 
     let mut output = DocumentsBuilder::with_capacity(documents.value_data().len() + added_bytes);
+    let mut merger = Merger { stream_wins: join.settings.merge == Merge::Stream, own: Vec::new(), added: Vec::new() };
     for (event, added) in additions.into_iter().enumerate() {
         let document = documents.value(event);
-        if added.is_empty() {
-            output.bytes.extend_from_slice(document);
+        if added.len() == "{}".len() {
+            output.extend([document]);
         } else if clashes.is_none_or(|clashes| clashes[event]) {
-            merge_clashing(document, added, join.settings.merge == Merge::Stream, &mut output)?;
+            merger.merge(document, added, &mut output);
         } else {
             output.reopen(document);
             output.start_member();
-            output.bytes.extend_from_slice(added);
-            output.bytes.push(b'}');
+            output.extend([&added[1..]]);
         }
         output.end_document();
     }
     output.finish()
 }
 
-fn merge_clashing(document: &[u8], added: &[u8], stream_wins: bool, output: &mut DocumentsBuilder) -> Result<()> {
-    let added = [b"{", added, b"}"].concat();
-    let own = json::members(document).collect::<Result<Vec<_>, _>>()?;
-    let added = json::members(&added).collect::<Result<Vec<_>, _>>()?;
-    let mut scratch = Vec::new();
-    let mut namesake = |member: &Member<'_>, among: &[Member<'_>]| {
-        let name = json::text_of(member.name, &mut scratch)?;
-        among.iter().position(|other| other.is_named(name))
-    };
-    output.bytes.push(b'{');
-    let mut write = |name: &[u8], value: &[u8]| {
-        output.start_member();
-        [name, b":", value].iter().for_each(|part| output.bytes.extend_from_slice(part));
-    };
-    for member in &own {
-        let winner = namesake(member, &added).filter(|_| !stream_wins).map_or(member, |at| &added[at]);
-        write(member.name, winner.value);
+/// Merges member by member. The event's members keep their order, and new ones follow.
+struct Merger<'a> {
+    stream_wins: bool,
+    own: Vec<Member<'a>>,
+    added: Vec<Member<'a>>,
+}
+
+impl<'a> Merger<'a> {
+    fn merge(&mut self, document: &'a [u8], added: &'a [u8], output: &mut DocumentsBuilder) {
+        for (members, object) in [(&mut self.own, document), (&mut self.added, added)] {
+            members.clear();
+            members.extend(json::members(object).flatten());
+        }
+        let (own, added) = (Names::new(&self.own), Names::new(&self.added));
+        if self.stream_wins {
+            output.reopen(document);
+        } else {
+            output.bytes.push(b'{');
+            self.own
+                .iter()
+                .for_each(|member| output.push_member(member.name, added.find(member).unwrap_or(member).value));
+        }
+        self.added
+            .iter()
+            .filter(|member| own.find(member).is_none())
+            .for_each(|member| output.push_member(member.name, member.value));
+        output.bytes.push(b'}');
     }
-    added.iter().filter(|member| namesake(member, &own).is_none()).for_each(|member| write(member.name, member.value));
-    output.bytes.push(b'}');
-    Ok(())
+}
+
+/// Finds the last member of a name: by a scan if there are few, and by a hash before the merge could go quadratic.
+enum Names<'m, 'a> {
+    Few(&'m [Member<'a>]),
+    Many(HashMap<Cow<'a, [u8]>, &'m Member<'a>>),
+}
+
+impl<'m, 'a> Names<'m, 'a> {
+    fn new(members: &'m [Member<'a>]) -> Self {
+        if members.len() <= 32 {
+            Self::Few(members)
+        } else {
+            Self::Many(members.iter().map(|member| (member.plain_name(), member)).collect())
+        }
+    }
+
+    #[inline]
+    fn find(&self, namesake: &Member<'a>) -> Option<&'m Member<'a>> {
+        let name = namesake.plain_name();
+        match self {
+            Self::Few(members) => members.iter().rev().find(|member| member.is_named(&name)),
+            Self::Many(members) => members.get(&name).copied(),
+        }
+    }
 }
 
 /// JSON values as a text column: strings lose their quotes, and anything else stays as it was written.

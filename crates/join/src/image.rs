@@ -1,6 +1,8 @@
+use std::sync::Arc;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Int64Type};
-use arrow_array::{Array, ArrayRef, BinaryArray, RecordBatch, UInt32Array};
+use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Field};
 use tenon_core::types::{self, TextKind};
@@ -16,29 +18,14 @@ pub struct Image {
     index: Index,
     /// Whether decimal keys are held as 64-bit integers, as `BIGINT UNSIGNED` ones nearly always can be.
     narrowed: bool,
-    pub(crate) payload: Payload,
-}
-
-pub(crate) enum Payload {
-    /// The selected columns.
-    Columns(Vec<ArrayRef>),
-    /// Each row's selected members as JSON text, so that a hit costs one copy.
-    Members(BinaryArray),
+    pub(crate) payload: Vec<ArrayRef>,
 }
 
 impl Image {
     /// Shares the columns of `reference` where it can.
     pub fn build(join: &Join, reference: &RecordBatch) -> Result<Self> {
-        let column = |field: &Field| {
-            let found = reference.column_by_name(field.name()).filter(|found| found.data_type() == field.data_type());
-            found.ok_or_else(|| {
-                let (name, data_type) = (field.name(), types::name(field.data_type()));
-                Error::failed(format!("it no longer has the {data_type} column `{name}`"))
-                    .with_help("restore the column, or restart to take up the new columns")
-            })
-        };
         let keys = join.keys.iter().map(|key| {
-            let keys = key.form.convert(&key.reference, column(&key.reference)?, Misfit::Fail);
+            let keys = key.form.convert(&key.reference, &column_of(reference, &key.reference)?, Misfit::Fail);
             keys.within(format_args!("key `{}`", key.reference.name()))
         });
         let keys = keys.collect::<Result<Vec<_>>>()?;
@@ -48,32 +35,45 @@ impl Image {
         let (index, repeat) = Index::build(narrow.map_or_else(|| Keys::encode(&keys), Ok)?);
         if let Some(row) = repeat.filter(|_| join.settings.join_type.projects()) {
             let parts = join.keys.iter().map(|key| {
-                let value = text::cell(column(&key.reference)?, row);
+                let value = text::cell(&column_of(reference, &key.reference)?, row);
                 Ok(format!("{} = {}", key.reference.name(), text::excerpt(value.as_bytes())))
             });
             let key = parts.collect::<Result<Vec<_>>>()?.join(", ");
             return Err(Error::failed(format!("duplicate key: more than one row has {key}"))
                 .with_help("keep one row a key, or add columns to `on`"));
         }
-
-        let selected = join.selected.iter().map(|selected| column(&selected.reference).cloned());
-        let selected = selected.collect::<Result<Vec<_>>>()?;
-        let payload = match join.output {
-            Output::Documents => Payload::Members(documents::render_members(join, &selected, reference.num_rows())?),
-            Output::Rows { .. } => {
-                let columns = join.selected.iter().zip(selected).map(|(selected, column)| {
-                    let is_json = TextKind::of(&selected.reference) == Some(TextKind::Json);
-                    if is_json { documents::json_to_text(&column) } else { Ok(column) }
-                });
-                Payload::Columns(columns.collect::<Result<_>>()?)
-            }
-        };
-        Ok(Self { index, narrowed, payload })
+        Ok(Self { index, narrowed, payload: payload(join, reference.num_rows(), |field| column_of(reference, field))? })
     }
 
     pub(crate) fn probe(&self, keys: &[ArrayRef], asked: &BooleanBuffer) -> Result<UInt32Array> {
         let narrow = self.narrowed.then(|| narrow(keys)).flatten();
         Ok(self.index.probe(&narrow.map_or_else(|| Keys::encode(keys), Ok)?, asked))
+    }
+}
+
+pub(crate) fn column_of(reference: &RecordBatch, field: &Field) -> Result<ArrayRef> {
+    let found = reference.column_by_name(field.name()).filter(|found| found.data_type() == field.data_type());
+    found.cloned().ok_or_else(|| {
+        let (name, data_type) = (field.name(), types::name(field.data_type()));
+        Error::failed(format!("it no longer has the {data_type} column `{name}`"))
+            .with_help("restore the column, or restart to take up the new columns")
+    })
+}
+
+/// What a hit adds. For rows, the selected columns. For documents, one column that holds each row's
+/// selection as a JSON object, so that a hit costs one copy.
+pub(crate) fn payload(join: &Join, rows: usize, column: impl Fn(&Field) -> Result<ArrayRef>) -> Result<Vec<ArrayRef>> {
+    let selected = join.selected.iter().map(|selected| column(&selected.reference)).collect::<Result<Vec<_>>>()?;
+    match join.output {
+        _ if selected.is_empty() => Ok(selected),
+        Output::Documents => Ok(vec![Arc::new(documents::render(join, &selected, rows)?)]),
+        Output::Rows { .. } => {
+            let columns = join.selected.iter().zip(selected).map(|(selected, column)| {
+                let is_json = TextKind::of(&selected.reference) == Some(TextKind::Json);
+                if is_json { documents::json_to_text(&column) } else { Ok(column) }
+            });
+            columns.collect()
+        }
     }
 }
 

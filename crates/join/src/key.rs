@@ -75,6 +75,14 @@ impl KeyForm {
         })
     }
 
+    /// For message keys, which are untyped and need not be UTF-8.
+    pub fn convert_bytes(&self, keys: &ArrayRef, misfit: Misfit) -> Result<ArrayRef> {
+        match self.compared_as {
+            DataType::Utf8 | DataType::Binary if !self.fold_case => Ok(keys.clone()),
+            _ => self.parse_all(keys.as_binary::<i32>().iter(), false, misfit),
+        }
+    }
+
     /// Reads untyped values: text, or JSON as it was written.
     pub fn parse_all<'a>(
         &self,
@@ -82,7 +90,9 @@ impl KeyForm {
         is_json: bool,
         misfit: Misfit,
     ) -> Result<ArrayRef> {
-        let mut keys = ColumnBuilder::new(&self.compared_as);
+        // Text and bytes are the same as keys, and bytes need no check.
+        let mut keys =
+            ColumnBuilder::new(if self.compared_as == DataType::Utf8 { &DataType::Binary } else { &self.compared_as });
         let (mut unescaped, mut scratch) = (Vec::new(), Vec::new());
         for value in values {
             let Some(value) = value.filter(|value| !is_json || *value != b"null") else {

@@ -2,18 +2,24 @@
 //!
 //! A probe turns a batch's keys into one nullable row number for each event, and reference columns are
 //! gathered from those last. An [`Image`] never changes once it is built, so a refresh builds another and a
-//! batch sees only one. The price is room for two images while a refresh runs.
+//! batch sees only one. The price is room for two images while a refresh runs. A [`LiveImage`] is changed
+//! in place instead, between batches.
 
 mod documents;
 mod image;
 mod index;
 mod key;
+mod key_text;
+mod live;
 mod plan;
 mod step;
 
 pub use image::Image;
+pub use live::LiveImage;
 pub use plan::{Join, guess_output, wanted};
-pub use step::{Lookup, Tally};
+pub use step::{Lookup, Matches, Tally};
 
+#[cfg(test)]
+mod live_tests;
 #[cfg(test)]
 mod tests;

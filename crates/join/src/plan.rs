@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use tenon_core::json::Pointer;
-use tenon_core::settings::{JoinSettings, KeyPair, Merge, Name, Select};
+use tenon_core::settings::{JoinSettings, KeyPair, MESSAGE_KEY, Merge, Name, Select};
 use tenon_core::types::{self, TextKind};
 use tenon_core::{Error, Result, Shape, Wanted};
 
@@ -33,6 +33,8 @@ pub struct Join {
     pub(crate) keys: Vec<Key>,
     pub(crate) selected: Vec<Selected>,
     pub(crate) output: Output,
+    /// Whether a hit adds every member of a document, whose names are not known beforehand.
+    pub(crate) takes_whole_documents: bool,
     warnings: Vec<Error>,
 }
 
@@ -45,6 +47,7 @@ pub(crate) struct Key {
 pub(crate) enum EventKey {
     Column(usize),
     Member(Pointer),
+    MessageKey,
 }
 
 pub(crate) struct Selected {
@@ -63,13 +66,40 @@ pub(crate) enum Output {
 }
 
 impl Join {
+    /// For a reference that is a stream of changes.
+    pub fn live(settings: JoinSettings, input: &Shape, reference: &Shape) -> Result<Self> {
+        let members = |settings: &JoinSettings| {
+            let Wanted::Named(mut names) = wanted(settings) else { return Schema::empty() };
+            names.sort();
+            names.dedup();
+            Schema::new(Vec::from_iter(
+                names.iter().filter(|name| *name != MESSAGE_KEY).map(|name| TextKind::Json.field(name)),
+            ))
+        };
+        match (reference, &settings.select, input) {
+            (Shape::Rows(schema), ..) => Self::new(settings, input, schema),
+            (_, Select::Columns(_), _) => Self::new(settings.clone(), input, &members(&settings)),
+            (_, Select::All, Shape::Documents) => {
+                let keys_only = JoinSettings { select: Select::Columns(Vec::new()), ..settings };
+                Ok(Self { takes_whole_documents: true, ..Self::new(keys_only.clone(), input, &members(&keys_only))? })
+            }
+            (_, Select::All, Shape::Rows(_)) => Err(Error::spec(
+                settings.table.span,
+                "the events are rows, so the columns that the topic adds must be known",
+            )
+            .with_help("declare `columns` in the reference's `source`")),
+        }
+    }
+
     /// Fails with every problem that it finds.
     pub fn new(settings: JoinSettings, input: &Shape, reference: &Schema) -> Result<Self> {
         let mut problems = Vec::new();
         let owner = format!("reference `{}`", settings.table);
         let find = |name: &Name| types::find_column(reference, name, &owner).map(|at| reference.field(at).clone());
 
-        let keys = settings.on.iter().map(|pair| key(pair, input, find(&pair.reference), settings.ignore_case));
+        let find_key =
+            |name: &Name| if name.value == MESSAGE_KEY { Ok(TextKind::Untyped.field(name)) } else { find(name) };
+        let keys = settings.on.iter().map(|pair| key(pair, input, find_key(&pair.reference), settings.ignore_case));
         let keys: Vec<Key> = keys.filter_map(|key| key.map_err(|error| problems.push(error)).ok()).collect();
 
         let fields: Vec<Field> = match &settings.select {
@@ -93,7 +123,7 @@ impl Join {
         };
         Error::all(problems)?;
         let warnings = case_warnings(&settings, &keys);
-        Ok(Self { settings, keys, selected, output, warnings })
+        Ok(Self { settings, keys, selected, output, takes_whole_documents: false, warnings })
     }
 
     pub fn output(&self) -> Shape {
@@ -119,6 +149,7 @@ impl Join {
 
 fn key(pair: &KeyPair, input: &Shape, reference: Result<Field>, ignore_case: bool) -> Result<Key> {
     let event = match input {
+        _ if pair.event.value == MESSAGE_KEY => Ok((EventKey::MessageKey, TextKind::Untyped.field(MESSAGE_KEY))),
         Shape::Documents => Ok((EventKey::Member(Pointer::new(&pair.event)), TextKind::Json.field(&pair.event))),
         Shape::Rows(schema) => types::find_column(schema, &pair.event, "the event")
             .map(|column| (EventKey::Column(column), schema.field(column).clone())),

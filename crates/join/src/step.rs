@@ -1,21 +1,25 @@
-//! One batch through one join.
+//! One batch through one join: the probe, and then the merge.
+
+use std::borrow::Cow;
+use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_null_array};
 use arrow_buffer::BooleanBuffer;
+use arrow_schema::DataType;
 use arrow_select::take::take;
 use arrow_select::zip::zip;
 use tenon_core::settings::{JoinType, WriteMode};
-use tenon_core::{Batch, Data, Error, Op, Result};
+use tenon_core::{Batch, Data, Detail, Error, Op, Result};
 
-use crate::image::Payload;
 use crate::key::Misfit;
 use crate::plan::{EventKey, Output};
-use crate::{Image, Join, documents};
+use crate::{Image, Join, LiveImage, documents};
 
 /// What a batch is joined against.
 #[derive(Clone, Copy)]
 pub enum Lookup<'a> {
     Image(&'a Image),
+    Live(&'a LiveImage),
     /// No image yet, and every event misses.
     AllMiss,
     /// No image yet, and every event but a delete is dropped.
@@ -27,85 +31,132 @@ pub enum Lookup<'a> {
 pub struct Tally {
     pub hits: u64,
     pub misses: u64,
+    /// The misses whose key was null, absent or not of the right type.
+    pub keyless: u64,
     /// By the join type.
     pub dropped: u64,
     pub dropped_cold: u64,
+    /// Sent round again, and so neither a hit nor a miss yet.
+    pub resent: u64,
+}
+
+/// What a probe found. It owns or shares what it needs, so a live image may change afterwards.
+pub struct Matches {
+    /// For each event, a row of `payload`.
+    rows: UInt32Array,
+    payload: Vec<ArrayRef>,
+    clashes: Option<Vec<bool>>,
+    hits: BooleanBuffer,
+    asked: BooleanBuffer,
+    drops_all: bool,
+    /// The misses that had a key, for which a later answer is possible.
+    pub unanswered: BooleanBuffer,
 }
 
 impl Join {
-    pub fn apply(&self, mut batch: Batch, lookup: Lookup<'_>, mode: WriteMode, tally: &mut Tally) -> Result<Batch> {
-        let deletes = batch.is_delete().into_parts().0;
-        let asked = !&deletes;
-        let lookups = asked.count_set_bits() as u64;
-
-        let mut clashes = None;
-        let matches = match (lookup, &batch.data) {
-            (Lookup::Image(image), Data::Rows(rows)) => image.probe(&self.keys_of_rows(rows)?, &asked)?,
-            (Lookup::Image(image), Data::Documents(events)) => {
-                let scan = documents::scan(self, events)?;
-                clashes = Some(scan.clashes);
-                image.probe(&scan.keys, &asked)?
+    pub fn probe(&self, batch: &Batch, lookup: Lookup<'_>) -> Result<Matches> {
+        let asked = !batch.is_delete().values();
+        let (keys, clashes) = self.event_keys(batch)?;
+        let (rows, payload) = match lookup {
+            Lookup::Image(image) => (image.probe(&keys, &asked)?, Cow::Borrowed(&image.payload)),
+            Lookup::Live(image) => {
+                image.probe(self, &keys, &asked, &batch.details).map(|(rows, found)| (rows, Cow::Owned(found)))?
             }
-            _ => UInt32Array::new_null(batch.len()),
+            Lookup::AllMiss | Lookup::AllDropped => (UInt32Array::new_null(batch.len()), Cow::default()),
         };
-        let hits = matches.nulls().map_or_else(|| BooleanBuffer::new_set(batch.len()), |nulls| nulls.inner().clone());
+        let hits = rows.nulls().map_or_else(|| BooleanBuffer::new_set(batch.len()), |nulls| nulls.inner().clone());
+        let drops_all = matches!(lookup, Lookup::AllDropped);
+        let missed = if drops_all { BooleanBuffer::new_unset(batch.len()) } else { &asked & &!&hits };
+        let unanswered =
+            keys.iter().filter_map(|key| key.nulls()).fold(missed, |missed, present| &missed & present.inner());
+        Ok(Matches { rows, payload: payload.into_owned(), clashes, hits, asked, drops_all, unanswered })
+    }
 
-        let kept = match (lookup, self.settings.join_type) {
-            (Lookup::AllDropped, _) => deletes,
-            (_, JoinType::Left) => BooleanBuffer::new_set(batch.len()),
-            (_, JoinType::Inner | JoinType::Semi) => &hits | &deletes,
-            (_, JoinType::Anti) => !&hits,
+    /// Adds the matches and applies the join type. Events in `resent` leave the batch without a trace.
+    pub fn merge(
+        &self,
+        mut batch: Batch,
+        matches: Matches,
+        resent: Option<&BooleanBuffer>,
+        mode: WriteMode,
+        tally: &mut Tally,
+    ) -> Result<Batch> {
+        let Matches { hits, asked, drops_all, .. } = &matches;
+        let stays = resent.map_or_else(|| BooleanBuffer::new_set(batch.len()), |resent| !resent);
+        let judged = asked & &stays;
+        let dropped = match self.settings.join_type {
+            _ if *drops_all => judged.clone(),
+            JoinType::Left => BooleanBuffer::new_unset(batch.len()),
+            JoinType::Inner | JoinType::Semi => &judged & &!hits,
+            JoinType::Anti => hits.clone(),
         };
-        if let Lookup::AllDropped = lookup {
-            tally.dropped_cold += lookups;
+        let count = |events: &BooleanBuffer| events.count_set_bits() as u64;
+        if *drops_all {
+            tally.dropped_cold += count(&dropped);
         } else {
-            tally.hits += hits.count_set_bits() as u64;
-            tally.misses += lookups - hits.count_set_bits() as u64;
-            tally.dropped += (batch.len() - kept.count_set_bits()) as u64;
+            tally.hits += count(hits);
+            tally.misses += count(&judged) - count(hits);
+            tally.keyless += count(asked) - count(hits) - count(&matches.unanswered);
+            tally.dropped += count(&dropped);
+            tally.resent += count(asked) - count(&judged);
         }
 
-        let payload = if let Lookup::Image(image) = lookup { Some(&image.payload) } else { None };
-        if !self.selected.is_empty() {
+        if self.settings.rekey {
+            self.rekey(&mut batch, asked)?;
+        }
+        if self.settings.join_type.projects() {
             batch.data = match &batch.data {
-                Data::Rows(rows) => Data::Rows(self.gather(rows, payload, &matches, hits)?),
-                Data::Documents(events) => {
-                    Data::Documents(documents::splice(self, events, payload, &matches, clashes.as_deref())?)
-                }
+                Data::Rows(rows) => Data::Rows(self.gather(rows, &matches)?),
+                Data::Documents(events) => Data::Documents(documents::splice(
+                    self,
+                    events,
+                    matches.payload.first(),
+                    &matches.rows,
+                    matches.clashes.as_deref(),
+                )?),
             };
         }
         match mode {
-            WriteMode::Append => batch.filter(&kept.into()),
+            WriteMode::Append => batch.filter(&(&stays & &!&dropped).into()),
             // The target may hold an earlier version of a dropped row, even of an insert that is being replayed.
             WriteMode::Upsert => {
-                (!&kept).set_indices().for_each(|event| batch.ops[event] = Op::Delete);
-                Ok(batch)
+                dropped.set_indices().for_each(|event| batch.ops[event] = Op::Delete);
+                batch.filter(&stays.into())
             }
         }
     }
 
-    fn keys_of_rows(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        let keys = self.keys.iter().map(|key| match key.event {
-            EventKey::Column(at) => key.form.convert(rows.schema_ref().field(at), rows.column(at), Misfit::Miss),
-            EventKey::Member(_) => Err(wrong_shape()),
+    /// The keys in the form in which they are compared, and for documents what the scan saw of clashes.
+    fn event_keys(&self, batch: &Batch) -> Result<(Vec<ArrayRef>, Option<Vec<bool>>)> {
+        let scan = if let Data::Documents(events) = &batch.data { documents::scan(self, events)? } else { None };
+        let keys = self.keys.iter().enumerate().map(|(number, key)| match (&key.event, &batch.data, &scan) {
+            (EventKey::MessageKey, ..) => key.form.convert_bytes(&message_keys(batch), Misfit::Miss),
+            (EventKey::Column(at), Data::Rows(rows), _) => {
+                key.form.convert(rows.schema_ref().field(*at), rows.column(*at), Misfit::Miss)
+            }
+            (EventKey::Member(_), _, Some(scan)) => {
+                key.form.parse_all(scan.values[number].iter().copied(), true, Misfit::Miss)
+            }
+            _ => Err(wrong_shape()),
         });
-        keys.collect()
+        Ok((keys.collect::<Result<_>>()?, scan.map(|scan| scan.clashes)))
     }
 
-    fn gather(
-        &self,
-        rows: &RecordBatch,
-        payload: Option<&Payload>,
-        matches: &UInt32Array,
-        hits: BooleanBuffer,
-    ) -> Result<RecordBatch> {
+    /// A delete, or an event with no lookup key, keeps the message key that it has.
+    fn rekey(&self, batch: &mut Batch, asked: &BooleanBuffer) -> Result<()> {
+        let keys = self.key_texts(batch, asked)?;
+        let has_key = BooleanArray::from(keys.nulls().map_or_else(|| asked.clone(), |nulls| nulls.inner().clone()));
+        batch.details.set(Detail::Key, zip(&has_key, &(Arc::new(keys) as ArrayRef), &message_keys(batch))?);
+        Ok(())
+    }
+
+    fn gather(&self, rows: &RecordBatch, matches: &Matches) -> Result<RecordBatch> {
         let Output::Rows { schema, places } = &self.output else { return Err(wrong_shape()) };
-        let hits = BooleanArray::from(hits);
+        let hits = BooleanArray::from(matches.hits.clone());
         let mut columns = rows.columns().to_vec();
         for (selected, place) in places.iter().enumerate().filter_map(|(selected, place)| Some((selected, (*place)?))) {
-            let gathered = match payload {
-                Some(Payload::Columns(reference)) if hits.true_count() > 0 => {
-                    take(&reference[selected], matches, None)?
-                }
+            let gathered = match matches.payload.get(selected) {
+                Some(reference) if hits.true_count() > 0 => take(reference, &matches.rows, None)?,
                 _ => new_null_array(schema.field(place).data_type(), rows.num_rows()),
             };
             match columns.get_mut(place) {
@@ -115,6 +166,10 @@ impl Join {
         }
         Ok(RecordBatch::try_new(schema.clone(), columns)?)
     }
+}
+
+pub(crate) fn message_keys(batch: &Batch) -> ArrayRef {
+    batch.details.get(Detail::Key).cloned().unwrap_or_else(|| new_null_array(&DataType::Binary, batch.len()))
 }
 
 pub(crate) fn wrong_shape() -> Error {

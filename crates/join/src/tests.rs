@@ -34,7 +34,7 @@ fn cells(cells: &[&str]) -> Vec<Option<String>> {
     cells.iter().map(|cell| Some(cell.to_string())).collect()
 }
 
-fn settings(on: &[(&str, &str)], join_type: JoinType) -> JoinSettings {
+pub fn settings(on: &[(&str, &str)], join_type: JoinType) -> JoinSettings {
     JoinSettings {
         table: "depot".into(),
         on: on
@@ -46,6 +46,8 @@ fn settings(on: &[(&str, &str)], join_type: JoinType) -> JoinSettings {
         join_type,
         merge: Merge::Prefix,
         ignore_case: false,
+        within: None,
+        rekey: false,
     }
 }
 
@@ -59,7 +61,8 @@ fn run(settings: JoinSettings, events: Batch, reference: &RecordBatch, mode: Wri
         Data::Documents(_) => Shape::Documents,
     };
     let join = Join::new(settings, &shape, reference.schema_ref())?;
-    join.apply(events, Lookup::Image(&Image::build(&join, reference)?), mode, &mut Tally::default())
+    let matches = join.probe(&events, Lookup::Image(&Image::build(&join, reference)?))?;
+    join.merge(events, matches, None, mode, &mut Tally::default())
 }
 
 fn column(batch: &Batch, name: &str) -> Vec<String> {
@@ -76,8 +79,7 @@ fn zones(settings: JoinSettings, events: (&str, &[&str]), ids: (&str, &[&str])) 
 }
 
 fn documents(settings: JoinSettings, events: &[&str], reference: &RecordBatch) -> Vec<String> {
-    let events =
-        Batch { data: Data::Documents(BinaryArray::from_iter_values(events)), ops: vec![Op::Insert; events.len()] };
+    let events = Batch::new(Data::Documents(BinaryArray::from_iter_values(events)), vec![Op::Insert; events.len()]);
     let Data::Documents(output) = run(settings, events, reference, WriteMode::Append).unwrap().data else {
         panic!("rows")
     };
@@ -153,8 +155,9 @@ fn a_cold_drop_lets_only_deletes_through() {
     let rows = table(&[("depot_id", "long", cells(&["7", "8"]))]);
     let reference = table(&[("id", "long", Vec::new()), ("zone", "string", Vec::new())]);
     let join = Join::new(left(), &Shape::Rows(rows.schema()), reference.schema_ref()).unwrap();
-    let (batch, mut tally) = (Batch { data: Data::Rows(rows), ops: vec![Op::Insert, Op::Delete] }, Tally::default());
-    let output = join.apply(batch, Lookup::AllDropped, WriteMode::Append, &mut tally).unwrap();
+    let (batch, mut tally) = (Batch::new(Data::Rows(rows), vec![Op::Insert, Op::Delete]), Tally::default());
+    let matches = join.probe(&batch, Lookup::AllDropped).unwrap();
+    let output = join.merge(batch, matches, None, WriteMode::Append, &mut tally).unwrap();
     assert_eq!((column(&output, "depot_id"), tally.dropped_cold), (vec!["8".to_owned()], 1));
     let Data::Rows(rows) = output.data else { panic!("documents") };
     assert_eq!(rows.column(1).as_string::<i32>().iter().collect::<Vec<_>>(), [None]);
@@ -194,7 +197,7 @@ proptest! {
             ("zone", "string", numbers(reference.len())),
         ]);
         let on = &[("a", "a"), ("b", "b")][..1 + usize::from(two_columns)];
-        let output = run(settings(on, join_type), Batch { data: Data::Rows(rows), ops }, &depots, mode).unwrap();
+        let output = run(settings(on, join_type), Batch::new(Data::Rows(rows), ops), &depots, mode).unwrap();
 
         let expected = events.iter().enumerate().filter_map(|(number, &(key, op))| {
             let same = |other: &Key| key.0.is_some() && key.0 == other.0 && (!two_columns || key.1 == other.1);

@@ -1,5 +1,5 @@
 use tenon_core::settings::{SourceTable, WriteMode};
-use tenon_core::{Address, Context, Error, Feed, LogCoordinate, Result, Shape, Source, Start, Stop, Stream};
+use tenon_core::{Address, Context, Error, Feed, LogCoordinate, Progress, Result, Shape, Source, Start, Stop, Stream};
 
 use crate::binlog;
 use crate::copy::Copier;
@@ -47,7 +47,6 @@ impl MysqlSource {
             let Some(progress) = &start.progress else { return Ok(None) };
             let Some(LogCoordinate::MysqlGtids(held)) = &progress.log else { return Ok(None) };
             let held: GtidSet = held.parse()?;
-            table.compare(&progress.schema, &table.columns)?;
             if !executed.covers(&held) {
                 return Err(Error::failed(format!("the target of {table} holds {held}, and this server has only {executed}"))
                     .with_help(format!("if it is a replica, let it catch up; if it is new or restored, {COPY_AFRESH}")));
@@ -105,6 +104,13 @@ impl Source for MysqlSource {
         };
         self.tables.push(table);
         Ok(stream)
+    }
+
+    fn check_progress(&self, progress: &Progress) -> Result<()> {
+        self.tables
+            .last()
+            .filter(|_| progress.log.is_some())
+            .map_or(Ok(()), |table| table.compare(&progress.schema, &table.columns))
     }
 
     fn run(&mut self, starts: &[Start], feed: &mut dyn Feed, stop: &Stop) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use arrow_schema::SchemaRef;
 use tenon_core::settings::{Name, SourceTable};
-use tenon_core::{CopyProgress, Error, LogCoordinate, Progress, Result, SourceColumn, suggest, types};
+use tenon_core::{CopyProgress, Detail, Error, LogCoordinate, Progress, Result, SourceColumn, suggest, types};
 
 use crate::gtid::GtidSet;
 use crate::results::schema_of;
@@ -34,6 +34,7 @@ pub struct Table {
     pub unique_keys: Vec<Vec<usize>>,
     /// The key that the pipeline goes by.
     pub key: Vec<usize>,
+    pub reports_positions: bool,
 }
 
 impl std::fmt::Display for Table {
@@ -81,6 +82,7 @@ impl Table {
             primary_key,
             unique_keys,
             key,
+            reports_positions: settings.details.contains(&Detail::Position),
         };
         let unhandled = |error: Error| error.with_help("leave it out with `columnFilter`");
         table.schema = schema_of(&connection.prepare(&table.select(&table.kept))?.columns).map_err(unhandled)?;

@@ -32,20 +32,7 @@ impl SpecFile {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let read =
-            || {
-                let mut bytes = Vec::new();
-                File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-                if bytes.len() as u64 > MAX_BYTES {
-                    return Err(Error::failed("a spec may be at most 1 MiB"));
-                }
-                match encoding_rs::UTF_8.decode(&bytes) {
-                    (text, _, false) if !text.contains('\0') => Ok(Self::new(path, text.replace("\r\n", "\n"))),
-                    _ => Err(Error::failed("it is not UTF-8, or UTF-16 with a byte order mark")
-                        .with_help("save it as UTF-8")),
-                }
-            };
-        read().within(path.display()).map_err(|error| error.with_kind(ErrorKind::Spec))
+        Ok(Self::new(path, read_text(path)?))
     }
 
     /// Fails with every problem, in the order of the file.
@@ -74,6 +61,21 @@ impl SpecFile {
         term::emit_into_string(&term::Config::default(), &file, &diagnostic)
             .map_or_else(|_| problem.to_string(), |text| text.trim_end().to_owned())
     }
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    let read = || {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(Error::failed("it may be at most 1 MiB"));
+        }
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) if !text.contains('\0') => Ok(text.replace("\r\n", "\n")),
+            _ => Err(Error::failed("it is not UTF-8, or UTF-16 with a byte order mark").with_help("save it as UTF-8")),
+        }
+    };
+    read().within(path.display()).map_err(|error| error.with_kind(ErrorKind::Spec))
 }
 
 fn first_line(text: &str, span: Span) -> std::ops::Range<usize> {

@@ -4,6 +4,7 @@
 //! it by hand. Deriving the reader would be shorter, but would stop at the first problem and lose the places
 //! that later checks, against live schemas, point back to.
 
+mod enricher;
 mod expand;
 mod file;
 mod mask;
@@ -12,8 +13,12 @@ mod reader;
 mod sections;
 mod yaml;
 
+pub use enricher::import_enricher;
 pub use file::{Severity, SpecFile};
-pub use model::{ColdStart, Loading, ReferenceSpec, SinkSpec, SourceSpec, Spec, Step, TableSpec};
+pub use model::{
+    ColdStart, DeadLetterSpec, Fact, Loading, Notify, OnMiss, ReferenceSpec, Retry, SinkSpec, SourceSpec, Spec, Step,
+    TableSpec,
+};
 
 #[cfg(test)]
 mod tests;

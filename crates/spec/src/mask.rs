@@ -60,6 +60,19 @@ fn secret_value(line: &str) -> Option<(usize, usize)> {
 fn is_secret_key(key: &str) -> bool {
     let key = key.to_lowercase().replace(['_', '-', '.'], "");
     let near = |word, edits| strsim::damerau_levenshtein(&key, word) <= edits;
-    let named = ["secret", "pass", "pwd", "token", "credential", "accesskey", "apikey", "authorization", "ssekey"];
+    let named = [
+        "secret",
+        "pass",
+        "pwd",
+        "token",
+        "credential",
+        "accesskey",
+        "apikey",
+        "authorization",
+        "ssekey",
+        "keypem",
+        "jaas",
+        "oauthbearerconfig",
+    ];
     key.len() < 100 && (named.iter().any(|word| key.contains(word)) || near("clientsecret", 3) || near("token", 1))
 }

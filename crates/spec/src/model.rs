@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tenon_core::settings::{CatalogSettings, Column, FileOptions, JoinSettings, Name, SourceTable};
+use tenon_core::settings::{CatalogSettings, Cluster, Column, FileOptions, JoinSettings, Name, SourceTable, StartFrom};
 use tenon_core::{Address, Error, Located};
 
 /// A pipeline that passed every check that needs no server. Its paths no longer depend on the spec's folder.
@@ -11,21 +11,58 @@ pub struct Spec {
     pub source: Located<SourceSpec>,
     pub sink: Located<SinkSpec>,
     pub commit_interval: Duration,
-    pub dead_letter: Option<PathBuf>,
+    pub dead_letter: Option<DeadLetterSpec>,
     pub tables: Vec<TableSpec>,
     pub warnings: Vec<Error>,
 }
 
 #[derive(Clone, Debug)]
 pub enum SourceSpec {
-    Mysql { address: Address, server_id: Option<u32>, chunk_rows: u64 },
-    File { folder: PathBuf, options: FileOptions },
+    Mysql {
+        address: Address,
+        server_id: Option<u32>,
+        chunk_rows: u64,
+    },
+    /// With no group, it is the pipeline's name.
+    Kafka {
+        cluster: Cluster,
+        enveloped: bool,
+        start_from: StartFrom,
+        group: Option<String>,
+    },
+    File {
+        folder: PathBuf,
+        options: FileOptions,
+    },
+}
+
+impl SourceSpec {
+    pub fn cluster(&self) -> Option<&Cluster> {
+        if let Self::Kafka { cluster, .. } = self { Some(cluster) } else { None }
+    }
+
+    pub fn shares_cluster_with(&self, sink: &SinkSpec) -> bool {
+        self.cluster().zip(sink.cluster()).is_some_and(|(ours, theirs)| ours.brokers == theirs.brokers)
+    }
 }
 
 #[derive(Clone, Debug)]
 pub enum SinkSpec {
+    Kafka { cluster: Cluster, enveloped: bool },
     Iceberg { catalog: CatalogSettings, namespace: Option<String> },
     File { folder: PathBuf, options: FileOptions },
+}
+
+impl SinkSpec {
+    pub fn cluster(&self) -> Option<&Cluster> {
+        if let Self::Kafka { cluster, .. } = self { Some(cluster) } else { None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum DeadLetterSpec {
+    File(PathBuf),
+    Topic(String),
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +72,19 @@ pub struct TableSpec {
     pub target: Name,
     pub create: bool,
     pub steps: Vec<Step>,
+    /// Each with the name of its column.
+    pub metadata: Vec<(Fact, Name)>,
+}
+
+/// What a column of `metadata` holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fact {
+    Op,
+    CommitTime,
+    IngestTime,
+    Position,
+    SourceTable,
+    MessageKey,
 }
 
 #[derive(Clone, Debug)]
@@ -43,10 +93,32 @@ pub struct Step {
     pub reference: Located<ReferenceSpec>,
     pub loading: Loading,
     pub cold_start: ColdStart,
+    pub on_miss: OnMiss,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct OnMiss {
+    pub notify: Option<Notify>,
+    pub retry: Option<Retry>,
+}
+
+/// Where a notification goes, and the two names in it.
+#[derive(Clone, Debug)]
+pub struct Notify {
+    pub topic: String,
+    pub joiner: String,
+    pub table: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    Resend { interval: Duration, max_wait: Option<Duration> },
+    Hold { max_wait: Duration },
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ReferenceSpec {
+    Topic { cluster: Cluster, topic: Name, enveloped: bool, columns: Option<Vec<Column>> },
     Mysql { address: Address, query: String },
     Postgres { address: Address, query: String },
     Sqlite { path: PathBuf, query: String },

@@ -142,6 +142,9 @@ impl<'a> Value<'a> {
         if path.contains("://") {
             return self.refuse(format!("`{}` must be a local path", self.key), "give a path, or a file:// URI");
         }
+        if path.starts_with("~/") {
+            return self.refuse("`~` is not expanded here", "write ${HOME}");
+        }
         Some(self.reader.resolve(path))
     }
 
@@ -155,11 +158,15 @@ impl<'a> Value<'a> {
 
     /// One or more distinct names. A single one needs no brackets.
     pub fn names(self) -> Option<Vec<Name>> {
+        self.names_by(Value::name)
+    }
+
+    pub fn names_by(self, read: fn(Self) -> Option<Name>) -> Option<Vec<Name>> {
         let items = if matches!(self.node.content, Content::Text(_)) { vec![self] } else { self.list()? };
-        let names = all(items.into_iter().map(Value::name))?;
+        let names = all(items.into_iter().map(read))?;
         self.reader.report_repeats(&names, "remove one");
         if names.is_empty() {
-            return self.refuse(format!("`{}` is empty", self.key), "name at least one column");
+            return self.refuse(format!("`{}` is empty", self.key), "name at least one");
         }
         Some(names)
     }

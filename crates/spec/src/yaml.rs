@@ -77,6 +77,8 @@ impl<'a> Tree<'a> {
         let line = self.text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
         let help = if line.contains("${") {
             "inside { } or [ ], put a value with ${VAR} in quotes"
+        } else if line.trim_end().ends_with(": -") {
+            "put the dash in quotes, as in \"-\""
         } else if line.contains('\t') {
             "indent with spaces, not tabs"
         } else if line.contains('*') {

@@ -1,5 +1,7 @@
 //! A validating scanner. It assumes that its input is UTF-8, which callers check a block at a time.
 
+use std::borrow::Cow;
+
 use crate::Error;
 
 pub const MAX_DEPTH: usize = 128;
@@ -146,12 +148,20 @@ pub struct Member<'a> {
     escaped: bool,
 }
 
-impl Member<'_> {
+impl<'a> Member<'a> {
+    /// Without quotes or escapes.
+    #[inline]
+    pub fn plain_name(&self) -> Cow<'a, [u8]> {
+        let written = &self.name[1..self.name.len() - 1];
+        let unescaped = self.escaped.then(|| unescape(written, &mut Vec::new()).map(<[u8]>::to_vec)).flatten();
+        unescaped.map_or(Cow::Borrowed(written), Cow::Owned)
+    }
+
     /// Compares after unescaping.
     #[inline(always)]
     pub fn is_named(&self, name: &[u8]) -> bool {
         if self.escaped {
-            return text_of(self.name, &mut Vec::new()) == Some(name);
+            return *self.plain_name() == *name;
         }
         self.name.len() == name.len() + 2 && &self.name[1..=name.len()] == name
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryArray, StringArray};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
-use arrow_schema::{DataType, Fields};
+use arrow_schema::{DataType, Field, Fields};
 
 use super::scan::next_special;
 use crate::text::TextColumn;
@@ -128,7 +128,11 @@ pub struct RowEncoder<'a> {
 
 impl<'a> RowEncoder<'a> {
     pub fn new(fields: &Fields, columns: &'a [ArrayRef]) -> Result<Self> {
-        let members = std::iter::zip(fields, columns).map(|(field, array)| {
+        Self::of(fields.iter().map(|field| &**field).zip(columns))
+    }
+
+    pub fn of<'f>(columns: impl Iterator<Item = (&'f Field, &'a ArrayRef)>) -> Result<Self> {
+        let members = columns.map(|(field, array)| {
             let mut label = Vec::new();
             write_string(field.name().as_bytes(), &mut label);
             label.push(b':');
@@ -176,6 +180,25 @@ impl DocumentsBuilder {
         if self.bytes.trim_ascii_end().last() != Some(&b'{') {
             self.bytes.push(b',');
         }
+    }
+
+    #[inline]
+    pub fn extend<const N: usize>(&mut self, parts: [&[u8]; N]) {
+        parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
+    }
+
+    /// The name has its quotes.
+    #[inline]
+    pub fn push_member(&mut self, name: &[u8], value: &[u8]) {
+        self.start_member();
+        self.extend([name, b":", value]);
+    }
+
+    /// Ends the open object, and with it the document.
+    #[inline]
+    pub fn close(&mut self) {
+        self.bytes.push(b'}');
+        self.end_document();
     }
 
     /// Appends a document without its closing brace, so that members can follow.

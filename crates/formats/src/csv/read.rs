@@ -36,30 +36,12 @@ impl CsvReader {
                 Error::failed("it is empty, without even a header").with_help("write the header, or remove the file")
             );
         }
-        let (schema, columns) = match declared {
-            Some(declared) => (schema_of(declared), declared.to_vec()),
-            None => {
-                let text = |name: &String| Column {
-                    name: name.as_str().into(),
-                    data_type: DataType::Utf8,
-                    from: None,
-                    epoch: None,
-                };
-                let fields: Vec<_> = header.names.iter().map(|name| TextKind::Untyped.field(name)).collect();
-                (Arc::new(Schema::new(fields)), header.names.iter().map(text).collect())
-            }
-        };
-        let by_position = options.header_line.is_none();
-        if by_position && !header.names.is_empty() && columns.len() != header.names.len() {
-            let message =
-                format!("it has {} cells a row, and `columns` declares {}", header.names.len(), columns.len());
-            return Err(Error::failed(message).with_help("without a header, declare every column in order"));
-        }
-        let columns = columns.into_iter().enumerate().map(|(position, column)| {
-            let cell = if by_position { position } else { header.cell_of(&column)? };
-            Ok((column, cell))
-        });
-        let columns = columns.collect::<Result<_>>()?;
+        let columns = header.columns(declared.unwrap_or_default(), options.header_line.is_none())?;
+        let declared = schema_of(declared.unwrap_or_default());
+        let undeclared = columns[declared.fields().len()..]
+            .iter()
+            .map(|(column, _)| Arc::new(TextKind::Untyped.field(&column.name)));
+        let schema = Arc::new(Schema::new(Vec::from_iter(declared.fields().iter().cloned().chain(undeclared))));
         Ok(Self { window, can_stall, header, options: options.clone(), schema, columns })
     }
 }
@@ -84,7 +66,7 @@ impl Reader for CsvReader {
             scratch: Default::default(),
         };
         let (mut cells, mut blank_rows) = (Vec::new(), 0);
-        while let Some(record) = next_record(&mut window, header.delimiter, &mut cells, || {
+        while let Some(record) = next_record(&mut window, header.dialect, &mut cells, || {
             if can_stall { flush(&mut rows, emit) } else { Ok(()) }
         })? {
             let text = &window.text()[..record.length];

@@ -7,6 +7,13 @@ use tenon_core::{Error, Result};
 
 use crate::window::Window;
 
+#[derive(Clone, Copy)]
+pub struct Dialect {
+    pub delimiter: u8,
+    /// Whether a space follows each delimiter, as it does in the header.
+    pub spaced: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Cell {
     /// Without its quotes.
@@ -31,6 +38,10 @@ impl Cell {
         scratch
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.range.is_empty()
+    }
+
     pub fn is_blank(&self, record: &[u8]) -> bool {
         !self.quoted && record[self.range.clone()].trim_ascii().is_empty()
     }
@@ -49,12 +60,12 @@ pub struct Record {
 #[inline]
 pub fn next_record(
     window: &mut Window,
-    delimiter: u8,
+    dialect: Dialect,
     cells: &mut Vec<Cell>,
     mut before_read: impl FnMut() -> Result<()>,
 ) -> Result<Option<Record>> {
     loop {
-        match split(window.text(), delimiter, window.at_end, cells) {
+        match split(window.text(), dialect, window.at_end, cells) {
             _ if window.at_end && window.text().is_empty() => return Ok(None),
             Some(record) => return Ok(Some(record)),
             None if window.at_end => {
@@ -67,7 +78,7 @@ pub fn next_record(
 }
 
 /// `None` if the text ends before the record does.
-fn split(text: &[u8], delimiter: u8, at_end: bool, cells: &mut Vec<Cell>) -> Option<Record> {
+fn split(text: &[u8], Dialect { delimiter, spaced }: Dialect, at_end: bool, cells: &mut Vec<Cell>) -> Option<Record> {
     cells.clear();
     let end_or = |found: Option<usize>, from: usize| found.map(|at| from + at).or(at_end.then_some(text.len()));
     let (mut at, mut lines, mut malformed) = (0, 1, false);
@@ -92,7 +103,7 @@ fn split(text: &[u8], delimiter: u8, at_end: bool, cells: &mut Vec<Cell>) -> Opt
         }
         let ending = match &text[at..] {
             [next, ..] if *next == delimiter => {
-                at += 1;
+                at += 1 + usize::from(spaced && text.get(at + 1) == Some(&b' '));
                 continue;
             }
             [] | [b'\r'] if !at_end => return None,

@@ -8,7 +8,7 @@ use tenon_core::{BATCH_BYTES, BATCH_ROWS, Batch, Data, Op, Result, RowsBuilder};
 
 use crate::reader::{Selection, missing_key, mistyped, push_text, schema_of};
 
-pub struct Decoder {
+pub struct ObjectDecoder {
     builder: Builder,
     ops: Vec<Op>,
 }
@@ -24,6 +24,8 @@ struct Rows {
     columns: Vec<(Column, Pointer, bool)>,
     /// Where in the current object each column's member lies.
     found: Vec<Option<std::ops::Range<usize>>>,
+    /// Whether each column has been in any object. Empty until the first.
+    seen: Vec<bool>,
     scratch: [Vec<u8>; 2],
 }
 
@@ -31,7 +33,7 @@ pub fn pointer_of(column: &Column) -> Pointer {
     column.from.as_deref().map_or_else(|| Pointer::member(&column.name), Pointer::new)
 }
 
-impl Decoder {
+impl ObjectDecoder {
     pub fn new(columns: Option<&[Column]>, selection: &Selection) -> Self {
         let builder = match columns {
             None => Builder::Documents { documents: DocumentsBuilder::with_capacity(0), only: selection.only.clone() },
@@ -43,6 +45,7 @@ impl Decoder {
                         .map(|column| (column.clone(), pointer_of(column), selection.requires(&column.name)))
                         .collect(),
                     found: vec![None; kept().count()],
+                    seen: Vec::new(),
                     scratch: Default::default(),
                 })
             }
@@ -59,6 +62,12 @@ impl Decoder {
         }
         self.ops.push(op);
         Ok(())
+    }
+
+    pub fn names_never_seen(&self) -> Vec<&str> {
+        let Builder::Rows(Rows { columns, seen, .. }) = &self.builder else { return Vec::new() };
+        let unseen = columns.iter().zip(seen).filter(|(_, seen)| !**seen);
+        unseen.map(|((column, ..), _)| column.from.as_deref().unwrap_or(&column.name)).collect()
     }
 
     pub fn is_full(&self) -> bool {
@@ -79,7 +88,7 @@ impl Decoder {
             }
             Builder::Rows(rows) => Data::Rows(rows.rows.finish()?),
         };
-        Ok(Some(Batch { data, ops: std::mem::take(&mut self.ops) }))
+        Ok(Some(Batch::new(data, std::mem::take(&mut self.ops))))
     }
 }
 
@@ -93,8 +102,7 @@ fn push_document(object: &[u8], only: Option<&[String]>, documents: &mut Documen
             documents.bytes.push(b'{');
             for member in json::members(object).flatten() {
                 if only.iter().any(|name| member.is_named(name.as_bytes())) {
-                    documents.start_member();
-                    [member.name, b":", member.value].iter().for_each(|part| documents.bytes.extend_from_slice(part));
+                    documents.push_member(member.name, member.value);
                 }
             }
             documents.bytes.push(b'}');
@@ -140,6 +148,8 @@ impl Rows {
                 }
             }
         }
+        self.seen.resize(self.found.len(), false);
+        self.seen.iter_mut().zip(&self.found).for_each(|(seen, found)| *seen |= found.is_some());
         self.rows.end_row();
         Ok(())
     }

@@ -1,8 +1,10 @@
 mod debezium;
 mod decode;
 mod read;
+mod record;
 mod split;
 mod write;
 
 pub use read::JsonReader;
-pub use write::{write_lines, write_truncate};
+pub use record::{Decoded, RecordDecoder};
+pub use write::RecordEncoder;

@@ -1,9 +1,10 @@
-use tenon_core::json::{self, Pointer};
-use tenon_core::settings::Column;
-use tenon_core::{Error, Event, Op, Result, Shape};
+use std::sync::LazyLock;
 
-use super::debezium::{self, Envelope};
-use super::decode::{Decoder, pointer_of};
+use tenon_core::json::Pointer;
+use tenon_core::settings::Column;
+use tenon_core::{Error, Event, Result, Shape, text};
+
+use super::record::{Decoded, RecordDecoder};
 use super::split::Splitter;
 use crate::input::Input;
 use crate::reader::{Emit, Reader, Selection, schema_of};
@@ -20,11 +21,6 @@ impl JsonReader {
     pub fn new(input: Input, enveloped: bool, columns: Option<&[Column]>) -> Self {
         Self { input, enveloped, columns: columns.map(<[Column]>::to_vec) }
     }
-
-    fn key_pointers(&self, selection: &Selection) -> Vec<Pointer> {
-        let declared = |name: &String| self.columns.iter().flatten().find(|column| column.name.value == *name);
-        selection.key.iter().map(|name| declared(name).map_or_else(|| Pointer::member(name), pointer_of)).collect()
-    }
 }
 
 impl Reader for JsonReader {
@@ -33,46 +29,43 @@ impl Reader for JsonReader {
     }
 
     fn read(self: Box<Self>, selection: &Selection, emit: Emit<'_>) -> Result<()> {
-        let (key, can_stall) = (self.key_pointers(selection), self.input.can_stall());
-        let mut decoder = Decoder::new(self.columns.as_deref(), selection);
-        // Tries the second half of a key change first, so that a bad record changes nothing.
-        let mut trial = Decoder::new(self.columns.as_deref(), selection);
+        let (mut decoder, can_stall) =
+            (RecordDecoder::new(self.columns.as_deref(), self.enveloped, selection), self.input.can_stall());
         let mut records = Splitter::new(Window::new(self.input.into_text(None)?));
+        let mut first_table = None;
         while let Some((record, line)) = records.next(|| if can_stall { flush(&mut decoder, emit) } else { Ok(()) })? {
-            let decoded = match simdutf8::basic::from_utf8(record) {
-                Err(_) => Err(Error::failed("the text is not UTF-8").with_help("save the file as UTF-8")),
-                Ok(_) if self.enveloped => push_envelope(record, &key, &mut decoder, &mut trial),
-                Ok(_) => decoder.push(Op::Insert, record).map(|()| None),
-            };
-            match decoded.unwrap_or_else(|error| Some(selection.reject(line, record, error))) {
-                Some(counted @ Event::Counted { .. }) => emit(counted)?,
-                Some(event) => flush(&mut decoder, emit).and_then(|()| emit(event))?,
-                None if decoder.is_full() => flush(&mut decoder, emit)?,
-                None => {}
+            let same_table = if self.enveloped { check_same_table(record, &mut first_table) } else { Ok(()) };
+            match same_table.and_then(|()| decoder.push(record)) {
+                Ok(Decoded::Changes(_)) if decoder.is_full() => flush(&mut decoder, emit)?,
+                Ok(Decoded::Changes(_)) => {}
+                Ok(Decoded::Nothing(reason)) => emit(Event::Counted { reason, count: 1 })?,
+                Ok(Decoded::Truncate) => flush(&mut decoder, emit).and_then(|()| emit(Event::Truncate))?,
+                Err(error) => flush(&mut decoder, emit).and_then(|()| emit(selection.reject(line, record, error)))?,
             }
+        }
+        for name in decoder.names_never_seen() {
+            tracing::warn!("{}: no record has `{name}`; check its spelling, and `format`", selection.file);
         }
         flush(&mut decoder, emit)
     }
 }
 
-fn flush(decoder: &mut Decoder, emit: Emit<'_>) -> Result<()> {
-    decoder.finish()?.map_or(Ok(()), |batch| emit(Event::Changes(batch)))
+/// In a dump of several topics, one table's deletes would remove another's rows.
+fn check_same_table(record: &[u8], first: &mut Option<Vec<u8>>) -> Result<()> {
+    static PLACES: LazyLock<[Pointer; 2]> =
+        LazyLock::new(|| ["/source/table", "/payload/source/table"].map(Pointer::new));
+    let Some(table) = PLACES.iter().find_map(|place| place.find(record)) else { return Ok(()) };
+    match first.get_or_insert_with(|| table.to_vec()) {
+        first if first == table => Ok(()),
+        first => Err(Error::failed(format!(
+            "this change is of the table {}, and the first was of {}",
+            text::excerpt(table),
+            text::excerpt(first)
+        ))
+        .with_help("keep each table in a file of its own")),
+    }
 }
 
-fn push_envelope(record: &[u8], key: &[Pointer], decoder: &mut Decoder, trial: &mut Decoder) -> Result<Option<Event>> {
-    if record != b"null" {
-        json::members(record).finish()?;
-    }
-    match debezium::open(record, key)? {
-        Envelope::Row(op, row) => decoder.push(op, row)?,
-        Envelope::KeyChange { before, after } => {
-            trial.push(Op::Insert, after)?;
-            trial.finish()?;
-            decoder.push(Op::Delete, before)?;
-            decoder.push(Op::Insert, after)?;
-        }
-        Envelope::Truncate => return Ok(Some(Event::Truncate)),
-        Envelope::NoChange(reason) => return Ok(Some(Event::Counted { reason, count: 1 })),
-    }
-    Ok(None)
+fn flush(decoder: &mut RecordDecoder, emit: Emit<'_>) -> Result<()> {
+    decoder.finish()?.map_or(Ok(()), |batch| emit(Event::Changes(batch)))
 }

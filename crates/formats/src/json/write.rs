@@ -1,36 +1,50 @@
+use arrow_array::BinaryArray;
 use tenon_core::json::RowEncoder;
 use tenon_core::{Batch, Data, Op, Result};
 
-/// One line for each change, in a Debezium envelope if `enveloped`.
-pub fn write_lines(batch: &Batch, enveloped: bool, out: &mut Vec<u8>) -> Result<()> {
-    match &batch.data {
-        Data::Documents(documents) => {
-            out.reserve(documents.value_data().len() + batch.len());
-            each_line(&batch.ops, enveloped, out, |row, out| out.extend_from_slice(documents.value(row)));
-        }
-        Data::Rows(rows) => {
-            let encoder = RowEncoder::new(rows.schema_ref().fields(), rows.columns())?;
-            each_line(&batch.ops, enveloped, out, |row, out| encoder.write(row, out));
-        }
-    }
-    Ok(())
+/// Writes each change of a batch as JSON, in a Debezium envelope if `enveloped`.
+pub struct RecordEncoder<'a> {
+    objects: Objects<'a>,
+    ops: &'a [Op],
+    enveloped: bool,
 }
 
-fn each_line(ops: &[Op], enveloped: bool, out: &mut Vec<u8>, write_row: impl Fn(usize, &mut Vec<u8>)) {
-    for (row, op) in ops.iter().enumerate() {
-        let (before, after) = match op {
-            _ if !enveloped => ("", ""),
+enum Objects<'a> {
+    Documents(&'a BinaryArray),
+    Rows(RowEncoder<'a>),
+}
+
+impl<'a> RecordEncoder<'a> {
+    pub const TRUNCATE: &'static [u8] = br#"{"before":null,"after":null,"op":"t"}"#;
+
+    pub fn new(batch: &'a Batch, enveloped: bool) -> Result<Self> {
+        let objects = match &batch.data {
+            Data::Documents(documents) => Objects::Documents(documents),
+            Data::Rows(rows) => Objects::Rows(RowEncoder::new(rows.schema_ref().fields(), rows.columns())?),
+        };
+        Ok(Self { objects, ops: &batch.ops, enveloped })
+    }
+
+    #[inline]
+    pub fn write(&self, row: usize, out: &mut Vec<u8>) {
+        let (before, after) = match self.ops[row] {
+            _ if !self.enveloped => ("", ""),
             Op::Insert => (r#"{"before":null,"after":"#, r#","op":"c"}"#),
             Op::Update => (r#"{"before":null,"after":"#, r#","op":"u"}"#),
             Op::Delete => (r#"{"before":"#, r#","after":null,"op":"d"}"#),
         };
         out.extend_from_slice(before.as_bytes());
-        write_row(row, out);
+        match &self.objects {
+            Objects::Documents(documents) => out.extend_from_slice(documents.value(row)),
+            Objects::Rows(rows) => rows.write(row, out),
+        }
         out.extend_from_slice(after.as_bytes());
-        out.push(b'\n');
     }
-}
 
-pub fn write_truncate(out: &mut Vec<u8>) {
-    out.extend_from_slice(b"{\"before\":null,\"after\":null,\"op\":\"t\"}\n");
+    pub fn write_lines(&self, out: &mut Vec<u8>) {
+        for row in 0..self.ops.len() {
+            self.write(row, out);
+            out.push(b'\n');
+        }
+    }
 }

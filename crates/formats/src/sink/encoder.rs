@@ -10,7 +10,7 @@ use tenon_core::settings::{CsvOptions, Format};
 use tenon_core::{Batch, Data, Error, Result, Shape, Target};
 
 use crate::csv::CsvEncoder;
-use crate::json;
+use crate::json::RecordEncoder;
 use crate::parquet::{Bounds, ParquetWriter};
 
 #[derive(Clone)]
@@ -91,7 +91,7 @@ impl Encoder {
 
     pub fn write(&mut self, batch: &Batch) -> Result<()> {
         match (&self.kind, &batch.data, &mut self.output) {
-            (Kind::Json { enveloped }, ..) => json::write_lines(batch, *enveloped, &mut self.text)?,
+            (Kind::Json { enveloped }, ..) => RecordEncoder::new(batch, *enveloped)?.write_lines(&mut self.text),
             (Kind::Csv(csv, _), Data::Rows(rows), _) => csv.write(rows, &mut self.text)?,
             (_, Data::Rows(rows), Output::Parquet(parquet)) => parquet.write(rows.columns())?,
             _ => return Err(Error::failed("a batch does not have the shape of its target")),
@@ -100,7 +100,7 @@ impl Encoder {
     }
 
     pub fn truncate(&mut self) -> Result<()> {
-        json::write_truncate(&mut self.text);
+        self.text.extend([RecordEncoder::TRUNCATE, b"\n"].concat());
         self.write_text()
     }
 

@@ -85,9 +85,9 @@ impl Parts {
 }
 
 impl Sink for Parts {
-    fn check(&mut self) -> Result<()> {
+    fn check(&mut self) -> Result<Option<Progress>> {
         check_place(&self.path)?;
-        self.read_ledger()
+        self.read_ledger().map(|()| Some(self.position.progress.clone()))
     }
 
     fn recover(&mut self) -> Result<Option<Progress>> {

@@ -26,8 +26,8 @@ impl StandardOutput {
 }
 
 impl Sink for StandardOutput {
-    fn check(&mut self) -> Result<()> {
-        Ok(())
+    fn check(&mut self) -> Result<Option<Progress>> {
+        Ok(None)
     }
 
     fn recover(&mut self) -> Result<Option<Progress>> {

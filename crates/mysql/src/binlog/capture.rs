@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use tenon_core::{Batch, Context, Data, Error, ErrorKind, Event, Feed, Op, Result, RowsBuilder, text};
+use tenon_core::{
+    Batch, Context, Data, Detail, DetailsBuilder, Error, ErrorKind, Event, Feed, Op, Result, RowsBuilder, Value, text,
+};
 
 use super::layout::{Image, Layout};
 use super::statement::{self, Control, Effect};
@@ -33,9 +35,17 @@ pub struct Capture<'a> {
 struct Transaction {
     origin: Origin,
     number: u64,
+    /// When it committed, in milliseconds.
+    time: i64,
     /// Whether it said BEGIN. Without that, its first statement is all of it.
     explicit: bool,
     has_rows: bool,
+}
+
+impl std::fmt::Display for Transaction {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.origin, self.number)
+    }
 }
 
 struct Captured<'a> {
@@ -45,6 +55,7 @@ struct Captured<'a> {
     layout: Option<(Vec<u8>, Layout)>,
     rows: RowsBuilder,
     ops: Vec<Op>,
+    details: DetailsBuilder,
     /// How many of the gathered rows belong to transactions that have ended.
     whole: usize,
     /// Whether part of the open transaction has been sent.
@@ -61,6 +72,9 @@ impl<'a> Capture<'a> {
             layout: None,
             rows: RowsBuilder::new(table.schema.clone()),
             ops: Vec::new(),
+            details: DetailsBuilder::new(
+                [Detail::Time].into_iter().chain(table.reports_positions.then_some(Detail::Position)),
+            ),
             whole: 0,
             spilled: false,
             invalid_dates: 0,
@@ -78,18 +92,16 @@ impl<'a> Capture<'a> {
 
     pub fn locate(&self, error: Error) -> Error {
         match &self.transaction {
-            Some(open) if error.kind() == ErrorKind::Failed => {
-                error.within(format!("transaction {}:{}", open.origin, open.number))
-            }
+            Some(open) if error.kind() == ErrorKind::Failed => error.within(format_args!("transaction {open}")),
             _ => error,
         }
     }
 
-    pub fn begin(&mut self, origin: Origin, number: u64) -> Result<()> {
+    pub fn begin(&mut self, origin: Origin, number: u64, time: i64) -> Result<()> {
         if self.transaction.is_some() {
             return Err(Error::transient("a transaction in the log was cut short by the next"));
         }
-        self.transaction = Some(Transaction { origin, number, explicit: false, has_rows: false });
+        self.transaction = Some(Transaction { origin, number, time, explicit: false, has_rows: false });
         Ok(())
     }
 
@@ -144,6 +156,9 @@ impl<'a> Capture<'a> {
             let table = self.tables[number].table;
             match parsed.effect(database, table) {
                 Effect::None => {}
+                Effect::AddsCascade => {
+                    tracing::warn!("{table}: a new foreign key cascades, and MySQL does not log what a cascade changes")
+                }
                 Effect::Truncate => {
                     self.spill(number)?;
                     self.feed.send(number, Event::Truncate)?;
@@ -175,9 +190,9 @@ impl<'a> Capture<'a> {
     pub fn rows(&mut self, id: u64, change: Change, body: Cursor<'_>) -> Result<()> {
         for at in 0..self.table_ids.get(&id).ok_or_else(malformed)?.len() {
             let number = self.table_ids[&id][at];
-            self.transaction.as_mut().ok_or_else(malformed)?.has_rows = true;
-            let captured = &mut self.tables[number];
-            captured.decode(change, body).inspect_err(|_| captured.rows.discard_row()).within(captured.table)?;
+            let (open, captured) = (self.transaction.as_mut().ok_or_else(malformed)?, &mut self.tables[number]);
+            open.has_rows = true;
+            captured.decode(change, body, open).inspect_err(|_| captured.rows.discard_row()).within(captured.table)?;
             if captured.rows.is_full() {
                 self.spill(number)?;
             }
@@ -197,17 +212,16 @@ impl<'a> Capture<'a> {
         let captured = &mut self.tables[number];
         // If the rows cannot be finished they are gone, and no checkpoint may follow.
         let rows = captured.rows.finish().inspect_err(|_| captured.spilled = true).within(captured.table)?;
-        let whole = std::mem::take(&mut captured.whole);
-        let mut ops = std::mem::take(&mut captured.ops);
-        let rest = Batch { data: Data::Rows(rows.slice(whole, ops.len() - whole)), ops: ops.split_off(whole) };
+        let (ops, details) = (std::mem::take(&mut captured.ops), captured.details.finish()?);
+        let (all, whole) = (Batch { data: Data::Rows(rows), ops, details }, std::mem::take(&mut captured.whole));
         if !captured.spilled {
-            self.feed.send(number, Event::Changes(Batch { data: Data::Rows(rows.slice(0, whole)), ops }))?;
+            self.feed.send(number, Event::Changes(all.slice(0, whole)?))?;
             let count = std::mem::take(&mut captured.invalid_dates);
             self.feed.send(number, Event::Counted { reason: crate::INVALID_DATES, count })?;
             self.feed
                 .send(number, Event::Checkpoint(captured.table.progress(&captured.held.union(&self.seen), None)))?;
         }
-        Ok(rest)
+        all.slice(whole, all.len() - whole)
     }
 
     /// Only between transactions.
@@ -227,7 +241,10 @@ impl<'a> Capture<'a> {
 }
 
 impl Captured<'_> {
-    fn decode(&mut self, change: Change, mut body: Cursor<'_>) -> Result<()> {
+    fn decode(&mut self, change: Change, mut body: Cursor<'_>, transaction: &Transaction) -> Result<()> {
+        let gtid = if self.table.reports_positions { transaction.to_string() } else { String::new() };
+        let detail =
+            |detail| if detail == Detail::Time { Value::Int(transaction.time) } else { Value::Bytes(gtid.as_bytes()) };
         let (_, layout) = self.layout.as_mut().ok_or_else(malformed)?;
         if change == Change::PartialUpdate {
             return Err(Error::failed("an update was logged under binlog_row_value_options=PARTIAL_JSON")
@@ -251,6 +268,7 @@ impl Captured<'_> {
             for (op, image) in changes {
                 self.invalid_dates += layout.push(image, &mut self.rows)?;
                 self.ops.push(*op);
+                self.details.push(detail)?;
             }
         }
         Ok(())

@@ -61,12 +61,16 @@ impl EventReader {
 fn dispatch(event: &[u8], capture: &mut Capture<'_>, is_inner: bool) -> Result<()> {
     let mut body = Cursor(event);
     let header = body.take(HEADER_BYTES)?;
+    let header_time = little_endian(&header[..4]) as i64 * 1000;
     match header[4] {
         GTID => {
             let uuid = body.take(17)?[1..].iter().fold(0, |uuid, &byte| uuid << 8 | u128::from(byte));
-            capture.begin(Origin { uuid, tag: String::new() }, body.int(8)?)
+            let (number, _logical_clock) = (body.int(8)?, body.take(17));
+            // The top bit says whether a second time follows.
+            let time = body.int(7).map_or(header_time, |micros| (micros & ((1 << 55) - 1)) as i64 / 1000);
+            capture.begin(Origin { uuid, tag: String::new() }, number, time)
         }
-        TAGGED_GTID => tagged_gtid(body).and_then(|(origin, number)| capture.begin(origin, number)),
+        TAGGED_GTID => tagged_gtid(body).and_then(|(origin, number)| capture.begin(origin, number, header_time)),
         XID => capture.commit(),
         XA_PREPARE if body.byte()? == 1 => capture.commit(),
         XA_PREPARE => capture.prepare_xa(),

@@ -14,6 +14,8 @@ pub enum Control {
 pub enum Effect {
     None,
     Truncate,
+    /// From here on, some of its changes will not be logged.
+    AddsCascade,
     Unhandled(&'static str),
 }
 
@@ -82,7 +84,11 @@ impl Statement {
                 renamed.is_some_and(names_it) || strip(clause, "EXCHANGE").is_some_and(mentions_it)
             };
             let harmful = |clause| if names_it(rest) { !is_harmless(clause) } else { takes_its_place(clause) };
-            split_clauses(clauses).any(harmful).then_some("ALTER TABLE")
+            let is_harmful = split_clauses(clauses).any(harmful);
+            if !is_harmful && names_it(rest) && clauses.iter().any(|token| token.is("CASCADE")) {
+                return Effect::AddsCascade;
+            }
+            is_harmful.then_some("ALTER TABLE")
         } else if let Some(rest) = any_of(&["RENAME TABLE", "RENAME TABLES"]) {
             mentions_it(rest).then_some("RENAME TABLE")
         } else if let Some(rest) = any_of(&["DROP TABLE", "DROP TABLES"]) {
@@ -98,12 +104,13 @@ impl Statement {
     }
 }
 
-/// Splits at the commas outside brackets.
+/// Splits at the commas outside brackets. A clause about partitions is the last, and has commas of its own.
 fn split_clauses(tokens: &[Token]) -> impl Iterator<Item = &[Token]> {
-    let mut depth = 0;
+    let (mut depth, mut lists_partitions) = (0, false);
     tokens.split(move |token| {
+        lists_partitions |= token.is("PARTITION");
         depth += i32::from(*token == Token::Symbol('(')) - i32::from(*token == Token::Symbol(')'));
-        depth == 0 && *token == Token::Symbol(',')
+        depth == 0 && !lists_partitions && *token == Token::Symbol(',')
     })
 }
 
@@ -128,6 +135,7 @@ mod tests {
             primary_key: Vec::new(),
             unique_keys: Vec::new(),
             key: Vec::new(),
+            reports_positions: false,
         };
         parse(sql.replace('@', "`or``ders`").as_bytes()).effect("shop", &table)
     }
@@ -145,6 +153,7 @@ mod tests {
             "TRUNCATE other.@",
             "ALTER TABLE @ ADD INDEX i (a, b), ALGORITHM=INPLACE, COMMENT 'x, DROP a'",
             "ALTER TABLE lines ADD o INT, ADD FOREIGN KEY (o) REFERENCES @ (id)",
+            "ALTER TABLE @ REORGANIZE PARTITION p0, p1 INTO (PARTITION p VALUES LESS THAN (9))",
             "CREATE TABLE copy LIKE @",
             "DROP TABLE other.@",
             "INSERT INTO log VALUES ('@')",

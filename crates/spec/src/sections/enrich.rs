@@ -1,11 +1,11 @@
 use std::time::Duration;
 
-use tenon_core::settings::{JoinSettings, JoinType, KeyPair, Merge, Name, Select};
+use tenon_core::settings::{JoinSettings, JoinType, KeyPair, MESSAGE_KEY, Merge, Name, Select};
 use tenon_core::{Located, suggest};
 
-use super::{address, files, scheme};
+use super::{Ends, address, files, kafka, on_miss, scheme};
 use crate::reader::{Section, Value, all};
-use crate::{ColdStart, Loading, ReferenceSpec, Step};
+use crate::{ColdStart, Loading, ReferenceSpec, SourceSpec, Step};
 
 const KEYS: &[&str] = &[
     "table",
@@ -21,6 +21,10 @@ const KEYS: &[&str] = &[
     "bufferLimits",
     "merge",
     "ignoreCase",
+    "onMiss",
+    "name",
+    "within",
+    "rekey",
 ];
 const JOIN_TYPES: &[(&str, JoinType)] = &[
     ("left", JoinType::Left),
@@ -36,11 +40,25 @@ const DEFAULT_MAX_ROWS: u64 = 5_000_000;
 const MOST_ROWS: u64 = 2_000_000_000;
 const DEFAULT_REFRESH: Duration = Duration::from_secs(5 * 60);
 
-pub fn read(value: Value<'_>) -> Option<Step> {
-    let step = value.section(KEYS, &["onMiss", "name", "within", "rekey", "onChange"])?;
+/// `has_message_key` says whether events have one when they reach this step, and is set if it gives them one.
+pub fn read(value: Value<'_>, ends: Ends<'_>, has_message_key: &mut bool) -> Option<Step> {
+    let step = value.section(KEYS, &["onChange"])?;
     let table = step.require("table", "name the reference; the name prefixes its columns").and_then(Value::name);
     let reference = step.require("source", "add source: {uri: ..., query: ...}").and_then(reference);
-    let on = step.require("on", "add on: {event_column: reference_column}").and_then(key_pairs);
+    let is_topic = reference.as_deref().map(|reference| matches!(reference, ReferenceSpec::Topic { .. }));
+    let on = on(value, &step, is_topic, *has_message_key);
+    let rekey = step.get("rekey").and_then(Value::flag).unwrap_or(false);
+    *has_message_key |= rekey;
+    match (is_topic, ends.source) {
+        (Some(false), _) => step.forbid(&["within"], "to a query or a file, whose rows have no time"),
+        (Some(true), Some(SourceSpec::File { .. })) => {
+            step.forbid(&["within", "refresh"], "to a file's events joined with a topic")
+        }
+        (Some(true), _) => step.forbid(&["refresh"], "to a topic, which is followed live"),
+        (None, _) => {}
+    }
+    let within = step.get("within").and_then(|within| within.duration(Duration::ZERO));
+    let on_miss = on_miss::read(&step, table.as_ref().map_or("", |table| table), reference.as_deref(), ends);
     let join_type = step
         .require("joinType", "there is no default: choose left, inner, left semi or left anti")
         .and_then(|join_type| join_type.choice(JOIN_TYPES));
@@ -73,17 +91,19 @@ pub fn read(value: Value<'_>) -> Option<Step> {
         join_type: join_type?,
         merge,
         ignore_case,
+        within,
+        rekey,
     };
-    Some(Step { join, reference: reference?, loading, cold_start })
+    Some(Step { join, reference: reference?, loading, cold_start, on_miss: on_miss? })
 }
 
 fn reference(value: Value<'_>) -> Option<Located<ReferenceSpec>> {
-    let source = value.section(&["uri", "query", "columns", "format", "csv"], &["topic", "follow", "properties"])?;
-    let help = "give a mysql://, postgres:// or sqlite: URI, or the path of a file";
+    let source = value.section(&["uri", "query", "columns", "format", "csv", "topic", "properties"], &["follow"])?;
+    let help = "give a mysql://, postgres://, sqlite: or kafka:// URI, or the path of a file";
     let uri = source.require("uri", help)?;
     let text = uri.text()?;
     let query = || {
-        source.forbid(&["columns", "format", "csv"], "to a query");
+        source.forbid(&["columns", "format", "csv", "topic", "properties"], "to a query");
         source.require("query", "add the SELECT that returns the whole reference")?.text()
     };
     let reference = match (scheme(&text), text.strip_prefix("sqlite:")) {
@@ -91,6 +111,12 @@ fn reference(value: Value<'_>) -> Option<Located<ReferenceSpec>> {
             path: value.reader.resolve(path.strip_prefix("//").unwrap_or(path)),
             query: query()?,
         },
+        (Some("kafka"), _) => {
+            source.forbid(&["query", "csv"], "to a topic");
+            let (cluster, columns) = (kafka::cluster(&source), source.get("columns").and_then(files::columns));
+            let topic = source.require("topic", "name the topic that holds the reference").and_then(kafka::topic);
+            ReferenceSpec::Topic { enveloped: kafka::enveloped(&source), columns, cluster: cluster?, topic: topic? }
+        }
         (Some("mysql"), _) => {
             let (address, query) = (address(uri, &text, 3306), query());
             ReferenceSpec::Mysql { address: address?, query: query? }
@@ -101,8 +127,11 @@ fn reference(value: Value<'_>) -> Option<Located<ReferenceSpec>> {
         }
         // Errors quote paths, so a database URI with a mistyped scheme must not pass for one.
         (None, _) if text.contains(':') && text.contains('@') => return uri.refuse("this URI has no scheme", help),
+        (None, _) if source.get("query").is_some() => {
+            return uri.refuse("a `query` needs a database", "for a SQLite file, write sqlite:path");
+        }
         (None | Some("file"), _) => {
-            source.forbid(&["query"], "to a file");
+            source.forbid(&["query", "topic", "properties"], "to a file");
             let columns = source.get("columns").and_then(files::columns);
             ReferenceSpec::File { options: files::options(&source), columns, path: uri.path()? }
         }
@@ -111,16 +140,29 @@ fn reference(value: Value<'_>) -> Option<Located<ReferenceSpec>> {
     Some(Located { value: reference, span: source.get("query").unwrap_or(uri).span() })
 }
 
-fn key_pairs(value: Value<'_>) -> Option<Vec<KeyPair>> {
+fn on(whole: Value<'_>, step: &Section<'_>, is_topic: Option<bool>, has_message_key: bool) -> Option<Vec<KeyPair>> {
+    let help = "write on: {event_column: reference_column}, with $key for a topic's message key";
+    if step.get("on").is_none() && has_message_key && is_topic != Some(false) {
+        let key = Name { value: MESSAGE_KEY.to_owned(), span: step.get("table").unwrap_or(whole).span() };
+        return Some(vec![KeyPair { event: key.clone(), reference: key }]);
+    }
+    let value = step.require("on", help)?;
     let entries = value.entries()?;
     if entries.is_empty() {
-        return value.refuse("`on` is empty", "write on: {event_column: reference_column}");
+        return value.refuse("`on` is empty", help);
     }
     all(entries.into_iter().map(|(event, reference)| {
         let pair = KeyPair { event: event.clone(), reference: reference.name()? };
-        if [&pair.event, &pair.reference].iter().any(|name| name.value == "$key") {
+        if pair.event.value == MESSAGE_KEY && !has_message_key {
+            value.reader.report(
+                event.span,
+                "`$key` is a Kafka message's key, which these events do not have",
+                "name a column",
+            );
+        }
+        if pair.reference.value == MESSAGE_KEY && is_topic == Some(false) {
             return reference
-                .refuse("`$key` is a Kafka message's key, which this source does not have", "name a column");
+                .refuse("`$key` is a Kafka message's key, and this reference is not a topic", "name a column");
         }
         Some(pair)
     }))

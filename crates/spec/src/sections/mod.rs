@@ -2,6 +2,8 @@
 
 mod enrich;
 mod files;
+mod kafka;
+mod on_miss;
 mod sink;
 mod source;
 mod table;
@@ -12,9 +14,32 @@ use tenon_core::settings::CatalogSettings;
 use tenon_core::{Address, Located};
 
 use crate::reader::{Value, all};
-use crate::{SinkSpec, Spec};
+use crate::{DeadLetterSpec, SinkSpec, SourceSpec, Spec, TableSpec};
 
 const DEFAULT_COMMIT_INTERVAL: Duration = Duration::from_secs(10);
+
+const KAFKA_COMMIT_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The source and the sink, each `None` if it had problems of its own.
+#[derive(Clone, Copy)]
+struct Ends<'a> {
+    source: Option<&'a SourceSpec>,
+    sink: Option<&'a SinkSpec>,
+}
+
+impl Ends<'_> {
+    fn source_lacks_kafka(self) -> bool {
+        self.source.is_some_and(|source| source.cluster().is_none())
+    }
+
+    fn sink_lacks_kafka(self) -> bool {
+        self.sink.is_some_and(|sink| sink.cluster().is_none())
+    }
+
+    fn lacks_kafka(self) -> bool {
+        self.source_lacks_kafka() && self.sink_lacks_kafka()
+    }
+}
 
 pub fn pipeline(root: Value<'_>) -> Option<Spec> {
     let reader = root.reader;
@@ -28,17 +53,21 @@ pub fn pipeline(root: Value<'_>) -> Option<Spec> {
         let catalog = CatalogSettings::Embedded { folder: reader.resolve("warehouse") };
         (Some(Located { value: SinkSpec::Iceberg { catalog, namespace: None }, span: root.span() }), None)
     });
-    let dead_letter = spec.get("deadLetter").and_then(|value| {
-        value.section(&["uri"], &["topic"])?.require("uri", "name a file, as in {uri: rejected.jsonl}")?.path()
-    });
+    let ends = Ends { source: source.as_deref(), sink: sink.as_deref() };
+    let dead_letter = spec.get("deadLetter").and_then(|value| dead_letter(value, ends));
 
     let listed = spec.require("tables", "list at least one table, with its `source` and `target`")?;
     let items = listed.list()?;
     if items.is_empty() {
         return listed.refuse("`tables` is empty", "list at least one table");
     }
-    let tables: Vec<_> = items.into_iter().map(|item| table::read(item, source.as_deref(), sink.as_deref())).collect();
-    reader.report_repeats(tables.iter().flatten().map(|table| &table.target), "give each table a target of its own");
+    let mut tables: Vec<_> = items.into_iter().map(|item| table::read(item, ends)).collect();
+    assign_ids(name.as_deref().unwrap_or_default(), tables.iter_mut().flatten());
+    if ends.sink_lacks_kafka() {
+        reader
+            .report_repeats(tables.iter().flatten().map(|table| &table.target), "give each table a target of its own");
+    }
+    let default_interval = if ends.sink_lacks_kafka() { DEFAULT_COMMIT_INTERVAL } else { KAFKA_COMMIT_INTERVAL };
     let standard_inputs = tables.iter().flatten().map(|table| &table.source.name).filter(|name| name.value == "-");
     reader.report_repeats(standard_inputs, "only one table can read standard input");
 
@@ -46,11 +75,36 @@ pub fn pipeline(root: Value<'_>) -> Option<Spec> {
         name: name?,
         source: source?,
         sink: sink?,
-        commit_interval: commit_interval.unwrap_or(DEFAULT_COMMIT_INTERVAL),
+        commit_interval: commit_interval.unwrap_or(default_interval),
         dead_letter,
         tables: all(tables.into_iter())?,
         warnings: Vec::new(),
     })
+}
+
+fn dead_letter(value: Value<'_>, ends: Ends<'_>) -> Option<DeadLetterSpec> {
+    let section = value.section(&["uri", "topic"], &[])?;
+    let Some(topic) = section.get("topic") else {
+        return section
+            .require("uri", "write {uri: rejected.jsonl} or {topic: rejected}")?
+            .path()
+            .map(DeadLetterSpec::File);
+    };
+    section.forbid(&["uri"], "beside `topic`");
+    if ends.lacks_kafka() {
+        return topic.refuse("a dead-letter topic needs a Kafka source or sink", "write {uri: rejected.jsonl}");
+    }
+    kafka::topic(topic).map(|topic| DeadLetterSpec::Topic(topic.value))
+}
+
+/// Positions are stored under these: `pipeline/target/source`, with `#2` and so on for a repeat.
+fn assign_ids<'a>(pipeline: &str, tables: impl Iterator<Item = &'a mut TableSpec>) {
+    let mut counts = std::collections::HashMap::new();
+    for table in tables {
+        let id = format!("{pipeline}/{}/{}", table.target, table.source.name);
+        let count = counts.entry(id.clone()).and_modify(|count| *count += 1).or_insert(1);
+        table.source.id = if *count == 1 { id } else { format!("{id}#{count}") };
+    }
 }
 
 fn scheme(uri: &str) -> Option<&str> {

@@ -3,12 +3,11 @@ use std::time::Duration;
 use tenon_core::settings::{CatalogSettings, RestSettings};
 use tenon_core::{Located, Secret};
 
-use super::{files, scheme};
+use super::{files, kafka, scheme};
 use crate::SinkSpec;
 use crate::reader::{Section, Value};
 
-const REST_KEYS: &[&str] =
-    &["warehouse", "prefix", "clientId", "clientSecret", "scope", "token", "tokenUri", "properties"];
+const REST_KEYS: &[&str] = &["warehouse", "prefix", "clientId", "clientSecret", "scope", "token", "tokenUri"];
 const KEYS: &[&str] = &[
     "type",
     "uri",
@@ -50,21 +49,23 @@ fn destination(value: Value<'_>, sink: &Section<'_>) -> Option<SinkSpec> {
     let sink_type = match (sink.get("type"), sink.get("uri")) {
         (Some(named), _) => named.choice(&types)?,
         (None, Some(uri)) if is_http(&uri.text()?) => Type::Rest,
+        (None, Some(uri)) if scheme(&uri.text()?) == Some("kafka") => Type::Kafka,
         (None, _) => Type::Embedded,
     };
     let catalog = match sink_type {
         Type::Kafka => {
-            let help = "use `iceberg+rest`, `iceberg` or `file`";
-            return sink.get("type")?.refuse("a Kafka sink is not supported by this release", help);
+            sink.forbid(REST_KEYS, "to a Kafka sink");
+            sink.forbid(&["namespace", "formatVersion", "csv"], "to a Kafka sink");
+            return Some(SinkSpec::Kafka { enveloped: kafka::enveloped(sink), cluster: kafka::cluster(sink)? });
         }
         Type::File => {
             sink.forbid(REST_KEYS, "to a file sink");
-            sink.forbid(&["namespace", "formatVersion"], "to a file sink");
+            sink.forbid(&["namespace", "formatVersion", "properties"], "to a file sink");
             let options = files::options(sink);
             return Some(SinkSpec::File { folder: folder(".")?, options });
         }
         Type::Embedded => {
-            sink.forbid(REST_KEYS, "to the embedded catalog");
+            sink.forbid(&[REST_KEYS, &["properties"]].concat(), "to the embedded catalog");
             folder("warehouse").map(|folder| CatalogSettings::Embedded { folder })
         }
         Type::Rest => rest(sink).map(CatalogSettings::Rest),

@@ -1,21 +1,44 @@
-use tenon_core::Located;
+use std::time::Duration;
+
 use tenon_core::settings::{Name, SourceTable, WriteMode};
+use tenon_core::{Detail, Located};
 
-use super::{enrich, files};
+use super::{Ends, enrich, files, kafka};
 use crate::reader::{Value, all};
-use crate::{SinkSpec, SourceSpec, TableSpec};
+use crate::{Fact, Retry, SinkSpec, SourceSpec, Step, TableSpec};
 
-/// The source and the sink are `None` if they had problems of their own.
-pub fn read(value: Value<'_>, source: Option<&SourceSpec>, sink: Option<&SinkSpec>) -> Option<TableSpec> {
+const FACTS: &[(&str, Fact)] = &[
+    ("op", Fact::Op),
+    ("commit_ts", Fact::CommitTime),
+    ("ingest_ts", Fact::IngestTime),
+    ("position", Fact::Position),
+    ("source_table", Fact::SourceTable),
+    ("msg_key", Fact::MessageKey),
+];
+
+pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TableSpec> {
+    let Ends { source, sink } = ends;
     let reader = value.reader;
     let table = value.section(
-        &["source", "target", "primaryKey", "writeMode", "createIfNotExists", "columns", "columnFilter", "enrich"],
-        &["partitionBy", "metadata"],
+        &[
+            "source",
+            "target",
+            "primaryKey",
+            "writeMode",
+            "createIfNotExists",
+            "columns",
+            "columnFilter",
+            "enrich",
+            "metadata",
+        ],
+        &["partitionBy"],
     )?;
-    let name =
-        table.require("source", "name the table or the files to read").and_then(|name| source_name(name, source));
-    let target =
-        table.require("target", "name the table or the file to write").and_then(|name| target_name(name, sink));
+    let names = table
+        .require("source", "name the table, the topics or the files to read")
+        .and_then(|names| source_names(names, source));
+    let target = table
+        .require("target", "name the table, the topic or the file to write")
+        .and_then(|name| target_name(name, sink));
     let primary_key = table.get("primaryKey").and_then(Value::names);
     let column_filter = table.get("columnFilter").and_then(Value::names);
     let create = table.get("createIfNotExists").and_then(Value::flag).unwrap_or(true);
@@ -40,15 +63,59 @@ pub fn read(value: Value<'_>, source: Option<&SourceSpec>, sink: Option<&SinkSpe
     };
 
     let steps = table.get("enrich").map_or(Some(Vec::new()), Value::list)?;
-    let steps: Vec<_> = steps.into_iter().map(enrich::read).collect();
+    let mut has_message_key = !ends.source_lacks_kafka();
+    let steps: Vec<_> = steps.into_iter().map(|step| enrich::read(step, ends, &mut has_message_key)).collect();
     reader.report_repeats(steps.iter().flatten().map(|step| &step.join.table), "give each reference its own `table`");
 
-    Some(TableSpec {
-        source: SourceTable { name: name?, primary_key, write_mode, columns, column_filter },
-        target: target?,
-        create,
-        steps: all(steps.into_iter())?,
-    })
+    let metadata = table.get("metadata").map_or(Some(Vec::new()), |list| all(list.list()?.into_iter().map(fact)))?;
+    reader.report_repeats(metadata.iter().map(|(_, name)| name), "give each column a name of its own");
+
+    let (mut names, steps) = (names?, all(steps.into_iter())?);
+    let resend_interval = steps.iter().filter_map(resend_interval).max();
+    let source = SourceTable {
+        name: names.remove(0),
+        more_topics: names,
+        primary_key,
+        write_mode,
+        columns,
+        column_filter,
+        id: String::new(),
+        details: needed_details(&metadata, resend_interval.is_some()),
+        resend_interval: resend_interval.unwrap_or_default(),
+    };
+    Some(TableSpec { source, target: target?, create, steps, metadata })
+}
+
+fn resend_interval(step: &Step) -> Option<Duration> {
+    if let Some(Retry::Resend { interval, .. }) = step.on_miss.retry { Some(interval) } else { None }
+}
+
+fn needed_details(metadata: &[(Fact, Name)], resends: bool) -> Vec<Detail> {
+    let has = |wanted| metadata.iter().any(|(fact, _)| *fact == wanted);
+    let mut details = Vec::from_iter(has(Fact::Position).then_some(Detail::Position));
+    details.extend((resends || has(Fact::SourceTable)).then_some(Detail::Topic));
+    details.extend(
+        [Detail::Partition, Detail::OriginalKey, Detail::OriginalValue, Detail::FirstMiss]
+            .into_iter()
+            .filter(|_| resends),
+    );
+    details
+}
+
+fn fact(value: Value<'_>) -> Option<(Fact, Name)> {
+    let entry = value.section(&["from", "as"], &[])?;
+    let from = entry.require("from", "write {from: op, as: _op}")?;
+    let (fact, named) = (from.choice(FACTS)?, from.name()?);
+    Some((fact, entry.get("as").map_or_else(|| Some(Name { value: format!("_{named}"), ..named }), Value::name)?))
+}
+
+/// Only topics can be more than one.
+fn source_names(value: Value<'_>, source: Option<&SourceSpec>) -> Option<Vec<Name>> {
+    match source {
+        None => value.names(),
+        Some(SourceSpec::Kafka { .. }) => value.names_by(kafka::topic),
+        _ => source_name(value, source).map(|name| vec![name]),
+    }
 }
 
 fn source_name(value: Value<'_>, source: Option<&SourceSpec>) -> Option<Name> {
@@ -63,10 +130,21 @@ fn source_name(value: Value<'_>, source: Option<&SourceSpec>) -> Option<Name> {
 }
 
 fn target_name(value: Value<'_>, sink: Option<&SinkSpec>) -> Option<Name> {
+    if let Some(SinkSpec::Kafka { .. }) = sink {
+        return kafka::topic(value);
+    }
     let mut name = value.name()?;
     if let Some(SinkSpec::Iceberg { namespace, .. }) = sink {
         if !name.contains('.') {
             name.value = format!("{}.{name}", namespace.as_deref().unwrap_or("default"));
+        }
+        if [".csv", ".tsv", ".json", ".jsonl", ".parquet", ".gz"].iter().any(|extension| name.ends_with(extension))
+            || value.text()? == "-"
+        {
+            return value.refuse(
+                "this looks like a file, and the sink is Iceberg",
+                "add sink: {type: file}, or write namespace.table",
+            );
         }
         if name.split('.').any(str::is_empty) || name.contains(char::is_control) {
             return value.refuse(format!("`{name}` is not a table's name"), "write namespace.table");

@@ -1,0 +1,93 @@
+use std::collections::BTreeMap;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::DataType;
+
+use crate::{ColumnBuilder, Result, Value};
+
+/// Something that is known about a change besides its row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    /// The message key, which `rekey` replaces.
+    Key,
+    /// When it was committed or produced. Rows of a file or of a first copy have none.
+    Time,
+    /// As `Headers` holds them.
+    Headers,
+    Topic,
+    Partition,
+    /// Where in the source it is, as text.
+    Position,
+    /// The message as it came, for `resend`.
+    OriginalKey,
+    OriginalValue,
+    /// When a message that was resent first missed.
+    FirstMiss,
+    /// Until when `hold` waits for it.
+    Deadline,
+}
+
+/// The clock of all times in details: milliseconds since 1970.
+pub fn now_millis() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64
+}
+
+/// A column for each detail that a batch has: a source supplies only those it knows and that are needed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Details(BTreeMap<Detail, ArrayRef>);
+
+impl Details {
+    pub fn get(&self, detail: Detail) -> Option<&ArrayRef> {
+        self.0.get(&detail)
+    }
+
+    pub fn set(&mut self, detail: Detail, column: ArrayRef) {
+        self.0.insert(detail, column);
+    }
+
+    /// A reader of one detail that is text or bytes.
+    pub fn bytes<'a>(&'a self, detail: Detail) -> impl Fn(usize) -> Option<&'a [u8]> {
+        let column = self.get(detail).and_then(|column| column.as_binary_opt::<i32>());
+        move |row| column.filter(|column| column.is_valid(row)).map(|column| column.value(row))
+    }
+
+    /// A reader of one detail that is a number or a time.
+    pub fn numbers(&self, detail: Detail) -> impl Fn(usize) -> Option<i64> {
+        let column = self.get(detail).and_then(|column| column.as_primitive_opt::<Int64Type>());
+        move |row| column.filter(|column| column.is_valid(row)).map(|column| column.value(row))
+    }
+
+    pub fn map(&self, change: impl Fn(&ArrayRef) -> Result<ArrayRef>) -> Result<Self> {
+        self.0.iter().map(|(detail, column)| Ok((*detail, change(column)?))).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn memory_size(&self) -> usize {
+        self.0.values().map(|column| column.get_array_memory_size()).sum()
+    }
+}
+
+pub struct DetailsBuilder(Vec<(Detail, ColumnBuilder)>);
+
+impl DetailsBuilder {
+    pub fn new(details: impl IntoIterator<Item = Detail>) -> Self {
+        let builder = |detail| match detail {
+            Detail::Time | Detail::Partition | Detail::FirstMiss | Detail::Deadline => {
+                ColumnBuilder::new(&DataType::Int64)
+            }
+            _ => ColumnBuilder::new(&DataType::Binary),
+        };
+        Self(details.into_iter().map(|detail| (detail, builder(detail))).collect())
+    }
+
+    #[inline]
+    pub fn push<'a>(&mut self, value_of: impl Fn(Detail) -> Value<'a>) -> Result<()> {
+        self.0.iter_mut().try_for_each(|(detail, column)| column.push(value_of(*detail)))
+    }
+
+    pub fn finish(&mut self) -> Result<Details> {
+        self.0.iter_mut().map(|(detail, column)| Ok((*detail, column.finish()?))).collect::<Result<_>>().map(Details)
+    }
+}

@@ -1,0 +1,50 @@
+//! One table's steps, from the source's batches to the sink's.
+//!
+//! They are cut into stages before each step that holds. Each stage has a thread, so that one can wait for
+//! a key while the stage before it goes on reading and asking for later ones.
+
+use std::ops::Range;
+
+use tenon_core::settings::WriteMode;
+use tenon_core::{Context, Event, Result, Stop};
+use tenon_join::Tally;
+
+use crate::deliver::Delivery;
+use crate::metadata::Annotator;
+use crate::step::Step;
+
+pub struct Chain {
+    pub steps: Vec<Step>,
+    pub stages: Vec<Range<usize>>,
+    mode: WriteMode,
+    annotator: Annotator,
+}
+
+impl Chain {
+    pub fn new(steps: Vec<Step>, mode: WriteMode, annotator: Annotator) -> Self {
+        let cuts: Vec<usize> =
+            [0].into_iter().chain((0..steps.len()).filter(|&at| steps[at].holds())).chain([steps.len()]).collect();
+        Self { stages: cuts.windows(2).map(|cut| cut[0]..cut[1]).collect(), steps, mode, annotator }
+    }
+
+    /// A stage that only other tables have changes nothing.
+    pub fn apply(&self, stage: usize, delivery: Delivery, stop: &Stop) -> Result<Delivery> {
+        let (mut batch, range) = match (delivery.event, self.stages.get(stage)) {
+            (Event::Changes(batch), Some(range)) => (batch, range.clone()),
+            (event, _) => return Ok(Delivery { event, ..delivery }),
+        };
+        let Delivery { table, mut counts, mut messages, .. } = delivery;
+        if stage == 0 {
+            (counts.read, counts.tallies) = (batch.len() as u64, vec![Tally::default(); self.steps.len()]);
+        }
+        let place = |step: &Step| format!("reference {}", step.join.settings().table);
+        for (step, tally) in self.steps[range.clone()].iter().zip(&mut counts.tallies[range.clone()]) {
+            batch = step.apply(batch, self.mode, tally, &mut messages, stop).within(place(step))?;
+        }
+        match self.steps.get(range.end) {
+            Some(next) => next.scout(&mut batch, stop).within(place(next))?,
+            None => self.annotator.annotate(&mut batch)?,
+        }
+        Ok(Delivery { table, event: Event::Changes(batch), counts, messages })
+    }
+}

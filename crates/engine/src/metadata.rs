@@ -1,0 +1,113 @@
+//! The columns that say something about a change itself: those of `metadata`, and `_op`.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Field, Fields, Schema};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use tenon_core::json::{DocumentsBuilder, RowEncoder};
+use tenon_core::settings::Name;
+use tenon_core::{Batch, ColumnBuilder, Data, Detail, Error, Result, Shape, Value, now_millis, types};
+use tenon_spec::{Fact, TableSpec};
+
+const OP_COLUMN: &str = "_op";
+
+pub struct Annotator {
+    facts: Vec<Fact>,
+    fields: Fields,
+    source_table: String,
+    pub output: Shape,
+}
+
+impl Annotator {
+    /// `joined` is the shape after the last step.
+    pub fn new(table: &TableSpec, joined: Shape, adds_op: bool) -> Result<Self> {
+        let mut columns = table.metadata.clone();
+        if adds_op && !columns.iter().any(|(fact, _)| *fact == Fact::Op) {
+            columns.push((Fact::Op, Name { value: OP_COLUMN.to_owned(), span: table.source.name.span }));
+        }
+        let field = |(fact, name): &(Fact, Name)| {
+            Field::new(
+                &name.value,
+                if matches!(fact, Fact::CommitTime | Fact::IngestTime) { types::timestamptz() } else { DataType::Utf8 },
+                true,
+            )
+        };
+        let fields: Fields = columns.iter().map(field).collect();
+        let output = match joined {
+            Shape::Documents => Shape::Documents,
+            Shape::Rows(schema) => {
+                Error::all(columns.iter().filter(|(_, name)| schema.column_with_name(name).is_some()).map(
+                    |(_, name)| {
+                        Error::spec(name.span, format!("the output would have two columns named `{name}`"))
+                            .with_help("give it another name in `metadata`, as in [{from: op, as: change}]")
+                    },
+                ))?;
+                Shape::Rows(Arc::new(Schema::new([&schema.fields()[..], &fields[..]].concat())))
+            }
+        };
+        Ok(Self {
+            facts: columns.iter().map(|(fact, _)| *fact).collect(),
+            fields,
+            source_table: table.source.name.value.clone(),
+            output,
+        })
+    }
+
+    pub fn annotate(&self, batch: &mut Batch) -> Result<()> {
+        if self.facts.is_empty() {
+            return Ok(());
+        }
+        let columns = self
+            .facts
+            .iter()
+            .zip(&self.fields)
+            .map(|(fact, field)| self.column(*fact, field, batch))
+            .collect::<Result<Vec<_>>>()?;
+        batch.data = match (&batch.data, &self.output) {
+            (Data::Rows(rows), Shape::Rows(schema)) => {
+                Data::Rows(RecordBatch::try_new(schema.clone(), [rows.columns(), &columns].concat())?)
+            }
+            (Data::Documents(documents), _) => {
+                let (encoder, mut marked) = (
+                    RowEncoder::new(&self.fields, &columns)?,
+                    DocumentsBuilder::with_capacity(documents.value_data().len()),
+                );
+                for (row, document) in documents.iter().flatten().enumerate() {
+                    marked.reopen(document);
+                    for column in 0..columns.len() {
+                        marked.start_member();
+                        encoder.write_member(column, row, &mut marked.bytes);
+                    }
+                    marked.close();
+                }
+                Data::Documents(marked.finish()?)
+            }
+            (Data::Rows(_), Shape::Documents) => return Err(Error::failed("a source of documents sent rows")),
+        };
+        Ok(())
+    }
+
+    fn column(&self, fact: Fact, field: &Field, batch: &Batch) -> Result<ArrayRef> {
+        let [key, topic, position] =
+            [Detail::Key, Detail::Topic, Detail::Position].map(|detail| batch.details.bytes(detail));
+        let (time, now, mut column) =
+            (batch.details.numbers(Detail::Time), now_millis(), ColumnBuilder::new(field.data_type()));
+        for (row, op) in batch.ops.iter().enumerate() {
+            match fact {
+                Fact::Op => column.push(Value::Bytes(op.name().as_bytes())),
+                Fact::CommitTime => column.push(time(row).and_then(|millis| millis.checked_mul(1000)).into()),
+                Fact::IngestTime => column.push(Value::Int(now * 1000)),
+                Fact::Position => column.push(position(row).into()),
+                Fact::SourceTable => column.push(Value::Bytes(topic(row).unwrap_or(self.source_table.as_bytes()))),
+                Fact::MessageKey => match key(row) {
+                    Some(key) if std::str::from_utf8(key).is_err() => {
+                        column.push(Value::Bytes(BASE64_STANDARD.encode(key).as_bytes()))
+                    }
+                    key => column.push(key.into()),
+                },
+            }?;
+        }
+        column.finish()
+    }
+}

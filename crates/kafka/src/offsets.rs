@@ -1,0 +1,114 @@
+//! Where a table takes up a topic, and what the consumer group is told.
+
+use std::collections::BTreeMap;
+
+use rdkafka::consumer::Consumer as _;
+use rdkafka::{Offset, TopicPartitionList};
+use tenon_core::settings::StartFrom;
+use tenon_core::{Error, Progress, Result, TopicProgress};
+
+use crate::admin::Admin;
+use crate::client::{REQUEST_TIMEOUT, failure};
+use crate::describe::Topic;
+
+/// Marks the group offsets that Tenon wrote. They must not seed a first run, or a target that was dropped in
+/// order to be written afresh would start where the old one ended.
+const OURS: &str = "tenon";
+const START_AFRESH: &str = "name a new target, or for Iceberg drop it, to start afresh";
+
+/// A topic as it is now.
+pub struct Extent {
+    pub name: String,
+    pub topic: Topic,
+    /// Each partition's first offset and committed end.
+    pub bounds: Vec<(i64, i64)>,
+}
+
+impl Extent {
+    pub fn measure(admin: &Admin, name: &str) -> Result<Self> {
+        // It was there at the start, or is about to be created.
+        let topic = admin.topic(name)?.ok_or_else(|| Error::transient(format!("there is no topic `{name}`")))?;
+        let bounds = (0..topic.partitions).map(|partition| admin.offsets(name, partition)).collect::<Result<_>>()?;
+        Ok(Self { name: name.to_owned(), topic, bounds })
+    }
+
+    fn progress(&self, offsets: Vec<i64>) -> TopicProgress {
+        TopicProgress { id: self.topic.id.clone(), offsets }
+    }
+
+    fn list(&self, offset: Offset) -> Result<TopicPartitionList> {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_range(&self.name, 0, self.topic.partitions as i32 - 1);
+        list.set_all_offsets(offset).map(|()| list).map_err(Error::failed)
+    }
+
+    /// A partition that is new since then is read from its start.
+    pub fn resume(&self, held: &TopicProgress) -> Result<TopicProgress> {
+        let name = &self.name;
+        if (held.id != self.topic.id && !held.id.is_empty()) || held.offsets.len() > self.bounds.len() {
+            return Err(Error::failed(format!(
+                "the topic {name} was deleted and recreated, so the stored offsets mean nothing in it"
+            ))
+            .with_help(START_AFRESH));
+        }
+        for (partition, (&offset, &(first, _))) in held.offsets.iter().zip(&self.bounds).enumerate() {
+            if offset < first {
+                return Err(Error::failed(format!(
+                    "topic {name}, partition {partition}: offsets {offset} to {} were deleted before they were read",
+                    first - 1
+                ))
+                .with_help(format!("raise the topic's retention; then {START_AFRESH}")));
+            }
+        }
+        Ok(self.progress(
+            self.bounds
+                .iter()
+                .enumerate()
+                .map(|(partition, (first, _))| *held.offsets.get(partition).unwrap_or(first))
+                .collect(),
+        ))
+    }
+
+    pub fn start(&self, admin: &Admin, from: StartFrom, seeded_by_group: bool) -> Result<TopicProgress> {
+        let mut offsets: Vec<i64> =
+            self.bounds.iter().map(|&(first, end)| if from == StartFrom::Earliest { first } else { end }).collect();
+        let mut take = |list: rdkafka::error::KafkaResult<TopicPartitionList>| {
+            for found in list.map_err(|error| failure(&error))?.elements() {
+                found.error().map_err(|error| failure(&error))?;
+                if let Offset::Offset(offset) = found.offset()
+                    && found.metadata() != OURS
+                {
+                    offsets[found.partition() as usize] = offset.max(self.bounds[found.partition() as usize].0);
+                }
+            }
+            Ok::<(), Error>(())
+        };
+        if let StartFrom::Time(millis) = from {
+            take(admin.consumer.offsets_for_times(self.list(Offset::Offset(millis))?, REQUEST_TIMEOUT))?;
+        }
+        if seeded_by_group {
+            take(admin.consumer.committed_offsets(self.list(Offset::Invalid)?, REQUEST_TIMEOUT))?;
+        }
+        Ok(self.progress(offsets))
+    }
+}
+
+/// The lowest offset of each partition among all of these.
+pub fn oldest<'a>(all: impl IntoIterator<Item = &'a Progress>) -> Result<TopicPartitionList> {
+    let mut lowest = BTreeMap::new();
+    for (topic, held) in all.into_iter().flat_map(|progress| &progress.topics) {
+        for (partition, &offset) in (0..).zip(&held.offsets) {
+            lowest
+                .entry((topic, partition))
+                .and_modify(|lowest: &mut i64| *lowest = offset.min(*lowest))
+                .or_insert(offset);
+        }
+    }
+    let mut list = TopicPartitionList::new();
+    for ((topic, partition), offset) in lowest {
+        let mut entry = list.add_partition(topic, partition);
+        entry.set_metadata(OURS);
+        entry.set_offset(Offset::Offset(offset)).map_err(Error::failed)?;
+    }
+    Ok(list)
+}

@@ -1,0 +1,86 @@
+use std::time::Duration;
+
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
+use tenon_core::settings::Cluster;
+use tenon_core::{Error, Headers, Message, Result};
+
+use crate::client::{self, Observer, failure};
+
+const TUNING: [(&str, &str); 5] = [
+    // As Java clients do, so that our output can be joined with theirs.
+    ("partitioner", "murmur2_random"),
+    ("compression.type", "lz4"),
+    ("queue.buffering.max.kbytes", "32768"),
+    // The topic's own limit decides.
+    ("message.max.bytes", "67108864"),
+    ("delivery.report.only.error", "true"),
+];
+
+/// A message whose parts are borrowed.
+#[derive(Clone, Copy, Default)]
+pub struct Record<'a> {
+    pub topic: &'a str,
+    pub partition: Option<i32>,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    /// As `Headers` holds them.
+    pub headers: &'a [u8],
+    pub time: Option<i64>,
+}
+
+impl<'a> From<&'a Message> for Record<'a> {
+    fn from(message: &'a Message) -> Self {
+        let Message { topic, partition, key, value, headers, time, .. } = message;
+        Self { topic, partition: *partition, key: key.as_deref(), value: Some(value), headers: &headers.0, time: *time }
+    }
+}
+
+pub struct Producer(pub BaseProducer<Observer>);
+
+impl Producer {
+    pub fn new(cluster: &Cluster, tuning: &[(&str, &str)], transactional_id: Option<&str>) -> Result<Self> {
+        let mut fixed = vec![("enable.idempotence", "true")];
+        fixed.extend(transactional_id.map(|id| ("transactional.id", id)));
+        client::create(cluster, &[&TUNING, tuning].concat(), &fixed).map(Self)
+    }
+
+    /// Waits while the client's queue is full.
+    #[inline]
+    pub fn send(&self, Record { topic, partition, key, value, headers, time }: Record<'_>) -> Result<()> {
+        let add = |all: Option<OwnedHeaders>, (name, value)| {
+            Some(all.unwrap_or_default().insert(Header { key: &String::from_utf8_lossy(name), value }))
+        };
+        let headers = Headers::read(headers).fold(None, add);
+        let mut record =
+            BaseRecord { topic, partition, key, payload: value, timestamp: time, headers, delivery_opaque: () };
+        loop {
+            match self.0.send(record) {
+                Ok(()) => return Ok(()),
+                Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), returned)) => record = returned,
+                Err((error, _)) => return Err(self.explain(&error)),
+            }
+            self.0.poll(Duration::from_millis(1));
+        }
+    }
+
+    /// Waits for every message to be delivered or given up on.
+    pub fn flush(&self) -> Result<()> {
+        // The library's own wait is in steps of 100 ms.
+        while self.0.flush(Duration::ZERO).is_err() {
+            self.0.poll(Duration::from_millis(1));
+        }
+        self.0.context().check_delivered()
+    }
+
+    /// A message that the broker refused is a better reason than the state that it left the client in.
+    pub fn explain(&self, error: &KafkaError) -> Error {
+        self.0.poll(Duration::from_millis(10));
+        self.0.context().check_delivered().err().unwrap_or_else(|| failure(error))
+    }
+
+    pub fn checked<T>(&self, result: KafkaResult<T>) -> Result<T> {
+        result.map_err(|error| self.explain(&error))
+    }
+}

@@ -1,0 +1,242 @@
+//! One table's output, in transactions that also hold its side messages, its position and its group's offsets.
+//!
+//! The transactional id is the table's, so a new run fences the old one. The broker answers a transaction that
+//! timed out in the same way, so a fenced writer looks at the stored epoch before it decides that it was replaced.
+
+use std::time::Duration;
+
+use rdkafka::consumer::Consumer as _;
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::producer::Producer as _;
+use tenon_core::settings::Cluster;
+use tenon_core::{Batch, Detail, Epoch, Error, Message, Op, Position, Progress, Result, Sink, Stop, Target};
+use tenon_formats::RecordEncoder;
+
+use crate::admin::{Admin, BROKER_DEFAULT};
+use crate::client::REQUEST_TIMEOUT;
+use crate::keys::KeyEncoder;
+use crate::offsets::oldest;
+use crate::producer::{Producer, Record};
+use crate::{positions, resend};
+
+pub struct SinkOptions {
+    pub cluster: Cluster,
+    pub enveloped: bool,
+    /// The table's id.
+    pub id: String,
+    pub source_is_kafka: bool,
+    /// The source's consumer group, if it is on this cluster.
+    pub group: Option<String>,
+    /// Where its notifications and dead letters go.
+    pub side_topics: Vec<String>,
+    pub commit_interval: Duration,
+}
+
+pub struct KafkaSink {
+    options: SinkOptions,
+    target: Target,
+    admin: Admin,
+    stop: Stop,
+    producer: Option<Producer>,
+    in_transaction: bool,
+    position: Position,
+    writer: String,
+    epoch: Option<Epoch>,
+}
+
+impl KafkaSink {
+    pub fn connect(options: SinkOptions, target: Target, stop: &Stop) -> Result<Self> {
+        Ok(Self {
+            admin: Admin::connect(&options.cluster, options.group.as_deref().unwrap_or("tenon"), stop)?,
+            stop: stop.clone(),
+            producer: None,
+            in_transaction: false,
+            position: Position::new(target.contract.clone()),
+            writer: Epoch::new_writer(),
+            epoch: None,
+            options,
+            target,
+        })
+    }
+
+    fn stored_position(&self) -> Result<Position> {
+        let stored = positions::read(&self.admin, &self.options.cluster, &self.options.id, &self.stop)?;
+        let position = stored.unwrap_or_else(|| Position::new(self.target.contract.clone()));
+        self.target.contract.check_continues(&position.contract)?;
+        self.epoch.as_ref().map_or(Ok(()), |ours| position.check_not_replaced(ours)).map(|()| position)
+    }
+
+    fn new_producer(&self) -> Result<Producer> {
+        positions::create_topic(&self.admin)?;
+        for topic in self.options.side_topics.iter().chain([&self.target.name]) {
+            self.admin.ensure_topic(topic, BROKER_DEFAULT, &[])?;
+        }
+        // A crashed run's transaction holds readers up for this long. A copy or a file may need the brokers' most.
+        let longest = Duration::from_secs(15 * 60);
+        let timeout = if self.options.source_is_kafka {
+            longest.min(self.options.commit_interval + Duration::from_secs(60))
+        } else {
+            longest
+        };
+        let tuning = [("transaction.timeout.ms", &*timeout.as_millis().to_string())];
+        let producer = Producer::new(&self.options.cluster, &tuning, Some(&format!("tenon/{}", self.options.id)))?;
+        self.persist(&producer, || producer.0.init_transactions(REQUEST_TIMEOUT)).map(|()| producer)
+    }
+
+    /// Repeats a step of a transaction until its outcome is known, or the run is stopped.
+    fn persist(&self, producer: &Producer, step: impl Fn() -> KafkaResult<()>) -> Result<()> {
+        loop {
+            match step() {
+                Err(KafkaError::Transaction(error)) if error.is_retriable() && !self.stop.is_raised() => {
+                    tracing::warn!("{}: waiting for Kafka: {error}", self.target.name);
+                    std::thread::sleep(Stop::POLL);
+                }
+                outcome => return producer.checked(outcome),
+            }
+        }
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.in_transaction, true) {
+            self.producer()?.checked(self.producer()?.0.begin_transaction())?;
+        }
+        Ok(())
+    }
+
+    fn producer(&self) -> Result<&Producer> {
+        self.producer.as_ref().ok_or_else(|| Error::failed("it is written before it is recovered"))
+    }
+
+    /// Gives up the producer too, if it cannot go on.
+    fn abort(&mut self) {
+        if std::mem::take(&mut self.in_transaction)
+            && let Some(producer) = self.producer.take()
+        {
+            producer.0.purge(rdkafka::producer::PurgeConfig::default().queue().inflight());
+            let _ = producer.flush();
+            self.producer = producer.0.abort_transaction(REQUEST_TIMEOUT).is_ok().then_some(producer);
+        }
+    }
+}
+
+impl Sink for KafkaSink {
+    fn check(&mut self) -> Result<Option<Progress>> {
+        if !self.target.create && self.admin.topic(&self.target.name)?.is_none() {
+            return Err(
+                Error::failed("there is no such topic").with_help("create it, or remove createIfNotExists: false")
+            );
+        }
+        let stored = positions::read_settled(&self.admin, &self.options.id, &self.stop)?;
+        stored
+            .map(|stored| self.target.contract.check_continues(&stored.contract).map(|()| stored.progress))
+            .transpose()
+    }
+
+    fn fence(&mut self) -> Result<()> {
+        self.abort();
+        if self.producer.is_none() {
+            // A new producer would fence a successor, so first see that there is none.
+            if let (Some(ours), Some(stored)) =
+                (&self.epoch, positions::read_settled(&self.admin, &self.options.id, &self.stop)?)
+            {
+                stored.check_not_replaced(ours)?;
+            }
+            self.producer = Some(self.new_producer()?);
+        }
+        Ok(())
+    }
+
+    fn recover(&mut self) -> Result<Option<Progress>> {
+        self.position = self.stored_position()?;
+        let (epoch, progress) = (self.position.epoch_for(&self.writer), self.position.progress.clone());
+        if self.position.claim(&epoch) {
+            self.commit(&progress)?;
+        }
+        self.epoch = Some(epoch);
+        Ok(Some(progress))
+    }
+
+    fn write(&mut self, batch: &Batch) -> Result<()> {
+        self.begin()?;
+        let (producer, SinkOptions { enveloped, source_is_kafka, .. }) = (self.producer()?, &self.options);
+        let (values, primary_keys) =
+            (RecordEncoder::new(batch, *enveloped)?, KeyEncoder::new(batch, &self.target.key, *enveloped)?);
+        let (keys, headers, times) = (
+            batch.details.bytes(Detail::Key),
+            batch.details.bytes(Detail::Headers),
+            batch.details.numbers(Detail::Time),
+        );
+        let (mut key, mut value) = (Vec::new(), Vec::new());
+        for (row, op) in batch.ops.iter().enumerate() {
+            let tombstone = Record {
+                topic: &self.target.name,
+                key: keys(row).or_else(|| primary_keys.key(row, &mut key)),
+                headers: headers(row).unwrap_or_default(),
+                // A database's backlog gets new times, or retention might delete it on arrival.
+                time: times(row).filter(|_| *source_is_kafka),
+                ..Default::default()
+            };
+            let is_delete = *op == Op::Delete && !self.target.marks_ops;
+            if !is_delete || *enveloped {
+                value.clear();
+                values.write(row, &mut value);
+                producer.send(Record { value: Some(&value), ..tombstone })?;
+            }
+            if is_delete && (tombstone.key.is_some() || !*enveloped) {
+                producer.send(tombstone)?;
+            }
+        }
+        producer.0.poll(Duration::ZERO);
+        Ok(())
+    }
+
+    fn send(&mut self, message: &Message) -> Result<()> {
+        self.begin()?;
+        let mut headers = message.headers.clone();
+        if let Some(resend) = message.resend {
+            headers.push(resend::HEADER.as_bytes(), Some(resend::encode(resend, &self.options.id).as_bytes()));
+        }
+        self.producer()?.send(Record { headers: &headers.0, ..message.into() })
+    }
+
+    fn truncate(&mut self) -> Result<()> {
+        if !self.options.enveloped {
+            tracing::warn!("{}: the source was truncated, which plain messages cannot say", self.target.name);
+            return Ok(());
+        }
+        self.begin()?;
+        self.producer()?.send(Record {
+            topic: &self.target.name,
+            value: Some(RecordEncoder::TRUNCATE),
+            ..Default::default()
+        })
+    }
+
+    fn commit(&mut self, progress: &Progress) -> Result<bool> {
+        if !self.in_transaction && self.epoch.is_some() && self.position.progress == *progress {
+            return Ok(true);
+        }
+        self.begin()?;
+        self.position.progress = progress.clone();
+        let producer = self.producer()?;
+        if let Some(group) =
+            self.admin.consumer.group_metadata().filter(|_| self.options.group.is_some() && !progress.topics.is_empty())
+        {
+            let offsets = oldest([progress])?;
+            self.persist(producer, || producer.0.send_offsets_to_transaction(&offsets, &group, REQUEST_TIMEOUT))?;
+        }
+        // Last, so that the transaction is open in the shared topic for as short a time as can be.
+        producer.send(positions::record(&self.options.id, &self.position.encode()?))?;
+        producer.flush()?;
+        self.persist(producer, || producer.0.commit_transaction(REQUEST_TIMEOUT))?;
+        self.in_transaction = false;
+        Ok(true)
+    }
+}
+
+/// An open transaction would hold up the topic's readers until it timed out.
+impl Drop for KafkaSink {
+    fn drop(&mut self) {
+        self.abort();
+    }
+}

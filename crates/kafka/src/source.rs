@@ -1,0 +1,142 @@
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use rdkafka::consumer::{CommitMode, Consumer as _};
+use tenon_core::settings::{Cluster, Name, SourceTable, StartFrom, WriteMode};
+use tenon_core::{Acknowledge, Error, Event, Feed, Progress, Result, Shape, Source, Start, Stop, Stream};
+use tenon_formats::schema_of;
+
+use crate::admin::Admin;
+use crate::client;
+use crate::follow::Follower;
+use crate::offsets::{Extent, oldest};
+use crate::table::{TableReader, Tombstones};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Stream {
+        /// Whether to stop on catching up.
+        once: bool,
+        feeds_kafka: bool,
+        /// Whether the sink writes the group's offsets in its own transaction.
+        sink_commits_offsets: bool,
+    },
+    /// Says `Complete` on catching up, and reads on.
+    Reference,
+}
+
+pub struct SourceOptions {
+    pub cluster: Cluster,
+    pub enveloped: bool,
+    pub start_from: StartFrom,
+    pub group: String,
+    pub role: Role,
+    /// Topics that may be missing at the start, because the pipeline creates them.
+    pub created_topics: Vec<String>,
+}
+
+/// One consumer for all tables. It starts at the oldest of their offsets, and each skips what it holds.
+pub struct KafkaSource {
+    options: SourceOptions,
+    /// Kept from planning for the first attempt. Later ones connect anew.
+    admin: Option<Admin>,
+    tables: Vec<SourceTable>,
+}
+
+fn topics_of(table: &SourceTable) -> impl Iterator<Item = &Name> {
+    std::iter::once(&table.name).chain(&table.more_topics)
+}
+
+impl KafkaSource {
+    pub fn connect(options: SourceOptions, stop: &Stop) -> Result<Self> {
+        Ok(Self { admin: Some(Admin::connect(&options.cluster, &options.group, stop)?), options, tables: Vec::new() })
+    }
+
+    fn reader<'a>(
+        &'a self,
+        number: usize,
+        start: &Start,
+        admin: &Admin,
+        extents: &[Extent],
+    ) -> Result<TableReader<'a>> {
+        let (table, SourceOptions { enveloped, start_from, role, .. }) = (&self.tables[number], &self.options);
+        let mut progress = Progress::default();
+        for extent in extents.iter().filter(|extent| topics_of(table).any(|topic| topic.value == extent.name)) {
+            let offsets = match start.progress.as_ref().and_then(|held| held.topics.get(&extent.name)) {
+                Some(held) => extent.resume(held)?,
+                None => extent.start(admin, *start_from, *role != Role::Reference)?,
+            };
+            progress.topics.insert(extent.name.clone(), offsets);
+        }
+        let needs_key = matches!(role, Role::Stream { feeds_kafka: false, .. }) && start.mode == WriteMode::Upsert;
+        let tombstones = match role {
+            Role::Reference => Tombstones::Pass,
+            // The envelope before it was the delete.
+            _ if *enveloped => Tombstones::Skip,
+            Role::Stream { feeds_kafka: true, .. } => Tombstones::Pass,
+            _ if needs_key => Tombstones::DeleteRow,
+            _ => Tombstones::Skip,
+        };
+        Ok(TableReader::new(number, table, *enveloped, tombstones, needs_key, progress))
+    }
+}
+
+impl Source for KafkaSource {
+    fn add_table(&mut self, table: &SourceTable) -> Result<Stream> {
+        let admin = self.admin.as_ref().ok_or_else(|| Error::failed("the source is already running"))?;
+        let check = |topic: &Name| match admin.topic(topic)? {
+            None if !self.options.created_topics.contains(topic) => Err(admin.no_such_topic(topic).at(topic.span)),
+            _ => Ok(()),
+        };
+        Error::all(topics_of(table).filter_map(|topic| check(topic).err()))?;
+        let shape = table
+            .filtered(&table.columns.as_ref().map_or(Shape::Documents, |columns| Shape::Rows(schema_of(columns))))?;
+        self.tables.push(table.clone());
+        let primary_key = table.declared_key().unwrap_or_default();
+        Ok(Stream {
+            shape,
+            primary_key,
+            has_changes: self.options.enveloped,
+            endless: true,
+            replayable: true,
+            warnings: Vec::new(),
+        })
+    }
+
+    fn run(&mut self, starts: &[Start], feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
+        let admin =
+            self.admin.take().map_or_else(|| Admin::connect(&self.options.cluster, &self.options.group, stop), Ok)?;
+        let topics: BTreeSet<&str> = self.tables.iter().flat_map(topics_of).map(|topic| topic.as_str()).collect();
+        let extents = topics.iter().map(|topic| Extent::measure(&admin, topic)).collect::<Result<Vec<_>>>()?;
+        let tables = starts
+            .iter()
+            .enumerate()
+            .map(|(number, start)| self.reader(number, start, &admin, &extents))
+            .collect::<Result<_>>()?;
+        let mut follower = Follower { consumer: &admin.consumer, extents, tables, feed, stop };
+        follower.assign()?;
+        match self.options.role {
+            Role::Stream { once, .. } => {
+                tracing::info!("reading topics {}", Vec::from_iter(topics).join(", "));
+                follower.read(once)
+            }
+            Role::Reference => {
+                follower.read(true)?;
+                follower.feed.send(0, Event::Complete)?;
+                follower.read(false)
+            }
+        }
+    }
+
+    /// Only lag tools read these offsets, so one that is lost does no harm.
+    fn acknowledger(&mut self) -> Result<Option<Acknowledge>> {
+        let Role::Stream { sink_commits_offsets: false, .. } = self.options.role else { return Ok(None) };
+        let consumer = client::committed_reader(&self.options.cluster, &self.options.group)?;
+        let mut committed = vec![Progress::default(); self.tables.len()];
+        Ok(Some(Box::new(move |table, progress| {
+            committed[table] = progress.clone();
+            while consumer.poll(Duration::ZERO).is_some() {}
+            let _ = oldest(&committed).map(|offsets| consumer.commit(&offsets, CommitMode::Async));
+        })))
+    }
+}

@@ -1,0 +1,181 @@
+//! One table's messages into batches, with the offsets that they account for.
+
+use std::time::Duration;
+
+use rdkafka::Message;
+use rdkafka::message::{BorrowedMessage, Headers as _};
+use tenon_core::settings::SourceTable;
+use tenon_core::{
+    BadRecord, Detail, DetailsBuilder, Error, Event, Feed, Headers, Progress, Resend, Result, Value, json, now_millis,
+};
+use tenon_formats::{Decoded, RecordDecoder, Selection};
+
+use crate::resend;
+
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tombstones {
+    /// As deletes of which only the message key is known.
+    Pass,
+    /// As deletes of the row whose primary key is the message key.
+    DeleteRow,
+    Skip,
+}
+
+pub struct TableReader<'a> {
+    number: usize,
+    settings: &'a SourceTable,
+    tombstones: Tombstones,
+    decoder: RecordDecoder,
+    details: DetailsBuilder,
+    pub progress: Progress,
+    /// Whether `progress` has moved since the last checkpoint.
+    advanced: bool,
+    headers: Headers,
+    /// Of keys and headers, which the decoder does not see.
+    detail_bytes: usize,
+    skipped: Vec<(&'static str, u64)>,
+}
+
+impl<'a> TableReader<'a> {
+    pub fn new(
+        number: usize,
+        settings: &'a SourceTable,
+        enveloped: bool,
+        tombstones: Tombstones,
+        needs_key: bool,
+        progress: Progress,
+    ) -> Self {
+        let always = [Detail::Key, Detail::Time, Detail::Headers];
+        Self {
+            number,
+            settings,
+            tombstones,
+            decoder: RecordDecoder::new(settings.columns.as_deref(), enveloped, &Selection::of(settings, needs_key)),
+            details: DetailsBuilder::new(always.into_iter().chain(settings.details.iter().copied())),
+            progress,
+            advanced: true,
+            headers: Headers::default(),
+            detail_bytes: 0,
+            skipped: Vec::new(),
+        }
+    }
+
+    /// The next offset that the table wants, if it reads this topic.
+    #[inline]
+    fn next_offset(&mut self, topic: &str, partition: i32) -> Option<&mut i64> {
+        self.progress.topics.get_mut(topic)?.offsets.get_mut(partition as usize)
+    }
+
+    #[inline]
+    pub fn advance(&mut self, topic: &str, partition: i32, to: i64) {
+        if let Some(next) = self.next_offset(topic, partition).filter(|next| **next < to) {
+            *next = to;
+            self.advanced = true;
+        }
+    }
+
+    /// How long a message that this table resent must still wait for its next pass.
+    pub fn delay(&self, message: &BorrowedMessage<'_>) -> Option<Duration> {
+        let (resend, _) = resend_of(message).filter(|(_, table)| *table == self.settings.id)?;
+        let left = u64::try_from(resend.due.saturating_sub(now_millis())).ok()?;
+        Some(Duration::from_millis(left).min(self.settings.resend_interval))
+    }
+
+    #[inline]
+    pub fn push(&mut self, topic: &str, message: &BorrowedMessage<'_>, feed: &mut dyn Feed) -> Result<()> {
+        let (partition, offset) = (message.partition(), message.offset());
+        if self.next_offset(topic, partition).is_none_or(|next| offset < *next) {
+            return Ok(());
+        }
+        let resend = resend_of(message);
+        let decoded = match message.payload() {
+            _ if resend.is_some_and(|(_, table)| table != self.settings.id) => {
+                Ok(Decoded::Nothing("copies resent by others skipped"))
+            }
+            Some(value) if value.len() > MAX_MESSAGE_BYTES => Err(Error::failed("the message is larger than 16 MiB")),
+            Some(value) => self.decoder.push(value),
+            None => self.push_tombstone(message.key()),
+        };
+        match decoded {
+            Ok(Decoded::Changes(count)) => {
+                (0..count).try_for_each(|_| self.push_details(topic, message, resend.map(|(resend, _)| resend)))?
+            }
+            Ok(Decoded::Nothing(reason)) => match self.skipped.iter_mut().find(|(known, _)| *known == reason) {
+                Some((_, count)) => *count += 1,
+                None => self.skipped.push((reason, 1)),
+            },
+            Ok(Decoded::Truncate) => self.flush(feed).and_then(|()| feed.send(self.number, Event::Truncate))?,
+            Err(error) => {
+                let position = format!("topic {topic}, partition {partition}, offset {offset}");
+                let (bytes, key) = (message.payload().unwrap_or_default().to_vec(), message.key().map(<[u8]>::to_vec));
+                self.flush(feed)?;
+                feed.send(self.number, Event::Rejected(BadRecord { position, error, bytes, key }))?;
+            }
+        }
+        self.advance(topic, partition, offset + 1);
+        if self.decoder.is_full() || self.detail_bytes >= tenon_core::BATCH_BYTES { self.flush(feed) } else { Ok(()) }
+    }
+
+    fn push_tombstone(&mut self, key: Option<&[u8]>) -> Result<Decoded> {
+        match (self.tombstones, key, self.settings.primary_key.as_deref()) {
+            (Tombstones::Skip, ..) => Ok(Decoded::Nothing("tombstones skipped")),
+            (Tombstones::Pass, ..) => self.decoder.push_delete(b"{}"),
+            (_, Some(object @ [b'{', ..]), _) => self.decoder.push_delete(object),
+            (_, Some(key), Some([column])) => {
+                let mut object = b"{".to_vec();
+                json::write_string(column.as_bytes(), &mut object);
+                object.push(b':');
+                json::write_string(key, &mut object);
+                object.push(b'}');
+                self.decoder.push_delete(&object)
+            }
+            _ => Err(Error::failed("the key of this tombstone does not say which row to delete")
+                .with_help("key the topic by the primary key: its text, or a JSON object of its columns")),
+        }
+    }
+
+    #[inline]
+    fn push_details(&mut self, topic: &str, message: &BorrowedMessage<'_>, resend: Option<Resend>) -> Result<()> {
+        self.headers.0.clear();
+        for header in
+            message.headers().iter().flat_map(|headers| headers.iter()).filter(|header| header.key != resend::HEADER)
+        {
+            self.headers.push(header.key.as_bytes(), header.value);
+        }
+        self.detail_bytes += self.headers.0.len() + message.key_len();
+        let wants_position = self.settings.details.contains(&Detail::Position);
+        let position = wants_position.then(|| format!("{topic}:{}:{}", message.partition(), message.offset()));
+        self.details.push(|detail| match detail {
+            Detail::Key | Detail::OriginalKey => message.key().into(),
+            Detail::Time => message.timestamp().to_millis().into(),
+            Detail::Headers => Value::Bytes(&self.headers.0),
+            Detail::Topic => Value::Bytes(topic.as_bytes()),
+            Detail::Partition => Value::Int(message.partition().into()),
+            Detail::Position => position.as_ref().map(String::as_bytes).into(),
+            Detail::OriginalValue => message.payload().into(),
+            Detail::FirstMiss => resend.map(|resend| resend.first_miss).into(),
+            Detail::Deadline => Value::Null,
+        })
+    }
+
+    pub fn flush(&mut self, feed: &mut dyn Feed) -> Result<()> {
+        if let Some(mut batch) = self.decoder.finish()? {
+            (batch.details, self.detail_bytes) = (self.details.finish()?, 0);
+            feed.send(self.number, Event::Changes(batch))?;
+        }
+        self.skipped
+            .drain(..)
+            .try_for_each(|(reason, count)| feed.send(self.number, Event::Counted { reason, count }))?;
+        if std::mem::take(&mut self.advanced) {
+            feed.send(self.number, Event::Checkpoint(self.progress.clone()))?;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn resend_of<'a>(message: &'a BorrowedMessage<'_>) -> Option<(Resend, &'a str)> {
+    resend::decode(message.headers()?.iter().find(|header| header.key == resend::HEADER)?.value?)
+}
