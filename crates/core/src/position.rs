@@ -187,8 +187,10 @@ mod tests {
     const FORMAT_1: &str = concat!(
         r#"{"version":1,"pipeline":"p","table":"shop.orders","writeMode":"upsert","primaryKey":["id"],"#,
         r#""joins":["left customers on customer_id=id"],"epochs":{"all":{"number":2,"writer":"w"}},"#,
-        r#""log":{"mysqlGtids":"3e11fa47-71ca-11e1-9e33-c80aa9429562:1-5"},"copy":{"key":["id"],"after":["AwAHAAAA"]},"#,
-        r#""schema":[{"name":"id","type":"int"},{"name":"s","type":"text","charset":"latin1"}],"files":{"a.csv":"00ff"},"#,
+        r#""log":{"mysqlGtids":"3e11fa47-71ca-11e1-9e33-c80aa9429562:1-5"},"#,
+        r#""copy":{"key":["id"],"after":["AwAHAAAA"]},"#,
+        r#""schema":[{"name":"id","type":"int"},{"name":"s","type":"text","charset":"latin1"}],"#,
+        r#""files":{"a.csv":"00ff"},"#,
         r#""topics":{"orders":{"id":"7f","offsets":[4,0]}}}"#,
     );
 

@@ -98,7 +98,7 @@ impl TextKind {
     }
 }
 
-/// The index of a column that the spec names, or an error that points at the name. `owner` says whose columns these are.
+/// The index of a column that the spec names, or an error that points at the name. `owner` has the columns.
 pub fn find_column(schema: &Schema, name: &Name, owner: &str) -> Result<usize> {
     schema
         .index_of(name)

@@ -100,7 +100,8 @@ mod tests {
         let mut sample = Sample::default();
         sample.add(br#"{"id":1,"sum":2,"at":"2031-03-04T09:00:00Z","on":"2031-03-04","a b":null,"mixed":1,"ok":true}"#);
         sample.add(br#"{"id":null,"sum":2.5,"mixed":"x","tags":[1]}"#);
-        let expected = "columns:\n  id: long\n  sum: double\n  at: timestamptz\n  on: date\n  \"a b\": string\n  mixed: string\n  ok: boolean\n  tags: string";
+        let expected = "columns:\n  id: long\n  sum: double\n  at: timestamptz\n  on: date\n  \
+            \"a b\": string\n  mixed: string\n  ok: boolean\n  tags: string";
         assert_eq!(sample.to_yaml(), expected);
     }
 }

@@ -233,12 +233,17 @@ fn a_part_counts_once_its_ledger_is_written() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 60, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 60, ..Default::default()
+    })]
 
     #[test]
-    fn text_comes_back_from_every_format(values in prop::collection::vec(prop::option::of("[a=,;\"\\\\\r\n\t é]{0,6}"), 0..8)) {
+    fn text_comes_back_from_every_format(
+        values in prop::collection::vec(prop::option::of("[a=,;\"\\\\\r\n\t é]{0,6}"), 0..8),
+    ) {
         let (folder, rows) = (tempfile::tempdir().unwrap(), text_rows(&values));
-        let expected: Vec<_> = values.iter().map(|value| format!("insert k|{}", value.as_deref().unwrap_or("null"))).collect();
+        let line = |value: &Option<String>| format!("insert k|{}", value.as_deref().unwrap_or("null"));
+        let expected: Vec<_> = values.iter().map(line).collect();
         let declared = [("k", "string"), ("v", "string")];
         for (name, format, columns) in [
             ("o.csv", Format::Csv, &[][..]),
@@ -251,7 +256,8 @@ proptest! {
             sink.write(&Batch::inserts(rows.clone())).unwrap();
             sink.complete().unwrap();
             let start = Start { progress: None, mode: WriteMode::Append };
-            prop_assert_eq!(&run(folder.path(), &table(name, columns), FileOptions::default(), start).unwrap().lines, &expected);
+            let read_back = run(folder.path(), &table(name, columns), FileOptions::default(), start).unwrap();
+            prop_assert_eq!(&read_back.lines, &expected);
         }
     }
 }

@@ -3,23 +3,22 @@
 use std::collections::HashMap;
 
 use arrow_array::ArrayRef;
-use iceberg::io::FileWrite;
+
 use iceberg::spec::{DataContentType, DataFile, DataFileBuilder, DataFileFormat, Datum, NestedField, PrimitiveType};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::statistics::Statistics;
-use tenon_core::{Context, Error, Result};
+use tenon_core::{Error, Result};
 use tenon_formats::parquet::{Bounds, ParquetWriter};
 
 use crate::catalog::Table;
 use crate::schema::Columns;
-use crate::{block_on, failure};
+use crate::storage::Upload;
 
 pub struct DataFileWriter {
     pub location: String,
     pub rows: usize,
     columns: Columns,
-    parquet: ParquetWriter<Vec<u8>>,
-    output: Box<dyn FileWrite>,
+    parquet: ParquetWriter<Upload>,
     /// The data file whose rows this one deletes, if it is a delete file.
     deletes_from: Option<String>,
 }
@@ -30,35 +29,22 @@ impl DataFileWriter {
         let (suffix, bounds) =
             if deletes_from.is_some() { ("-deletes", Bounds::Exact) } else { ("", Bounds::Truncated) };
         let location = table.path("data", &format!("{}{suffix}.parquet", uuid::Uuid::new_v4()));
-        let output = table.storage.output(&location)?;
-        let output = block_on(async { output.writer().await.map_err(failure) }).within(&location)?;
-        let parquet = ParquetWriter::new(Vec::new(), columns.parquet.clone(), sample, bounds)?;
-        Ok(Self { location, rows: 0, columns, parquet, output, deletes_from })
+        let parquet = ParquetWriter::new(table.storage.create(&location)?, columns.parquet.clone(), sample, bounds)?;
+        Ok(Self { location, rows: 0, columns, parquet, deletes_from })
     }
 
     pub fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
         self.rows += columns[0].len();
-        self.parquet.write(columns)?;
-        self.upload()
+        self.parquet.write(columns)
     }
 
     pub fn bytes_written(&self) -> usize {
         self.parquet.bytes_written()
     }
 
-    fn upload(&mut self) -> Result<()> {
-        let encoded = std::mem::take(self.parquet.output());
-        if encoded.is_empty() {
-            return Ok(());
-        }
-        block_on(async { self.output.write(encoded.into()).await.map_err(failure) }).within(&self.location)
-    }
-
     pub fn finish(mut self, table: &Table) -> Result<DataFile> {
         let footer = self.parquet.finish()?;
-        self.upload()?;
-        block_on(async { self.output.close().await.map_err(failure) }).within(&self.location)?;
-        table.storage.seal(&self.location)?;
+        self.parquet.output().close()?;
 
         let metrics = Metrics::of(&footer, &self.columns);
         DataFileBuilder::default()

@@ -15,7 +15,7 @@ pub struct Location {
 
 #[derive(Default)]
 pub struct KeyIndex {
-    integers: HashMap<i64, Location, RandomState>,
+    integers: IntegerKeys,
     bytes: ByteKeys,
 }
 
@@ -23,11 +23,70 @@ impl KeyIndex {
     /// Gives the key in `keys[at]` a new location, or none, and returns the one that it had.
     #[inline]
     pub fn replace(&mut self, keys: &Keys, at: usize, location: Option<Location>) -> Option<Location> {
-        match (keys, location) {
-            (Keys::Int(keys), Some(location)) => self.integers.insert(keys.value(at), location),
-            (Keys::Int(keys), None) => self.integers.remove(&keys.value(at)),
-            (Keys::Bytes(keys), location) => self.bytes.replace(keys.value(at), location),
+        match keys {
+            Keys::Int(keys) => self.integers.replace(keys.value(at), location),
+            Keys::Bytes(keys) => self.bytes.replace(keys.value(at), location),
         }
+    }
+}
+
+const PAGE_KEYS: usize = if cfg!(test) { 4 } else { 4096 };
+const REMOVED: Location = Location { file: u32::MAX, row: u32::MAX };
+
+/// Keys mostly arrive in rising order: from a copy, or from AUTO_INCREMENT. Those are appended to sorted pages,
+/// at 16 bytes each and with no cache miss or rehash. The others are hashed.
+#[derive(Default)]
+struct IntegerKeys {
+    /// Each with the first key that it ever had.
+    pages: Vec<(i64, Page)>,
+    highest: Option<i64>,
+    others: HashMap<i64, Location, RandomState>,
+}
+
+#[derive(Default)]
+struct Page {
+    entries: Vec<(i64, Location)>,
+    removed: usize,
+}
+
+impl IntegerKeys {
+    #[inline]
+    fn replace(&mut self, key: i64, location: Option<Location>) -> Option<Location> {
+        if self.highest < Some(key) {
+            self.append(key, location?);
+            return None;
+        }
+        let page = self.pages.partition_point(|(first, _)| *first <= key).checked_sub(1);
+        match (page.and_then(|page| self.pages[page].1.replace(key, location)), location) {
+            (Some(old), _) => Some(old),
+            (None, Some(location)) => self.others.insert(key, location),
+            (None, None) => self.others.remove(&key),
+        }
+    }
+
+    #[inline]
+    fn append(&mut self, key: i64, location: Location) {
+        self.highest = Some(key);
+        match self.pages.last_mut() {
+            Some((_, page)) if page.entries.len() < PAGE_KEYS => page.entries.push((key, location)),
+            _ => self.pages.push((key, Page { entries: vec![(key, location)], removed: 0 })),
+        }
+    }
+}
+
+impl Page {
+    /// Changes nothing unless the key is live here.
+    fn replace(&mut self, key: i64, location: Option<Location>) -> Option<Location> {
+        let at = self.entries.binary_search_by_key(&key, |entry| entry.0).ok()?;
+        let old = Some(self.entries[at].1).filter(|old| *old != REMOVED)?;
+        self.entries[at].1 = location.unwrap_or(REMOVED);
+        self.removed += usize::from(location.is_none());
+        if self.removed * 2 > self.entries.len() {
+            self.entries.retain(|entry| entry.1 != REMOVED);
+            self.entries.shrink_to_fit();
+            self.removed = 0;
+        }
+        Some(old)
     }
 }
 
@@ -94,9 +153,15 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn behaves_as_a_map(changes in prop::collection::vec((-20..20i64, any::<bool>()), 0..300), spread in 0..59u32) {
+        fn behaves_as_a_map(
+            rising in 0..20i64,
+            mut changes in prop::collection::vec((-20..20i64, any::<bool>()), 0..300),
+            spread in 0..59u32,
+        ) {
+            changes.splice(0..0, (-15..rising).map(|key| (key, true)));
             let numbers = || changes.iter().map(|&(key, _): &(i64, bool)| key << spread);
-            for keys in [Keys::Int(numbers().collect()), Keys::Bytes(numbers().map(|key| Some(key.to_string())).collect())] {
+            let texts = numbers().map(|key| Some(key.to_string()));
+            for keys in [Keys::Int(numbers().collect()), Keys::Bytes(texts.collect())] {
                 let (mut index, mut model) = (KeyIndex::default(), std::collections::HashMap::new());
                 for (at, &(key, is_put)) in changes.iter().enumerate() {
                     let location = is_put.then_some(Location { file: at as u32 / 50, row: at as u32 });

@@ -48,7 +48,7 @@ fn widens(from: &Type, to: &Type) -> bool {
     }
 }
 
-/// The schema that the table needs to take these columns, unless it has it. Columns are added or widened, never dropped.
+/// The schema that the table needs to take these columns, unless it has it. None is ever dropped.
 pub fn evolve(metadata: &TableMetadata, columns: &ArrowSchema) -> Result<Option<Schema>> {
     let current = metadata.current_schema();
     let (mut fields, mut last_id) = (current.as_struct().fields().to_vec(), metadata.last_column_id());

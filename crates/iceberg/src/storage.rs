@@ -1,11 +1,12 @@
 use std::collections::HashMap;
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use iceberg::arrow::ArrowFileReader;
-use iceberg::io::{FileIO, FileIOBuilder, FileMetadata, OutputFile};
+use iceberg::io::{FileIO, FileIOBuilder, FileMetadata, FileWrite, OutputFile};
 use iceberg_storage_opendal::OpenDalStorageFactory;
 use tenon_core::{Context, Error, Result};
 use tenon_formats::durable;
@@ -72,18 +73,60 @@ impl Storage {
         local_path(location).map_or(Ok(()), durable::sync_folder_of).within(location)
     }
 
-    pub fn write(&self, location: &str, bytes: Vec<u8>) -> Result<()> {
+    pub fn create(&self, location: &str) -> Result<Upload> {
         let output = self.output(location)?;
-        block_on(async {
-            let mut writer = output.writer().await.map_err(failure)?;
-            writer.write(bytes.into()).await.map_err(failure)?;
-            writer.close().await.map_err(failure)
-        })?;
-        self.seal(location)
+        let writer = block_on(async { output.writer().await.map_err(failure) }).within(location)?;
+        let part_bytes = if local_path(location).is_some() { 1 << 20 } else { 8 << 20 };
+        Ok(Upload { storage: self.clone(), location: location.to_owned(), writer, part: Vec::new(), part_bytes })
+    }
+
+    pub fn write(&self, location: &str, bytes: &[u8]) -> Result<()> {
+        let mut upload = self.create(location)?;
+        upload.write_all(bytes)?;
+        upload.close()
     }
 
     /// For a file that no commit names. One that stays behind costs only space.
     pub fn discard(&self, location: &str) {
         let _ = block_on(async { self.io.delete(location).await.map_err(failure) });
+    }
+}
+
+/// A file that is sent a part at a time, and is durable once it is closed.
+pub struct Upload {
+    storage: Storage,
+    location: String,
+    writer: Box<dyn FileWrite>,
+    part: Vec<u8>,
+    part_bytes: usize,
+}
+
+impl Upload {
+    fn send_part(&mut self) -> Result<()> {
+        let part = std::mem::take(&mut self.part);
+        block_on(async { self.writer.write(part.into()).await.map_err(failure) }).within(&self.location)
+    }
+
+    pub fn close(&mut self) -> Result<()> {
+        self.send_part()?;
+        block_on(async { self.writer.close().await.map_err(failure) }).within(&self.location)?;
+        self.storage.seal(&self.location)
+    }
+}
+
+impl Write for Upload {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.part.len() == self.part_bytes {
+            self.send_part()?;
+            self.part.reserve_exact(self.part_bytes);
+        }
+        let taken = bytes.len().min(self.part_bytes - self.part.len());
+        self.part.extend_from_slice(&bytes[..taken]);
+        Ok(taken)
+    }
+
+    /// A short part may only be the last.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

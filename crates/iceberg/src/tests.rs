@@ -162,7 +162,9 @@ fn any_step() -> impl Strategy<Value = Step> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 12, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 12, ..Default::default()
+    })]
 
     #[test]
     fn the_table_equals_a_map_of_the_committed_changes(steps in prop::collection::vec(any_step(), 10..30)) {

@@ -76,6 +76,11 @@ fn a_record_that_is_joined_by_a_field_is_still_replaced_by_its_message_key() {
     );
 }
 
+fn any_change() -> impl Strategy<Value = (String, Option<String>)> {
+    let value = prop::option::weighted(0.8, any::<u8>().prop_map(|value| json!({ "v": value }).to_string()));
+    ((0..120u32).prop_map(|key| key.to_string()), value)
+}
+
 fn any_object() -> impl Strategy<Value = Map<String, Value>> {
     let value = prop_oneof![
         Just(Value::Null),
@@ -92,12 +97,14 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
-    fn the_splice_equals_parsing_and_merging(event in any_object(), record in any_object(), escaped: bool, spaced: bool) {
-        let event_text = json!(event).to_string().replace('x', if escaped { "\\u0078" } else { "x" });
-        let record_text = if spaced { format!("{:#}", json!(record)).replace('\n', " ").replace("{}", "{ }") } else { json!(record).to_string() };
+    fn the_splice_equals_parsing_and_merging(event in any_object(), record in any_object(), odd: [bool; 2]) {
+        let event_text = json!(event).to_string().replace('x', if odd[0] { "\\u0078" } else { "x" });
+        let spaced = format!("{:#}", json!(record)).replace('\n', " ").replace("{}", "{ }");
+        let record_text = if odd[1] { spaced } else { json!(record).to_string() };
         let record: Map<String, Value> = serde_json::from_str(&record_text).unwrap();
         for merge in [Merge::Stream, Merge::Table, Merge::Prefix] {
-            let (join, mut image) = (join(("$key", "$key"), |join| JoinSettings { merge, ..join }), LiveImage::default());
+            let join = join(("$key", "$key"), |join| JoinSettings { merge, ..join });
+            let mut image = LiveImage::default();
             image.apply(&join, &messages(&[message("k", &record_text)])).unwrap();
             let output = joined(&join, &image, messages(&[message("k", &event_text)])).0.remove(0);
 
@@ -113,11 +120,10 @@ proptest! {
 
     #[test]
     fn a_live_image_equals_a_map_and_reclaims_what_is_replaced(
-        batches in prop::collection::vec(prop::collection::vec((0..120u32, prop::option::weighted(0.8, any::<u8>())), 1..5), 1..90),
+        batches in prop::collection::vec(prop::collection::vec(any_change(), 1..5), 1..90),
     ) {
         let (join, mut image, mut model) = (join(("$key", "$key"), |join| join), LiveImage::default(), HashMap::new());
         for batch in batches {
-            let batch = Vec::from_iter(batch.into_iter().map(|(key, value)| (key.to_string(), value.map(|value| json!({ "v": value }).to_string()))));
             image.apply(&join, &messages(&batch)).unwrap();
             model.extend(batch);
             prop_assert_eq!(image.rows(), model.values().flatten().count());

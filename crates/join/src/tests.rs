@@ -165,17 +165,23 @@ fn a_cold_drop_lets_only_deletes_through() {
 
 type Key = (Option<i64>, i64);
 
+fn any_op() -> impl Strategy<Value = Op> {
+    prop::sample::select(vec![Op::Insert, Op::Update, Op::Delete])
+}
+
 fn any_key() -> impl Strategy<Value = Key> {
     (prop::option::weighted(0.9, -8..8i64), 0..2i64)
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 600, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 600, ..Default::default()
+    })]
 
     #[test]
     fn every_join_equals_a_naive_one(
         reference in prop::collection::btree_set(any_key(), 0..20),
-        events in prop::collection::vec((any_key(), prop::sample::select(vec![Op::Insert, Op::Update, Op::Delete])), 0..30),
+        events in prop::collection::vec((any_key(), any_op()), 0..30),
         // Dense, hashed, text, parsed and wide keys.
         (event_type, reference_type, spread) in prop::sample::select(vec![
             ("int", "long", 1), ("long", "long", 1i128 << 40), ("string", "string", 1), ("untyped", "int", 1),
@@ -186,11 +192,16 @@ proptest! {
         mode in prop::sample::select(vec![WriteMode::Append, WriteMode::Upsert]),
     ) {
         let reference: Vec<Key> = reference.into_iter().filter(|key| two_columns || key.1 == 0).collect();
-        let first = |keys: &[Key]| keys.iter().map(|key| key.0.map(|key| (i128::from(key) * spread).to_string())).collect();
+        let spread_out = |key: i64| (i128::from(key) * spread).to_string();
+        let first = |keys: &[Key]| keys.iter().map(|key| key.0.map(spread_out)).collect();
         let second = |keys: &[Key]| keys.iter().map(|key| Some(key.1.to_string())).collect();
         let numbers = |count: usize| (0..count).map(|row| Some(row.to_string())).collect();
         let (keys, ops): (Vec<Key>, Vec<Op>) = events.iter().copied().unzip();
-        let rows = table(&[("a", event_type, first(&keys)), ("b", "int", second(&keys)), ("n", "int", numbers(keys.len()))]);
+        let rows = table(&[
+            ("a", event_type, first(&keys)),
+            ("b", "int", second(&keys)),
+            ("n", "int", numbers(keys.len())),
+        ]);
         let depots = table(&[
             ("a", reference_type, first(&reference)),
             ("b", "long", second(&reference)),

@@ -6,10 +6,10 @@ use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use tenon_core::settings::Cluster;
-use tenon_core::{Context, Error, ErrorKind, Position, Result, Stop};
+use tenon_core::{Error, ErrorKind, Position, Result, Stop};
 
 use crate::admin::Admin;
-use crate::client::{self, REQUEST_TIMEOUT, failure};
+use crate::client::{self, Consumer, REQUEST_TIMEOUT, failure};
 use crate::producer::Record;
 
 const TOPIC: &str = "__tenon_positions";
@@ -30,13 +30,11 @@ pub fn record<'a>(id: &'a str, encoded: &'a str) -> Record<'a> {
     }
 }
 
-/// The last one committed. Another writer's open transaction hides whatever follows it, so that is waited out.
+/// The last one committed. Another writer's open transaction hides whatever follows it, so if any of ours
+/// does, that is waited out.
 pub fn read(admin: &Admin, cluster: &Cluster, id: &str, stop: &Stop) -> Result<Option<Position>> {
-    let everything = client::consumer(cluster, "tenon", "read_uncommitted")?;
-    let (_, end) =
-        everything.fetch_watermarks(TOPIC, 0, REQUEST_TIMEOUT).map_err(|error| failure(&error)).within(TOPIC)?;
-    let started = Instant::now();
-    while admin.offsets(TOPIC, 0)?.1 < end {
+    let (everything, started) = (client::consumer(cluster, "tenon", "read_uncommitted")?, Instant::now());
+    while last_value(&everything, Offset::Offset(admin.offsets(TOPIC, 0)?.1), id, stop)?.is_some() {
         if started.elapsed() > REQUEST_TIMEOUT {
             return Err(Error::transient(format!("another pipeline has left a transaction open in {TOPIC}"))
                 .with_help("it ends when that pipeline starts again, or when it times out"));
@@ -51,9 +49,12 @@ pub fn read_settled(admin: &Admin, id: &str, stop: &Stop) -> Result<Option<Posit
     if admin.topic(TOPIC)?.is_none() {
         return Ok(None);
     }
-    let (consumer, mut partition) = (&admin.consumer, TopicPartitionList::new());
-    let assigned =
-        partition.add_partition_offset(TOPIC, 0, Offset::Beginning).and_then(|()| consumer.assign(&partition));
+    last_value(&admin.consumer, Offset::Beginning, id, stop)?.as_deref().map(Position::decode).transpose()
+}
+
+fn last_value(consumer: &Consumer, from: Offset, id: &str, stop: &Stop) -> Result<Option<String>> {
+    let mut partition = TopicPartitionList::new();
+    let assigned = partition.add_partition_offset(TOPIC, 0, from).and_then(|()| consumer.assign(&partition));
     assigned.map_err(|error| failure(&error))?;
     let (mut last, mut last_heard) = (None, Instant::now());
     loop {
@@ -76,5 +77,5 @@ pub fn read_settled(admin: &Admin, id: &str, stop: &Stop) -> Result<Option<Posit
         }
     }
     consumer.unassign().map_err(|error| failure(&error))?;
-    last.as_deref().map(Position::decode).transpose()
+    Ok(last)
 }

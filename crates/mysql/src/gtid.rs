@@ -143,7 +143,10 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn behaves_as_a_set_of_numbers(a in prop::collection::vec(1..20u64, 0..30), b in prop::collection::vec(1..20u64, 0..8)) {
+        fn behaves_as_a_set_of_numbers(
+            a in prop::collection::vec(1..20u64, 0..30),
+            b in prop::collection::vec(1..20u64, 0..8),
+        ) {
             let (left, right) = (set_of(a.clone()), set_of(b.clone()));
             let (a, b) = (BTreeSet::from_iter(a), BTreeSet::from_iter(b));
             prop_assert_eq!(left.union(&right), set_of(&a | &b));

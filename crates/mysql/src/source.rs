@@ -48,12 +48,12 @@ impl MysqlSource {
             let Some(LogCoordinate::MysqlGtids(held)) = &progress.log else { return Ok(None) };
             let held: GtidSet = held.parse()?;
             if !executed.covers(&held) {
-                return Err(Error::failed(format!("the target of {table} holds {held}, and this server has only {executed}"))
-                    .with_help(format!("if it is a replica, let it catch up; if it is new or restored, {COPY_AFRESH}")));
+                return Err(Error::failed(format!("{table}: its target holds {held}, and the server only {executed}"))
+                    .with_help(format!("let a replica catch up; after a restore, {COPY_AFRESH}")));
             }
             if !held.covers(&purged) {
                 return Err(Error::failed(format!(
-                    "the server has purged binary logs that {table} needs: its target holds {held}, and {purged} is gone"
+                    "{table}: binary logs that it needs were purged; it holds {held}, and {purged} is gone"
                 ))
                 .with_help(format!("{COPY_AFRESH}, and raise binlog_expire_logs_seconds")));
             }

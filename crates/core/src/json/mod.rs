@@ -39,10 +39,14 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 2000, ..Default::default()
+        })]
 
         #[test]
-        fn members_are_those_that_a_parser_finds(object in prop::collection::btree_map("(?s).{0,12}", any_json(), 0..5)) {
+        fn members_are_those_that_a_parser_finds(
+            object in prop::collection::btree_map("(?s).{0,12}", any_json(), 0..5),
+        ) {
             let text = serde_json::to_vec_pretty(&object).unwrap();
             let found: Vec<Member<'_>> = members(&text).collect::<Result<_, _>>().unwrap();
             prop_assert_eq!(found.len(), object.len());
@@ -53,7 +57,7 @@ mod tests {
         }
 
         #[test]
-        fn damaged_text_is_judged_as_a_parser_judges_it(value in any_json(), at: prop::sample::Index, byte in 0..128u8) {
+        fn damage_is_judged_as_a_parser_judges_it(value in any_json(), at: prop::sample::Index, byte in 0..128u8) {
             let mut text = serde_json::to_vec(&value).unwrap();
             let at = at.index(text.len());
             if text[at].is_ascii() {

@@ -127,7 +127,7 @@ impl Catalog for Embedded {
 
 fn write_metadata(table: &Table, version: u64) -> Result<String> {
     let location = table.path("metadata", &format!("{version:05}-{}.metadata.json", uuid::Uuid::new_v4()));
-    table.storage.write(&location, serde_json::to_vec(&table.metadata).map_err(Error::failed)?)?;
+    table.storage.write(&location, &serde_json::to_vec(&table.metadata).map_err(Error::failed)?)?;
     Ok(location)
 }
 

@@ -176,7 +176,9 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 5000, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 5000, ..Default::default()
+        })]
 
         #[test]
         fn damage_gives_an_error_or_a_small_text(edits in prop::collection::vec((0..DOCUMENT.len(), 0..20u8), 1..4)) {

@@ -102,7 +102,8 @@ fn translate(config: &Value, plan: &Value) -> Result<String> {
         if is_secured { "# TLS and SASL were not carried over: add `properties` beside each `uri`.\n" } else { "" };
     let (name, group, uri) = (quoted(application), quoted(&format!("{application}_enricher")), &translator.uri);
     Ok(format!(
-        "{PREAMBLE}{security}pipeline: {name}\nsource:\n  kind: kafka\n  uri: {uri}\n  groupId: {group}\nsink:\n  type: kafka\n  uri: {uri}\ntables:\n{}",
+        "{PREAMBLE}{security}pipeline: {name}\nsource:\n  kind: kafka\n  uri: {uri}\n  groupId: {group}\n\
+         sink:\n  type: kafka\n  uri: {uri}\ntables:\n{}",
         String::from_iter(tables.flatten())
     ))
 }
@@ -179,16 +180,15 @@ mod tests {
         let config =
             json!({"application.id": "app", "bootstrap.servers": "k:9092", "multi.id": true, "global.topics": ["g"]});
         let class = format!("{}queryableback.TablePreferredJoiner", PACKAGES[0]);
-        translate(
-            &config,
-            &json!({"queries": {"q": query}, "joiners": [{"name": "j", "className": class}, {"name": "own", "className": "com.x.Y"}]}),
-        )
+        let joiners = json!([{"name": "j", "className": class}, {"name": "own", "className": "com.x.Y"}]);
+        translate(&config, &json!({"queries": {"q": query}, "joiners": joiners}))
     }
 
     #[test]
     fn the_output_is_a_valid_spec_with_the_same_meaning() {
         let text = import(
-            "select a,b from stream in, g JOIN SELECT * FROM TABLE g BY a USING j JOIN SELECT x FROM STREAM g BY __KEY USING j INSERT INTO TABLE out",
+            "select a,b from stream in, g JOIN SELECT * FROM TABLE g BY a USING j \
+             JOIN SELECT x FROM STREAM g BY __KEY USING j INSERT INTO TABLE out",
         );
         let spec = SpecFile::new("imported.yaml", text.unwrap()).parse(&|_| None).unwrap();
         let table = &spec.tables[0];
