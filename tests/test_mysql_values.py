@@ -262,3 +262,30 @@ def test_an_unhandled_type_is_refused_by_name_unless_it_is_filtered_out(
     db.run("INSERT INTO site VALUES (2, POINT(3, 4), 'logged')")
     tenon.once(spec)
     assert lake.rows("site") == [(1, "copied"), (2, "logged")]
+
+
+def test_labels_that_the_catalog_cannot_spell_come_from_the_log(
+    tenon: Tenon, db: Database, lake: Lake
+) -> None:
+    db.create("sample", "id INT PRIMARY KEY, mood ENUM('😀', '?'), moods SET('😀', 'a')", (1, 1, 3))
+    spec = db.pipeline(lake.sink, db.table("sample"))
+    assert "binlog_row_metadata = FULL" in tenon.check(spec, status=REFUSED).errors
+    db.set_global("binlog_row_metadata", "FULL")
+    tenon.once(spec)
+    db.insert("sample", (2, 1, 3), (3, 2, 2))
+    tenon.once(spec)
+    assert lake.rows("sample") == [(1, "😀", "😀,a"), (2, "😀", "😀,a"), (3, "?", "a")]
+
+
+def test_values_wider_than_a_decimal_or_a_packet_arrive_whole(
+    tenon: Tenon, db: Database, lake: Lake
+) -> None:
+    prices = ["-" + "9" * 35 + "." + "1" * 30, "0." + "0" * 29 + "7"]
+    db.create("sample", "id INT PRIMARY KEY, price DECIMAL(65, 30), body LONGTEXT")
+    spec = db.pipeline(lake.sink, db.table("sample"))
+    for first in (0, 2):
+        db.run(f"INSERT INTO sample VALUES ({first}, {prices[0]}, REPEAT('ab', 9000000))")
+        db.run(f"INSERT INTO sample VALUES ({first + 1}, {prices[1]}, '')")
+        tenon.once(spec)
+    found = [(price, body.count("ab")) for _, price, body in lake.rows("sample")]
+    assert found == [(prices[0], 9_000_000), (prices[1], 0)] * 2

@@ -161,8 +161,15 @@ impl Connectors for BuiltIn<'_> {
                     cluster: (*cluster).clone(),
                     enveloped: *enveloped,
                     id: table.source.id.clone(),
-                    source_is_kafka: self.spec.source.cluster().is_some(),
-                    group: self.spec.source.shares_cluster_with(&self.spec.sink).then(|| self.group()),
+                    all_ids: self.spec.tables.iter().map(|table| table.source.id.clone()).collect(),
+                    source_topics: table
+                        .source
+                        .topics()
+                        .filter(|_| self.spec.source.cluster().is_some())
+                        .map(|topic| topic.value.clone())
+                        .collect(),
+                    group: self.group(),
+                    commits_offsets: self.spec.source.shares_cluster_with(&self.spec.sink),
                     side_topics: self.side_topics(table),
                     commit_interval: self.spec.commit_interval,
                 };
@@ -181,7 +188,7 @@ impl Connectors for BuiltIn<'_> {
 
     fn outbox(&self, topic: &str, reference: &ReferenceSpec, stop: &Stop) -> Option<Box<dyn Outbox>> {
         let own = if let ReferenceSpec::Topic { cluster, .. } = reference { Some(cluster) } else { None };
-        Some(Box::new(Publisher::new(self.side_cluster().or(own)?.clone(), topic.to_owned(), stop)))
+        Some(Box::new(Publisher::new(self.side_cluster().or(own)?.clone(), topic.to_owned(), self.group(), stop)))
     }
 
     fn records_operations(&self, table: &TableSpec) -> bool {
@@ -200,7 +207,9 @@ impl Connectors for BuiltIn<'_> {
     fn dead_letter(&self, stop: &Stop) -> Option<Box<dyn DeadLetter>> {
         Some(match self.spec.dead_letter.clone()? {
             DeadLetterSpec::File(path) => Box::new(DeadLetterFile::new(path)),
-            DeadLetterSpec::Topic(topic) => Box::new(Publisher::new(self.side_cluster()?.clone(), topic, stop)),
+            DeadLetterSpec::Topic(topic) => {
+                Box::new(Publisher::new(self.side_cluster()?.clone(), topic, self.group(), stop))
+            }
         })
     }
 }

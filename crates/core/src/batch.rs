@@ -35,7 +35,7 @@ pub enum Shape {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Data {
     Rows(RecordBatch),
-    /// Valid JSON objects, each on one line and with no space around it.
+    /// Valid JSON objects, each with no space around it.
     Documents(BinaryArray),
 }
 

@@ -60,14 +60,15 @@ pub struct BadRecord {
     pub position: String,
     pub error: Error,
     pub bytes: Vec<u8>,
-    /// The message key, if it was a message.
+    /// Its key and headers, if it was a message.
     pub key: Option<Vec<u8>>,
+    pub headers: Headers,
 }
 
 impl BadRecord {
     /// As it came, with headers that say what was wrong and where.
     pub fn to_message(&self, topic: &str) -> Message {
-        let mut headers = Headers::default();
+        let mut headers = self.headers.clone();
         headers.push(b"tenon.error", Some(self.error.to_string().as_bytes()));
         headers.push(b"tenon.position", Some(self.position.as_bytes()));
         Message {

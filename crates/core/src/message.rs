@@ -17,6 +17,8 @@ pub struct Resend {
     pub first_miss: i64,
     /// Not before this is it looked up again.
     pub due: i64,
+    /// The message's own time. The copy gets a new one, or retention might delete it between passes.
+    pub time: Option<i64>,
 }
 
 /// A message's headers in one buffer: each name and value after four bytes of length.

@@ -174,7 +174,7 @@ impl Contract {
             None => Ok(()),
             Some(((setting, before), (_, now))) => {
                 Err(Error::failed(format!("{setting} was {before} when its rows were written, and is now {now}"))
-                    .with_help("restore the setting, or drop the target or name a new one to have it copied afresh"))
+                    .with_help("restore the setting, or start afresh: name a new target, or drop the Iceberg table"))
             }
         }
     }

@@ -54,6 +54,10 @@ impl SourceTable {
         self.write_mode.as_deref().copied().unwrap_or(default)
     }
 
+    pub fn topics(&self) -> impl Iterator<Item = &Name> {
+        std::iter::once(&self.name).chain(&self.more_topics)
+    }
+
     pub fn keeps(&self, column: &str) -> bool {
         self.column_filter.as_ref().is_none_or(|kept| kept.iter().any(|name| name.value == column))
     }

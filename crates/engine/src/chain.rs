@@ -13,6 +13,9 @@ use crate::deliver::Delivery;
 use crate::metadata::Annotator;
 use crate::step::Step;
 
+/// The most that the joins may add to one batch.
+const ADDED_BYTES: usize = 32 << 20;
+
 pub struct Chain {
     pub steps: Vec<Step>,
     pub stages: Vec<Range<usize>>,
@@ -25,6 +28,19 @@ impl Chain {
         let cuts: Vec<usize> =
             [0].into_iter().chain((0..steps.len()).filter(|&at| steps[at].holds())).chain([steps.len()]).collect();
         Self { stages: cuts.windows(2).map(|cut| cut[0]..cut[1]).collect(), steps, mode, annotator }
+    }
+
+    /// Cuts a source's batch into as many as it takes to keep each small after the joins.
+    pub fn split(&self, delivery: Delivery) -> Result<Vec<Delivery>> {
+        let rows = (ADDED_BYTES / self.steps.iter().map(|step| step.slot.widest_row()).sum::<usize>().max(1)).max(1);
+        match &delivery.event {
+            Event::Changes(batch) if batch.len() > rows => {
+                let pieces =
+                    (0..batch.len()).step_by(rows).map(|start| batch.slice(start, rows.min(batch.len() - start)));
+                pieces.map(|piece| Ok(Delivery::new(delivery.table, Event::Changes(piece?)))).collect()
+            }
+            _ => Ok(vec![delivery]),
+        }
     }
 
     /// A stage that only other tables have changes nothing.

@@ -22,6 +22,10 @@ pub struct Delivery {
 }
 
 impl Delivery {
+    pub fn new(table: usize, event: Event) -> Self {
+        Self { table, event, counts: Counts::default(), messages: Vec::new() }
+    }
+
     pub fn memory_size(&self) -> usize {
         self.event.memory_size()
             + self.messages.iter().map(|message| size_of::<Message>() + message.value.len()).sum::<usize>()
@@ -87,7 +91,7 @@ impl<'a> Outlet<'a> {
 
 pub struct Deliverer<'a> {
     pub outlets: Vec<Outlet<'a>>,
-    pub rejects: &'a Rejects,
+    pub rejects: &'a mut Rejects,
     pub acknowledge: Option<Acknowledge>,
     pub interval: Duration,
 }

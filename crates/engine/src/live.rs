@@ -10,7 +10,7 @@ use crate::references::Demand;
 use crate::rejects::Rejects;
 use crate::slot::Content;
 
-pub fn run(source: &mut dyn Source, demand: &mut Demand, rejects: &Rejects, stop: &Stop) -> Result<()> {
+pub fn run(source: &mut dyn Source, demand: &mut Demand, rejects: &mut Rejects, stop: &Stop) -> Result<()> {
     let images = demand.users.iter().map(|_| Arc::default()).collect();
     let mut updater = Updater { demand, rejects, images, progress: None, has_warned: false };
     let mut backoff = Backoff::default();
@@ -32,7 +32,7 @@ pub fn run(source: &mut dyn Source, demand: &mut Demand, rejects: &Rejects, stop
 
 struct Updater<'a> {
     demand: &'a mut Demand,
-    rejects: &'a Rejects,
+    rejects: &'a mut Rejects,
     /// One for each user. None is in its slot until the stream has been caught up with.
     images: Vec<Arc<RwLock<LiveImage>>>,
     progress: Option<Progress>,
@@ -50,6 +50,7 @@ impl Updater<'_> {
                 None => *image = LiveImage::default(),
             }
             rows = rows.max(image.rows());
+            slot.set_widest_row(image.widest_row);
             if self.demand.summary.loads > 0 {
                 slot.announce_change();
             }

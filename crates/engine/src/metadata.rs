@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Fields, Schema};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tenon_core::json::{DocumentsBuilder, RowEncoder};
+use tenon_core::json::{DocumentsBuilder, Member, RowEncoder, members};
 use tenon_core::settings::Name;
 use tenon_core::{Batch, ColumnBuilder, Data, Detail, Error, Result, Shape, Value, now_millis, types};
 use tenon_spec::{Fact, TableSpec};
@@ -74,7 +74,18 @@ impl Annotator {
                     DocumentsBuilder::with_capacity(documents.value_data().len()),
                 );
                 for (row, document) in documents.iter().flatten().enumerate() {
-                    marked.reopen(document);
+                    // A member of the same name, perhaps from an earlier pipeline, gives way.
+                    let is_replaced =
+                        |member: &Member<'_>| self.fields.iter().any(|field| member.is_named(field.name().as_bytes()));
+                    if members(document).flatten().any(|member| is_replaced(&member)) {
+                        marked.bytes.push(b'{');
+                        members(document)
+                            .flatten()
+                            .filter(|member| !is_replaced(member))
+                            .for_each(|member| marked.push_member(member.name, member.value));
+                    } else {
+                        marked.reopen(document);
+                    }
                     for column in 0..columns.len() {
                         marked.start_member();
                         encoder.write_member(column, row, &mut marked.bytes);

@@ -1,6 +1,5 @@
 //! From a spec to a pipeline that is ready to run. Planning reads schemas and changes nothing.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_core::settings::{Name, WriteMode};
@@ -41,7 +40,7 @@ pub struct Pipeline {
     pub(crate) chains: Vec<Chain>,
     pub(crate) sinks: Vec<Box<dyn Sink>>,
     pub(crate) loaders: Loaders,
-    pub(crate) rejects: Arc<Rejects>,
+    pub(crate) rejects: Rejects,
     pub(crate) commit_interval: Duration,
     pub(crate) replayable: bool,
     /// Raised by the caller's stop, by a failure, and at the end.
@@ -69,7 +68,7 @@ impl Pipeline {
             chains: Vec::new(),
             sinks: Vec::new(),
             loaders,
-            rejects: Arc::new(Rejects::new(connectors.dead_letter(&halt), topic_in_transaction)),
+            rejects: Rejects::new(connectors.dead_letter(&halt), topic_in_transaction),
             commit_interval: spec.commit_interval,
             replayable: true,
             halt,

@@ -23,7 +23,7 @@ pub enum Connected {
 
 enum Described {
     Refreshed(Box<dyn Reference>, SchemaRef),
-    Live(Box<dyn Source>, Shape),
+    Live(Box<dyn Source>, Shape, Rejects),
 }
 
 pub struct Loaders(pub Vec<Loader>);
@@ -63,9 +63,9 @@ impl Loaders {
                 Connected::Refreshed(mut reference) => {
                     reference.describe(&wanted).map(|schema| Described::Refreshed(reference, schema))
                 }
-                Connected::Live(mut source, table) => {
-                    source.add_table(&table).map(|stream| Described::Live(source, stream.shape))
-                }
+                Connected::Live(mut source, table) => source.add_table(&table).map(|stream| {
+                    Described::Live(source, stream.shape, Rejects::new(connectors.dead_letter(stop), None))
+                }),
             });
             let name = first.join.table.value.clone();
             match described {
@@ -94,7 +94,7 @@ impl Loader {
     pub fn serve(&mut self, settings: &JoinSettings, input: &Shape) -> Result<(Arc<Join>, Arc<Slot>)> {
         let join = match &self.reference {
             Described::Refreshed(_, schema) => Join::new(settings.clone(), input, schema)?,
-            Described::Live(_, shape) => Join::live(settings.clone(), input, shape)?,
+            Described::Live(_, shape, _) => Join::live(settings.clone(), input, shape)?,
         };
         let user = (Arc::new(join), Arc::default());
         self.demand.users.push(user.clone());
@@ -104,16 +104,16 @@ impl Loader {
     /// As far as they are known.
     pub fn columns(&self) -> SchemaRef {
         match &self.reference {
-            Described::Refreshed(_, schema) | Described::Live(_, Shape::Rows(schema)) => schema.clone(),
-            Described::Live(_, Shape::Documents) => Schema::empty().into(),
+            Described::Refreshed(_, schema) | Described::Live(_, Shape::Rows(schema), _) => schema.clone(),
+            Described::Live(_, Shape::Documents, _) => Schema::empty().into(),
         }
     }
 
     /// Runs until it is stopped, or fails in a way that must stop the run.
-    pub fn run(&mut self, rejects: &Rejects, stop: &Stop) -> Result<()> {
+    pub fn run(&mut self, stop: &Stop) -> Result<()> {
         let outcome = match &mut self.reference {
             Described::Refreshed(reference, schema) => refresh::run(reference.as_mut(), schema, &mut self.demand, stop),
-            Described::Live(source, _) => live::run(source.as_mut(), &mut self.demand, rejects, stop),
+            Described::Live(source, _, rejects) => live::run(source.as_mut(), &mut self.demand, rejects, stop),
         };
         outcome.map_err(|error| error.within(format_args!("reference {}", self.demand.summary.name)))
     }

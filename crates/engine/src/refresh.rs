@@ -16,11 +16,10 @@ pub fn run(reference: &mut dyn Reference, described: &SchemaRef, demand: &mut De
         let wait = match load(reference, described, demand, &mut rows, stop) {
             Ok(images) => {
                 demand.record_load(rows);
-                demand
-                    .users
-                    .iter()
-                    .zip(images)
-                    .for_each(|((_, slot), image)| slot.store(Content::Fixed(Box::new(image))));
+                demand.users.iter().zip(images).for_each(|((_, slot), image)| {
+                    slot.set_widest_row(image.widest_row());
+                    slot.store(Content::Fixed(Box::new(image)));
+                });
                 backoff = Backoff::default();
                 demand.loading.refresh
             }

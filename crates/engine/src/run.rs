@@ -10,10 +10,10 @@ use tenon_core::{Backoff, Context, Error, ErrorKind, Event, Feed, Progress, Resu
 use crate::chain::Chain;
 use crate::deliver::{Deliverer, Delivery, Outlet};
 use crate::queue::{self, End, Received};
-use crate::summary::{Counts, TargetSummary};
+use crate::summary::TargetSummary;
 use crate::{Pipeline, Summary};
 
-const QUEUE_BYTES: usize = 16 << 20;
+const QUEUE_BYTES: usize = 8 << 20;
 /// A run that is meant to end gives up after this many retries in a row, which take about a minute.
 const RETRIES_OF_A_FINITE_RUN: u32 = 8;
 /// An attempt that lasts this long has got over the last fault.
@@ -29,11 +29,11 @@ impl Pipeline {
         }
         let (mut loaders, halt, reference_failure) =
             (std::mem::take(&mut self.loaders.0), self.halt.clone(), OnceLock::new());
-        let rejects = self.rejects.clone();
+
         let outcome = thread::scope(|scope| {
             for loader in &mut loaders {
                 scope.spawn(|| {
-                    if let Err(error) = ignore_stop(guard(|| loader.run(&rejects, &halt))) {
+                    if let Err(error) = ignore_stop(guard(|| loader.run(&halt))) {
                         reference_failure.get_or_init(|| error);
                         halt.raise();
                     }
@@ -81,12 +81,12 @@ impl Pipeline {
         let stop = &if self.replayable { self.halt.child() } else { self.halt.clone() };
         let outlets = self.sinks.iter_mut().zip(targets).zip(&starts);
         let outlets = outlets.map(|((sink, summary), start)| {
-            Outlet::new(sink.as_mut(), summary, start.progress == Some(Progress::default()))
+            Outlet::new(sink.as_mut(), summary, start.progress.as_ref().is_none_or(|held| *held == Progress::default()))
         });
         let acknowledge = self.source.acknowledger()?;
         let mut deliverer = Deliverer {
             outlets: outlets.collect(),
-            rejects: &self.rejects,
+            rejects: &mut self.rejects,
             acknowledge,
             interval: self.commit_interval,
         };
@@ -122,7 +122,7 @@ impl Feed for Inlet {
         match &event {
             Event::Changes(batch) if batch.is_empty() => Ok(()),
             Event::Counted { count: 0, .. } => Ok(()),
-            _ => forward(&self.0, Delivery { table, event, counts: Counts::default(), messages: Vec::new() }),
+            _ => forward(&self.0, Delivery::new(table, event)),
         }
     }
 }
@@ -146,7 +146,12 @@ fn join(
     loop {
         match input.receive(Stop::POLL) {
             _ if reference_failure.get().is_some() => return Err(Error::stopped()),
-            Received::Item(delivery) => forward(output, chains[delivery.table].apply(stage, delivery, stop)?)?,
+            Received::Item(delivery) => {
+                let chain = &chains[delivery.table];
+                for piece in if stage == 0 { chain.split(delivery)? } else { vec![delivery] } {
+                    forward(output, chain.apply(stage, piece, stop)?)?;
+                }
+            }
             Received::Nothing => {}
             Received::Closed => return Ok(()),
         }

@@ -1,4 +1,4 @@
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
 use std::time::Instant;
 
@@ -26,6 +26,7 @@ impl Content {
 pub struct Slot {
     content: ArcSwapOption<Content>,
     version: AtomicU64,
+    widest_row: AtomicUsize,
     changed: (Mutex<()>, Condvar),
 }
 
@@ -33,6 +34,15 @@ impl Slot {
     pub fn store(&self, content: Content) {
         self.content.store(Some(Arc::new(content)));
         self.announce_change();
+    }
+
+    pub fn set_widest_row(&self, bytes: usize) {
+        self.widest_row.store(bytes, Ordering::Relaxed);
+    }
+
+    /// The most bytes that a hit adds.
+    pub fn widest_row(&self) -> usize {
+        self.widest_row.load(Ordering::Relaxed)
     }
 
     pub fn announce_change(&self) {

@@ -17,7 +17,7 @@ const HOLD_PACE: Duration = Duration::from_millis(5);
 
 pub struct Step {
     pub join: Arc<Join>,
-    slot: Arc<Slot>,
+    pub slot: Arc<Slot>,
     cold_start: ColdStart,
     on_miss: OnMiss,
     /// For notifications that cannot wait for the sink's transaction, or have none to join.
@@ -165,8 +165,12 @@ fn resend(
         key: key(event).map(<[u8]>::to_vec),
         value: value(event).unwrap_or_default().to_vec(),
         headers: Headers(headers(event).unwrap_or_default().to_vec()),
-        time: time(event),
-        resend: Some(Resend { first_miss: first_miss(event).unwrap_or(now), due: now + interval.as_millis() as i64 }),
+        time: None,
+        resend: Some(Resend {
+            first_miss: first_miss(event).unwrap_or(now),
+            due: now + interval.as_millis() as i64,
+            time: time(event),
+        }),
     }));
     resent
 }

@@ -1,5 +1,5 @@
 use std::fs::File;
-use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -11,7 +11,7 @@ use crate::durable;
 /// Adds one JSON line for each bad record to a file, which it creates at the first.
 pub struct DeadLetterFile {
     path: PathBuf,
-    file: Option<BufWriter<File>>,
+    file: Option<File>,
 }
 
 impl DeadLetterFile {
@@ -20,7 +20,7 @@ impl DeadLetterFile {
     }
 }
 
-fn open(path: &Path) -> std::io::Result<BufWriter<File>> {
+fn open(path: &Path) -> std::io::Result<File> {
     durable::create_folder_of(path)?;
     let mut file = File::options().read(true).append(true).create(true).open(path)?;
     durable::sync_folder_of(path)?;
@@ -29,7 +29,7 @@ fn open(path: &Path) -> std::io::Result<BufWriter<File>> {
     if file.seek(SeekFrom::End(-1)).is_ok() && file.read(&mut last)? == 1 && last != [b'\n'] {
         file.write_all(b"\n")?;
     }
-    Ok(BufWriter::new(file))
+    Ok(file)
 }
 
 impl DeadLetter for DeadLetterFile {
@@ -39,15 +39,18 @@ impl DeadLetter for DeadLetterFile {
             closed => closed.insert(open(&self.path).within(self.path.display())?),
         };
         let mut line = json!({"position": record.position, "error": record.error.to_string()});
-        match std::str::from_utf8(&record.bytes) {
-            Ok(text) => line["record"] = text.into(),
-            Err(_) => line["recordBase64"] = BASE64_STANDARD.encode(&record.bytes).into(),
+        for (name, bytes) in record.key.iter().map(|key| ("key", key)).chain([("record", &record.bytes)]) {
+            match std::str::from_utf8(bytes) {
+                Ok(text) => line[name] = text.into(),
+                Err(_) => line[format!("{name}Base64")] = BASE64_STANDARD.encode(bytes).into(),
+            }
         }
-        writeln!(file, "{line}").within(self.path.display())
+        // In one piece, since the stream and each live reference append to the file on their own.
+        file.write_all(format!("{line}\n").as_bytes()).within(self.path.display())
     }
 
     fn flush(&mut self) -> Result<()> {
         let Some(file) = &mut self.file else { return Ok(()) };
-        file.flush().and_then(|()| file.get_ref().sync_data()).within(self.path.display())
+        file.sync_data().within(self.path.display())
     }
 }

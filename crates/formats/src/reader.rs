@@ -52,6 +52,7 @@ impl Selection {
             error,
             bytes: bytes.to_vec(),
             key: None,
+            headers: Default::default(),
         })
     }
 }

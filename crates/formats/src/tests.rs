@@ -10,7 +10,7 @@ use tenon_core::{
     Batch, Contract, Data, Event, Feed, Progress, Result, Shape, Source, Start, Stop, Target, text, types,
 };
 
-use crate::{FileSource, file_sink};
+use crate::{FileSource, RecordEncoder, file_sink};
 
 /// Each event as a line of text.
 #[derive(Default)]
@@ -27,7 +27,11 @@ impl Feed for Transcript {
                     Data::Rows(rows) => {
                         rows.columns().iter().map(|column| text::cell(column, row)).collect::<Vec<_>>().join("|")
                     }
-                    Data::Documents(documents) => String::from_utf8(documents.value(row).to_vec()).unwrap(),
+                    Data::Documents(_) => {
+                        let mut line = Vec::new();
+                        RecordEncoder::new(&batch.slice(row, 1).unwrap(), false).unwrap().write_lines(&mut line);
+                        String::from_utf8(line).unwrap().trim_end().to_owned()
+                    }
                 };
                 format!("{} {values}", batch.ops[row].name())
             })),
@@ -131,7 +135,7 @@ fn a_file_that_is_cut_short_fails() {
 }
 
 #[test]
-fn arrays_and_printed_objects_become_documents_of_one_line() {
+fn arrays_and_printed_objects_become_one_line_each() {
     for contents in ["[{\"a\": 1.10},\n {\n  \"a\": \" \"\n }\n]\n", "{\n \"a\": 1.10\n}\n{\"a\": \" \"}"] {
         let lines = read(&table("a.json", &[]), FileOptions::default(), contents.as_bytes()).unwrap();
         assert_eq!(lines, ["insert {\"a\": 1.10}", "insert {\"a\": \" \"}"]);

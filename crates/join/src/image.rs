@@ -45,6 +45,11 @@ impl Image {
         Ok(Self { index, narrowed, payload: payload(join, reference.num_rows(), |field| column_of(reference, field))? })
     }
 
+    /// The most bytes that a hit adds.
+    pub fn widest_row(&self) -> usize {
+        widest_row(&self.payload)
+    }
+
     pub(crate) fn probe(&self, keys: &[ArrayRef], asked: &BooleanBuffer) -> Result<UInt32Array> {
         let narrow = self.narrowed.then(|| narrow(keys)).flatten();
         Ok(self.index.probe(&narrow.map_or_else(|| Keys::encode(keys), Ok)?, asked))
@@ -75,6 +80,14 @@ pub(crate) fn payload(join: &Join, rows: usize, column: impl Fn(&Field) -> Resul
             columns.collect()
         }
     }
+}
+
+/// Counts text and bytes only; nothing else is large.
+pub(crate) fn widest_row(payload: &[ArrayRef]) -> usize {
+    let offsets = payload.iter().filter_map(|column| {
+        column.as_binary_opt::<i32>().map(|bytes| bytes.offsets()).or(column.as_string_opt().map(|text| text.offsets()))
+    });
+    offsets.filter_map(|offsets| offsets.lengths().max()).sum()
 }
 
 /// A lone decimal key as integers, with null for those that do not fit.

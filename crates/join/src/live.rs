@@ -45,8 +45,11 @@ pub struct LiveImage {
     segments: Vec<Option<Segment>>,
     indexes: [HashTable<Place>; 2],
     hasher: RandomState,
+    /// The most bytes that any hit has ever added.
+    pub widest_row: usize,
 }
 
+#[inline]
 fn key_at(segments: &[Option<Segment>], index: usize, (segment, row): Place) -> Option<&[u8]> {
     let keys = &segments[segment as usize].as_ref()?.keys[index];
     keys.is_valid(row as usize).then(|| keys.value(row as usize))
@@ -76,11 +79,15 @@ impl LiveImage {
 
     /// The last change of a key wins. Returns how many rows were skipped for want of a key of the right type.
     pub fn apply(&mut self, join: &Join, batch: &Batch) -> Result<usize> {
-        let number = self.add(segment_of(join, batch)?);
+        let segment = segment_of(join, batch)?;
+        self.widest_row = self.widest_row.max(image::widest_row(&segment.payload));
+        let number = self.add(segment);
         let mut skipped = 0;
         for (row, op) in (0..).zip(&batch.ops) {
             let place = (number, row);
-            for index in [RECORD_KEY, JOIN_KEY] {
+            // A record that is deleted may have lost its join key to another, which must stay.
+            let is_record_delete = *op == Op::Delete && key_at(&self.segments, RECORD_KEY, place).is_some();
+            for index in [RECORD_KEY, JOIN_KEY].into_iter().take(if is_record_delete { 1 } else { 2 }) {
                 if let Some(old) = key_at(&self.segments, index, place).and_then(|key| self.find(index, key)) {
                     self.set_live(old, false);
                 }
@@ -110,7 +117,7 @@ impl LiveImage {
 
     /// Puts a row into the indexes, or takes it out.
     fn set_live(&mut self, place: Place, is_live: bool) {
-        let Self { segments, indexes, hasher } = self;
+        let Self { segments, indexes, hasher, .. } = self;
         for (index, table) in indexes.iter_mut().enumerate() {
             let hash = |place: &Place| key_at(segments, index, *place).map(|key| hasher.hash_one(key));
             match hash(&place) {
@@ -200,10 +207,20 @@ impl LiveImage {
                 .within
                 .is_none_or(|within| apart().is_some_and(|apart| u128::from(apart) <= within.as_millis()))
         };
+        // Each pass has one cache miss an event, and none depends on the last, so the processor overlaps them.
+        let table = &self.indexes[JOIN_KEY];
+        let hashes = Vec::from_iter(keys.iter().map(|key| self.hasher.hash_one(key.unwrap_or_default())));
+        let likely = Vec::from_iter(hashes.into_iter().map(|hash| table.find(hash, |_| true).copied()));
+        let likely_keys = Vec::from_iter(likely.iter().map(|place| key_at(&self.segments, JOIN_KEY, (*place)?)));
+        let first_bytes = Vec::from_iter(likely_keys.iter().map(|key| (*key)?.first().copied()));
+
         let mut places = Vec::with_capacity(keys.len());
         let rows = keys.iter().enumerate().map(|(event, key)| {
+            let (key, likely) = (key.filter(|_| asked.value(event))?, likely[event]?);
+            let is_right = first_bytes[event] == key.first().copied() && likely_keys[event] == Some(key);
             places.push(
-                self.find(JOIN_KEY, key.filter(|_| asked.value(event))?).filter(|place| is_timely(event, *place))?,
+                if is_right { Some(likely) } else { self.find(JOIN_KEY, key) }
+                    .filter(|place| is_timely(event, *place))?,
             );
             Some(places.len() as u32 - 1)
         });

@@ -102,7 +102,7 @@ impl Join {
         }
 
         if self.settings.rekey {
-            self.rekey(&mut batch, asked)?;
+            self.rekey(&mut batch)?;
         }
         if self.settings.join_type.projects() {
             batch.data = match &batch.data {
@@ -142,10 +142,11 @@ impl Join {
         Ok((keys.collect::<Result<_>>()?, scan.map(|scan| scan.clashes)))
     }
 
-    /// A delete, or an event with no lookup key, keeps the message key that it has.
-    fn rekey(&self, batch: &mut Batch, asked: &BooleanBuffer) -> Result<()> {
-        let keys = self.key_texts(batch, asked)?;
-        let has_key = BooleanArray::from(keys.nulls().map_or_else(|| asked.clone(), |nulls| nulls.inner().clone()));
+    /// An event with no lookup key, such as a tombstone, keeps the message key that it has.
+    fn rekey(&self, batch: &mut Batch) -> Result<()> {
+        let all = BooleanBuffer::new_set(batch.len());
+        let keys = self.key_texts(batch, &all)?;
+        let has_key = BooleanArray::from(keys.nulls().map_or(all, |nulls| nulls.inner().clone()));
         batch.details.set(Detail::Key, zip(&has_key, &(Arc::new(keys) as ArrayRef), &message_keys(batch))?);
         Ok(())
     }

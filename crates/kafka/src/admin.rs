@@ -9,15 +9,16 @@ use tenon_core::settings::Cluster;
 use tenon_core::{Context, Error, ErrorKind, Result, Stop, suggest};
 
 use crate::client::{self, Consumer, Observer, REQUEST_TIMEOUT, failure};
-use crate::describe::{Topic, describe};
+use crate::native::{Topic, describe};
 
 /// Asks the broker to choose a number of partitions or of replicas.
 pub const BROKER_DEFAULT: i32 = -1;
 
-/// A client that has reached its cluster, and reads no messages.
+/// A client that has reached its cluster, and asks about its topics.
 pub struct Admin {
     pub consumer: Consumer,
     cluster: Cluster,
+    group: String,
     stop: Stop,
 }
 
@@ -38,7 +39,11 @@ impl Admin {
                 return Err(complaint.within(format_args!("cannot connect to Kafka at {}", cluster.brokers)));
             }
         }
-        Ok(Self { consumer, cluster: cluster.clone(), stop: stop.clone() })
+        Ok(Self { consumer, cluster: cluster.clone(), group: group.to_owned(), stop: stop.clone() })
+    }
+
+    pub fn uncommitted_reader(&self) -> Result<Consumer> {
+        client::consumer(&self.cluster, &self.group, "read_uncommitted")
     }
 
     pub fn topic(&self, name: &str) -> Result<Option<Topic>> {

@@ -103,7 +103,9 @@ pub fn consumer(cluster: &Cluster, group: &str, isolation: &str) -> Result<Consu
     let tuning = [
         // The default of a second starves a reader that drains its queue faster than that.
         ("fetch.queue.backoff.ms", "5"),
-        ("queued.max.messages.kbytes", "16384"),
+        ("queued.max.messages.kbytes", "8192"),
+        ("queued.min.messages", "10000"),
+        ("max.partition.fetch.bytes", "524288"),
         ("fetch.wait.max.ms", "100"),
         // Bounds how long closing waits for a broker that is down.
         ("session.timeout.ms", "6000"),

@@ -9,7 +9,7 @@ use rdkafka::{Message, Offset};
 use tenon_core::{Error, ErrorKind, Feed, Result, Stop};
 
 use crate::client::{Consumer, failure};
-use crate::describe::describe;
+use crate::native::describe;
 use crate::offsets::{Extent, oldest};
 use crate::table::TableReader;
 
@@ -36,14 +36,13 @@ impl Follower<'_> {
 
     /// Reads until the stop is raised, or, if `until_caught_up`, to the ends that the topics had at the start.
     pub fn read(&mut self, until_caught_up: bool) -> Result<()> {
-        let (mut last_watch, mut last_message, mut ends_seen) = (Instant::now(), Instant::now(), Vec::new());
+        let (mut last_watch, mut quiet, mut ends_seen) = (Instant::now(), Duration::ZERO, Vec::new());
         loop {
             self.flush()?;
             self.stop.check()?;
             let has_all_ends = |partition: usize| {
                 let topics = self.extents.iter().filter(|extent| partition < extent.bounds.len()).count();
-                ends_seen.iter().filter(|seen| **seen == partition).count() >= topics
-                    && (topics == 1 || last_message.elapsed() > QUIET)
+                ends_seen.iter().filter(|seen| **seen == partition).count() >= topics && (topics == 1 || quiet > QUIET)
             };
             // Offsets alone fall short where compaction has removed a partition's last records.
             if until_caught_up && self.partitions_behind().all(has_all_ends) {
@@ -54,22 +53,30 @@ impl Follower<'_> {
                 last_watch = Instant::now();
             }
 
-            let (consumer, deadline) = (self.consumer, Instant::now() + LINGER);
-            let mut now = Instant::now();
-            while now < deadline {
-                let polled = consumer.poll(deadline - now);
-                now = Instant::now();
-                match polled {
-                    Some(Ok(message)) => self.push(&message).map(|()| last_message = now)?,
-                    Some(Err(KafkaError::PartitionEOF(partition))) => {
-                        ends_seen.extend(until_caught_up.then_some(partition as usize));
-                        self.pass_markers()?;
-                    }
-                    Some(Err(error)) => self.judge(&error)?,
-                    None => {}
+            let deadline = Instant::now() + LINGER;
+            quiet += LINGER;
+            while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+                if self.poll(left, until_caught_up.then_some(&mut ends_seen))? > 0 {
+                    quiet = Duration::ZERO;
                 }
             }
         }
+    }
+
+    /// Waits for one message, takes some more that are ready without a look at the clock, and counts them.
+    fn poll(&mut self, mut wait: Duration, mut ends_seen: Option<&mut Vec<usize>>) -> Result<usize> {
+        let (consumer, mut messages) = (self.consumer, 0);
+        for polled in std::iter::from_fn(|| consumer.poll(std::mem::take(&mut wait))).take(256) {
+            match polled {
+                Ok(message) => self.push(&message).map(|()| messages += 1)?,
+                Err(KafkaError::PartitionEOF(partition)) => {
+                    ends_seen.iter_mut().for_each(|seen| seen.push(partition as usize));
+                    self.pass_markers()?;
+                }
+                Err(error) => self.judge(&error)?,
+            }
+        }
+        Ok(messages)
     }
 
     #[inline]
@@ -118,7 +125,9 @@ impl Follower<'_> {
 
     fn judge(&self, error: &KafkaError) -> Result<()> {
         match (error.rdkafka_error_code(), failure(error)) {
-            (Some(Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation), _) => {
+            (Some(Code::LogTruncation), _) => Err(Error::failed("a broker has lost messages that were already read")
+                .with_help("turn off unclean leader election")),
+            (Some(Code::AutoOffsetReset | Code::OffsetOutOfRange), _) => {
                 Err(Error::transient("an offset to read is not in its topic")
                     .with_help("the topic may have lost messages"))
             }

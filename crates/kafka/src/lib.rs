@@ -6,9 +6,9 @@
 
 mod admin;
 mod client;
-mod describe;
 mod follow;
 mod keys;
+mod native;
 mod offsets;
 mod positions;
 mod producer;

@@ -9,12 +9,12 @@ use tenon_core::{Error, Progress, Result, TopicProgress};
 
 use crate::admin::Admin;
 use crate::client::{REQUEST_TIMEOUT, failure};
-use crate::describe::Topic;
+use crate::native::Topic;
 
 /// Marks the group offsets that Tenon wrote. They must not seed a first run, or a target that was dropped in
 /// order to be written afresh would start where the old one ended.
 const OURS: &str = "tenon";
-const START_AFRESH: &str = "name a new target, or for Iceberg drop it, to start afresh";
+const START_AFRESH: &str = "start afresh: a reference by a restart, a table with a new target";
 
 /// A topic as it is now.
 pub struct Extent {
@@ -32,8 +32,16 @@ impl Extent {
         Ok(Self { name: name.to_owned(), topic, bounds })
     }
 
-    fn progress(&self, offsets: Vec<i64>) -> TopicProgress {
-        TopicProgress { id: self.topic.id.clone(), offsets }
+    /// Reading from past the end would skip whatever is written until the end gets there.
+    fn progress(&self, offsets: Vec<i64>) -> Result<TopicProgress> {
+        match offsets.iter().zip(&self.bounds).enumerate().find(|(_, (offset, (_, end)))| *offset > end) {
+            None => Ok(TopicProgress { id: self.topic.id.clone(), offsets }),
+            Some((partition, (offset, (_, end)))) => Err(Error::failed(format!(
+                "topic {}, partition {partition}: it ends at {end}, and {offset} was reached",
+                self.name
+            ))
+            .with_help(format!("if the offset is a group's, change `groupId`; if messages were lost, {START_AFRESH}"))),
+        }
     }
 
     fn list(&self, offset: Offset) -> Result<TopicPartitionList> {
@@ -60,13 +68,9 @@ impl Extent {
                 .with_help(format!("raise the topic's retention; then {START_AFRESH}")));
             }
         }
-        Ok(self.progress(
-            self.bounds
-                .iter()
-                .enumerate()
-                .map(|(partition, (first, _))| *held.offsets.get(partition).unwrap_or(first))
-                .collect(),
-        ))
+        let offsets =
+            self.bounds.iter().enumerate().map(|(partition, (first, _))| *held.offsets.get(partition).unwrap_or(first));
+        self.progress(offsets.collect())
     }
 
     pub fn start(&self, admin: &Admin, from: StartFrom, seeded_by_group: bool) -> Result<TopicProgress> {
@@ -89,7 +93,7 @@ impl Extent {
         if seeded_by_group {
             take(admin.consumer.committed_offsets(self.list(Offset::Invalid)?, REQUEST_TIMEOUT))?;
         }
-        Ok(self.progress(offsets))
+        self.progress(offsets)
     }
 }
 

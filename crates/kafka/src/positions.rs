@@ -1,15 +1,16 @@
 //! The compacted topic that holds the positions of Kafka targets: in its first partition, by table id.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
-use tenon_core::settings::Cluster;
+
 use tenon_core::{Error, ErrorKind, Position, Result, Stop};
 
 use crate::admin::Admin;
-use crate::client::{self, Consumer, REQUEST_TIMEOUT, failure};
+use crate::client::{Consumer, REQUEST_TIMEOUT, failure};
 use crate::producer::Record;
 
 const TOPIC: &str = "__tenon_positions";
@@ -32,38 +33,45 @@ pub fn record<'a>(id: &'a str, encoded: &'a str) -> Record<'a> {
 
 /// The last one committed. Another writer's open transaction hides whatever follows it, so if any of ours
 /// does, that is waited out.
-pub fn read(admin: &Admin, cluster: &Cluster, id: &str, stop: &Stop) -> Result<Option<Position>> {
-    let (everything, started) = (client::consumer(cluster, "tenon", "read_uncommitted")?, Instant::now());
-    while last_value(&everything, Offset::Offset(admin.offsets(TOPIC, 0)?.1), id, stop)?.is_some() {
+pub fn read(admin: &Admin, id: &str, stop: &Stop) -> Result<Option<Position>> {
+    let (everything, started) = (admin.uncommitted_reader()?, Instant::now());
+    while last_values(&everything, admin.offsets(TOPIC, 0)?.1, id, stop)?.contains_key(id) {
         if started.elapsed() > REQUEST_TIMEOUT {
             return Err(Error::transient(format!("another pipeline has left a transaction open in {TOPIC}"))
                 .with_help("it ends when that pipeline starts again, or when it times out"));
         }
         stop.sleep(Stop::POLL)?;
     }
-    read_settled(admin, id, stop)
+    Ok(read_settled(admin, id, stop)?.remove(id))
 }
 
-/// The last one that can be seen without waiting.
-pub fn read_settled(admin: &Admin, id: &str, stop: &Stop) -> Result<Option<Position>> {
+/// For each id with this prefix, the last one that can be seen without waiting.
+pub fn read_settled(admin: &Admin, prefix: &str, stop: &Stop) -> Result<BTreeMap<String, Position>> {
     if admin.topic(TOPIC)?.is_none() {
-        return Ok(None);
+        return Ok(BTreeMap::new());
     }
-    last_value(&admin.consumer, Offset::Beginning, id, stop)?.as_deref().map(Position::decode).transpose()
+    let values = last_values(&admin.consumer, admin.offsets(TOPIC, 0)?.0, prefix, stop)?;
+    values
+        .into_iter()
+        .filter_map(|(id, value)| Some(Position::decode(&value?).map(|position| (id, position))))
+        .collect()
 }
 
-fn last_value(consumer: &Consumer, from: Offset, id: &str, stop: &Stop) -> Result<Option<String>> {
+/// `None` for a tombstone.
+fn last_values(consumer: &Consumer, from: i64, prefix: &str, stop: &Stop) -> Result<BTreeMap<String, Option<String>>> {
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let mut partition = TopicPartitionList::new();
-    let assigned = partition.add_partition_offset(TOPIC, 0, from).and_then(|()| consumer.assign(&partition));
+    let assigned =
+        partition.add_partition_offset(TOPIC, 0, Offset::Offset(from)).and_then(|()| consumer.assign(&partition));
     assigned.map_err(|error| failure(&error))?;
-    let (mut last, mut last_heard) = (None, Instant::now());
+    let (mut last, mut last_heard) = (BTreeMap::new(), Instant::now());
     loop {
         stop.check()?;
         match consumer.poll(Stop::POLL) {
             Some(Ok(message)) => {
                 last_heard = Instant::now();
-                if message.key() == Some(id.as_bytes()) {
-                    last = message.payload().map(|value| String::from_utf8_lossy(value).into_owned());
+                if let Some(id) = message.key().filter(|id| id.starts_with(prefix.as_bytes())) {
+                    last.insert(text(id), message.payload().map(text));
                 }
             }
             Some(Err(KafkaError::PartitionEOF(_))) => break,

@@ -1,18 +1,19 @@
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 use tenon_core::settings::Cluster;
-use tenon_core::{Error, Headers, Message, Result};
+use tenon_core::{Error, Headers, Message, Result, Stop};
 
-use crate::client::{self, Observer, failure};
+use crate::client::{self, Observer, REQUEST_TIMEOUT, failure};
 
-const TUNING: [(&str, &str); 5] = [
+const TUNING: [(&str, &str); 6] = [
     // As Java clients do, so that our output can be joined with theirs.
     ("partitioner", "murmur2_random"),
     ("compression.type", "lz4"),
     ("queue.buffering.max.kbytes", "32768"),
+    ("queue.buffering.max.messages", "32768"),
     // The topic's own limit decides.
     ("message.max.bytes", "67108864"),
     ("delivery.report.only.error", "true"),
@@ -37,13 +38,21 @@ impl<'a> From<&'a Message> for Record<'a> {
     }
 }
 
-pub struct Producer(pub BaseProducer<Observer>);
+pub struct Producer {
+    pub client: BaseProducer<Observer>,
+    stop: Stop,
+}
 
 impl Producer {
-    pub fn new(cluster: &Cluster, tuning: &[(&str, &str)], transactional_id: Option<&str>) -> Result<Self> {
+    pub fn new(
+        cluster: &Cluster,
+        tuning: &[(&str, &str)],
+        transactional_id: Option<&str>,
+        stop: &Stop,
+    ) -> Result<Self> {
         let mut fixed = vec![("enable.idempotence", "true")];
         fixed.extend(transactional_id.map(|id| ("transactional.id", id)));
-        client::create(cluster, &[&TUNING, tuning].concat(), &fixed).map(Self)
+        client::create(cluster, &[&TUNING, tuning].concat(), &fixed).map(|client| Self { client, stop: stop.clone() })
     }
 
     /// Waits while the client's queue is full.
@@ -55,29 +64,54 @@ impl Producer {
         let headers = Headers::read(headers).fold(None, add);
         let mut record =
             BaseRecord { topic, partition, key, payload: value, timestamp: time, headers, delivery_opaque: () };
+        let mut waiting_since = None;
         loop {
-            match self.0.send(record) {
+            match self.client.send(record) {
                 Ok(()) => return Ok(()),
-                Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), returned)) => record = returned,
+                Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), returned)) => {
+                    if self.client.in_flight_count() == 0
+                        && waiting_since.is_some_and(|since: Instant| since.elapsed() > Stop::POLL)
+                    {
+                        return Err(Error::failed(format!(
+                            "topic {topic}: a message is larger than the producer's whole queue"
+                        ))
+                        .with_help("leave out large columns, or raise queue.buffering.max.kbytes in `properties`"));
+                    }
+                    record = returned;
+                }
                 Err((error, _)) => return Err(self.explain(&error)),
             }
-            self.0.poll(Duration::from_millis(1));
+            self.wait(&mut waiting_since)?;
         }
+    }
+
+    /// One short step of a wait for the broker, which a stop ends after a while.
+    fn wait(&self, since: &mut Option<Instant>) -> Result<()> {
+        self.client.poll(Duration::from_millis(1));
+        if since.get_or_insert_with(Instant::now).elapsed() > REQUEST_TIMEOUT {
+            if self.stop.is_raised() {
+                return Err(Error::transient("Kafka did not take the last messages before the stop"));
+            }
+            tracing::warn!("waiting for Kafka to take messages");
+            *since = None;
+        }
+        Ok(())
     }
 
     /// Waits for every message to be delivered or given up on.
     pub fn flush(&self) -> Result<()> {
         // The library's own wait is in steps of 100 ms.
-        while self.0.flush(Duration::ZERO).is_err() {
-            self.0.poll(Duration::from_millis(1));
+        let mut waiting_since = None;
+        while self.client.flush(Duration::ZERO).is_err() {
+            self.wait(&mut waiting_since)?;
         }
-        self.0.context().check_delivered()
+        self.client.context().check_delivered()
     }
 
     /// A message that the broker refused is a better reason than the state that it left the client in.
     pub fn explain(&self, error: &KafkaError) -> Error {
-        self.0.poll(Duration::from_millis(10));
-        self.0.context().check_delivered().err().unwrap_or_else(|| failure(error))
+        self.client.poll(Duration::from_millis(10));
+        self.client.context().check_delivered().err().unwrap_or_else(|| failure(error))
     }
 
     pub fn checked<T>(&self, result: KafkaResult<T>) -> Result<T> {

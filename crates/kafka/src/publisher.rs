@@ -10,14 +10,16 @@ use crate::producer::Producer;
 pub struct Publisher {
     cluster: Cluster,
     topic: String,
+    /// Never joined, but a client must name one that it has access to.
+    group: String,
     stop: Stop,
     /// Made when it is first needed, and again after a failure.
     producer: Mutex<Option<Producer>>,
 }
 
 impl Publisher {
-    pub fn new(cluster: Cluster, topic: String, stop: &Stop) -> Self {
-        Self { cluster, topic, stop: stop.clone(), producer: Mutex::default() }
+    pub fn new(cluster: Cluster, topic: String, group: String, stop: &Stop) -> Self {
+        Self { cluster, topic, group, stop: stop.clone(), producer: Mutex::default() }
     }
 
     fn with_producer(&self, work: impl FnOnce(&Producer) -> Result<()>) -> Result<()> {
@@ -27,8 +29,8 @@ impl Publisher {
     }
 
     fn connect(&self) -> Result<Producer> {
-        Admin::connect(&self.cluster, "tenon", &self.stop)?.ensure_topic(&self.topic, BROKER_DEFAULT, &[])?;
-        Producer::new(&self.cluster, &[("message.timeout.ms", "30000")], None)
+        Admin::connect(&self.cluster, &self.group, &self.stop)?.ensure_topic(&self.topic, BROKER_DEFAULT, &[])?;
+        Producer::new(&self.cluster, &[("message.timeout.ms", "30000")], None, &self.stop)
     }
 }
 

@@ -1,18 +1,20 @@
 //! The header that a resent message carries. Such messages stay in users' topics, so its format is versioned:
-//! `1 FIRST_MISS DUE TABLE`, with both times in milliseconds.
+//! `1 FIRST_MISS DUE TIME TABLE`, with times in milliseconds, and -1 for a message that had no time.
 
 use tenon_core::Resend;
 
-pub const HEADER: &str = "tenon.resend";
+pub const HEADER: &[u8] = b"tenon.resend";
 
 pub fn encode(resend: Resend, table: &str) -> String {
-    format!("1 {} {} {table}", resend.first_miss, resend.due)
+    format!("1 {} {} {} {table}", resend.first_miss, resend.due, resend.time.unwrap_or(-1))
 }
 
 /// With the id of the table that sent it.
 pub fn decode(header: &[u8]) -> Option<(Resend, &str)> {
-    let mut parts = std::str::from_utf8(header).ok()?.strip_prefix("1 ")?.splitn(3, ' ');
-    Some((Resend { first_miss: parts.next()?.parse().ok()?, due: parts.next()?.parse().ok()? }, parts.next()?))
+    let mut parts = std::str::from_utf8(header).ok()?.strip_prefix("1 ")?.splitn(4, ' ');
+    let mut millis = || parts.next()?.parse::<i64>().ok();
+    let resend = Resend { first_miss: millis()?, due: millis()?, time: Some(millis()?).filter(|time| *time >= 0) };
+    Some((resend, parts.next()?))
 }
 
 #[cfg(test)]
@@ -21,8 +23,8 @@ mod tests {
 
     #[test]
     fn format_1_is_read_and_written_to_the_letter() {
-        let resend = Resend { first_miss: 5, due: 1005 };
-        assert_eq!(encode(resend, "my pipeline/out/in"), "1 5 1005 my pipeline/out/in");
-        assert_eq!(decode(b"1 5 1005 my pipeline/out/in"), Some((resend, "my pipeline/out/in")));
+        let resend = Resend { first_miss: 5, due: 1005, time: Some(3) };
+        assert_eq!(encode(resend, "my pipeline/out/in"), "1 5 1005 3 my pipeline/out/in");
+        assert_eq!(decode(b"1 5 1005 3 my pipeline/out/in"), Some((resend, "my pipeline/out/in")));
     }
 }

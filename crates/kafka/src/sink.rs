@@ -3,7 +3,8 @@
 //! The transactional id is the table's, so a new run fences the old one. The broker answers a transaction that
 //! timed out in the same way, so a fenced writer looks at the stored epoch before it decides that it was replaced.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, KafkaResult};
@@ -19,14 +20,20 @@ use crate::offsets::oldest;
 use crate::producer::{Producer, Record};
 use crate::{positions, resend};
 
+/// What brokers allow by default.
+const LONGEST_TRANSACTION: Duration = Duration::from_secs(15 * 60);
+
 pub struct SinkOptions {
     pub cluster: Cluster,
     pub enveloped: bool,
-    /// The table's id.
+    /// The table's id, and those of all the pipeline's tables.
     pub id: String,
-    pub source_is_kafka: bool,
-    /// The source's consumer group, if it is on this cluster.
-    pub group: Option<String>,
+    pub all_ids: Vec<String>,
+    /// None, unless the source is Kafka.
+    pub source_topics: Vec<String>,
+    pub group: String,
+    /// Whether the source is on this cluster, so that its group's offsets can join the transaction.
+    pub commits_offsets: bool,
     /// Where its notifications and dead letters go.
     pub side_topics: Vec<String>,
     pub commit_interval: Duration,
@@ -38,7 +45,8 @@ pub struct KafkaSink {
     admin: Admin,
     stop: Stop,
     producer: Option<Producer>,
-    in_transaction: bool,
+    /// When the open transaction began.
+    began: Option<Instant>,
     position: Position,
     writer: String,
     epoch: Option<Epoch>,
@@ -47,10 +55,10 @@ pub struct KafkaSink {
 impl KafkaSink {
     pub fn connect(options: SinkOptions, target: Target, stop: &Stop) -> Result<Self> {
         Ok(Self {
-            admin: Admin::connect(&options.cluster, options.group.as_deref().unwrap_or("tenon"), stop)?,
+            admin: Admin::connect(&options.cluster, &options.group, stop)?,
             stop: stop.clone(),
             producer: None,
-            in_transaction: false,
+            began: None,
             position: Position::new(target.contract.clone()),
             writer: Epoch::new_writer(),
             epoch: None,
@@ -60,7 +68,7 @@ impl KafkaSink {
     }
 
     fn stored_position(&self) -> Result<Position> {
-        let stored = positions::read(&self.admin, &self.options.cluster, &self.options.id, &self.stop)?;
+        let stored = positions::read(&self.admin, &self.options.id, &self.stop)?;
         let position = stored.unwrap_or_else(|| Position::new(self.target.contract.clone()));
         self.target.contract.check_continues(&position.contract)?;
         self.epoch.as_ref().map_or(Ok(()), |ours| position.check_not_replaced(ours)).map(|()| position)
@@ -72,15 +80,15 @@ impl KafkaSink {
             self.admin.ensure_topic(topic, BROKER_DEFAULT, &[])?;
         }
         // A crashed run's transaction holds readers up for this long. A copy or a file may need the brokers' most.
-        let longest = Duration::from_secs(15 * 60);
-        let timeout = if self.options.source_is_kafka {
-            longest.min(self.options.commit_interval + Duration::from_secs(60))
+        let timeout = if self.options.source_topics.is_empty() {
+            LONGEST_TRANSACTION
         } else {
-            longest
+            self.options.commit_interval + Duration::from_secs(60)
         };
         let tuning = [("transaction.timeout.ms", &*timeout.as_millis().to_string())];
-        let producer = Producer::new(&self.options.cluster, &tuning, Some(&format!("tenon/{}", self.options.id)))?;
-        self.persist(&producer, || producer.0.init_transactions(REQUEST_TIMEOUT)).map(|()| producer)
+        let producer =
+            Producer::new(&self.options.cluster, &tuning, Some(&format!("tenon/{}", self.options.id)), &self.stop)?;
+        self.persist(&producer, || producer.client.init_transactions(REQUEST_TIMEOUT)).map(|()| producer)
     }
 
     /// Repeats a step of a transaction until its outcome is known, or the run is stopped.
@@ -97,10 +105,32 @@ impl KafkaSink {
     }
 
     fn begin(&mut self) -> Result<()> {
-        if !std::mem::replace(&mut self.in_transaction, true) {
-            self.producer()?.checked(self.producer()?.0.begin_transaction())?;
+        match self.began {
+            // Trying again would take as long.
+            Some(began) if began.elapsed() > LONGEST_TRANSACTION => {
+                Err(Error::failed("a copy, a file or a transaction does not fit in a Kafka transaction of 15 minutes")
+                    .with_help("upsert the table, which copies it in ranges, or split the file"))
+            }
+            Some(_) => Ok(()),
+            None => {
+                self.began = Some(Instant::now());
+                self.producer()?.checked(self.producer()?.client.begin_transaction())
+            }
         }
-        Ok(())
+    }
+
+    /// A union's id has its first topic in it. If that has changed, starting afresh would write everything twice.
+    fn check_not_renamed(&self, stored: &BTreeMap<String, Position>) -> Result<()> {
+        let SinkOptions { all_ids, source_topics, .. } = &self.options;
+        let shares_topics =
+            |position: &Position| position.progress.topics.keys().any(|topic| source_topics.contains(topic));
+        match stored.iter().find(|(id, position)| !all_ids.contains(id) && shares_topics(position)) {
+            None => Ok(()),
+            Some((id, _)) => {
+                Err(Error::failed(format!("its position is stored under `{id}`, and its first topic is now another"))
+                    .with_help("keep the topic that was first in `source` first"))
+            }
+        }
     }
 
     fn producer(&self) -> Result<&Producer> {
@@ -109,12 +139,12 @@ impl KafkaSink {
 
     /// Gives up the producer too, if it cannot go on.
     fn abort(&mut self) {
-        if std::mem::take(&mut self.in_transaction)
+        if self.began.take().is_some()
             && let Some(producer) = self.producer.take()
         {
-            producer.0.purge(rdkafka::producer::PurgeConfig::default().queue().inflight());
+            producer.client.purge(rdkafka::producer::PurgeConfig::default().queue().inflight());
             let _ = producer.flush();
-            self.producer = producer.0.abort_transaction(REQUEST_TIMEOUT).is_ok().then_some(producer);
+            self.producer = producer.client.abort_transaction(REQUEST_TIMEOUT).is_ok().then_some(producer);
         }
     }
 }
@@ -126,18 +156,21 @@ impl Sink for KafkaSink {
                 Error::failed("there is no such topic").with_help("create it, or remove createIfNotExists: false")
             );
         }
-        let stored = positions::read_settled(&self.admin, &self.options.id, &self.stop)?;
-        stored
-            .map(|stored| self.target.contract.check_continues(&stored.contract).map(|()| stored.progress))
-            .transpose()
+        let prefix = format!("{}/{}/", self.target.contract.pipeline, self.target.name);
+        let mut stored = positions::read_settled(&self.admin, &prefix, &self.stop)?;
+        match stored.remove(&self.options.id) {
+            Some(own) => self.target.contract.check_continues(&own.contract).map(|()| Some(own.progress)),
+            None => self.check_not_renamed(&stored).map(|()| None),
+        }
     }
 
     fn fence(&mut self) -> Result<()> {
         self.abort();
         if self.producer.is_none() {
             // A new producer would fence a successor, so first see that there is none.
-            if let (Some(ours), Some(stored)) =
-                (&self.epoch, positions::read_settled(&self.admin, &self.options.id, &self.stop)?)
+            if let Some(ours) = &self.epoch
+                && let Some(stored) =
+                    positions::read_settled(&self.admin, &self.options.id, &self.stop)?.get(&self.options.id)
             {
                 stored.check_not_replaced(ours)?;
             }
@@ -158,7 +191,7 @@ impl Sink for KafkaSink {
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
         self.begin()?;
-        let (producer, SinkOptions { enveloped, source_is_kafka, .. }) = (self.producer()?, &self.options);
+        let (producer, SinkOptions { enveloped, source_topics, .. }) = (self.producer()?, &self.options);
         let (values, primary_keys) =
             (RecordEncoder::new(batch, *enveloped)?, KeyEncoder::new(batch, &self.target.key, *enveloped)?);
         let (keys, headers, times) = (
@@ -173,7 +206,7 @@ impl Sink for KafkaSink {
                 key: keys(row).or_else(|| primary_keys.key(row, &mut key)),
                 headers: headers(row).unwrap_or_default(),
                 // A database's backlog gets new times, or retention might delete it on arrival.
-                time: times(row).filter(|_| *source_is_kafka),
+                time: times(row).filter(|_| !source_topics.is_empty()),
                 ..Default::default()
             };
             let is_delete = *op == Op::Delete && !self.target.marks_ops;
@@ -186,7 +219,7 @@ impl Sink for KafkaSink {
                 producer.send(tombstone)?;
             }
         }
-        producer.0.poll(Duration::ZERO);
+        producer.client.poll(Duration::ZERO);
         Ok(())
     }
 
@@ -194,7 +227,7 @@ impl Sink for KafkaSink {
         self.begin()?;
         let mut headers = message.headers.clone();
         if let Some(resend) = message.resend {
-            headers.push(resend::HEADER.as_bytes(), Some(resend::encode(resend, &self.options.id).as_bytes()));
+            headers.push(resend::HEADER, Some(resend::encode(resend, &self.options.id).as_bytes()));
         }
         self.producer()?.send(Record { headers: &headers.0, ..message.into() })
     }
@@ -207,29 +240,30 @@ impl Sink for KafkaSink {
         self.begin()?;
         self.producer()?.send(Record {
             topic: &self.target.name,
+            key: Some(b"{}"),
             value: Some(RecordEncoder::TRUNCATE),
             ..Default::default()
         })
     }
 
     fn commit(&mut self, progress: &Progress) -> Result<bool> {
-        if !self.in_transaction && self.epoch.is_some() && self.position.progress == *progress {
+        if self.began.is_none() && self.epoch.is_some() && self.position.progress == *progress {
             return Ok(true);
         }
         self.begin()?;
         self.position.progress = progress.clone();
         let producer = self.producer()?;
         if let Some(group) =
-            self.admin.consumer.group_metadata().filter(|_| self.options.group.is_some() && !progress.topics.is_empty())
+            self.admin.consumer.group_metadata().filter(|_| self.options.commits_offsets && !progress.topics.is_empty())
         {
             let offsets = oldest([progress])?;
-            self.persist(producer, || producer.0.send_offsets_to_transaction(&offsets, &group, REQUEST_TIMEOUT))?;
+            self.persist(producer, || producer.client.send_offsets_to_transaction(&offsets, &group, REQUEST_TIMEOUT))?;
         }
         // Last, so that the transaction is open in the shared topic for as short a time as can be.
         producer.send(positions::record(&self.options.id, &self.position.encode()?))?;
         producer.flush()?;
-        self.persist(producer, || producer.0.commit_transaction(REQUEST_TIMEOUT))?;
-        self.in_transaction = false;
+        self.persist(producer, || producer.client.commit_transaction(REQUEST_TIMEOUT))?;
+        self.began = None;
         Ok(true)
     }
 }

@@ -43,10 +43,6 @@ pub struct KafkaSource {
     tables: Vec<SourceTable>,
 }
 
-fn topics_of(table: &SourceTable) -> impl Iterator<Item = &Name> {
-    std::iter::once(&table.name).chain(&table.more_topics)
-}
-
 impl KafkaSource {
     pub fn connect(options: SourceOptions, stop: &Stop) -> Result<Self> {
         Ok(Self { admin: Some(Admin::connect(&options.cluster, &options.group, stop)?), options, tables: Vec::new() })
@@ -61,7 +57,7 @@ impl KafkaSource {
     ) -> Result<TableReader<'a>> {
         let (table, SourceOptions { enveloped, start_from, role, .. }) = (&self.tables[number], &self.options);
         let mut progress = Progress::default();
-        for extent in extents.iter().filter(|extent| topics_of(table).any(|topic| topic.value == extent.name)) {
+        for extent in extents.iter().filter(|extent| table.topics().any(|topic| topic.value == extent.name)) {
             let offsets = match start.progress.as_ref().and_then(|held| held.topics.get(&extent.name)) {
                 Some(held) => extent.resume(held)?,
                 None => extent.start(admin, *start_from, *role != Role::Reference)?,
@@ -88,7 +84,7 @@ impl Source for KafkaSource {
             None if !self.options.created_topics.contains(topic) => Err(admin.no_such_topic(topic).at(topic.span)),
             _ => Ok(()),
         };
-        Error::all(topics_of(table).filter_map(|topic| check(topic).err()))?;
+        Error::all(table.topics().filter_map(|topic| check(topic).err()))?;
         let shape = table
             .filtered(&table.columns.as_ref().map_or(Shape::Documents, |columns| Shape::Rows(schema_of(columns))))?;
         self.tables.push(table.clone());
@@ -106,7 +102,8 @@ impl Source for KafkaSource {
     fn run(&mut self, starts: &[Start], feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
         let admin =
             self.admin.take().map_or_else(|| Admin::connect(&self.options.cluster, &self.options.group, stop), Ok)?;
-        let topics: BTreeSet<&str> = self.tables.iter().flat_map(topics_of).map(|topic| topic.as_str()).collect();
+        let topics: BTreeSet<&str> =
+            self.tables.iter().flat_map(SourceTable::topics).map(|topic| topic.as_str()).collect();
         let extents = topics.iter().map(|topic| Extent::measure(&admin, topic)).collect::<Result<Vec<_>>>()?;
         let tables = starts
             .iter()

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use rdkafka::Message;
-use rdkafka::message::{BorrowedMessage, Headers as _};
+use rdkafka::message::BorrowedMessage;
 use tenon_core::settings::SourceTable;
 use tenon_core::{
     BadRecord, Detail, DetailsBuilder, Error, Event, Feed, Headers, Progress, Resend, Result, Value, json, now_millis,
 };
 use tenon_formats::{Decoded, RecordDecoder, Selection};
 
-use crate::resend;
+use crate::{native, resend};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
@@ -98,6 +98,15 @@ impl<'a> TableReader<'a> {
             Some(value) => self.decoder.push(value),
             None => self.push_tombstone(message.key()),
         };
+        let partitions = || self.progress.topics.values().map(|topic| topic.offsets.len()).sum::<usize>();
+        let decoded = match decoded {
+            Ok(Decoded::Truncate) if partitions() > 1 => {
+                Err(Error::failed("a truncation has no order among the changes of other partitions")
+                    .with_help("read one topic of one partition, or have Debezium skip truncations"))
+            }
+            decoded => decoded,
+        };
+        let ends_batch = matches!(decoded, Ok(Decoded::Truncate) | Err(_));
         match decoded {
             Ok(Decoded::Changes(count)) => {
                 (0..count).try_for_each(|_| self.push_details(topic, message, resend.map(|(resend, _)| resend)))?
@@ -110,12 +119,20 @@ impl<'a> TableReader<'a> {
             Err(error) => {
                 let position = format!("topic {topic}, partition {partition}, offset {offset}");
                 let (bytes, key) = (message.payload().unwrap_or_default().to_vec(), message.key().map(<[u8]>::to_vec));
+                self.read_headers(message);
                 self.flush(feed)?;
-                feed.send(self.number, Event::Rejected(BadRecord { position, error, bytes, key }))?;
+                feed.send(
+                    self.number,
+                    Event::Rejected(BadRecord { position, error, bytes, key, headers: self.headers.clone() }),
+                )?;
             }
         }
         self.advance(topic, partition, offset + 1);
-        if self.decoder.is_full() || self.detail_bytes >= tenon_core::BATCH_BYTES { self.flush(feed) } else { Ok(()) }
+        if ends_batch || self.decoder.is_full() || self.detail_bytes >= tenon_core::BATCH_BYTES {
+            self.flush(feed)
+        } else {
+            Ok(())
+        }
     }
 
     fn push_tombstone(&mut self, key: Option<&[u8]>) -> Result<Decoded> {
@@ -137,19 +154,22 @@ impl<'a> TableReader<'a> {
     }
 
     #[inline]
-    fn push_details(&mut self, topic: &str, message: &BorrowedMessage<'_>, resend: Option<Resend>) -> Result<()> {
+    fn read_headers(&mut self, message: &BorrowedMessage<'_>) {
         self.headers.0.clear();
-        for header in
-            message.headers().iter().flat_map(|headers| headers.iter()).filter(|header| header.key != resend::HEADER)
-        {
-            self.headers.push(header.key.as_bytes(), header.value);
-        }
+        native::headers(message)
+            .filter(|(name, _)| *name != resend::HEADER)
+            .for_each(|(name, value)| self.headers.push(name, value));
+    }
+
+    #[inline]
+    fn push_details(&mut self, topic: &str, message: &BorrowedMessage<'_>, resend: Option<Resend>) -> Result<()> {
+        self.read_headers(message);
         self.detail_bytes += self.headers.0.len() + message.key_len();
         let wants_position = self.settings.details.contains(&Detail::Position);
         let position = wants_position.then(|| format!("{topic}:{}:{}", message.partition(), message.offset()));
         self.details.push(|detail| match detail {
             Detail::Key | Detail::OriginalKey => message.key().into(),
-            Detail::Time => message.timestamp().to_millis().into(),
+            Detail::Time => resend.map_or(message.timestamp().to_millis(), |resend| resend.time).into(),
             Detail::Headers => Value::Bytes(&self.headers.0),
             Detail::Topic => Value::Bytes(topic.as_bytes()),
             Detail::Partition => Value::Int(message.partition().into()),
@@ -177,5 +197,5 @@ impl<'a> TableReader<'a> {
 
 #[inline]
 fn resend_of<'a>(message: &'a BorrowedMessage<'_>) -> Option<(Resend, &'a str)> {
-    resend::decode(message.headers()?.iter().find(|header| header.key == resend::HEADER)?.value?)
+    resend::decode(native::headers(message).find(|(name, _)| *name == resend::HEADER)?.1?)
 }

@@ -16,7 +16,7 @@ const UNIQUE_KEYS: &str = "SELECT INDEX_NAME, COLUMN_NAME FROM information_schem
     WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND NON_UNIQUE = 0 ORDER BY INDEX_NAME, SEQ_IN_INDEX";
 
 /// What to do when a table no longer fits what its target holds.
-pub const COPY_AFRESH: &str = "drop the target, or name a new one, to have the table copied afresh";
+pub const COPY_AFRESH: &str = "name a new target, or drop the Iceberg table, to have it copied afresh";
 
 #[derive(Clone, Debug)]
 pub struct Table {

@@ -77,6 +77,15 @@ fn the_grammar_refuses_what_it_cannot_mean() {
 }
 
 #[test]
+fn a_table_may_not_feed_itself() {
+    let kafka = "pipeline: p\nsource: {kind: kafka, uri: \"kafka://k\"}\nsink: {uri: \"kafka://k\"}\n";
+    assert!(parse(&format!("{kafka}tables: [{{source: a, target: b}}, {{source: b, target: c}}]")).is_ok());
+    for rest in ["tables: [{source: [a, b], target: b}]", "deadLetter: {topic: a}\ntables: [{source: a, target: b}]"] {
+        assert!(report(&format!("{kafka}{rest}")).contains("feed itself"), "{rest}");
+    }
+}
+
+#[test]
 fn variables_are_text_and_expand_once() {
     let name = |value| parse(&SPEC.replace("pipeline: p", &format!("pipeline: {value}"))).unwrap().name;
     assert_eq!(name("${TRICKY}"), "a: [b, ${C}] # d");

@@ -1,7 +1,7 @@
 //! JSON objects into batches, as documents or as rows.
 
 use arrow_schema::DataType;
-use memchr::memchr2;
+
 use tenon_core::json::{self, DocumentsBuilder, Pointer};
 use tenon_core::settings::Column;
 use tenon_core::{BATCH_BYTES, BATCH_ROWS, Batch, Data, Op, Result, RowsBuilder};
@@ -64,6 +64,19 @@ impl ObjectDecoder {
         Ok(())
     }
 
+    /// Adds a delete from an object that has the key's columns under their own names, whatever `from` says.
+    pub fn push_key(&mut self, object: &[u8]) -> Result<()> {
+        let point = |builder: &mut Builder, pointer: fn(&Column) -> Pointer| {
+            if let Builder::Rows(rows) = builder {
+                rows.columns.iter_mut().for_each(|(column, place, _)| *place = pointer(column));
+            }
+        };
+        point(&mut self.builder, |column| Pointer::member(&column.name));
+        let pushed = self.push(Op::Delete, object);
+        point(&mut self.builder, pointer_of);
+        pushed
+    }
+
     pub fn names_never_seen(&self) -> Vec<&str> {
         let Builder::Rows(Rows { columns, seen, .. }) = &self.builder else { return Vec::new() };
         let unseen = columns.iter().zip(seen).filter(|(_, seen)| !**seen);
@@ -95,7 +108,7 @@ impl ObjectDecoder {
 #[inline]
 fn push_document(object: &[u8], only: Option<&[String]>, documents: &mut DocumentsBuilder) -> Result<()> {
     json::members(object).finish()?;
-    let start = documents.bytes.len();
+
     match only {
         None => documents.bytes.extend_from_slice(object),
         Some(only) => {
@@ -107,11 +120,6 @@ fn push_document(object: &[u8], only: Option<&[String]>, documents: &mut Documen
             }
             documents.bytes.push(b'}');
         }
-    }
-    if memchr2(b'\n', b'\r', object).is_some() {
-        // Valid JSON has no line break inside a string, so this changes only space.
-        let printed = documents.bytes.split_off(start);
-        documents.bytes.extend(printed.split(|byte| b"\r\n".contains(byte)).flat_map(<[u8]>::trim_ascii));
     }
     documents.end_document();
     Ok(())

@@ -61,9 +61,9 @@ impl RecordDecoder {
         })
     }
 
-    /// A delete of which only this object is known.
+    /// A delete of which only the key is known, as an object.
     pub fn push_delete(&mut self, object: &[u8]) -> Result<Decoded> {
-        self.objects.push(Op::Delete, checked(object)?).map(|()| Decoded::Changes(1))
+        self.objects.push_key(checked(object)?).map(|()| Decoded::Changes(1))
     }
 
     /// The declared columns that no record has had, if there has been a record.

@@ -1,4 +1,5 @@
 use arrow_array::BinaryArray;
+use memchr::memchr2;
 use tenon_core::json::RowEncoder;
 use tenon_core::{Batch, Data, Op, Result};
 
@@ -43,7 +44,13 @@ impl<'a> RecordEncoder<'a> {
 
     pub fn write_lines(&self, out: &mut Vec<u8>) {
         for row in 0..self.ops.len() {
+            let start = out.len();
             self.write(row, out);
+            if matches!(self.objects, Objects::Documents(_)) && memchr2(b'\n', b'\r', &out[start..]).is_some() {
+                // Valid JSON has no line break inside a string, so this removes only space.
+                let printed = out.split_off(start);
+                out.extend(printed.split(|byte| b"\r\n".contains(byte)).flat_map(<[u8]>::trim_ascii));
+            }
             out.push(b'\n');
         }
     }

@@ -81,7 +81,10 @@ fn translate(config: &Value, plan: &Value) -> Result<String> {
     let queries = plan["queries"].as_object().filter(|queries| !queries.is_empty());
     let queries = queries.ok_or_else(|| Error::failed("the plan has no `queries`"))?;
     let translator = Translator {
-        uri: quoted(&format!("kafka://{}", brokers.join(","))),
+        uri: quoted(&format!(
+            "kafka://{}",
+            Vec::from_iter(brokers.iter().filter_map(|broker| broker.rsplit("://").next())).join(",")
+        )),
         prefix: if config["multi.id"] == true || config["multi.id"] == "true" {
             format!("{application}_")
         } else {

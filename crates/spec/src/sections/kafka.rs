@@ -3,7 +3,9 @@
 use tenon_core::settings::{Cluster, Name, StartFrom};
 use tenon_core::{Secret, Value as Cell, text, types};
 
-use crate::reader::{Section, Value};
+use super::Ends;
+use crate::reader::{Reader, Section, Value};
+use crate::{DeadLetterSpec, ReferenceSpec, TableSpec};
 
 /// Properties that the guarantees rest on, or that a key of the spec sets.
 const RESERVED: [&str; 13] = [
@@ -62,6 +64,9 @@ pub fn topic(value: Value<'_>) -> Option<Name> {
     if name.len() > 249 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
         return value.refuse("this is not a topic's name", "use up to 249 letters, digits, `.`, `_` and `-`");
     }
+    if name.value == "__tenon_positions" {
+        return value.refuse("this topic is Tenon's own", "choose another");
+    }
     Some(name)
 }
 
@@ -76,5 +81,29 @@ pub fn start_from(value: Value<'_>) -> Option<StartFrom> {
                 "write a time like 2031-03-04T09:00:00Z",
             ),
         },
+    }
+}
+
+/// A table that reads what it writes would pass one message round for ever.
+pub fn check_for_loops(reader: &Reader<'_>, table: &TableSpec, dead_letter: Option<&DeadLetterSpec>, ends: Ends<'_>) {
+    let (source, sink) = (ends.source.and_then(|source| source.cluster()), ends.sink.and_then(|sink| sink.cluster()));
+    let is_written = |cluster: &Cluster| sink.or(source).is_some_and(|written| written.brokers == cluster.brokers);
+    let dead_letter = if let Some(DeadLetterSpec::Topic(topic)) = dead_letter { Some(topic) } else { None };
+    let notified = table.steps.iter().filter_map(|step| Some(&step.on_miss.notify.as_ref()?.topic));
+    let written = Vec::from_iter(notified.chain(dead_letter).chain(sink.map(|_| &table.target.value)));
+
+    let streams =
+        table.source.topics().filter(|topic| source.is_some_and(is_written) && written.contains(&&topic.value));
+    // A reference may well be the table's own output.
+    let references = table.steps.iter().filter_map(|step| match &*step.reference {
+        ReferenceSpec::Topic { cluster, topic, .. } if is_written(cluster) && dead_letter == Some(topic) => Some(topic),
+        _ => None,
+    });
+    for topic in streams.chain(references) {
+        reader.report(
+            topic.span,
+            format!("this table writes to `{topic}` too, and would feed itself for ever"),
+            "write to another topic",
+        );
     }
 }

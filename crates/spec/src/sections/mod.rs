@@ -67,6 +67,7 @@ pub fn pipeline(root: Value<'_>) -> Option<Spec> {
         reader
             .report_repeats(tables.iter().flatten().map(|table| &table.target), "give each table a target of its own");
     }
+    tables.iter().flatten().for_each(|table| kafka::check_for_loops(reader, table, dead_letter.as_ref(), ends));
     let default_interval = if ends.sink_lacks_kafka() { DEFAULT_COMMIT_INTERVAL } else { KAFKA_COMMIT_INTERVAL };
     let standard_inputs = tables.iter().flatten().map(|table| &table.source.name).filter(|name| name.value == "-");
     reader.report_repeats(standard_inputs, "only one table can read standard input");

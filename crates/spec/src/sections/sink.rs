@@ -39,7 +39,13 @@ pub fn read(value: Value<'_>) -> (Option<Located<SinkSpec>>, Option<Duration>) {
     let Some(sink) = value.section(KEYS, &["maintenance"]) else { return (None, None) };
     let interval = sink.get("commitInterval").and_then(|interval| interval.duration(Duration::from_millis(100)));
     let span = sink.get("uri").unwrap_or(value).span();
-    (destination(value, &sink).map(|value| Located { value, span }), interval)
+    let destination = destination(value, &sink);
+    if let (Some(SinkSpec::Kafka { .. }), Some(key)) = (&destination, sink.get("commitInterval"))
+        && interval > Some(Duration::from_secs(600))
+    {
+        key.refuse::<()>("a Kafka transaction may stay open for at most 10m", "lower `commitInterval`");
+    }
+    (destination.map(|value| Located { value, span }), interval)
 }
 
 fn destination(value: Value<'_>, sink: &Section<'_>) -> Option<SinkSpec> {

@@ -1,12 +1,14 @@
-//! Topic ids, for which the `rdkafka` crate has no safe call. This is the project's only unsafe code.
+//! What the `rdkafka` crate has no safe call for. This is the project's only unsafe code.
 #![allow(unsafe_code)]
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::time::Duration;
 
 use rdkafka::bindings as native;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+
+use rdkafka::message::BorrowedMessage;
 
 use crate::client::Consumer;
 
@@ -72,4 +74,27 @@ pub fn describe(consumer: &Consumer, topic: &str, timeout: Duration) -> KafkaRes
             };
         Ok(Some(Topic { id, partitions }))
     }
+}
+
+/// Names and values as bytes. The crate's own reader panics on a name that is not UTF-8.
+#[inline]
+pub fn headers<'a>(message: &'a BorrowedMessage<'_>) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> {
+    let succeeded = |code| code == native::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR;
+    let mut all = std::ptr::null_mut();
+    // SAFETY: the message is live while it is borrowed, and `all` is only followed if the call has set it.
+    let has_any = succeeded(unsafe { native::rd_kafka_message_headers(message.ptr(), &mut all) });
+    (0..).map_while(move |at| {
+        let (mut name, mut value, mut length) = (std::ptr::null(), std::ptr::null(), 0);
+        // SAFETY: on success `name` ends in a zero, and `value` is null or has `length` bytes. The message owns both.
+        unsafe {
+            (has_any && succeeded(native::rd_kafka_header_get_all(all, at, &mut name, &mut value, &mut length))).then(
+                || {
+                    (
+                        CStr::from_ptr(name).to_bytes(),
+                        (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast(), length)),
+                    )
+                },
+            )
+        }
+    })
 }
