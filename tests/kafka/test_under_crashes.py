@@ -15,7 +15,7 @@ from support.process import Run, Tenon
 from support.specs import PARCEL_COLUMNS, ZONE, Spec, step
 from support.workload import DEPOTS, Workload
 
-from .cluster import READING, Cluster, Data, Message, Topic
+from .cluster import READING, Cluster, Data, Message, Topic, follow
 
 MOMENTS = ("starting",) * 3 + ("writing",) * 8 + ("committed",) * 8
 SLICES = 2 * (len(MOMENTS) + 1)
@@ -99,6 +99,26 @@ def ids_by_key(messages: list[Message], known: Callable[[int], bool]) -> dict[in
         ids[key].append(value.pop("id"))
         assert value == {"depot_id": key} | ({"zone": f"zone {key}"} if known(key) else {})
     return ids
+
+
+def test_a_run_outlives_a_broker_that_dies_in_the_middle_of_a_commit(
+    tenon: Tenon, kafka: Cluster
+) -> None:
+    kafka.stream, kafka.output = kafka.topic("parcels").create(4), kafka.topic("output").create(3)
+    fill_depots(kafka, range(KEYS))
+    total = 0
+    for delay in (0.02, 0.03, 0.04):
+        run = follow(tenon, kafka.joining(kafka.joiner()))
+        kafka.stream.fill(parcels(range(total, total + KEYS)))
+        time.sleep(delay)
+        kafka.server.stop()
+        kafka.server.start()
+        kafka.stream.fill(parcels(range(total + KEYS, total + 2 * KEYS)))
+        total += 2 * KEYS
+        run.wait_for(lambda: len(kafka.output.read()), total)
+        run.stop()
+    ids = ids_by_key(kafka.output.read(), lambda _: True)
+    assert ids == {key: list(range(key, total, KEYS)) for key in range(KEYS)}
 
 
 def test_a_million_messages_and_their_notifications_arrive_once_and_in_order(
