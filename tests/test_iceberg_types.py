@@ -20,7 +20,10 @@ COLUMNS = {
     "digit": ("decimal(1,0)", [Decimal(-9), Decimal(9)]),
     "price": ("decimal(9,2)", [Decimal("-1234567.89"), Decimal("1.28")]),
     "total": ("decimal(18,2)", [Decimal("-1.29"), Decimal("9999999999999999.99")]),
-    "wide": ("decimal(38,10)", [Decimal("-1234567890123456789.5000000000"), Decimal("0.0000000001")]),
+    "wide": (
+        "decimal(38,10)",
+        [Decimal("-1234567890123456789.5000000000"), Decimal("0.0000000001")],
+    ),
     "on_day": ("date", [date(1899, 12, 31), date(2031, 3, 4)]),
     "clock": ("time", [time(0, 0, 1), time(23, 59, 59, 999999)]),
     "local_at": ("timestamp", [datetime(1969, 12, 31, 23), datetime(2031, 3, 4, 9, 0, 0, 25)]),

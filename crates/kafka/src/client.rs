@@ -75,6 +75,11 @@ pub fn create<T: FromClientConfigAndContext<Observer>>(
 ) -> Result<T> {
     let ours = [
         ("client.id", "tenon"),
+        // Starting over from the bootstrap list loses replies that a transaction then waits for without end.
+        // A retry makes new clients anyway.
+        ("metadata.recovery.strategy", "none"),
+        // Connecting on demand adds whole seconds to a start.
+        ("enable.sparse.connections", "false"),
         ("socket.keepalive.enable", "true"),
         ("socket.nagle.disable", "true"),
         ("reconnect.backoff.max.ms", "2000"),

@@ -37,8 +37,9 @@ pub fn read(admin: &Admin, id: &str, stop: &Stop) -> Result<Option<Position>> {
     let (everything, started) = (admin.uncommitted_reader()?, Instant::now());
     while last_values(&everything, admin.offsets(TOPIC, 0)?.1, id, stop)?.contains_key(id) {
         if started.elapsed() > REQUEST_TIMEOUT {
-            return Err(Error::transient(format!("another pipeline has left a transaction open in {TOPIC}"))
-                .with_help("it ends when that pipeline starts again, or when it times out"));
+            return Err(Error::transient(format!("an open transaction hides the position in {TOPIC}")).with_help(
+                "another pipeline's ends when it restarts or times out; else see kafka-transactions.sh find-hanging",
+            ));
         }
         stop.sleep(Stop::POLL)?;
     }

@@ -88,6 +88,8 @@ impl KafkaSink {
         let tuning = [("transaction.timeout.ms", &*timeout.as_millis().to_string())];
         let producer =
             Producer::new(&self.options.cluster, &tuning, Some(&format!("tenon/{}", self.options.id)), &self.stop)?;
+        // Asked before there is a connection, the client backs off for half a second.
+        producer.client.client().fetch_cluster_id(REQUEST_TIMEOUT);
         self.persist(&producer, || producer.client.init_transactions(REQUEST_TIMEOUT)).map(|()| producer)
     }
 

@@ -133,7 +133,10 @@ impl Source for KafkaSource {
         Ok(Some(Box::new(move |table, progress| {
             committed[table] = progress.clone();
             while consumer.poll(Duration::ZERO).is_some() {}
-            let _ = oldest(&committed).map(|offsets| consumer.commit(&offsets, CommitMode::Async));
+            // Until then, a table may still need the offsets that the group had before.
+            if committed.iter().all(|progress| !progress.topics.is_empty()) {
+                let _ = oldest(&committed).map(|offsets| consumer.commit(&offsets, CommitMode::Async));
+            }
         })))
     }
 }
