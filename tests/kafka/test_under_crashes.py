@@ -2,6 +2,7 @@
 
 import json
 import random
+import signal
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -40,6 +41,19 @@ class Progress:
         run.wait_until(lambda: run.status == 0 or self.committed() > mark, "a commit")
 
 
+def crash_broker(kafka: Cluster, run: Run) -> None:
+    """Kills the broker wherever the run is in its transaction, and starts it again.
+
+    The run is frozen first, so that the broker can write the markers of a commit that it has
+    accepted. A lone broker that dies before that may never write them, which no client can mend.
+    """
+    run.send(signal.SIGSTOP)
+    time.sleep(1)
+    kafka.server.stop()
+    run.send(signal.SIGCONT)
+    kafka.server.start()
+
+
 def crash_repeatedly(
     tenon: Tenon,
     kafka: Cluster,
@@ -59,8 +73,7 @@ def crash_repeatedly(
         mark = progress.written()
         feed(2 * turn)
         if moment == "outage":
-            kafka.server.stop()
-            kafka.server.start()
+            crash_broker(kafka, run)
             mark = progress.written()
         elif moment == "committed":
             progress.await_commit(run, mark)
@@ -111,8 +124,7 @@ def test_a_run_outlives_a_broker_that_dies_in_the_middle_of_a_commit(
         run = follow(tenon, kafka.joining(kafka.joiner()))
         kafka.stream.fill(parcels(range(total, total + KEYS)))
         time.sleep(delay)
-        kafka.server.stop()
-        kafka.server.start()
+        crash_broker(kafka, run)
         kafka.stream.fill(parcels(range(total + KEYS, total + 2 * KEYS)))
         total += 2 * KEYS
         run.wait_for(lambda: len(kafka.output.read()), total)

@@ -113,6 +113,9 @@ class Run:
         self._process.send_signal(number)
         return self.finish()
 
+    def send(self, number: signal.Signals) -> None:
+        self._process.send_signal(number)
+
     def kill(self) -> None:
         """`kill -9`, of a process that must still be running."""
         self._process.kill()
