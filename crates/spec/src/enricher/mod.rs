@@ -74,7 +74,8 @@ fn translate(config: &Value, plan: &Value) -> Result<String> {
         Error::failed(format!("the config has no `{key}`"))
             .with_help("give Enricher's config, and its plan with --plan")
     };
-    let application = config["application.id"].as_str().ok_or_else(|| missing("application.id"))?;
+    let application =
+        config["application.id"].as_str().filter(|id| !id.is_empty()).ok_or_else(|| missing("application.id"))?;
     let brokers = Some(items(&config["bootstrap.servers"]))
         .filter(|brokers| !brokers.is_empty())
         .ok_or_else(|| missing("bootstrap.servers"))?;

@@ -1,6 +1,6 @@
 //! Enricher's query language.
 
-use tenon_core::{Error, Result};
+use tenon_core::{Error, Result, text};
 
 #[derive(Debug, PartialEq)]
 pub struct Query {
@@ -51,7 +51,7 @@ impl Words<'_> {
     fn expected(&self, what: &str) -> Error {
         Error::failed(format!(
             "expected {what}, and found {}",
-            self.0.first().map_or("the end".to_owned(), |word| format!("`{word}`"))
+            self.0.first().map_or("the end".to_owned(), |word| format!("`{}`", text::excerpt(word.as_bytes())))
         ))
     }
 
