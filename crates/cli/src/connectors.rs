@@ -59,10 +59,7 @@ impl<'a> BuiltIn<'a> {
     }
 
     fn side_topics(&self, table: &TableSpec) -> Vec<String> {
-        let notified = table.steps.iter().filter_map(|step| Some(&step.on_miss.notify.as_ref()?.topic));
-        let dead_letter =
-            if let Some(DeadLetterSpec::Topic(topic)) = &self.spec.dead_letter { Some(topic) } else { None };
-        notified.chain(dead_letter).cloned().collect()
+        table.side_topics(self.spec.dead_letter.as_ref()).cloned().collect()
     }
 
     fn kafka_source(

@@ -115,6 +115,12 @@ impl Error {
         self
     }
 
+    /// This problem, and those that were found with it.
+    fn each(&mut self, change: impl Fn(&mut Details)) {
+        change(&mut self.0);
+        self.0.others.iter_mut().for_each(|other| change(&mut other.0));
+    }
+
     pub fn into_list(mut self) -> Vec<Error> {
         let others = std::mem::take(&mut self.0.others);
         std::iter::once(self).chain(others).collect()
@@ -129,7 +135,7 @@ impl Error {
 
     #[must_use]
     pub fn with_kind(mut self, kind: ErrorKind) -> Self {
-        self.0.kind = kind;
+        self.each(|problem| problem.kind = kind);
         self
     }
 
@@ -143,7 +149,7 @@ impl Error {
     /// Points at the spec, unless the error already points at something more exact.
     #[must_use]
     pub fn at(mut self, span: Span) -> Self {
-        self.0.span.get_or_insert(span);
+        self.each(|problem| problem.span = problem.span.or(Some(span)));
         self
     }
 
@@ -192,6 +198,11 @@ impl From<Error> for std::io::Error {
     }
 }
 
+/// For work that a stop ends as well as its end does.
+pub fn ignore_stop(outcome: Result<()>) -> Result<()> {
+    outcome.or_else(|error| if error.kind() == ErrorKind::Stopped { Ok(()) } else { Err(error) })
+}
+
 /// Adds the place to the error of a `Result`.
 pub trait Context<T> {
     fn within(self, place: impl Display) -> Result<T>;
@@ -225,6 +236,13 @@ mod tests {
     fn suggests_the_nearest_name_or_lists_all() {
         assert_eq!(suggest("join_type", ["on", "joinType"]), "did you mean `joinType`?");
         assert_eq!(suggest("colour", ["on", "joinType"]), "choose from `on`, `joinType`");
+    }
+
+    #[test]
+    fn a_place_reaches_every_problem_that_has_none() {
+        let (exact, rough) = (Span { start: 1, end: 2 }, Span { start: 0, end: 9 });
+        let problems = Error::failed("a").and([Error::spec(exact, "b"), Error::failed("c")]).at(rough).into_list();
+        assert_eq!(Vec::from_iter(problems.iter().filter_map(Error::span)), [rough, exact, rough]);
     }
 
     #[test]

@@ -28,7 +28,7 @@ pub use connector::{
     Wanted,
 };
 pub use details::{Detail, Details, DetailsBuilder, now_millis};
-pub use error::{Context, Error, ErrorKind, Located, Result, Span, suggest};
+pub use error::{Context, Error, ErrorKind, Located, Result, Span, ignore_stop, suggest};
 pub use keys::Keys;
 pub use message::{Headers, Message, Resend};
 pub use position::{Contract, CopyProgress, Epoch, LogCoordinate, Position, Progress, SourceColumn, TopicProgress};

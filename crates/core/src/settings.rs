@@ -195,14 +195,6 @@ impl JoinType {
     pub fn projects(self) -> bool {
         matches!(self, Self::Left | Self::Inner)
     }
-
-    pub fn keeps(self, hit: bool) -> bool {
-        match self {
-            Self::Left => true,
-            Self::Inner | Self::Semi => hit,
-            Self::Anti => !hit,
-        }
-    }
 }
 
 /// How reference columns are named in the output, and who wins a clash.

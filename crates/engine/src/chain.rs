@@ -53,12 +53,11 @@ impl Chain {
         if stage == 0 {
             (counts.read, counts.tallies) = (batch.len() as u64, vec![Tally::default(); self.steps.len()]);
         }
-        let place = |step: &Step| format!("reference {}", step.join.settings().table);
         for (step, tally) in self.steps[range.clone()].iter().zip(&mut counts.tallies[range.clone()]) {
-            batch = step.apply(batch, self.mode, tally, &mut messages, stop).within(place(step))?;
+            batch = step.apply(batch, self.mode, tally, &mut messages, stop).within(step)?;
         }
         match self.steps.get(range.end) {
-            Some(next) => next.scout(&mut batch, stop).within(place(next))?,
+            Some(next) => next.scout(&mut batch, stop).within(next)?,
             None => self.annotator.annotate(&mut batch)?,
         }
         Ok(Delivery { table, event: Event::Changes(batch), counts, messages })

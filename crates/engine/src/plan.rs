@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use tenon_core::settings::{Name, WriteMode};
-use tenon_core::{
-    Contract, DeadLetter, Error, Keys, Outbox, Result, Shape, Sink, Source, Span, Stop, Stream, Target, types,
-};
+use tenon_core::{Contract, DeadLetter, Error, Keys, Outbox, Result, Shape, Sink, Source, Stop, Stream, Target, types};
 
 use tenon_spec::{DeadLetterSpec, ReferenceSpec, Retry, SinkSpec, SourceSpec, Spec, TableSpec};
 
@@ -51,16 +49,14 @@ impl Pipeline {
     /// Fails with every problem that it can find.
     pub fn plan(spec: &Spec, connectors: &dyn Connectors, stop: &Stop) -> Result<Self> {
         let halt = stop.child();
-        let source = connectors.source(&halt).map_err(|error| at(error, spec.source.span));
+        let source = connectors.source(&halt).map_err(|error| error.at(spec.source.span));
         let (loaders, mut problems) = Loaders::describe(spec, connectors, &halt);
         let source = match source {
             Ok(source) => source,
             Err(error) => return Err(error.and(problems)),
         };
-        let topic_in_transaction = match &spec.dead_letter {
-            Some(DeadLetterSpec::Topic(topic)) if spec.sink.cluster().is_some() => Some(topic.clone()),
-            _ => None,
-        };
+        let topic_in_transaction =
+            spec.sink.cluster().and(spec.dead_letter.as_ref()).and_then(DeadLetterSpec::topic).cloned();
         let mut pipeline = Self {
             targets: Vec::new(),
             warnings: spec.warnings.clone(),
@@ -78,7 +74,7 @@ impl Pipeline {
     }
 
     fn add_table(&mut self, spec: &Spec, table: &TableSpec, connectors: &dyn Connectors) -> Result<()> {
-        let stream = self.source.add_table(&table.source).map_err(|error| at(error, table.source.name.span))?;
+        let stream = self.source.add_table(&table.source).map_err(|error| error.at(table.source.name.span))?;
         let mode = table.source.write_mode(!stream.primary_key.is_empty());
         self.replayable &= stream.replayable;
         self.warnings.extend(stream.warnings.iter().cloned());
@@ -129,7 +125,7 @@ impl Pipeline {
         let checked = connectors.sink(table, target.clone(), &self.halt).and_then(|mut sink| {
             sink.check()?.map_or(Ok(()), |stored| self.source.check_progress(&stored)).map(|()| sink)
         });
-        self.sinks.push(checked.map_err(|error| at(error.within(&table.target), table.target.span))?);
+        self.sinks.push(checked.map_err(|error| error.within(&table.target).at(table.target.span))?);
         self.chains.push(Chain::new(steps, mode, annotator));
         self.targets.push(target);
         Ok(())
@@ -142,12 +138,6 @@ fn needs_columns(table: &TableSpec, inferred: Option<String>) -> Error {
     });
     Error::spec(table.source.name.span, "an Iceberg table needs typed columns, and these events are JSON documents")
         .with_help(help)
-}
-
-/// Points each of the problems at the spec.
-fn at(problems: Error, span: Span) -> Error {
-    let mut problems = problems.into_list().into_iter().map(|problem| problem.at(span));
-    problems.next().map_or_else(Error::stopped, |first| first.and(problems))
 }
 
 fn check_key(table: &TableSpec, stream: &Stream, mode: WriteMode, steps: &[Step]) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tenon_core::{Backoff, Context, Error, ErrorKind, Event, Feed, Progress, Result, Start, Stop};
+use tenon_core::{Backoff, Context, Error, ErrorKind, Event, Feed, Progress, Result, Start, Stop, ignore_stop};
 
 use crate::chain::Chain;
 use crate::deliver::{Deliverer, Delivery, Outlet};
@@ -156,10 +156,6 @@ fn join(
             Received::Closed => return Ok(()),
         }
     }
-}
-
-fn ignore_stop(outcome: Result<()>) -> Result<()> {
-    outcome.or_else(|error| if error.kind() == ErrorKind::Stopped { Ok(()) } else { Err(error) })
 }
 
 /// A thread that panicked must not leave the others waiting for it.

@@ -26,6 +26,12 @@ pub struct Step {
     waiting_since: OnceLock<Instant>,
 }
 
+impl std::fmt::Display for Step {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "reference {}", self.join.settings().table)
+    }
+}
+
 impl Step {
     pub fn new(join: Arc<Join>, slot: Arc<Slot>, spec: &tenon_spec::Step, outbox: Option<Box<dyn Outbox>>) -> Self {
         Self {

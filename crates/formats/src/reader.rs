@@ -76,6 +76,13 @@ pub fn open(
     })
 }
 
+/// Names the file in the reader's own errors, and passes on those of `emit` as they are.
+pub fn read_all(reader: Box<dyn Reader>, selection: &Selection, emit: Emit<'_>) -> Result<()> {
+    let mut emit_failed = false;
+    let read = reader.read(selection, &mut |event| emit(event).inspect_err(|_| emit_failed = true));
+    read.map_err(|error| if emit_failed { error } else { error.within(&selection.file) })
+}
+
 pub fn schema_of<'a>(columns: impl IntoIterator<Item = &'a Column>) -> SchemaRef {
     let fields = columns.into_iter().map(|column| Field::new(&*column.name, column.data_type.clone(), true));
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))

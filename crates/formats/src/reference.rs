@@ -43,16 +43,11 @@ impl FileReference {
     fn read(&self, only: Option<Vec<String>>, on_batch: &mut dyn FnMut(Batch) -> Result<()>) -> Result<()> {
         let file = self.path.display().to_string();
         let (reader, selection) = (self.open().within(&file)?, Selection { file, only, ..Default::default() });
-        let mut failure = None;
-        let read = reader.read(&selection, &mut |event| {
-            let handled = match event {
-                Event::Changes(batch) => on_batch(batch),
-                Event::Rejected(record) => Err(record.error.within(record.position)),
-                _ => Ok(()),
-            };
-            handled.inspect_err(|error| failure = Some(error.clone()))
-        });
-        failure.map_or_else(|| read.within(&selection.file), Err)
+        reader::read_all(reader, &selection, &mut |event| match event {
+            Event::Changes(batch) => on_batch(batch),
+            Event::Rejected(record) => Err(record.error.within(record.position)),
+            _ => Ok(()),
+        })
     }
 
     /// In the order in which they first appear. It reads no further than it takes to see the wanted ones.

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use tenon_core::settings::{FileOptions, Format, SourceTable, WriteMode};
-use tenon_core::{Context, Data, Error, Event, Feed, Progress, Result, Shape, Source, Start, Stop, Stream, types};
+use tenon_core::{
+    Context, Data, Error, Event, Feed, Progress, Result, Shape, Source, Start, Stop, Stream, ignore_stop, types,
+};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::input::Input;
@@ -165,11 +167,10 @@ impl Source for FileSource {
 
 /// Nothing can be read twice, so every batch is a checkpoint and a stop counts as the end.
 fn read_standard_input(table: &Table, reader: Box<dyn Reader>, start: &Start, emit: reader::Emit<'_>) -> Result<()> {
-    let read = table.read(reader, "standard input", start, &mut |event| {
+    ignore_stop(table.read(reader, "standard input", start, &mut |event| {
         emit(event)?;
         emit(Event::Checkpoint(start.progress.clone().unwrap_or_default()))
-    });
-    read.or_else(|error| if error.kind() == tenon_core::ErrorKind::Stopped { Ok(()) } else { Err(error) })
+    }))
 }
 
 impl Table {
@@ -181,16 +182,14 @@ impl Table {
             return Err(Error::failed(format!("{name} has {this}, and {} has {first}", self.files[0]))
                 .with_help("declare `columns`, set `columnFilter`, or read them as two tables"));
         }
-        let mut failure = None;
-        let read = reader.read(&selection, &mut |mut event| {
+        reader::read_all(reader, &selection, &mut |mut event| {
             if let (Event::Changes(batch), Shape::Rows(schema)) = (&mut event, &self.shape)
                 && let Data::Rows(rows) = &mut batch.data
             {
                 *rows = reorder(rows, schema)?;
             }
-            emit(event).inspect_err(|error| failure = Some(error.clone()))
-        });
-        failure.map_or_else(|| read.within(name), Err)
+            emit(event)
+        })
     }
 }
 

@@ -214,7 +214,8 @@ proptest! {
             let same = |other: &Key| key.0.is_some() && key.0 == other.0 && (!two_columns || key.1 == other.1);
             let hit = reference.iter().position(same).filter(|_| op != Op::Delete);
             let zone = hit.filter(|_| join_type.projects()).map_or("null".to_owned(), |row| row.to_string());
-            match op == Op::Delete || join_type.keeps(hit.is_some()) {
+            let is_kept = join_type == JoinType::Left || hit.is_some() != (join_type == JoinType::Anti);
+            match op == Op::Delete || is_kept {
                 true => Some(((number.to_string(), zone), op)),
                 false => (mode == WriteMode::Upsert).then(|| ((number.to_string(), zone), Op::Delete)),
             }

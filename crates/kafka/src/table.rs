@@ -78,6 +78,9 @@ impl<'a> TableReader<'a> {
 
     /// How long a message that this table resent must still wait for its next pass.
     pub fn delay(&self, message: &BorrowedMessage<'_>) -> Option<Duration> {
+        if self.settings.resend_interval.is_zero() {
+            return None;
+        }
         let (resend, _) = resend_of(message).filter(|(_, table)| *table == self.settings.id)?;
         let left = u64::try_from(resend.due.saturating_sub(now_millis())).ok()?;
         Some(Duration::from_millis(left).min(self.settings.resend_interval))

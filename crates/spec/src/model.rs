@@ -65,6 +65,12 @@ pub enum DeadLetterSpec {
     Topic(String),
 }
 
+impl DeadLetterSpec {
+    pub fn topic(&self) -> Option<&String> {
+        if let Self::Topic(topic) = self { Some(topic) } else { None }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct TableSpec {
     pub source: SourceTable,
@@ -74,6 +80,14 @@ pub struct TableSpec {
     pub steps: Vec<Step>,
     /// Each with the name of its column.
     pub metadata: Vec<(Fact, Name)>,
+}
+
+impl TableSpec {
+    /// Where its notifications and bad records go.
+    pub fn side_topics<'a>(&'a self, dead_letter: Option<&'a DeadLetterSpec>) -> impl Iterator<Item = &'a String> {
+        let notified = self.steps.iter().filter_map(|step| Some(&step.on_miss.notify.as_ref()?.topic));
+        notified.chain(dead_letter.and_then(DeadLetterSpec::topic))
+    }
 }
 
 /// What a column of `metadata` holds.

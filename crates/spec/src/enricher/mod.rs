@@ -26,10 +26,7 @@ pub fn import_enricher(config_path: &Path, plan_path: Option<&Path>) -> Result<S
         let plan_path = plan_path.map_or_else(|| named_plan(&config, config_path), |path| Ok(path.to_owned()))?;
         translate(&config, &read_json(&plan_path)?)
     };
-    import().or_else(|problems| {
-        Error::all(problems.into_list().into_iter().map(|problem| problem.with_kind(ErrorKind::Spec)))
-            .map(|()| String::new())
-    })
+    import().map_err(|problems| problems.with_kind(ErrorKind::Spec))
 }
 
 fn read_json(path: &Path) -> Result<Value> {

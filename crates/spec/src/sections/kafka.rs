@@ -88,9 +88,8 @@ pub fn start_from(value: Value<'_>) -> Option<StartFrom> {
 pub fn check_for_loops(reader: &Reader<'_>, table: &TableSpec, dead_letter: Option<&DeadLetterSpec>, ends: Ends<'_>) {
     let (source, sink) = (ends.source.and_then(|source| source.cluster()), ends.sink.and_then(|sink| sink.cluster()));
     let is_written = |cluster: &Cluster| sink.or(source).is_some_and(|written| written.brokers == cluster.brokers);
-    let dead_letter = if let Some(DeadLetterSpec::Topic(topic)) = dead_letter { Some(topic) } else { None };
-    let notified = table.steps.iter().filter_map(|step| Some(&step.on_miss.notify.as_ref()?.topic));
-    let written = Vec::from_iter(notified.chain(dead_letter).chain(sink.map(|_| &table.target.value)));
+    let written = Vec::from_iter(table.side_topics(dead_letter).chain(sink.map(|_| &table.target.value)));
+    let dead_letter = dead_letter.and_then(DeadLetterSpec::topic);
 
     let streams =
         table.source.topics().filter(|topic| source.is_some_and(is_written) && written.contains(&&topic.value));
