@@ -44,13 +44,15 @@ fn passwords_in_uris(line: &str) -> Vec<Range<usize>> {
 /// Where the first secret key starts, and where its value does.
 fn secret_value(line: &str) -> Option<(usize, usize)> {
     let is_word = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
-    let mut start = 0;
+    let (mut start, indentation) = (0, line.len() - line.trim_start().len());
     for word in line.split(|c| !is_word(c)) {
         let end = start + word.len();
-        let after = line[end..].trim_start_matches(['"', '\'']);
-        let is_key = after.starts_with([':', '=']) || line[..start].trim().is_empty();
-        if is_key && is_secret_key(word) {
-            return Some((start, line.len() - after.trim_start_matches([':', '=', ' ']).len()));
+        // A run of quotes or spaces is a run of empty words, and each would scan the rest of it.
+        if !word.is_empty() {
+            let after = line[end..].trim_start_matches(['"', '\'']);
+            if (after.starts_with([':', '=']) || start <= indentation) && is_secret_key(word) {
+                return Some((start, line.len() - after.trim_start_matches([':', '=', ' ']).len()));
+            }
         }
         start = end + line[end..].chars().next().map_or(0, char::len_utf8);
     }
@@ -59,7 +61,8 @@ fn secret_value(line: &str) -> Option<(usize, usize)> {
 
 fn is_secret_key(key: &str) -> bool {
     let key = key.to_lowercase().replace(['_', '-', '.'], "");
-    let near = |word, edits| strsim::damerau_levenshtein(&key, word) <= edits;
+    let near =
+        |word: &str, edits| key.len().abs_diff(word.len()) <= edits && strsim::damerau_levenshtein(&key, word) <= edits;
     let named = [
         "secret",
         "pass",

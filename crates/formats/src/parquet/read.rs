@@ -1,6 +1,7 @@
+use std::cell::Cell;
 use std::io::Seek;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Once};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
@@ -61,8 +62,8 @@ impl Reader for ParquetReader {
         let row_bytes = groups.map(|group| group.total_byte_size() / group.num_rows().max(1)).max().unwrap_or(1).max(1);
         let batch_rows = (BATCH_BYTES / row_bytes as usize).clamp(1, BATCH_ROWS);
         let projection = ProjectionMask::roots(self.builder.parquet_schema(), kept);
-        let mut batches =
-            self.builder.with_projection(projection).with_batch_size(batch_rows).build().map_err(parquet_error)?;
+        let builder = self.builder.with_projection(projection).with_batch_size(batch_rows);
+        let mut batches = guarded(|| builder.build().map_err(parquet_error))?;
         while let Some(batch) = guarded(|| Ok(batches.next().transpose()?))? {
             let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| {
                 convert(column, field.data_type()).within(format_args!("column `{}`", field.name()))
@@ -74,9 +75,22 @@ impl Reader for ParquetReader {
     }
 }
 
-/// The decoder panics on some damaged files.
+/// The decoder panics on some damaged files. That is bad input and no bug of ours, so no backtrace is printed.
 fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(Error::failed("the file is damaged")))
+    thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_DECODING.get() {
+                report(panic);
+            }
+        }));
+    });
+    IS_DECODING.set(true);
+    let decoded = panic::catch_unwind(AssertUnwindSafe(decode));
+    IS_DECODING.set(false);
+    decoded.unwrap_or_else(|_| Err(Error::failed("the file is damaged").with_help("write or copy it again")))
 }
 
 fn our_type(stored: &DataType) -> DataType {
