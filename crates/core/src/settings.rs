@@ -7,6 +7,7 @@ use std::time::Duration;
 use arrow_schema::{DataType, Schema};
 use serde::{Deserialize, Serialize};
 
+use crate::text::DatePattern;
 use crate::{Detail, Error, Located, Result, Secret, Shape, types};
 
 pub type Name = Located<String>;
@@ -38,6 +39,8 @@ pub struct SourceTable {
     pub write_mode: Option<Located<WriteMode>>,
     pub columns: Option<Vec<Column>>,
     pub column_filter: Option<Vec<Name>>,
+    /// The columns of the source that `enrich` looks up.
+    pub lookup_columns: Vec<String>,
     /// The topics of a union after the first, which is `name`.
     pub more_topics: Vec<Name>,
     /// Tells this table from every other of any pipeline. Kafka keeps its position and its resends under it.
@@ -82,8 +85,15 @@ pub struct Column {
     pub data_type: DataType,
     /// A JSON pointer or a header, if the value is not found under `name`.
     pub from: Option<String>,
-    /// The unit, if a date or time is written as a count since 1970.
-    pub epoch: Option<EpochUnit>,
+    pub format: Option<TimeFormat>,
+}
+
+/// How a date or a time is written, where the text alone does not say.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TimeFormat {
+    /// As a count since 1970.
+    Epoch(EpochUnit),
+    Pattern(DatePattern),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,12 +126,19 @@ pub struct FileOptions {
 pub struct CsvOptions {
     pub delimiter: Option<u8>,
     pub encoding: Option<String>,
-    /// The line that holds the header, or `None` if there is no header.
-    pub header_line: Option<u64>,
-    pub decimal_comma: bool,
+    pub header: HeaderLine,
+    /// A point or a comma.
+    pub decimal_mark: Option<char>,
     /// Unquoted text that means null, besides an empty cell.
     pub null: Option<String>,
     pub escape_formulas: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HeaderLine {
+    Detected,
+    At(u64),
+    Absent,
 }
 
 impl Default for CsvOptions {
@@ -129,8 +146,8 @@ impl Default for CsvOptions {
         Self {
             delimiter: None,
             encoding: None,
-            header_line: Some(1),
-            decimal_comma: false,
+            header: HeaderLine::Detected,
+            decimal_mark: None,
             null: None,
             escape_formulas: true,
         }

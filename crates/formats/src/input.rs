@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use flate2::read::MultiGzDecoder;
+use tenon_core::text::encoding::unmarked_utf16;
 use tenon_core::{Error, Result, Stop};
 
 pub type Bytes = Box<dyn Read + Send>;
@@ -28,30 +29,29 @@ impl Input {
         }
     }
 
-    pub fn into_text(self, encoding: Option<&str>) -> Result<Bytes> {
+    /// Also says whether anything showed the encoding. If nothing did, the bytes are as they were.
+    pub fn into_text(self, encoding: Option<&str>) -> Result<(Bytes, bool)> {
         let (mut start, mut rest) = peek(self.into_bytes())?;
         if start.starts_with(&[0x1f, 0x8b]) {
             (start, rest) = peek(Box::new(MultiGzDecoder::new(Cursor::new(start).chain(rest))))?;
         }
         let declared = encoding.and_then(|label| Encoding::for_label(label.as_bytes()));
-        let (encoding, mark) = Encoding::for_bom(&start).unwrap_or(match (declared, start.as_slice()) {
-            (Some(declared), _) => (declared, 0),
-            (_, [1..=255, 0, ..]) => (UTF_16LE, 0),
-            (_, [0, 1..=255, ..]) => (UTF_16BE, 0),
-            (_, [b'P', b'K', 3]) => {
-                return Err(
-                    Error::failed("it is a workbook or a zip archive").with_help("save it as CSV, or unpack it")
-                );
-            }
-            _ => (UTF_8, 0),
-        });
-        let bytes = Box::new(Cursor::new(start.split_off(mark)).chain(rest));
-        if encoding == UTF_8 {
-            return Ok(bytes);
+        let marked = Encoding::for_bom(&start);
+        let encoding = marked.map(|(encoding, _)| encoding).or(declared).or(unmarked_utf16(&start));
+        if encoding.is_none() && start == b"PK\x03" {
+            return Err(Error::failed("it is a workbook or a zip archive").with_help("save it as CSV, or unpack it"));
         }
-        let decoder = encoding.new_decoder_without_bom_handling();
-        Ok(Box::new(Transcoder { bytes: BufReader::new(bytes), decoder, finished: false }))
+        let bytes = Box::new(Cursor::new(start.split_off(marked.map_or(0, |(_, length)| length))).chain(rest));
+        Ok((transcoded(bytes, encoding.unwrap_or(UTF_8)), encoding.is_some()))
     }
+}
+
+pub fn transcoded(bytes: Bytes, encoding: &'static Encoding) -> Bytes {
+    if encoding == UTF_8 {
+        return bytes;
+    }
+    let decoder = encoding.new_decoder_without_bom_handling();
+    Box::new(Transcoder { bytes: BufReader::new(bytes), decoder, finished: false })
 }
 
 fn peek(mut bytes: Bytes) -> Result<(Vec<u8>, Bytes)> {

@@ -3,6 +3,7 @@
 //! The text readers are our own because Arrow's fail a whole batch on one bad record, cannot say on which
 //! line it was, and guess: they read `1.9` as the integer 1, and a quoted empty cell as null.
 
+mod code_page;
 mod csv;
 mod dead_letter;
 pub mod durable;
@@ -14,6 +15,7 @@ mod reader;
 mod reference;
 mod sink;
 mod source;
+mod values;
 mod window;
 
 pub use dead_letter::DeadLetterFile;
@@ -24,5 +26,7 @@ pub use reference::FileReference;
 pub use sink::file_sink;
 pub use source::FileSource;
 
+#[cfg(test)]
+mod mutation_tests;
 #[cfg(test)]
 mod tests;

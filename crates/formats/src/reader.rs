@@ -1,10 +1,11 @@
 //! What the readers of all formats have in common.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::{Field, Schema, SchemaRef};
 use tenon_core::settings::{Column, FileOptions, Format, SourceTable};
-use tenon_core::{BadRecord, ColumnBuilder, Error, Event, Result, Shape, Value, text, types};
+use tenon_core::{BadRecord, Error, Event, Result, Shape};
 
 use crate::csv::CsvReader;
 use crate::input::Input;
@@ -57,16 +58,26 @@ impl Selection {
     }
 }
 
+/// The columns that a CSV header is searched for, besides the declared ones.
+#[derive(Clone, Debug, Default)]
+pub struct Names {
+    /// By the spec.
+    pub used: Vec<String>,
+    /// From an earlier file or load, whose spelling stays.
+    pub known: Vec<String>,
+}
+
 pub fn open(
     input: Input,
     format: Format,
     options: &FileOptions,
     columns: Option<&[Column]>,
+    named: &Names,
 ) -> Result<Box<dyn Reader>> {
     Ok(match format {
         Format::Json | Format::Debezium => Box::new(JsonReader::new(input, format == Format::Debezium, columns)),
-        Format::Csv => Box::new(CsvReader::open(input, None, &options.csv, columns)?),
-        Format::Tsv => Box::new(CsvReader::open(input, Some(b'\t'), &options.csv, columns)?),
+        Format::Csv => Box::new(CsvReader::open(input, None, &options.csv, columns, named)?),
+        Format::Tsv => Box::new(CsvReader::open(input, Some(b'\t'), &options.csv, columns, named)?),
         Format::Parquet if columns.is_some() => {
             return Err(
                 Error::failed("`columns` does not apply to Parquet, which has its own types").with_help("remove it")
@@ -88,41 +99,10 @@ pub fn schema_of<'a>(columns: impl IntoIterator<Item = &'a Column>) -> SchemaRef
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
-/// Adds the text of a cell or a JSON value to its column.
-#[inline(always)]
-pub fn push_text(text: &[u8], column: &Column, values: &mut ColumnBuilder, scratch: &mut Vec<u8>) -> Result<()> {
-    let value: Option<Value<'_>> = match column.epoch {
-        Some(unit) => text::parse_epoch(text, unit, &column.data_type),
-        None => text::parse(text, &column.data_type, scratch),
-    };
-    values.push(value.ok_or_else(|| mistyped(text, column))?)
-}
-
-#[cold]
-pub fn mistyped(text: &[u8], column: &Column) -> Error {
-    let help = match column.data_type {
-        _ if column.epoch.is_some() => "its `format` asks for a count since 1970, to the microsecond",
-        DataType::Date32 => {
-            "write 2031-03-04, or, for a count of days since 1970 (not a spreadsheet's), declare format: epochDays"
-        }
-        DataType::Timestamp(_, None) => {
-            "write 2031-03-04T09:00:00, or declare timestamptz or a `format` such as epochMillis"
-        }
-        DataType::Timestamp(..) => "write 2031-03-04T09:00:00Z, or declare timestamp or a `format` such as epochMillis",
-        DataType::Decimal128(..) | DataType::Float32 | DataType::Float64 if text.contains(&b',') => {
-            "remove marks between thousands; for decimal commas, set csv: {decimal: \",\"}"
-        }
-        DataType::Decimal128(..) if text.iter().any(u8::is_ascii_alphabetic) => {
-            "correct the value; in Debezium, set decimal.handling.mode=string"
-        }
-        _ => "correct the value, or the type in `columns`",
-    };
-    let (value, data_type) = (text::excerpt(text), types::name(&column.data_type));
-    Error::failed(format!("column `{}`: `{value}` is not a {data_type}", column.name)).with_help(help)
-}
-
-#[cold]
-pub fn missing_key(column: &Column) -> Error {
-    Error::failed(format!("the primary key's column `{}` is null", column.name))
-        .with_help("an upsert needs the whole key of every record")
+/// A file is read again at each refresh and after each passing fault, and has the same quirks every time.
+pub fn warn_once(warning: String) {
+    static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if GIVEN.lock().is_ok_and(|mut given| given.insert(warning.clone())) {
+        tracing::warn!("{warning}");
+    }
 }

@@ -11,7 +11,7 @@ use tenon_core::{Value, Wanted, json};
 
 use crate::input::Input;
 use crate::naming::format_of;
-use crate::reader::{self, Reader, Selection};
+use crate::reader::{self, Names, Reader, Selection};
 
 /// Undeclared JSON gets a column for each name, and a file keyed by ids would have millions.
 const MAX_MEMBER_NAMES: usize = 4096;
@@ -21,13 +21,13 @@ pub struct FileReference {
     path: PathBuf,
     options: FileOptions,
     columns: Option<Vec<Column>>,
-    /// The columns that `describe` settled on.
-    needed: Vec<String>,
+    /// `known` are the columns that `describe` settled on.
+    names: Names,
 }
 
 impl FileReference {
     pub fn new(path: PathBuf, options: FileOptions, columns: Option<Vec<Column>>) -> Self {
-        Self { path, options, columns, needed: Vec::new() }
+        Self { path, options, columns, names: Names::default() }
     }
 
     fn open(&self) -> Result<Box<dyn Reader>> {
@@ -37,7 +37,7 @@ impl FileReference {
         }
         let file = File::open(&self.path)
             .map_err(|error| Error::from(error).with_help("a relative path starts at the spec's folder"))?;
-        reader::open(Input::File(file), format, &self.options, self.columns.as_deref())
+        reader::open(Input::File(file), format, &self.options, self.columns.as_deref(), &self.names)
     }
 
     fn read(&self, only: Option<Vec<String>>, on_batch: &mut dyn FnMut(Batch) -> Result<()>) -> Result<()> {
@@ -85,18 +85,21 @@ impl FileReference {
 
 impl Reference for FileReference {
     fn describe(&mut self, wanted: &Wanted) -> Result<SchemaRef> {
+        if let Wanted::Named(names) = wanted {
+            self.names.used.clone_from(names);
+        }
         let schema = match self.open().within(self.path.display())?.shape() {
             Shape::Rows(schema) => schema,
             Shape::Documents => members_schema(&self.member_names(wanted)?),
         };
         let names = schema.fields().iter().map(|field| field.name().clone());
-        self.needed = names.filter(|name| wanted.includes(name)).collect();
+        self.names.known = names.filter(|name| wanted.includes(name)).collect();
         Ok(schema)
     }
 
     fn load(&mut self, _row_limit: usize, on_batch: OnBatch<'_>) -> Result<()> {
-        let schema = members_schema(&self.needed);
-        self.read(Some(self.needed.clone()), &mut |batch| match batch.data {
+        let schema = members_schema(&self.names.known);
+        self.read(Some(self.names.known.clone()), &mut |batch| match batch.data {
             Data::Rows(rows) => on_batch(rows),
             Data::Documents(documents) => on_batch(split_members(&documents, schema.clone())?),
         })

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::input::Input;
 use crate::naming::{STANDARD_STREAM, format_of};
-use crate::reader::{self, Reader, Selection};
+use crate::reader::{self, Names, Reader, Selection};
 
 /// Reads each table's files whole, in the order of their names. A checkpoint follows each file.
 pub struct FileSource {
@@ -29,6 +29,7 @@ struct Table {
     settings: SourceTable,
     /// By their names under the folder.
     files: Vec<String>,
+    names: Names,
     /// Opened to describe it, and readable only once.
     standard_input: Option<Box<dyn Reader>>,
     /// Before and after `columnFilter`.
@@ -71,8 +72,8 @@ impl FileSource {
         Ok(files)
     }
 
-    fn open(&self, name: &str, input: Input, table: &SourceTable) -> Result<Box<dyn Reader>> {
-        reader::open(input, format_of(name, &self.options)?, &self.options, table.columns.as_deref())
+    fn open(&self, name: &str, input: Input, table: &SourceTable, names: &Names) -> Result<Box<dyn Reader>> {
+        reader::open(input, format_of(name, &self.options)?, &self.options, table.columns.as_deref(), names)
     }
 
     fn open_file(&self, name: &str) -> Result<File> {
@@ -109,7 +110,8 @@ impl FileSource {
         files.retain(|held, _| !unread.iter().any(|(name, _)| name == held));
         for (name, hash) in unread {
             let mut file = self.open_file(&name)?;
-            let reader = self.open(&name, Input::File(file.try_clone()?), &table.settings).within(&name)?;
+            let reader =
+                self.open(&name, Input::File(file.try_clone()?), &table.settings, &table.names).within(&name)?;
             table.read(reader, &name, start, &mut |event| stop.check().and_then(|()| feed.send(number, event)))?;
             if let Some(hash) = hash {
                 if hash_of(&mut file, stop).within(&name)? != hash {
@@ -130,9 +132,15 @@ impl Source for FileSource {
         let files = if is_standard { vec![STANDARD_STREAM.to_owned()] } else { self.list(&settings.name)? };
         let input =
             if is_standard { Input::Standard(self.stop.clone()) } else { Input::File(self.open_file(&files[0])?) };
-        let reader = self.open(&files[0], input, settings).within(&files[0])?;
+        let Selection { key, only, .. } = Selection::of(settings, false);
+        let used = [key, only.unwrap_or_default(), settings.lookup_columns.clone()].concat();
+        let mut names = Names { used, known: Vec::new() };
+        let reader = self.open(&files[0], input, settings, &names).within(&files[0])?;
         let whole = reader.shape();
         let shape = settings.filtered(&whole)?;
+        if let Shape::Rows(schema) = &shape {
+            names.known.extend(schema.fields().iter().map(|field| field.name().clone()));
+        }
         let stream = Stream {
             shape: shape.clone(),
             primary_key: settings.declared_key().unwrap_or_default(),
@@ -144,6 +152,7 @@ impl Source for FileSource {
         self.tables.push(Table {
             settings: settings.clone(),
             files,
+            names,
             standard_input: is_standard.then_some(reader),
             whole,
             shape,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::{RecordBatch, StringArray};
 use proptest::prelude::*;
-use tenon_core::settings::{Column, CsvOptions, FileOptions, Format, SourceTable, WriteMode};
+use tenon_core::settings::{Column, CsvOptions, FileOptions, Format, HeaderLine, SourceTable, WriteMode};
 use tenon_core::{
     Batch, Contract, Data, Event, Feed, Progress, Result, Shape, Source, Start, Stop, Target, text, types,
 };
@@ -44,12 +44,12 @@ impl Feed for Transcript {
     }
 }
 
-fn table(name: &str, columns: &[(&str, &str)]) -> SourceTable {
+pub fn table(name: &str, columns: &[(&str, &str)]) -> SourceTable {
     let column = |(name, type_name): &(&str, &str)| Column {
         name: (*name).into(),
         data_type: types::parse(type_name).unwrap(),
         from: None,
-        epoch: None,
+        format: None,
     };
     let columns = (!columns.is_empty()).then(|| columns.iter().map(column).collect());
     SourceTable { name: name.into(), columns, ..Default::default() }
@@ -96,7 +96,8 @@ fn csv_as_people_save_it_reads_alike() {
 fn a_bad_record_is_rejected_alone_with_its_line() {
     let columns = [("id", "long"), ("zone", "string")];
     let csv =
-        read(&table("a.csv", &columns), FileOptions::default(), b"id,zone\n1,\"a\nb\"\n1.9,b\n3\n4,\xe9\n5,e").unwrap();
+        read(&table("a.csv", &columns), FileOptions::default(), b"id,zone\n1,\"\xc3\xa4\nb\"\n1.9,b\n3\n4,\xe9\n5,e")
+            .unwrap();
     assert_eq!(csv[1..], ["rejected a.csv, line 4", "rejected a.csv, line 5", "rejected a.csv, line 6", "insert 5|e"]);
     let json =
         read(&table("a.jsonl", &columns), FileOptions::default(), b"{\"id\":1,\n\n[1]\n{\"id\":2} x\n{\"id\":\"3\"}")
@@ -112,7 +113,7 @@ fn a_title_is_not_taken_for_the_header() {
     for contents in ["Report\nid;zone\n7;north\n", "Report,\nid,zone\n7,north\n"] {
         let error = read(&table("a.csv", &[]), FileOptions::default(), contents.as_bytes()).unwrap_err();
         assert!(error.to_string().contains("csv.header"), "{error}");
-        let options = FileOptions { csv: CsvOptions { header_line: Some(2), ..Default::default() }, format: None };
+        let options = FileOptions { csv: CsvOptions { header: HeaderLine::At(2), ..Default::default() }, format: None };
         assert_eq!(read(&table("a.csv", &[("id", "int")]), options, contents.as_bytes()).unwrap(), ["insert 7|north"]);
     }
 }

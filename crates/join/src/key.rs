@@ -15,6 +15,8 @@ use tenon_core::{ColumnBuilder, Error, Keys, Result, Value, json, text};
 pub struct KeyForm {
     compared_as: DataType,
     fold_case: bool,
+    /// Whether neither side has a type.
+    is_untyped: bool,
 }
 
 /// What becomes of an untyped value that is not of the key's type.
@@ -51,7 +53,12 @@ impl KeyForm {
             (left, right) if left == right => left.clone(),
             (left, right) => return Err(mismatch(pair, left, right)),
         };
-        Ok(Self { fold_case: ignore_case && compared_as == DataType::Utf8, compared_as })
+        let is_untyped = is_untyped(event) && is_untyped(reference);
+        Ok(Self { fold_case: ignore_case && compared_as == DataType::Utf8, compared_as, is_untyped })
+    }
+
+    pub fn is_untyped(&self) -> bool {
+        self.is_untyped
     }
 
     pub fn folds_case(&self) -> bool {
@@ -106,7 +113,8 @@ impl KeyForm {
             };
             let key = text.and_then(|text| match self.fold_case {
                 true => Some(Value::Bytes(fold_case(text, &mut scratch))),
-                false => text::parse(text, &self.compared_as, &mut scratch),
+                false => text::parse(text, &self.compared_as, &mut scratch)
+                    .or_else(|| text::parse_spelled(text, &self.compared_as)),
             });
             match key {
                 Some(key) => keys.push(key)?,

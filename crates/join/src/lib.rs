@@ -11,6 +11,7 @@ mod index;
 mod key;
 mod key_text;
 mod live;
+mod near_miss;
 mod plan;
 mod step;
 

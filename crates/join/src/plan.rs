@@ -6,9 +6,10 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use tenon_core::json::Pointer;
 use tenon_core::settings::{JoinSettings, KeyPair, MESSAGE_KEY, Merge, Name, Select};
 use tenon_core::types::{self, TextKind};
-use tenon_core::{Error, Result, Shape, Wanted};
+use tenon_core::{Error, Result, Shape, Wanted, text};
 
 use crate::key::KeyForm;
+use crate::near_miss::NearMisses;
 
 /// The columns that a step needs of its reference.
 pub fn wanted(settings: &JoinSettings) -> Wanted {
@@ -35,6 +36,7 @@ pub struct Join {
     pub(crate) output: Output,
     /// Whether a hit adds every member of a document, whose names are not known beforehand.
     pub(crate) takes_whole_documents: bool,
+    pub(crate) near_misses: NearMisses,
     warnings: Vec<Error>,
 }
 
@@ -97,8 +99,10 @@ impl Join {
         let owner = format!("reference `{}`", settings.table);
         let find = |name: &Name| types::find_column(reference, name, &owner).map(|at| reference.field(at).clone());
 
-        let find_key =
-            |name: &Name| if name.value == MESSAGE_KEY { Ok(TextKind::Untyped.field(name)) } else { find(name) };
+        let find_key = |name: &Name| match name.as_str() {
+            MESSAGE_KEY => Ok(TextKind::Untyped.field(name)),
+            _ => find(name).or_else(|error| spelled_otherwise(reference, name).ok_or(error)),
+        };
         let keys = settings.on.iter().map(|pair| key(pair, input, find_key(&pair.reference), settings.ignore_case));
         let keys: Vec<Key> = keys.filter_map(|key| key.map_err(|error| problems.push(error)).ok()).collect();
 
@@ -123,7 +127,15 @@ impl Join {
         };
         Error::all(problems)?;
         let warnings = case_warnings(&settings, &keys);
-        Ok(Self { settings, keys, selected, output, takes_whole_documents: false, warnings })
+        Ok(Self {
+            settings,
+            keys,
+            selected,
+            output,
+            takes_whole_documents: false,
+            near_misses: NearMisses::default(),
+            warnings,
+        })
     }
 
     pub fn output(&self) -> Shape {
@@ -145,6 +157,14 @@ impl Join {
     pub fn warnings(&self) -> &[Error] {
         &self.warnings
     }
+}
+
+/// Under `select: ["*"]` a CSV file is told no names, so its header keeps its own case and spaces.
+fn spelled_otherwise(reference: &Schema, name: &str) -> Option<Field> {
+    let [at] = text::find_name(reference.fields().iter().map(|field| field.name().as_str()), name)[..] else {
+        return None;
+    };
+    Some(reference.field(at).clone()).filter(|field| TextKind::of(field) == Some(TextKind::Untyped))
 }
 
 fn key(pair: &KeyPair, input: &Shape, reference: Result<Field>, ignore_case: bool) -> Result<Key> {

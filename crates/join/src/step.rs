@@ -69,6 +69,11 @@ impl Join {
         let missed = if drops_all { BooleanBuffer::new_unset(batch.len()) } else { &asked & &!&hits };
         let unanswered =
             keys.iter().filter_map(|key| key.nulls()).fold(missed, |missed, present| &missed & present.inner());
+        if let Lookup::Image(image) = lookup
+            && let Some(warning) = self.near_misses.find(self, image, &keys, &unanswered)?
+        {
+            tracing::warn!("{warning}");
+        }
         Ok(Matches { rows, payload: payload.into_owned(), clashes, hits, asked, drops_all, unanswered })
     }
 

@@ -6,7 +6,7 @@ use arrow_schema::{Field, Schema};
 use proptest::prelude::*;
 use tenon_core::settings::{JoinSettings, JoinType, KeyPair, Merge, Select, WriteMode};
 use tenon_core::types::{self, TextKind};
-use tenon_core::{Batch, ColumnBuilder, Data, Op, Result, Shape, Value, text};
+use tenon_core::{Batch, ColumnBuilder, Data, Op, Result, Shape, Value, json, text};
 
 use crate::{Image, Join, Lookup, Tally};
 
@@ -148,6 +148,26 @@ fn the_named_side_wins_an_unprefixed_merge() {
     };
     assert_eq!(merged(Merge::Stream), [r#"{"\u0078":9,"y":2,"d":{"id":7},"id":7}"#, r#"{"x": 9}"#]);
     assert_eq!(merged(Merge::Table), [r#"{"\u0078":[1],"y":2,"d":{"id":7},"id":7}"#, r#"{"x": 9}"#]);
+}
+
+#[test]
+fn mutations_of_a_document_merge_into_valid_json() {
+    let reference = table(&[("id", "json", cells(&["7"])), ("x", "json", cells(&["[1]"])), ("y", "json", vec![None])]);
+    let wide = format!(r#"{{{}"d":{{"id":"7"}}}}"#, String::from_iter((0..40).map(|n| format!(r#""x{n}":{n},"#))));
+    let samples =
+        [r#"{"\u0078":9,"y":2,"d":{"id":7}}"#, r#"{ "d" : {"id": 7.0}, "depot.x": "é", "x": {} }"#, "{ }", &wide];
+    tenon_mutate::survives(&samples.map(str::as_bytes), |document| {
+        // Readers let nothing else through.
+        let is_object = |text: &str| json::members(text.as_bytes()).finish().is_ok();
+        let Some(document) = std::str::from_utf8(document.trim_ascii()).ok().filter(|text| is_object(text)) else {
+            return false;
+        };
+        for merge in [Merge::Prefix, Merge::Stream, Merge::Table] {
+            let settings = JoinSettings { merge, select: Select::All, ..settings(&[("/d/id", "id")], JoinType::Left) };
+            assert!(is_object(&documents(settings, &[document], &reference)[0]));
+        }
+        true
+    });
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod file;
 mod mask;
 mod model;
 mod reader;
+mod saved;
 mod sections;
 mod yaml;
 

@@ -132,3 +132,58 @@ fn no_cut_of_a_spec_panics_the_report() {
     let refused = cuts.filter(|cut| parse(cut).is_err()).filter(|cut| report(cut).starts_with("error")).count();
     assert!(refused > 100);
 }
+
+const FILES_SPEC: &str = r#"# Café orders
+pipeline: ${NAME:-p}
+source: {kind: file, uri: in, csv: {delimiter: ";", header: 2, decimal: ",", encoding: latin1, null: ""}}
+sink: {uri: "http://c/api", clientId: a, clientSecret: "hunter2", commitInterval: 1h30m}
+deadLetter: {uri: bad.jsonl}
+tables:
+  - &first
+    source: "*.csv"
+    target: shop.a
+    primaryKey: [id]
+    columns: {id: long, sum: "decimal(12,2)", on: {type: date, from: /a/b, format: "%d/%m/%Y"}}
+    metadata: [{from: op, as: _op}]
+  - <<: *first
+    target: b
+    enrich:
+      - table: é
+        source:
+          uri: postgres://u:p%40@db:5432/d?sslmode=require
+          query: |
+            SELECT 1
+        on: {a: b}
+        select: ["*"]
+        as: {é.x: y}
+        joinType: inner
+        maxRows: 5_000
+        bufferLimits: {maxWait: 0s}
+"#;
+
+const KAFKA_SPEC: &str = r#"pipeline: p
+source: {kind: kafka, uri: "kafka://a:1,b:2", startFrom: "2031-03-04T09:00:00Z", properties: {sasl.password: x}}
+sink: {uri: "kafka://a:1,b:2"}
+tables:
+  - source: [a, b]
+    target: c
+    enrich:
+      - {table: t, source: {uri: "kafka://a:1", topic: t}, joinType: left, merge: stream, within: 5m,
+         onMiss: {notify: true, retry: resend, interval: 1s}}
+"#;
+
+#[test]
+fn mutations_of_a_spec_are_read_or_reported() {
+    let tabs = SPEC.replace("\n  ", "\n\t").replace('\n', "\r\n");
+    let utf16 = Vec::from_iter(format!("\u{feff}{SPEC}").encode_utf16().flat_map(u16::to_le_bytes));
+    let samples = [SPEC.as_bytes(), FILES_SPEC.as_bytes(), KAFKA_SPEC.as_bytes(), tabs.as_bytes(), &utf16];
+    tenon_mutate::survives(&samples, |bytes| {
+        let Ok((text, _)) = crate::saved::decode(bytes) else { return false };
+        let file = SpecFile::new("pipeline.yaml", text);
+        let parsed = file.parse(&environment);
+        for problem in parsed.as_ref().map_or_else(|error| error.clone().into_list(), |spec| spec.warnings.clone()) {
+            assert!(file.render(Severity::Error, &problem).starts_with("error"));
+        }
+        parsed.is_ok()
+    });
+}

@@ -16,7 +16,14 @@ pub struct Node {
     pub content: Content,
 }
 
-#[derive(Clone, Debug)]
+/// The place takes no part, as in a `Name`.
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        self.content == other.content
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub enum Content {
     Null,
     Text(String),
@@ -81,6 +88,12 @@ impl<'a> Tree<'a> {
             "put the dash in quotes, as in \"-\""
         } else if line.contains('\t') {
             "indent with spaces, not tabs"
+        } else if line.contains('\u{a0}') || self.text.contains(":\u{a0}") {
+            "the spec has a no-break space, as text copied from a web page may; type a plain one"
+        } else if self.text.starts_with("```") {
+            "remove the ``` lines around the spec"
+        } else if line.contains('%') {
+            "put a pattern in quotes, as in \"%d/%m/%Y\""
         } else if line.contains('*') {
             "put * in quotes, as in [\"*\"]"
         } else {

@@ -77,6 +77,24 @@ mod tests {
     }
 
     #[test]
+    fn mutations_are_judged_as_a_parser_judges_them() {
+        let samples = [
+            r#"{"a": {"b": [10, {"c": -1.5e+3}, [], null]}, "\u00e9\n": "é\ud83d\ude00\"", "t": true, "f": false}"#,
+            "[{\"a\":0},\r\n\t\"a long string, of more than eight bytes\\\\\", {}]",
+        ];
+        tenon_mutate::survives(&samples.map(str::as_bytes), |text| {
+            let found = members(text).flatten().map(|member| member.value).chain(Pointer::new("/a/b/1/c").find(text));
+            found.for_each(|value| _ = text_of(value, &mut Vec::new()));
+            // That parser has no limit on the depth of what it skips.
+            let is_shallow = text.iter().filter(|byte| b"[{".contains(byte)).count() <= MAX_DEPTH;
+            if is_shallow && std::str::from_utf8(text).is_ok() {
+                assert_eq!(is_valid(text), serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok());
+            }
+            is_valid(text)
+        });
+    }
+
+    #[test]
     fn surrogates_must_come_in_pairs() {
         assert_eq!(text_of(br#""\ud83d\ude00""#, &mut Vec::new()), Some("😀".as_bytes()));
         assert_eq!(text_of(br#""\ud83d""#, &mut Vec::new()), None);

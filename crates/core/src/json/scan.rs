@@ -25,6 +25,16 @@ fn expected<T>(offset: usize, expected: &'static str) -> Scan<T> {
     Err(SyntaxError { offset, expected })
 }
 
+/// Python and JavaScript print these where JSON has no word.
+#[cold]
+fn no_value<T>(text: &[u8], at: usize, what: &'static str) -> Scan<T> {
+    let is_here = |word: &&str| text.get(at..).is_some_and(|rest| rest.starts_with(word.as_bytes()));
+    match ["NaN", "Infinity"].iter().any(is_here) {
+        true => expected(at, "a number, and JSON has no NaN or Infinity: write null, or put the word in quotes"),
+        false => expected(at, what),
+    }
+}
+
 #[inline(always)]
 pub(super) fn skip_space(text: &[u8], mut at: usize) -> usize {
     while let Some(b' ' | b'\t' | b'\r' | b'\n') = text.get(at) {
@@ -82,7 +92,7 @@ fn digits_end(text: &[u8], start: usize) -> Scan<usize> {
     while text.get(at).is_some_and(u8::is_ascii_digit) {
         at += 1;
     }
-    if at > start { Ok(at) } else { expected(at, "a digit") }
+    if at > start { Ok(at) } else { no_value(text, at, "a digit") }
 }
 
 #[inline(always)]
@@ -112,7 +122,7 @@ fn nested_value_end(text: &[u8], at: usize, depth: usize) -> Scan<usize> {
         Some(b'n') if text[at..].starts_with(b"null") => Ok(at + 4),
         Some(b't') if text[at..].starts_with(b"true") => Ok(at + 4),
         Some(b'f') if text[at..].starts_with(b"false") => Ok(at + 5),
-        _ => expected(at, "a value"),
+        _ => no_value(text, at, "a value"),
     }
 }
 

@@ -1,8 +1,13 @@
 //! Values to and from the text that CSV cells, JSON strings and untyped keys hold.
 
+mod dates;
+pub mod encoding;
+mod names;
 mod parse;
 mod write;
 
+pub use dates::{DatePattern, parse_spelled};
+pub use names::find_name;
 pub use parse::{days_since_epoch, parse, parse_decimal, parse_epoch, parse_integer};
 pub use write::{TextColumn, cell};
 

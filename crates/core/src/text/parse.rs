@@ -135,6 +135,11 @@ pub fn days_since_epoch(year: u32, month: u32, day: u32) -> Option<i64> {
     NaiveDate::from_ymd_opt(year as i32, month, day).map(|date| date.to_epoch_days().into())
 }
 
+/// `Z`, `+02`, `+0200` or `+02:00`, in microseconds.
+pub(super) fn parse_offset(text: &str) -> Option<i64> {
+    Cursor(text.as_bytes()).whole(Cursor::offset)
+}
+
 /// Reads ISO 8601 dates and times.
 struct Cursor<'a>(&'a [u8]);
 

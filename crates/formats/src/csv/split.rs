@@ -38,10 +38,6 @@ impl Cell {
         scratch
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.range.is_empty()
-    }
-
     pub fn is_blank(&self, record: &[u8]) -> bool {
         !self.quoted && record[self.range.clone()].trim_ascii().is_empty()
     }
@@ -78,7 +74,12 @@ pub fn next_record(
 }
 
 /// `None` if the text ends before the record does.
-fn split(text: &[u8], Dialect { delimiter, spaced }: Dialect, at_end: bool, cells: &mut Vec<Cell>) -> Option<Record> {
+pub fn split(
+    text: &[u8],
+    Dialect { delimiter, spaced }: Dialect,
+    at_end: bool,
+    cells: &mut Vec<Cell>,
+) -> Option<Record> {
     cells.clear();
     let end_or = |found: Option<usize>, from: usize| found.map(|at| from + at).or(at_end.then_some(text.len()));
     let (mut at, mut lines, mut malformed) = (0, 1, false);

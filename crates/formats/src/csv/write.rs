@@ -1,6 +1,6 @@
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::{DataType, Schema};
-use tenon_core::settings::CsvOptions;
+use tenon_core::settings::{CsvOptions, HeaderLine};
 use tenon_core::text::{self, TextColumn};
 use tenon_core::{Context, Error, Result};
 
@@ -23,7 +23,7 @@ impl CsvEncoder {
     }
 
     pub fn write_header(&self, schema: &Schema, out: &mut Vec<u8>) {
-        if self.options.header_line.is_some() {
+        if self.options.header != HeaderLine::Absent {
             for field in schema.fields() {
                 self.write_cell(field.name().as_bytes(), true, out);
                 out.push(self.delimiter);
@@ -45,7 +45,7 @@ impl CsvEncoder {
                 } else {
                     cell.clear();
                     column.write(row, &mut cell);
-                    if self.options.decimal_comma && array.data_type().is_numeric() {
+                    if self.options.decimal_mark == Some(',') && array.data_type().is_numeric() {
                         cell.iter_mut().filter(|byte| **byte == b'.').for_each(|point| *point = b',');
                     }
                     self.write_cell(&cell, *array.data_type() == DataType::Utf8, out);

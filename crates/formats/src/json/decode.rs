@@ -6,7 +6,8 @@ use tenon_core::json::{self, DocumentsBuilder, Pointer};
 use tenon_core::settings::Column;
 use tenon_core::{BATCH_BYTES, BATCH_ROWS, Batch, Data, Op, Result, RowsBuilder};
 
-use crate::reader::{Selection, missing_key, mistyped, push_text, schema_of};
+use crate::reader::{Selection, schema_of};
+use crate::values::{missing_key, mistyped, value_of};
 
 pub struct ObjectDecoder {
     builder: Builder,
@@ -152,7 +153,7 @@ impl Rows {
                 }
                 Some(value) => {
                     let text = json::text_of(value, unescaped).ok_or_else(|| mistyped(value, column))?;
-                    push_text(text, column, values, scratch)?;
+                    values.push(value_of(text, column, scratch).ok_or_else(|| mistyped(text, column))?)?;
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! Finds the records of JSON Lines, of one array, or of values printed over several lines.
 
-use memchr::{memchr, memchr_iter};
+use memchr::{memchr, memchr_iter, memchr2};
 use tenon_core::json::value_end;
 use tenon_core::{Error, Result};
 
@@ -9,8 +9,9 @@ use crate::window::Window;
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Layout {
     Unknown,
-    /// The only layout in which a reader can find its way past a record that does not parse.
+    /// Only in lines can a reader find its way past a record that does not parse.
     Lines,
+    LinesEndingInCr,
     Values,
     ArrayStart,
     ArrayItems,
@@ -66,6 +67,10 @@ impl Splitter {
                 let length = memchr(b'\n', text).map(|end| end + 1).or(at_end.then_some(text.len()));
                 return Ok(length.map_or(Step::NeedMore, |length| Step::Record { length, lines: 1 }));
             }
+            (Layout::LinesEndingInCr, _) => {
+                let length = memchr2(b'\r', b'\n', text).or(at_end.then_some(text.len()));
+                return Ok(length.map_or(Step::NeedMore, |length| Step::Record { length, lines: 0 }));
+            }
             (Layout::Unknown, _) => match detect(text, at_end) {
                 None => return Ok(Step::NeedMore),
                 Some(layout) => (usize::from(layout == Layout::ArrayStart), layout),
@@ -76,7 +81,8 @@ impl Splitter {
             (Layout::ArrayClosed, _) => return Err(self.broken(0, "nothing after the array")),
             (Layout::Values | Layout::ArrayStart, _) => return self.value(),
         };
-        let lines = u64::from(skipped == 1 && text[0] == b'\n');
+        let is_lone_cr = self.layout == Layout::LinesEndingInCr && text[0] == b'\r' && text.get(1) != Some(&b'\n');
+        let lines = u64::from(skipped == 1 && (text[0] == b'\n' || is_lone_cr));
         self.window.consume(skipped, lines);
         self.layout = next_layout;
         Ok(Step::Skip)
@@ -116,7 +122,12 @@ fn detect(text: &[u8], at_end: bool) -> Option<Layout> {
             Some(_) => Some(Layout::Lines),
         };
     }
-    let line_end = memchr(b'\n', text).or(at_end.then_some(text.len()))?;
+    let line_end = memchr2(b'\r', b'\n', text).or(at_end.then_some(text.len()))?;
     let spans_lines = text[..line_end].trim_ascii() == b"{" || value_end(text, 0).is_ok_and(|end| end > line_end);
-    Some(if spans_lines { Layout::Values } else { Layout::Lines })
+    match text[line_end..].iter().find(|&&byte| byte != b'\r') {
+        _ if spans_lines => Some(Layout::Values),
+        None if !at_end => None,
+        None | Some(b'\n') => Some(Layout::Lines),
+        Some(_) => Some(Layout::LinesEndingInCr),
+    }
 }

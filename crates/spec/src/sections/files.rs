@@ -1,8 +1,9 @@
 //! The keys that file sources, references and sinks share.
 
 use arrow_schema::DataType;
-use tenon_core::settings::{Column, CsvOptions, EpochUnit, FileOptions, Format, Name};
-use tenon_core::types;
+use tenon_core::settings::{Column, CsvOptions, EpochUnit, FileOptions, Format, HeaderLine, Name, TimeFormat};
+use tenon_core::text::DatePattern;
+use tenon_core::{suggest, types};
 
 use crate::reader::{Section, Value, all};
 
@@ -35,8 +36,8 @@ fn csv(value: Value<'_>) -> Option<CsvOptions> {
     Some(CsvOptions {
         delimiter: csv.get("delimiter").and_then(delimiter),
         encoding: csv.get("encoding").and_then(encoding),
-        header_line: csv.get("header").and_then(header_line).unwrap_or(defaults.header_line),
-        decimal_comma: csv.get("decimal").and_then(|mark| mark.choice(&[(".", false), (",", true)])).unwrap_or(false),
+        header: csv.get("header").and_then(header_line).unwrap_or(defaults.header),
+        decimal_mark: csv.get("decimal").and_then(|mark| mark.choice(&[(".", '.'), (",", ',')])),
         null: csv.get("null").and_then(Value::text_or_empty),
         escape_formulas: csv.get("escapeFormulas").and_then(Value::flag).unwrap_or(defaults.escape_formulas),
     })
@@ -59,11 +60,11 @@ fn encoding(value: Value<'_>) -> Option<String> {
     Some(label)
 }
 
-fn header_line(value: Value<'_>) -> Option<Option<u64>> {
-    match value.text()?.as_str() {
-        "true" => Some(Some(1)),
-        "false" => Some(None),
-        line => line.parse().ok().filter(|&line| line > 0).map(Some).or_else(|| {
+fn header_line(value: Value<'_>) -> Option<HeaderLine> {
+    match value.text()?.to_lowercase().as_str() {
+        "true" => Some(HeaderLine::Detected),
+        "false" => Some(HeaderLine::Absent),
+        line => line.parse().ok().filter(|&line| line > 0).map(HeaderLine::At).or_else(|| {
             value.refuse("`header` must be true, false or a line number", "for a title on line 1, write header: 2")
         }),
     }
@@ -82,14 +83,29 @@ pub fn columns(value: Value<'_>) -> Option<Vec<Column>> {
 fn column(name: &Name, value: Value<'_>) -> Option<Column> {
     let data_type = |value: Value<'_>| value.checked(types::parse(&value.text()?));
     if !value.is_map() {
-        return Some(Column { name: name.clone(), data_type: data_type(value)?, from: None, epoch: None });
+        return Some(Column { name: name.clone(), data_type: data_type(value)?, from: None, format: None });
     }
     let column = value.section(&["type", "from", "format"], &[])?;
     let from = column.get("from").and_then(Value::text);
-    let epoch = column.get("format").and_then(|unit| unit.choice(EPOCH_UNITS));
     let data_type = data_type(column.require("type", "give an Iceberg type, such as long or string")?)?;
-    if !matches!(data_type, DataType::Date32 | DataType::Time64(_) | DataType::Timestamp(..)) {
+    if !data_type.is_temporal() {
         column.forbid(&["format"], "to a column that is not a date or a time");
     }
-    Some(Column { name: name.clone(), data_type, from, epoch })
+    let format =
+        column.get("format").filter(|_| data_type.is_temporal()).and_then(|format| time_format(format, &data_type));
+    Some(Column { name: name.clone(), data_type, from, format })
+}
+
+fn time_format(value: Value<'_>, data_type: &DataType) -> Option<TimeFormat> {
+    let text = value.text()?;
+    if text.contains('%') {
+        return value.checked(DatePattern::new(&text, data_type)).map(TimeFormat::Pattern);
+    }
+    EPOCH_UNITS.iter().find(|(name, _)| *name == text).map(|(_, unit)| TimeFormat::Epoch(*unit)).or_else(|| {
+        let units = suggest(&text, EPOCH_UNITS.iter().map(|(name, _)| *name));
+        value.refuse(
+            format!("unknown `format` `{text}`"),
+            format!("write a pattern such as \"%d/%m/%Y\"; for a count, {units}"),
+        )
+    })
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use tenon_core::settings::{Name, SourceTable, WriteMode};
+use tenon_core::settings::{JoinSettings, MESSAGE_KEY, Merge, Name, Select, SourceTable, WriteMode};
 use tenon_core::{Detail, Located};
 
 use super::{Ends, enrich, files, kafka};
@@ -79,11 +79,26 @@ pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TableSpec> {
         write_mode,
         columns,
         column_filter,
+        lookup_columns: lookup_columns(&steps),
         id: String::new(),
         details: needed_details(&metadata, resend_interval.is_some()),
         resend_interval: resend_interval.unwrap_or_default(),
     };
     Some(TableSpec { source, target: target?, create, steps, metadata })
+}
+
+/// The event's side of each `on`, unless an earlier step may add a column of that name.
+fn lookup_columns(steps: &[Step]) -> Vec<String> {
+    let may_add = |join: &JoinSettings, name: &str| match &join.select {
+        Select::Columns(columns) => columns.iter().any(|column| join.output_name(column) == name),
+        Select::All if join.merge != Merge::Prefix => true,
+        Select::All => name.starts_with(&join.output_name("")) || join.renames.iter().any(|(_, to)| to.value == name),
+    };
+    let keys =
+        steps.iter().enumerate().flat_map(|(at, step)| step.join.on.iter().map(move |pair| (at, &pair.event.value)));
+    let own =
+        keys.filter(|(at, name)| *name != MESSAGE_KEY && !steps[..*at].iter().any(|step| may_add(&step.join, name)));
+    own.map(|(_, name)| name.clone()).collect()
 }
 
 fn resend_interval(step: &Step) -> Option<Duration> {
