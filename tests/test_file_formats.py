@@ -1,5 +1,6 @@
 """Reading and writing JSON Lines, CSV, Parquet and Debezium envelopes."""
 
+import gzip
 import io
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -109,6 +110,15 @@ def test_parquet_values_survive_in_iceberg(tenon: Tenon, lake: Lake) -> None:
     tenon.write("in/parcels.parquet", parquet(content))
     tenon.run(from_files(table("parcels.parquet", "parcel"), sink=lake.sink))
     assert lake.records("parcel") == content.to_pylist()
+
+
+@pytest.mark.parametrize("read", INPUTS)
+def test_gzip_is_recognized_in_any_format(tenon: Tenon, read: str) -> None:
+    content = INPUTS[read]
+    zipped = gzip.compress(content.encode() if isinstance(content, str) else content)
+    tenon.write(f"in/parcels.{read}.gz", zipped)
+    tenon.run(from_files(table(f"parcels.{read}.gz", "parcels.jsonl")))
+    assert pick(read_file(tenon.folder / "out/parcels.jsonl"), "note") == [(AWKWARD,), (None,)]
 
 
 def test_a_document_keeps_the_bytes_that_the_join_does_not_touch(tenon: Tenon) -> None:

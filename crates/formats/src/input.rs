@@ -2,12 +2,15 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::os::unix::fs::FileExt;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use flate2::read::MultiGzDecoder;
 use tenon_core::text::encoding::unmarked_utf16;
 use tenon_core::{Error, Result, Stop};
+
+const GZIP: &[u8] = &[0x1f, 0x8b];
 
 pub type Bytes = Box<dyn Read + Send>;
 
@@ -22,19 +25,34 @@ impl Input {
         matches!(self, Self::Standard(_))
     }
 
-    pub fn into_bytes(self) -> Bytes {
-        match self {
+    /// Unzipped, with the first few bytes apart.
+    fn into_bytes(self) -> Result<(Vec<u8>, Bytes)> {
+        let (start, rest) = peek(match self {
             Self::File(file) => Box::new(file),
             Self::Standard(stop) => Box::new(StandardInput::start(stop)),
+        })?;
+        match start.starts_with(GZIP) {
+            true => peek(Box::new(MultiGzDecoder::new(Cursor::new(start).chain(rest)))),
+            false => Ok((start, rest)),
+        }
+    }
+
+    /// For a format that is read from its end. A pipe or a zipped file is copied to a temporary one.
+    pub fn into_file(self) -> Result<File> {
+        let mut start = [0; GZIP.len()];
+        match self {
+            Self::File(file) if file.read_exact_at(&mut start, 0).is_err() || start != GZIP => Ok(file),
+            stream => {
+                let ((start, rest), mut spool) = (stream.into_bytes()?, tempfile::tempfile()?);
+                io::copy(&mut Cursor::new(start).chain(rest), &mut spool)?;
+                Ok(spool)
+            }
         }
     }
 
     /// Also says whether anything showed the encoding. If nothing did, the bytes are as they were.
     pub fn into_text(self, encoding: Option<&str>) -> Result<(Bytes, bool)> {
-        let (mut start, mut rest) = peek(self.into_bytes())?;
-        if start.starts_with(&[0x1f, 0x8b]) {
-            (start, rest) = peek(Box::new(MultiGzDecoder::new(Cursor::new(start).chain(rest))))?;
-        }
+        let (mut start, rest) = self.into_bytes()?;
         let declared = encoding.and_then(|label| Encoding::for_label(label.as_bytes()));
         let marked = Encoding::for_bom(&start);
         let encoding = marked.map(|(encoding, _)| encoding).or(declared).or(unmarked_utf16(&start));

@@ -1,5 +1,4 @@
 use std::cell::Cell;
-use std::io::Seek;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Once};
 
@@ -24,16 +23,7 @@ pub struct ParquetReader {
 
 impl ParquetReader {
     pub fn open(input: Input) -> Result<Self> {
-        let file = match input {
-            Input::File(file) => file,
-            // Parquet is read from its end.
-            stream => {
-                let mut spool = tempfile::tempfile()?;
-                std::io::copy(&mut stream.into_bytes(), &mut spool)?;
-                spool.rewind()?;
-                spool
-            }
-        };
+        let file = input.into_file()?;
         // Without the writer's hints, the same Parquet type is always the same Arrow type.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let builder =
