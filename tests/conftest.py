@@ -11,10 +11,11 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support.database import Database  # noqa: E402
+from support.database import FLAVOURS, Database  # noqa: E402
 from support.lake import Lake  # noqa: E402
 from support.process import Tenon  # noqa: E402
 from testbed import (  # noqa: E402
+    MariaDb,
     Minio,
     MySql,
     OAuth,
@@ -67,16 +68,43 @@ def mysql() -> Iterator[MySql]:
         yield server
 
 
+@pytest.fixture(scope="session")
+def mysql_without_gtids() -> Iterator[MySql]:
+    with serving(MySql(gtids=False)) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb() -> Iterator[MariaDb]:
+    with serving(MariaDb()) as server:
+        yield server
+
+
+@contextmanager
+def fresh_database(server: MySql) -> Iterator[Database]:
+    mariadb = isinstance(server, MariaDb)
+    server.execute("RESET MASTER" if mariadb else "RESET BINARY LOGS AND GTIDS")
+    with Database(server) as database:
+        yield database
+
+
 @pytest.fixture
-def db(mysql: MySql) -> Iterator[Database]:
-    mysql.execute("RESET BINARY LOGS AND GTIDS")
-    with Database(mysql) as database:
+def db(request: pytest.FixtureRequest) -> Iterator[Database]:
+    """On MySQL with GTIDs, or on the servers that `support.database.on` names."""
+    with fresh_database(request.getfixturevalue(getattr(request, "param", "mysql"))) as database:
+        yield database
+
+
+@pytest.fixture(params=FLAVOURS)
+def any_db(request: pytest.FixtureRequest) -> Iterator[Database]:
+    """Runs the test once on each kind of server."""
+    with fresh_database(request.getfixturevalue(request.param)) as database:
         yield database
 
 
 @pytest.fixture
 def mysql_without_log() -> Iterator[MySql]:
-    with serving(MySql("--skip-log-bin", "--gtid-mode=OFF")) as server:
+    with serving(MySql("--skip-log-bin", gtids=False)) as server:
         yield server
 
 

@@ -12,6 +12,7 @@ A server that this machine cannot get raises `Unavailable`, which says how to ge
 from .catalog import OAuth, RestCatalog
 from .install import Unavailable, cache_dir
 from .kafka import Kafka
+from .mariadb import MariaDb
 from .minio import Minio
 from .mysql import MySql
 from .postgres import Postgres
@@ -19,6 +20,7 @@ from .server import Server, unwind_on_sigterm
 
 __all__ = [
     "Kafka",
+    "MariaDb",
     "Minio",
     "MySql",
     "OAuth",

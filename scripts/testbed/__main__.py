@@ -2,13 +2,13 @@
 
 import sys
 
-from . import Kafka, Minio, MySql, Postgres, RestCatalog, Unavailable, unwind_on_sigterm
+from . import Kafka, MariaDb, Minio, MySql, Postgres, RestCatalog, Unavailable, unwind_on_sigterm
 
 
 def main() -> int:
     unwind_on_sigterm()
     missing = 0
-    for server in (MySql(), Postgres(), Minio(), RestCatalog(), Kafka()):
+    for server in (MySql(), MariaDb(), Postgres(), Minio(), RestCatalog(), Kafka()):
         try:
             with server:
                 print(f"{type(server).__name__}: starts")

@@ -1,4 +1,4 @@
-"""MySQL 8.4 with a GTID binary log."""
+"""MySQL 8.4 with a binary log."""
 
 import os
 import signal
@@ -20,7 +20,8 @@ REPLICATION_GRANTS = "SELECT, REPLICATION SLAVE, REPLICATION CLIENT"
 class MySql(Server):
     """`options` are mysqld arguments, and win over the defaults.
 
-    `root` has no password. `user` has only the grants that a pipeline needs.
+    `root` has no password. `user` has only the grants that a pipeline needs. Without `gtids`, the
+    log has the settings that MySQL comes with.
     """
 
     user = "repl"
@@ -31,12 +32,22 @@ class MySql(Server):
     # The data is thrown away, and a clean shutdown takes seconds.
     stop_signal = signal.SIGKILL
 
-    def __init__(self, *options: str) -> None:
+    def __init__(self, *options: str, gtids: bool = True) -> None:
         self.options = options
+        self.gtids = gtids
+
+    def initialize(self) -> None:
+        """Locates the program and creates the data folder."""
+        self.bin = MYSQLD.locate().parent
+        self.run_to_end([self.bin / "mysqld", *self._locations(), "--initialize-insecure"])
+
+    def command(self) -> list[str | Path]:
+        """The program, with the options that only this kind of server has."""
+        gtids = ["--gtid-mode=ON", "--enforce-gtid-consistency=ON"] if self.gtids else []
+        return [self.bin / "mysqld", *self._locations(), "--mysqlx=OFF", *gtids]
 
     def prepare(self) -> None:
-        self.bin = MYSQLD.locate().parent
-        self.run_to_end([*self._mysqld(), "--initialize-insecure"])
+        self.initialize()
         account = f"'{self.user}'@'%'"
         (self.folder / "init.sql").write_text(
             "SET sql_log_bin = 0;\n"
@@ -47,16 +58,13 @@ class MySql(Server):
     def launch(self) -> subprocess.Popen[bytes]:
         return self.spawn(
             [
-                *self._mysqld(),
+                *self.command(),
                 f"--bind-address={self.host}",
                 f"--port={self.port}",
                 f"--socket={self.folder}/mysql.sock",
                 f"--init-file={self.folder}/init.sql",
-                "--mysqlx=OFF",
                 "--server-id=1",
                 "--log-bin=binlog",
-                "--gtid-mode=ON",
-                "--enforce-gtid-consistency=ON",
                 "--character-set-server=utf8mb4",
                 "--innodb-flush-log-at-trx-commit=2",
                 "--sync-binlog=0",
@@ -94,6 +102,6 @@ class MySql(Server):
             cursor.execute(sql, args)
             return list(cursor.fetchall())
 
-    def _mysqld(self) -> list[str | Path]:
+    def _locations(self) -> list[str | Path]:
         as_root = ["--user=root"] if os.geteuid() == 0 else []
-        return [self.bin / "mysqld", "--no-defaults", f"--datadir={self.folder}/data", *as_root]
+        return ["--no-defaults", f"--datadir={self.folder}/data", *as_root]

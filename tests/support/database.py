@@ -1,4 +1,4 @@
-"""A MySQL database that belongs to one test."""
+"""A MySQL or MariaDB database that belongs to one test."""
 
 import uuid
 from collections.abc import Iterator, Sequence
@@ -6,13 +6,22 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Self
 
 import pymysql
+import pytest
 
 from support import specs
 from support.rows import Row, ordered
 from support.specs import Spec
 from support.wait import DEADLINE_SECONDS, wait_until
-from testbed import MySql
+from testbed import MariaDb, MySql
 from testbed.mysql import REPLICATION_GRANTS
+
+FLAVOURS = MYSQL, NO_GTIDS, MARIADB = "mysql", "mysql_without_gtids", "mariadb"
+"""The names of the servers' fixtures."""
+
+
+def on(*flavours: str) -> pytest.MarkDecorator:
+    """Runs a test with its `db` on each of these servers."""
+    return pytest.mark.parametrize("db", flavours, indirect=True)
 
 
 def quoted(identifier: str) -> str:
@@ -27,6 +36,7 @@ class Database:
 
     def __init__(self, server: MySql, name: str | None = None) -> None:
         self.server = server
+        self.is_mariadb = isinstance(server, MariaDb)
         self.user = f"u{uuid.uuid4().hex[:8]}"
         self.name = name or f"db_{self.user}"
         self._undo = ExitStack()
@@ -80,8 +90,9 @@ class Database:
         self.create("depot", "id BIGINT PRIMARY KEY, zone VARCHAR(20)", *rows)
 
     def allow_append(self) -> None:
-        """Adds the grant that the first copy of an append target needs."""
-        self.run(f"GRANT LOCK TABLES ON *.* TO {self.user}")
+        """Adds the grant that the first copy of an append target needs on MySQL."""
+        if not self.is_mariadb:
+            self.run(f"GRANT LOCK TABLES ON *.* TO {self.user}")
 
     def set_global(self, variable: str, value: object) -> None:
         """Lasts until the test ends."""
@@ -109,7 +120,8 @@ class Database:
 
     @property
     def gtids(self) -> str:
-        return str(self.query("SELECT @@gtid_executed")[0][0])
+        variable = "gtid_binlog_pos" if self.is_mariadb else "gtid_executed"
+        return str(self.query(f"SELECT @@{variable}")[0][0])
 
     @property
     def gate(self) -> str:
@@ -126,7 +138,7 @@ class Database:
         return bool(self._threads("state = 'User lock'"))
 
     def _threads(self, condition: str) -> list[Row]:
-        threads = "SELECT id FROM performance_schema.processlist"
+        threads = "SELECT id FROM information_schema.processlist"
         return self.server.execute(f"{threads} WHERE user = '{self.user}' AND {condition}")
 
     @property
