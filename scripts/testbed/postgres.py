@@ -2,20 +2,29 @@
 
 import os
 import pwd
+import re
 import shutil
 import signal
 import stat
 import subprocess
 from pathlib import Path
+from typing import Any
 
-from .install import Program
+import psycopg
+
+from .install import Program, Unavailable
 from .server import Server
 
-POSTGRES = Program("PostgreSQL", "postgres", r"\) (1[5-9]|[2-9]\d)\.", ("postgresql=18",))
+VERSIONS = (15, 18)
+"""The oldest version that Tenon supports, and the newest that it is tested with."""
 
 
 class Postgres(Server):
-    """`settings` are server settings such as `shared_buffers=1GB`, and win over the defaults."""
+    """`settings` are server settings such as `shared_buffers=1GB`, and win over the defaults.
+
+    `version` is a major version; without it, any supported one will do. With `tls`, the server
+    also accepts TLS, with a certificate for `host` that `ca_file` has signed.
+    """
 
     user = "postgres"
     password = "pgsecret"
@@ -25,13 +34,19 @@ class Postgres(Server):
     # SIGTERM would wait for clients to leave.
     stop_signal = signal.SIGINT
 
-    def __init__(self, *settings: str) -> None:
+    def __init__(self, *settings: str, version: int | None = None, tls: bool = False) -> None:
         self.settings = settings
+        self.version = version
+        self.tls = tls
         # The server refuses to run as root.
         self._uid = pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None
 
+    @property
+    def ca_file(self) -> Path:
+        return self.folder / "ca.crt"
+
     def prepare(self) -> None:
-        self.bin = POSTGRES.locate().parent
+        self.bin = _locate(self.version).parent
         password = self.folder / "password"
         password.write_text(self.password)
         if self._uid is not None:
@@ -39,8 +54,7 @@ class Postgres(Server):
                 shutil.chown(path, self._uid)
             if not all(folder.stat().st_mode & stat.S_IXOTH for folder in self.bin.parents):
                 # Root's cache folder is closed to other users.
-                copy = shutil.copytree(self.bin.parent, self.folder / "program", symlinks=True)
-                self.bin = copy / "bin"
+                self.bin = _relocate(self.bin.parent, self.folder / "program") / "bin"
         self.run_to_end(
             [
                 self.bin / "initdb",
@@ -54,34 +68,48 @@ class Postgres(Server):
             ],
             user=self._uid,
         )
+        if self.tls:
+            self._issue_certificates()
 
     def launch(self) -> subprocess.Popen[bytes]:
+        tls = ["ssl=on", "ssl_cert_file=../server.crt", "ssl_key_file=../server.key"]
         settings = [
             f"listen_addresses={self.host}",
             f"port={self.port}",
             "unix_socket_directories=",
             "wal_level=logical",
             "fsync=off",
+            *(tls if self.tls else []),
             *self.settings,
         ]
         argv: list[str | Path] = [self.bin / "postgres", "-D", "data"]
         return self.spawn(argv + [f"--{setting}" for setting in settings], user=self._uid)
 
     def is_ready(self) -> bool:
-        return self._psql("SELECT 1", "postgres").returncode == 0
+        try:
+            self.connect().close()
+        except psycopg.OperationalError:
+            return False
+        return True
 
     def uri(self, database: str = "postgres") -> str:
         return f"postgres://{self.user}:{self.password}@{self.host}:{self.port}/{database}"
 
+    def connect(self, database: str = "postgres") -> psycopg.Connection[tuple[Any, ...]]:
+        """A connection as the superuser, in autocommit mode."""
+        return psycopg.connect(
+            self.uri(database),
+            autocommit=True,
+            # A prepared statement would fail once its table's columns change.
+            prepare_threshold=None,
+            client_encoding="UTF8",
+            sslmode="disable",
+            gssencmode="disable",
+        )
+
     def execute(self, sql: str, database: str = "postgres") -> str:
         """Runs a script through psql, and returns what it prints, unaligned."""
-        done = self._psql(sql, database)
-        if done.returncode != 0:
-            raise RuntimeError(done.stderr)
-        return done.stdout
-
-    def _psql(self, sql: str, database: str) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
+        done = subprocess.run(
             [self.bin / "psql", "-XAtq", "--set=ON_ERROR_STOP=1", self.uri(database)],
             input=sql,
             capture_output=True,
@@ -89,3 +117,53 @@ class Postgres(Server):
             env=os.environ | {"PGCLIENTENCODING": "UTF8"},
             check=False,
         )
+        if done.returncode != 0:
+            raise RuntimeError(done.stderr)
+        return done.stdout
+
+    def _issue_certificates(self) -> None:
+        if not shutil.which("openssl"):
+            raise Unavailable("PostgreSQL with TLS needs `openssl`, which makes its certificates")
+        request = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256"
+        authority = f"-subj /CN={self.folder.name} -keyout ca.key -out ca.crt"
+        server = (
+            "-subj /CN=server -keyout server.key -out server.crt -CA ca.crt -CAkey ca.key "
+            f"-addext subjectAltName=IP:{self.host} -addext basicConstraints=CA:FALSE"
+        )
+        for options in (authority, server):
+            self.run_to_end([*request.split(), *options.split()], user=self._uid)
+
+
+def _locate(version: int | None) -> Path:
+    # Debian keeps its servers off PATH.
+    debian = Path(f"/usr/lib/postgresql/{version}/bin/postgres")
+    if debian.exists():
+        return debian
+    pattern = str(version or r"(1[5-9]|[2-9]\d)")
+    package = f"postgresql={version or VERSIONS[-1]}"
+    title = f"PostgreSQL {version}" if version else "PostgreSQL"
+    return Program(title, "postgres", rf"\) {pattern}\.", (package,)).locate()
+
+
+def _relocate(prefix: Path, copy: Path) -> Path:
+    """Copies an installation, by hard links where it can."""
+
+    def link(source: str, target: str) -> None:
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copy(source, target)
+
+    unused = shutil.ignore_patterns("include", "doc", "man", "terminfo", "bitcode")
+    shutil.copytree(prefix, copy, symlinks=True, ignore=unused, copy_function=link)
+
+    def repoint(text: re.Match[bytes]) -> bytes:
+        return text[0].replace(bytes(prefix), bytes(copy)).rstrip(b"\0").ljust(len(text[0]), b"\0")
+
+    # Conda writes the installation's path into the programs, with room to spare after it.
+    for program in (copy / "bin/initdb", copy / "bin/postgres"):
+        image = re.sub(re.escape(bytes(prefix)) + rb"[^\0]*\0+", repoint, program.read_bytes())
+        program.unlink()
+        program.write_bytes(image)
+        program.chmod(0o755)
+    return copy
