@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use tenon_core::settings::{Cluster, FileOptions, Format, SourceTable, StartFrom};
 use tenon_core::{DeadLetter, Error, ErrorKind, Outbox, Result, Sink, Source, Stop, Target};
+use tenon_database::DatabaseSource;
 use tenon_engine::{Connected, Connectors};
 use tenon_formats::{DeadLetterFile, FileReference, FileSource};
 use tenon_iceberg::{Catalog, IcebergSink};
 use tenon_kafka::{KafkaSink, KafkaSource, Publisher, Role};
-use tenon_mysql::{MysqlReference, MysqlSource, SourceOptions};
-use tenon_postgres::PostgresReference;
+use tenon_mysql::{Mysql, MysqlReference};
+use tenon_postgres::{Postgres, PostgresReference};
 use tenon_spec::{DeadLetterSpec, ReferenceSpec, SinkSpec, SourceSpec, Spec, TableSpec};
 use tenon_sqlite::SqliteReference;
 
@@ -113,10 +114,13 @@ impl<'a> BuiltIn<'a> {
 impl Connectors for BuiltIn<'_> {
     fn source(&self, stop: &Stop) -> Result<Box<dyn Source>> {
         Ok(match self.spec.source.value.clone() {
-            SourceSpec::Mysql { address, server_id, chunk_rows } => {
-                let options =
-                    SourceOptions { address, server_id, pipeline: self.spec.name.clone(), chunk_rows, once: self.once };
-                Box::new(MysqlSource::connect(options, stop)?)
+            SourceSpec::Mysql { address, server_id, copy } => {
+                let server = Mysql::connect(address, server_id, &self.spec.name, stop)?;
+                Box::new(DatabaseSource::new(server, copy, self.once))
+            }
+            SourceSpec::Postgres { address, slot, publication, copy } => {
+                let server = Postgres::connect(address, slot, publication, &self.spec.name, stop)?;
+                Box::new(DatabaseSource::new(server, copy, self.once))
             }
             SourceSpec::Kafka { cluster, enveloped, start_from, .. } => {
                 let (feeds_kafka, sink_commits_offsets) =

@@ -59,6 +59,13 @@ enum Command {
         #[arg(short = 'n', value_name = "N")]
         limit: Option<usize>,
     },
+    /// Have one target copied afresh by the next run, or by the one that is running
+    Resync {
+        /// The pipeline's YAML file
+        spec: PathBuf,
+        /// One of the spec's targets, such as bronze.orders
+        target: String,
+    },
     /// Print the spec for another system's set-up
     #[command(subcommand)]
     Import(Import),
@@ -100,6 +107,14 @@ fn main() -> ExitCode {
         Command::Show { spec, target, format, limit } => {
             with_spec(&spec, |spec, _| show::show(spec, &target, format, limit))
         }
+        Command::Resync { spec, target } => with_spec(&spec, |spec, _| {
+            let target = show::find_target(spec, &target)?;
+            log::say(&match Pipeline::request_resync(spec, target, &BuiltIn::new(spec, true)?)? {
+                true => format!("{target} will be copied afresh by the next `tenon run`, or by one that is running"),
+                false => format!("{target} keeps no position, so every run writes it afresh"),
+            });
+            Ok(())
+        }),
         Command::Import(Import::Enricher { config, plan }) => {
             let imported =
                 tenon_spec::import_enricher(&config, plan.as_deref()).and_then(|spec| print(spec.as_bytes()));

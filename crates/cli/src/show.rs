@@ -48,7 +48,7 @@ pub fn show(spec: &Spec, target: &str, format: Format, limit: Option<usize>) -> 
 }
 
 /// The namespace may be left out where that is not ambiguous.
-fn find_target<'a>(spec: &'a Spec, wanted: &str) -> Result<&'a str> {
+pub fn find_target<'a>(spec: &'a Spec, wanted: &str) -> Result<&'a str> {
     let names = || spec.tables.iter().map(|table| table.target.as_str());
     let by_table: Vec<&str> = names().filter(|name| name.rsplit('.').next() == Some(wanted)).collect();
     match (names().find(|name| *name == wanted), by_table.as_slice()) {

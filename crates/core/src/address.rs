@@ -33,6 +33,8 @@ pub enum TlsMode {
     Prefer,
     /// Always encrypts, and trusts any certificate.
     Require,
+    /// Always encrypts, and checks the certificate's chain.
+    VerifyCa,
     /// Always encrypts, and checks the certificate's chain and name.
     VerifyFull,
 }
@@ -54,19 +56,24 @@ impl Address {
     pub fn parse(uri: &str, default_port: u16) -> Result<Self> {
         let malformed = || {
             Error::failed("this is not a valid database URI").with_help(
-                "write scheme://user:password@host:port/database, and percent-encode / ? # and % in the password",
+                "write scheme://user:password@host:port/database, or give the password in the key `password`",
             )
         };
         let decode = |text: &str| percent_decode_str(text).decode_utf8().map(String::from).map_err(|_| malformed());
-        let url = Url::parse(uri).map_err(|_| malformed())?;
-        if url.fragment().is_some() || url.path().contains('@') || url.query().is_some_and(|q| q.contains('@')) {
+        // The login ends at the last `@`, so that a password needs no encoding but that of `%`.
+        let (scheme, rest) = uri.split_once("://").ok_or_else(malformed)?;
+        let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        let url = Url::parse(&format!("{scheme}://{place}")).map_err(|_| malformed())?;
+        // An `@` in a parameter must not make a host of what follows it.
+        if url.fragment().is_some() || login.contains("?ssl") {
             return Err(malformed());
         }
         let mut address = Self {
             host: url.host_str().ok_or_else(malformed)?.trim_matches(['[', ']']).to_owned(),
             port: url.port().unwrap_or(default_port),
-            user: decode(url.username())?,
-            password: Secret(decode(url.password().unwrap_or_default())?),
+            user: decode(user)?,
+            password: Secret(decode(password)?),
             database: Some(decode(url.path().trim_start_matches('/'))?).filter(|name| !name.is_empty()),
             tls: TlsMode::Prefer,
             root_certificate: None,
@@ -79,9 +86,10 @@ impl Address {
                 ("sslmode", "disable") => address.tls = TlsMode::Disable,
                 ("sslmode", "prefer") => address.tls = TlsMode::Prefer,
                 ("sslmode", "require") => address.tls = TlsMode::Require,
+                ("sslmode", "verify-ca") => address.tls = TlsMode::VerifyCa,
                 ("sslmode", "verify-full") => address.tls = TlsMode::VerifyFull,
                 ("sslmode", other) => {
-                    let help = suggest(other, ["disable", "prefer", "require", "verify-full"]);
+                    let help = suggest(other, ["disable", "prefer", "require", "verify-ca", "verify-full"]);
                     return Err(Error::failed("the URI has an unknown `sslmode`").with_help(help));
                 }
                 ("sslrootcert", path) => address.root_certificate = Some(path.into()),
@@ -91,7 +99,7 @@ impl Address {
                 }
             }
         }
-        if address.root_certificate.is_some() && address.tls != TlsMode::VerifyFull {
+        if address.root_certificate.is_some() && !matches!(address.tls, TlsMode::VerifyCa | TlsMode::VerifyFull) {
             return Err(Error::failed("`sslrootcert` would go unused").with_help("add sslmode=verify-full"));
         }
         Ok(address)
@@ -118,7 +126,11 @@ mod tests {
 
     #[test]
     fn never_takes_part_of_a_password_for_an_address() {
-        for uri in ["mysql://u:12/hunter@db/x", "mysql://u:12#hunter@db/x", "mysql://u:a@b?hunter@db/x"] {
+        for password in ["12/hunter", "12#hunter", "a@b?hunter", "p:q %zz"] {
+            let address = Address::parse(&format!("mysql://u:{password}@db/x"), 3306).unwrap();
+            assert_eq!((address.host.as_str(), address.port, address.password.expose()), ("db", 3306, password));
+        }
+        for uri in ["mysql://u:hunter/x", "mysql://u:hunter@db/x?sslmode=verify-full&sslrootcert=/a@b"] {
             assert!(!Address::parse(uri, 3306).unwrap_err().to_string().contains("hunter"));
         }
     }

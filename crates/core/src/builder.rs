@@ -3,9 +3,9 @@ use std::sync::Arc;
 use arrow_array::types::{Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
 use arrow_array::types::{Time64MicrosecondType, TimestampMicrosecondType};
 use arrow_array::{ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, FixedSizeBinaryArray};
-use arrow_array::{PrimitiveArray, RecordBatch, StringArray};
+use arrow_array::{ListArray, PrimitiveArray, RecordBatch, StringArray};
 use arrow_buffer::{NullBuffer, NullBufferBuilder, OffsetBuffer};
-use arrow_schema::{DataType, SchemaRef};
+use arrow_schema::{DataType, FieldRef, SchemaRef};
 
 use crate::{BATCH_BYTES, BATCH_ROWS, Context, Error, Result};
 
@@ -45,6 +45,7 @@ enum Values {
     I128(Vec<i128>),
     Uuid(Vec<u8>),
     Bytes { offsets: Vec<i32>, data: Vec<u8> },
+    List { offsets: Vec<i32>, field: FieldRef, items: Box<ColumnBuilder> },
 }
 
 /// Builds a column of any of Tenon's types. Unlike Arrow's builders it can take back a half-written row.
@@ -65,6 +66,9 @@ impl ColumnBuilder {
             DataType::Float64 => Values::F64(Vec::new()),
             DataType::Decimal128(..) => Values::I128(Vec::new()),
             DataType::FixedSizeBinary(_) => Values::Uuid(Vec::new()),
+            DataType::List(field) => {
+                Values::List { offsets: vec![0], field: field.clone(), items: Box::new(Self::new(field.data_type())) }
+            }
             _ => Values::Bytes { offsets: vec![0], data: Vec::new() },
         };
         Self { data_type: data_type.clone(), values, nulls: NullBufferBuilder::new(0) }
@@ -99,6 +103,15 @@ impl ColumnBuilder {
         Ok(())
     }
 
+    /// Adds a list, whose items `fill` pushes.
+    pub fn push_list(&mut self, fill: impl FnOnce(&mut ColumnBuilder) -> Result<()>) -> Result<()> {
+        let Values::List { offsets, items, .. } = &mut self.values else { return Err(self.misfit()) };
+        fill(items)?;
+        offsets.push(i32::try_from(items.nulls.len()).map_err(|_| items.misfit())?);
+        self.nulls.append_non_null();
+        Ok(())
+    }
+
     #[cold]
     fn misfit(&self) -> Error {
         Error::failed(format!("the value does not fit the type {}", crate::types::name(&self.data_type)))
@@ -107,6 +120,11 @@ impl ColumnBuilder {
     pub fn push_null(&mut self) {
         self.nulls.append_null();
         self.resize(self.nulls.len());
+    }
+
+    fn truncate(&mut self, rows: usize) {
+        self.nulls.truncate(rows);
+        self.resize(rows);
     }
 
     /// Cuts the values to `rows`, or pads them to it with zeros.
@@ -123,12 +141,17 @@ impl ColumnBuilder {
                 offsets.resize(rows + 1, data.len() as i32);
                 data.truncate(offsets[rows] as usize);
             }
+            Values::List { offsets, items, .. } => {
+                offsets.resize(rows + 1, offsets.last().copied().unwrap_or(0));
+                items.truncate(offsets[rows] as usize);
+            }
         }
     }
 
     fn variable_bytes(&self) -> usize {
         match &self.values {
             Values::Bytes { data, .. } => data.len(),
+            Values::List { items, .. } => items.variable_bytes() + items.nulls.len() * 8,
             _ => 0,
         }
     }
@@ -150,9 +173,11 @@ impl ColumnBuilder {
             (Values::F64(values), _) => primitive::<Float64Type>(values, nulls, data_type),
             (Values::I128(values), _) => primitive::<Decimal128Type>(values, nulls, data_type),
             (Values::Uuid(data), _) => Arc::new(FixedSizeBinaryArray::try_new(16, renew(data).into(), nulls)?),
+            (Values::List { offsets, field, items }, _) => {
+                Arc::new(ListArray::try_new(field.clone(), renew_offsets(offsets), items.finish()?, nulls)?)
+            }
             (Values::Bytes { offsets, data }, _) => {
-                let finished = OffsetBuffer::new(renew(offsets).into());
-                offsets.push(0);
+                let finished = renew_offsets(offsets);
                 match data_type {
                     DataType::Utf8 => Arc::new(StringArray::try_new(finished, renew(data).into(), nulls)?),
                     _ => Arc::new(BinaryArray::try_new(finished, renew(data).into(), nulls)?),
@@ -165,6 +190,12 @@ impl ColumnBuilder {
 /// Takes the values and leaves room for as many, since the next batch is likely to be alike.
 fn renew<T>(values: &mut Vec<T>) -> Vec<T> {
     std::mem::replace(values, Vec::with_capacity(values.len() + values.len() / 16))
+}
+
+fn renew_offsets(offsets: &mut Vec<i32>) -> OffsetBuffer<i32> {
+    let finished = OffsetBuffer::new(renew(offsets).into());
+    offsets.push(0);
+    finished
 }
 
 fn primitive<T: ArrowPrimitiveType>(values: &mut Vec<T::Native>, nulls: Option<NullBuffer>, of: &DataType) -> ArrayRef {
@@ -194,10 +225,7 @@ impl RowsBuilder {
     }
 
     pub fn discard_row(&mut self) {
-        for column in &mut self.columns {
-            column.nulls.truncate(self.rows);
-            column.resize(self.rows);
-        }
+        self.columns.iter_mut().for_each(|column| column.truncate(self.rows));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -238,5 +266,25 @@ mod tests {
         let batch = rows.finish().unwrap();
         assert_eq!(batch.column(0).as_string::<i32>().iter().collect::<Vec<_>>(), [Some("kept")]);
         assert_eq!(batch.column(1).null_count(), 1);
+    }
+
+    #[test]
+    fn a_discarded_list_takes_its_items_with_it() {
+        let fields = vec![Field::new("a", crate::types::list(DataType::Int32), true)];
+        let mut rows = RowsBuilder::new(Arc::new(Schema::new(fields)));
+        let push = |rows: &mut RowsBuilder, numbers: &[i64]| {
+            rows.columns[0].push_list(|items| numbers.iter().try_for_each(|number| items.push(Value::Int(*number))))
+        };
+        push(&mut rows, &[1, 2]).unwrap();
+        rows.end_row();
+        assert!(push(&mut rows, &[3, i64::MAX]).is_err());
+        rows.discard_row();
+        rows.columns[0].push_null();
+        rows.end_row();
+        push(&mut rows, &[4]).unwrap();
+        rows.end_row();
+
+        let batch = rows.finish().unwrap();
+        assert_eq!([0, 1, 2].map(|row| crate::text::cell(batch.column(0), row)), ["[1,2]", "null", "[4]"]);
     }
 }

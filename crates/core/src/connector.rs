@@ -31,6 +31,10 @@ pub struct Start {
 pub enum Event {
     Changes(Batch),
     Truncate,
+    /// The rows that follow have other columns.
+    Reshape(Reshape),
+    /// A copy follows, which takes the place of all that the target holds.
+    Replace,
     /// Everything sent for the table so far is whole, and may be committed with this progress.
     Checkpoint(Progress),
     Rejected(BadRecord),
@@ -50,6 +54,24 @@ impl Event {
             Self::Rejected(record) => record.bytes.len(),
             _ => 0,
         }
+    }
+}
+
+/// A table's columns from here on, and how they came about from those before.
+#[derive(Clone, Debug)]
+pub struct Reshape {
+    /// The source's columns as it sends this, and the output's once it has passed the joins.
+    pub schema: SchemaRef,
+    pub added: Vec<String>,
+    pub dropped: Vec<String>,
+    /// From and to, all at once, so that two names can change places.
+    pub renamed: Vec<(String, String)>,
+}
+
+impl Reshape {
+    /// Says what the columns are, and that none has changed.
+    pub fn to(schema: SchemaRef) -> Self {
+        Self { schema, added: Vec::new(), dropped: Vec::new(), renamed: Vec::new() }
     }
 }
 
@@ -82,18 +104,13 @@ impl BadRecord {
 }
 
 /// Where a source puts its events. `send` blocks while the pipeline is full.
-pub trait Feed {
+pub trait Feed: Send {
     fn send(&mut self, table: usize, event: Event) -> Result<()>;
 }
 
 pub trait Source: Send {
     /// Describes a table and adds it to those that `run` reads. Tables are numbered in the order of these calls.
     fn add_table(&mut self, table: &SourceTable) -> Result<Stream>;
-
-    /// Fails if the table last added cannot carry on from this progress, before its target is changed to fit it.
-    fn check_progress(&self, _progress: &Progress) -> Result<()> {
-        Ok(())
-    }
 
     /// Sends one ordered stream across all tables. It returns at a checkpoint if it can, when `stop` is
     /// raised or there is no more to read, and may be called again after a transient error.
@@ -148,6 +165,8 @@ pub struct Target {
     pub name: String,
     pub shape: Shape,
     pub contract: Contract,
+    /// How many of the first columns are a database's, and so can be others at the stored position.
+    pub changing_columns: usize,
     /// The source's primary key, in either mode.
     pub key: Vec<String>,
     /// Whether each row says in `_op` what happened to it.
@@ -159,8 +178,14 @@ pub struct Target {
 
 /// One target. What `write` accepts is not durable, or visible, until `commit` returns.
 pub trait Sink: Send {
-    /// Finds what would stop `recover`, and changes nothing. Returns the stored progress, if there is any.
-    fn check(&mut self) -> Result<Option<Progress>>;
+    /// Finds what would stop `recover`, and changes nothing.
+    fn check(&mut self) -> Result<()>;
+
+    /// Stores `Progress::resync` under the present contract, in place of `recover`. Rows stay as they are.
+    /// It returns false if the target keeps no position.
+    fn request_resync(&mut self) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Ends what an earlier run left open. It is called on all sinks before any `recover`, which might wait for that.
     fn fence(&mut self) -> Result<()> {
@@ -181,7 +206,17 @@ pub trait Sink: Send {
     /// Empties an upsert target. An append target loses nothing.
     fn truncate(&mut self) -> Result<()>;
 
-    /// Stores the rows and the progress together. It returns false if it holds them back until `complete`.
+    /// Takes other columns from here on. A sink whose records each name their own has nothing to do.
+    fn reshape(&mut self, _change: &Reshape) -> Result<()> {
+        Ok(())
+    }
+
+    /// Gives up all that the target holds for the copy that follows, as far as it can.
+    fn replace(&mut self) -> Result<()> {
+        self.truncate()
+    }
+
+    /// Stores the rows and the progress together. It returns false if it holds them back for a later call.
     fn commit(&mut self, progress: &Progress) -> Result<bool>;
 
     /// Follows the last commit of a finite table, and returns whether that made rows visible.

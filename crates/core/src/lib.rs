@@ -24,12 +24,14 @@ pub use address::{Address, Secret, TlsMode};
 pub use batch::{BATCH_BYTES, BATCH_ROWS, Batch, Data, Op, Shape};
 pub use builder::{ColumnBuilder, RowsBuilder, Value};
 pub use connector::{
-    Acknowledge, BadRecord, DeadLetter, Event, Feed, OnBatch, Outbox, Reference, Sink, Source, Start, Stream, Target,
-    Wanted,
+    Acknowledge, BadRecord, DeadLetter, Event, Feed, OnBatch, Outbox, Reference, Reshape, Sink, Source, Start, Stream,
+    Target, Wanted,
 };
 pub use details::{Detail, Details, DetailsBuilder, now_millis};
 pub use error::{Context, Error, ErrorKind, Located, Result, Span, ignore_stop, suggest};
 pub use keys::Keys;
 pub use message::{Headers, Message, Resend};
-pub use position::{Contract, CopyProgress, Epoch, LogCoordinate, Position, Progress, SourceColumn, TopicProgress};
+pub use position::{
+    ColumnOrigin, Contract, CopyProgress, Epoch, LogCoordinate, Position, Progress, RESYNC, SourceColumn, TopicProgress,
+};
 pub use stop::{Backoff, Stop};

@@ -10,6 +10,13 @@ use crate::{Error, Result};
 
 const VERSION: u32 = 1;
 
+/// What to do when a target cannot carry on from its position.
+pub const RESYNC: &str = "have the target copied afresh, with `tenon resync SPEC TARGET`";
+
+fn is_false(flag: &bool) -> bool {
+    !flag
+}
+
 /// What a target records with every commit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -50,14 +57,20 @@ pub struct Epoch {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Progress {
+    /// Whether the target's rows are to be replaced by a fresh copy. There is then nothing else here.
+    #[serde(skip_serializing_if = "is_false")]
+    pub resync: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<LogCoordinate>,
-    /// Present while the first copy is under way; `log` is then the point from before its first range.
+    /// Present while a copy is owed or under way. `log` is no later than its next range.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copy: Option<CopyProgress>,
     /// The source table's columns at `log`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub schema: Vec<SourceColumn>,
+    /// The character set that a MySQL table gives to new columns, at `log`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub charset: Option<String>,
     /// The hash of each file that was read whole, by its name under the source's folder.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, String>,
@@ -78,17 +91,27 @@ pub struct TopicProgress {
 pub enum LogCoordinate {
     /// Every transaction that the target holds, as a MySQL GTID set.
     MysqlGtids(String),
+    /// Where the next transaction starts, in the log of the server with this UUID.
+    MysqlFile { server: String, file: String, offset: u64 },
+    /// The last transaction of each domain.
+    MariadbGtids(String),
+    /// The target holds the transactions whose commit records start before this.
+    PostgresLsn(String),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The default is a copy that has not begun.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CopyProgress {
     /// The columns that order the copy.
     pub key: Vec<String>,
     /// The last key copied, in the source's own encoding.
     pub after: Vec<String>,
+    /// Whether the target's rows go when it begins.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub replaces: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SourceColumn {
     pub name: String,
     /// As the database spells it.
@@ -96,6 +119,32 @@ pub struct SourceColumn {
     pub declared_type: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charset: Option<String>,
+    /// Whether `columnFilter` names it, or did under an earlier name.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub listed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<ColumnOrigin>,
+}
+
+/// What Postgres's catalog says of a column besides its name and type. It stands in for the statements that the log lacks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ColumnOrigin {
+    /// The OIDs of the table, and of its entry in the publication if it has one.
+    pub table: [u32; 2],
+    pub number: i16,
+    /// The type's OID and modifier, as the log gives them.
+    #[serde(rename = "type")]
+    pub type_id: (u32, i32),
+    /// The transaction that last altered the column. Zero if only the log has shown it.
+    pub version: u32,
+    /// The sum of the table's file numbers, which changes when its rows are rewritten.
+    pub storage: u64,
+}
+
+impl Progress {
+    pub fn resync() -> Self {
+        Self { resync: true, ..Default::default() }
+    }
 }
 
 impl Epoch {
@@ -135,6 +184,20 @@ impl Position {
         Self { version: VERSION, contract, epochs: BTreeMap::new(), progress: Progress::default() }
     }
 
+    /// Fails unless a pipeline under `contract` may carry on from here. Rows that await a resync bind it to nothing.
+    pub fn continued_under(self, contract: &Contract) -> Result<Self> {
+        contract.check_owns(&self.contract)?;
+        if !self.progress.resync {
+            contract.check_same_settings(&self.contract)?;
+        }
+        Ok(Self { contract: contract.clone(), ..self })
+    }
+
+    /// Keeps the epochs, so that a running writer carries on with the copy.
+    pub fn into_resync(self, contract: &Contract) -> Result<Self> {
+        Self { progress: Progress::resync(), ..self }.continued_under(contract)
+    }
+
     pub fn encode(&self) -> Result<String> {
         serde_json::to_string(self).map_err(Error::failed)
     }
@@ -156,12 +219,15 @@ impl Position {
 }
 
 impl Contract {
-    /// Fails unless a pipeline under `self` may carry on from rows written under `stored`.
-    pub fn check_continues(&self, stored: &Contract) -> Result<()> {
+    fn check_owns(&self, stored: &Contract) -> Result<()> {
         if self.pipeline != stored.pipeline {
             return Err(Error::failed(format!("it holds rows of another pipeline, `{}`", stored.pipeline))
                 .with_help("choose another target, or give this pipeline that name to carry on from it"));
         }
+        Ok(())
+    }
+
+    fn check_same_settings(&self, stored: &Contract) -> Result<()> {
         let settings = |contract: &Contract| {
             [
                 ("`source`", contract.table.clone().unwrap_or_else(|| "files or topics".to_owned())),
@@ -174,7 +240,7 @@ impl Contract {
             None => Ok(()),
             Some(((setting, before), (_, now))) => {
                 Err(Error::failed(format!("{setting} was {before} when its rows were written, and is now {now}"))
-                    .with_help("restore the setting, or start afresh: name a new target, or drop the Iceberg table"))
+                    .with_help(format!("restore the setting, or {RESYNC}")))
             }
         }
     }
@@ -205,10 +271,30 @@ mod tests {
     }
 
     #[test]
-    fn a_changed_setting_is_named() {
-        let stored = Position::decode(FORMAT_1).unwrap().contract;
-        let changed = Contract { primary_key: vec!["code".into()], ..stored.clone() };
-        assert!(stored.check_continues(&stored).is_ok());
-        assert!(changed.check_continues(&stored).unwrap_err().message().contains("`primaryKey` was [id]"));
+    fn the_positions_of_each_database_are_read_and_written_to_the_letter() {
+        for progress in [
+            r#""resync":true"#,
+            r#""log":{"mysqlFile":{"server":"u","file":"binlog.000002","offset":157}},"charset":"latin1""#,
+            r#""log":{"mariadbGtids":"0-1-7,2-1-3"},"copy":{"key":[],"after":[],"replaces":true}"#,
+            concat!(
+                r#""log":{"postgresLsn":"0/16B3748"},"schema":[{"name":"id","type":"int4","listed":true,"#,
+                r#""origin":{"table":[16384,16390],"number":1,"type":[23,-1],"version":731,"storage":16384}}]"#,
+            ),
+        ] {
+            let json =
+                format!(r#"{{"version":1,"pipeline":"p","writeMode":"append","primaryKey":[],"joins":[],{progress}}}"#);
+            assert_eq!(Position::decode(&json).unwrap().encode().unwrap(), json);
+        }
+    }
+
+    #[test]
+    fn a_changed_setting_is_named_until_a_resync() {
+        let stored = Position::decode(FORMAT_1).unwrap();
+        let same = stored.contract.clone();
+        let changed = Contract { primary_key: vec!["code".into()], ..same.clone() };
+        assert!(stored.clone().continued_under(&same).is_ok());
+        assert!(stored.clone().continued_under(&changed).unwrap_err().message().contains("`primaryKey` was [id]"));
+        assert!(stored.clone().into_resync(&Contract { pipeline: "q".into(), ..same.clone() }).is_err());
+        assert!(stored.into_resync(&same).unwrap().continued_under(&changed).is_ok());
     }
 }

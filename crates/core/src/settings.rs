@@ -144,6 +144,13 @@ pub struct Cluster {
     pub properties: BTreeMap<String, Secret>,
 }
 
+/// How a database's tables are copied.
+#[derive(Clone, Copy, Debug)]
+pub struct CopySettings {
+    pub chunk_rows: u64,
+    pub workers: usize,
+}
+
 /// Where a first run starts in a topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StartFrom {

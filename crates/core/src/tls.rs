@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -11,12 +12,15 @@ use crate::{Address, Context, Error, Result, TlsMode};
 impl Address {
     pub fn tls_config(&self) -> Result<ClientConfig> {
         let provider = Arc::new(crypto::aws_lc_rs::default_provider());
-        let any_certificate = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
+        let algorithms = provider.signature_verification_algorithms;
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let builder = builder.map_err(Error::failed)?;
         let builder = match self.tls {
             TlsMode::VerifyFull => builder.with_root_certificates(self.roots()?),
-            _ => builder.dangerous().with_custom_certificate_verifier(any_certificate),
+            mode => {
+                let roots = (mode == TlsMode::VerifyCa).then(|| self.roots()).transpose()?;
+                builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyName { roots, algorithms }))
+            }
         };
         Ok(builder.with_no_client_auth())
     }
@@ -40,19 +44,31 @@ impl Address {
     }
 }
 
-/// For `prefer` and `require`, which encrypt without asking who answers, as the databases' own clients do.
+/// For the modes that do not ask who answers. As in the databases' own clients, only `verify-ca` has roots.
 #[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
+struct AnyName {
+    roots: Option<RootCertStore>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
 
-impl ServerCertVerifier for AnyCertificate {
+impl ServerCertVerifier for AnyName {
     fn verify_server_cert(
         &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
+        certificate: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
         _: &ServerName<'_>,
         _: &[u8],
-        _: UnixTime,
+        now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
+        if let Some(roots) = &self.roots {
+            verify_server_cert_signed_by_trust_anchor(
+                &certificate.try_into()?,
+                roots,
+                chain,
+                now,
+                self.algorithms.all,
+            )?;
+        }
         Ok(ServerCertVerified::assertion())
     }
 
@@ -62,7 +78,7 @@ impl ServerCertVerifier for AnyCertificate {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
+        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -71,10 +87,10 @@ impl ServerCertVerifier for AnyCertificate {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+        self.algorithms.supported_schemes()
     }
 }

@@ -15,6 +15,20 @@ pub fn timestamptz() -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into()))
 }
 
+pub fn list(item: DataType) -> DataType {
+    DataType::new_list(item, true)
+}
+
+/// Whether Iceberg can change a column from one type to the other without rewriting it.
+pub fn widens(from: &DataType, to: &DataType) -> bool {
+    match (from, to) {
+        (DataType::Int32, DataType::Int64) | (DataType::Float32, DataType::Float64) => true,
+        (DataType::Decimal128(digits, scale), DataType::Decimal128(more, same)) => digits < more && scale == same,
+        (DataType::List(from), DataType::List(to)) => widens(from.data_type(), to.data_type()),
+        _ => false,
+    }
+}
+
 fn named_types() -> [(&'static str, DataType); 12] {
     [
         ("boolean", DataType::Boolean),

@@ -4,9 +4,10 @@
 //! a key while the stage before it goes on reading and asking for later ones.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Context, Event, Result, Stop};
+use tenon_core::{Context, Error, ErrorKind, Event, RESYNC, Reshape, Result, Shape, Stop};
 use tenon_join::Tally;
 
 use crate::deliver::Delivery;
@@ -16,7 +17,12 @@ use crate::step::Step;
 /// The most that the joins may add to one batch.
 const ADDED_BYTES: usize = 32 << 20;
 
+/// Each stage has a copy, since a change of columns reaches one after another.
+#[derive(Clone)]
 pub struct Chain {
+    /// The source table's name, and its columns at this point of the stream.
+    table: String,
+    input: Shape,
     pub steps: Vec<Step>,
     pub stages: Vec<Range<usize>>,
     mode: WriteMode,
@@ -24,10 +30,10 @@ pub struct Chain {
 }
 
 impl Chain {
-    pub fn new(steps: Vec<Step>, mode: WriteMode, annotator: Annotator) -> Self {
+    pub fn new(table: String, input: Shape, steps: Vec<Step>, mode: WriteMode, annotator: Annotator) -> Self {
         let cuts: Vec<usize> =
             [0].into_iter().chain((0..steps.len()).filter(|&at| steps[at].holds())).chain([steps.len()]).collect();
-        Self { stages: cuts.windows(2).map(|cut| cut[0]..cut[1]).collect(), steps, mode, annotator }
+        Self { table, input, stages: cuts.windows(2).map(|cut| cut[0]..cut[1]).collect(), steps, mode, annotator }
     }
 
     /// Cuts a source's batch into as many as it takes to keep each small after the joins.
@@ -43,10 +49,45 @@ impl Chain {
         }
     }
 
+    /// Plans the steps anew, for the same images.
+    fn reshape(&mut self, change: &Reshape) -> Result<()> {
+        let has = |shape: &Shape, name: &str| matches!(shape, Shape::Rows(schema) if schema.index_of(name).is_ok());
+        let mut gone = change.dropped.iter().chain(change.renamed.iter().map(|(from, _)| from));
+        let pairs = || self.steps.iter().flat_map(|step| &step.join.settings().on);
+        if let Some(name) = gone.find(|name| pairs().any(|pair| pair.event.value == **name)) {
+            return Err(Error::failed(format!("`{name}`, which `on` names, was dropped or renamed")));
+        }
+        let mut new = change.added.iter().chain(change.renamed.iter().map(|(_, to)| to));
+        if let Some(name) = new.find(|name| has(&self.annotator.output, name) && !has(&self.input, name)) {
+            return Err(Error::failed(format!("its new column `{name}` has the name of one that the pipeline adds")));
+        }
+        self.input = Shape::Rows(change.schema.clone());
+        let mut shape = self.input.clone();
+        for step in &mut self.steps {
+            step.join = Arc::new(step.join.with_input(&shape)?);
+            shape = step.join.output();
+        }
+        self.annotator = self.annotator.after(shape)?;
+        Ok(())
+    }
+
+    fn pass_reshape(&mut self, stage: usize, mut change: Reshape) -> Result<Reshape> {
+        self.reshape(&change).map_err(|error| {
+            error.within(&self.table).with_kind(ErrorKind::Failed).with_help(format!("correct the spec, and {RESYNC}"))
+        })?;
+        if let (true, Shape::Rows(output)) = (stage + 1 == self.stages.len(), &self.annotator.output) {
+            change.schema = output.clone();
+        }
+        Ok(change)
+    }
+
     /// A stage that only other tables have changes nothing.
-    pub fn apply(&self, stage: usize, delivery: Delivery, stop: &Stop) -> Result<Delivery> {
+    pub fn apply(&mut self, stage: usize, delivery: Delivery, stop: &Stop) -> Result<Delivery> {
         let (mut batch, range) = match (delivery.event, self.stages.get(stage)) {
             (Event::Changes(batch), Some(range)) => (batch, range.clone()),
+            (Event::Reshape(change), Some(_)) => {
+                return Ok(Delivery { event: Event::Reshape(self.pass_reshape(stage, change)?), ..delivery });
+            }
             (event, _) => return Ok(Delivery { event, ..delivery }),
         };
         let Delivery { table, mut counts, mut messages, .. } = delivery;

@@ -138,6 +138,19 @@ impl Deliverer<'_> {
                 outlet.count("truncations", 1);
                 outlet.sink.truncate().within(&outlet.summary.name)?;
             }
+            Event::Reshape(change) => {
+                // What came before is not lost if the target cannot take the change.
+                self.commit(table)?;
+                let outlet = &mut self.outlets[table];
+                outlet.has_changes = true;
+                outlet.sink.reshape(&change).within(&outlet.summary.name)?;
+            }
+            Event::Replace => {
+                self.commit(table)?;
+                let outlet = &mut self.outlets[table];
+                outlet.has_changes = true;
+                outlet.sink.replace().within(&outlet.summary.name)?;
+            }
             Event::Checkpoint(progress) => outlet.checkpoint = Some(progress),
             Event::Counted { reason, count } => outlet.count(reason, count),
             Event::Rejected(record) => self.reject(table, record)?,
@@ -178,9 +191,9 @@ impl Deliverer<'_> {
         self.rejects.flush()?;
         if outlet.sink.commit(&progress).within(&outlet.summary.name)? {
             outlet.record_commit();
+            (outlet.has_changes, outlet.is_new, outlet.last_commit) = (false, false, Instant::now());
+            self.acknowledge.iter_mut().for_each(|acknowledge| acknowledge(table, &progress));
         }
-        (outlet.has_changes, outlet.is_new, outlet.last_commit) = (false, false, Instant::now());
-        self.acknowledge.iter_mut().for_each(|acknowledge| acknowledge(table, &progress));
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, PoisonError, RwLock};
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Backoff, Batch, ErrorKind, Event, Feed, Progress, Result, Source, Start, Stop};
+use tenon_core::{Backoff, Batch, Error, ErrorKind, Event, Feed, Progress, Result, Source, Start, Stop};
 use tenon_join::LiveImage;
 
 use crate::references::Demand;
@@ -86,6 +86,7 @@ impl Feed for Updater<'_> {
                     .for_each(|((_, slot), image)| slot.store(Content::Live(image.clone())));
             }
             Event::Complete | Event::Counted { .. } => {}
+            Event::Reshape(_) | Event::Replace => return Err(Error::failed("a live reference cannot be reshaped")),
         }
         Ok(())
     }

@@ -12,8 +12,9 @@ use tenon_spec::{Fact, TableSpec};
 
 const OP_COLUMN: &str = "_op";
 
+#[derive(Clone)]
 pub struct Annotator {
-    facts: Vec<Fact>,
+    facts: Vec<(Fact, Name)>,
     fields: Fields,
     source_table: String,
     pub output: Shape,
@@ -34,24 +35,20 @@ impl Annotator {
             )
         };
         let fields: Fields = columns.iter().map(field).collect();
-        let output = match joined {
-            Shape::Documents => Shape::Documents,
-            Shape::Rows(schema) => {
-                Error::all(columns.iter().filter(|(_, name)| schema.column_with_name(name).is_some()).map(
-                    |(_, name)| {
-                        Error::spec(name.span, format!("the output would have two columns named `{name}`"))
-                            .with_help("give it another name in `metadata`, as in [{from: op, as: change}]")
-                    },
-                ))?;
-                Shape::Rows(Arc::new(Schema::new([&schema.fields()[..], &fields[..]].concat())))
-            }
-        };
-        Ok(Self {
-            facts: columns.iter().map(|(fact, _)| *fact).collect(),
-            fields,
-            source_table: table.source.name.value.clone(),
-            output,
-        })
+        let source_table = table.source.name.value.clone();
+        Self { facts: columns, fields, source_table, output: Shape::Documents }.after(joined)
+    }
+
+    /// The same facts beside other columns.
+    pub fn after(&self, joined: Shape) -> Result<Self> {
+        let Shape::Rows(schema) = joined else { return Ok(self.clone()) };
+        let taken = self.facts.iter().filter(|(_, name)| schema.column_with_name(name).is_some());
+        Error::all(taken.map(|(_, name)| {
+            Error::spec(name.span, format!("the output would have two columns named `{name}`"))
+                .with_help("give it another name in `metadata`, as in [{from: op, as: change}]")
+        }))?;
+        let output = Shape::Rows(Arc::new(Schema::new([&schema.fields()[..], &self.fields[..]].concat())));
+        Ok(Self { output, ..self.clone() })
     }
 
     pub fn annotate(&self, batch: &mut Batch) -> Result<()> {
@@ -62,7 +59,7 @@ impl Annotator {
             .facts
             .iter()
             .zip(&self.fields)
-            .map(|(fact, field)| self.column(*fact, field, batch))
+            .map(|((fact, _), field)| self.column(*fact, field, batch))
             .collect::<Result<Vec<_>>>()?;
         batch.data = match (&batch.data, &self.output) {
             (Data::Rows(rows), Shape::Rows(schema)) => {

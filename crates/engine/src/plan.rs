@@ -5,7 +5,7 @@ use std::time::Duration;
 use tenon_core::settings::{Name, WriteMode};
 use tenon_core::{Contract, DeadLetter, Error, Keys, Outbox, Result, Shape, Sink, Source, Stop, Stream, Target, types};
 
-use tenon_spec::{DeadLetterSpec, ReferenceSpec, Retry, SinkSpec, SourceSpec, Spec, TableSpec};
+use tenon_spec::{DeadLetterSpec, ReferenceSpec, Retry, SinkSpec, Spec, TableSpec};
 
 use crate::chain::Chain;
 use crate::infer;
@@ -45,9 +45,24 @@ pub struct Pipeline {
     pub(crate) halt: Stop,
 }
 
+type OnSink<'a> = &'a mut dyn FnMut(&mut dyn Sink) -> Result<()>;
+
 impl Pipeline {
     /// Fails with every problem that it can find.
     pub fn plan(spec: &Spec, connectors: &dyn Connectors, stop: &Stop) -> Result<Self> {
+        Self::assemble(spec, connectors, stop, &mut |sink| sink.check())
+    }
+
+    /// Has the next run copy one target afresh. Returns false if every run does, since it keeps no position.
+    pub fn request_resync(spec: &Spec, target: &str, connectors: &dyn Connectors) -> Result<bool> {
+        let tables = spec.tables.iter().filter(|table| table.target.value == target).cloned().collect();
+        let mut is_marked = false;
+        let mark = &mut |sink: &mut dyn Sink| sink.request_resync().map(|marked| is_marked |= marked);
+        Self::assemble(&Spec { tables, ..spec.clone() }, connectors, &Stop::default(), mark)?;
+        Ok(is_marked)
+    }
+
+    fn assemble(spec: &Spec, connectors: &dyn Connectors, stop: &Stop, on_sink: OnSink<'_>) -> Result<Self> {
         let halt = stop.child();
         let source = connectors.source(&halt).map_err(|error| error.at(spec.source.span));
         let (loaders, mut problems) = Loaders::describe(spec, connectors, &halt);
@@ -69,11 +84,18 @@ impl Pipeline {
             replayable: true,
             halt,
         };
-        problems.extend(spec.tables.iter().filter_map(|table| pipeline.add_table(spec, table, connectors).err()));
+        problems
+            .extend(spec.tables.iter().filter_map(|table| pipeline.add_table(spec, table, connectors, on_sink).err()));
         Error::all(problems).map(|()| pipeline)
     }
 
-    fn add_table(&mut self, spec: &Spec, table: &TableSpec, connectors: &dyn Connectors) -> Result<()> {
+    fn add_table(
+        &mut self,
+        spec: &Spec,
+        table: &TableSpec,
+        connectors: &dyn Connectors,
+        on_sink: OnSink<'_>,
+    ) -> Result<()> {
         let stream = self.source.add_table(&table.source).map_err(|error| error.at(table.source.name.span))?;
         let mode = table.source.write_mode(!stream.primary_key.is_empty());
         self.replayable &= stream.replayable;
@@ -113,7 +135,7 @@ impl Pipeline {
         let annotator = Annotator::new(table, shape, marks_ops)?;
         let contract = Contract {
             pipeline: spec.name.clone(),
-            table: matches!(*spec.source, SourceSpec::Mysql { .. }).then(|| table.source.name.value.clone()),
+            table: spec.source.is_database().then(|| table.source.name.value.clone()),
             write_mode: mode,
             primary_key: if mode == WriteMode::Upsert { stream.primary_key.clone() } else { Vec::new() },
             joins: table.steps.iter().map(|step| step.join.signature()).collect(),
@@ -121,12 +143,16 @@ impl Pipeline {
         let (name, shape) = (table.target.value.clone(), annotator.output.clone());
         let is_kept = |name: &String| !matches!(&shape, Shape::Rows(schema) if schema.column_with_name(name).is_none());
         let key = if stream.primary_key.iter().all(is_kept) { stream.primary_key } else { Vec::new() };
-        let target = Target { name, shape, contract, key, marks_ops, endless: stream.endless, create: table.create };
-        let checked = connectors.sink(table, target.clone(), &self.halt).and_then(|mut sink| {
-            sink.check()?.map_or(Ok(()), |stored| self.source.check_progress(&stored)).map(|()| sink)
-        });
+        let changing_columns = match &stream.shape {
+            Shape::Rows(schema) if spec.source.is_database() => schema.fields().len(),
+            _ => 0,
+        };
+        let (endless, create) = (stream.endless, table.create);
+        let target = Target { name, shape, contract, changing_columns, key, marks_ops, endless, create };
+        let sink = connectors.sink(table, target.clone(), &self.halt);
+        let checked = sink.and_then(|mut sink| on_sink(sink.as_mut()).map(|()| sink));
         self.sinks.push(checked.map_err(|error| error.within(&table.target).at(table.target.span))?);
-        self.chains.push(Chain::new(steps, mode, annotator));
+        self.chains.push(Chain::new(table.source.name.value.clone(), stream.shape, steps, mode, annotator));
         self.targets.push(target);
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tenon_core::{Backoff, Context, Error, ErrorKind, Event, Feed, Progress, Result, Start, Stop, ignore_stop};
+use tenon_core::{Backoff, Context, Error, ErrorKind, Event, Feed, Progress, Result, Sink, Start, Stop, ignore_stop};
 
 use crate::chain::Chain;
 use crate::deliver::{Deliverer, Delivery, Outlet};
@@ -73,7 +73,7 @@ impl Pipeline {
     fn attempt(&mut self, targets: &mut [TargetSummary], reference_failure: &OnceLock<Error>) -> Result<()> {
         self.sinks.iter_mut().zip(&self.targets).try_for_each(|(sink, target)| sink.fence().within(&target.name))?;
         let starts = self.sinks.iter_mut().zip(&self.targets).map(|(sink, target)| {
-            Ok(Start { progress: sink.recover().within(&target.name)?, mode: target.contract.write_mode })
+            Ok(Start { progress: recover(sink.as_mut()).within(&target.name)?, mode: target.contract.write_mode })
         });
         let starts = starts.collect::<Result<Vec<_>>>()?;
 
@@ -98,7 +98,7 @@ impl Pipeline {
                 let (output, next) = queue::bounded(QUEUE_BYTES);
                 let input = std::mem::replace(&mut queue, next);
                 let work = move || {
-                    guard(|| join(chains, stage, &input, &output, reference_failure, stop))
+                    guard(|| join(chains.clone(), stage, &input, &output, reference_failure, stop))
                         .inspect_err(|_| stop.raise())
                 };
                 threads.push(scope.spawn(work));
@@ -112,6 +112,14 @@ impl Pipeline {
         });
         let errors = outcomes.into_iter().filter_map(|outcome| ignore_stop(outcome).err());
         errors.min_by_key(|error| error.kind() == ErrorKind::Transient).map_or(Ok(()), Err)
+    }
+}
+
+/// To the source, a target that awaits a resync holds nothing.
+fn recover(sink: &mut dyn Sink) -> Result<Option<Progress>> {
+    match sink.recover()? {
+        Some(progress) if progress.resync => sink.replace().map(|()| Some(Progress::default())),
+        progress => Ok(progress),
     }
 }
 
@@ -133,7 +141,7 @@ fn forward(queue: &End<Delivery>, delivery: Delivery) -> Result<()> {
 }
 
 fn join(
-    chains: &[Chain],
+    mut chains: Vec<Chain>,
     stage: usize,
     input: &End<Delivery>,
     output: &End<Delivery>,
@@ -147,7 +155,7 @@ fn join(
         match input.receive(Stop::POLL) {
             _ if reference_failure.get().is_some() => return Err(Error::stopped()),
             Received::Item(delivery) => {
-                let chain = &chains[delivery.table];
+                let chain = &mut chains[delivery.table];
                 for piece in if stage == 0 { chain.split(delivery)? } else { vec![delivery] } {
                     forward(output, chain.apply(stage, piece, stop)?)?;
                 }

@@ -15,15 +15,16 @@ use crate::slot::Slot;
 /// A batch that is held is probed again at most this often, however busy its reference is.
 const HOLD_PACE: Duration = Duration::from_millis(5);
 
+#[derive(Clone)]
 pub struct Step {
     pub join: Arc<Join>,
     pub slot: Arc<Slot>,
     cold_start: ColdStart,
     on_miss: OnMiss,
     /// For notifications that cannot wait for the sink's transaction, or have none to join.
-    outbox: Option<Box<dyn Outbox>>,
+    outbox: Option<Arc<dyn Outbox>>,
     /// When the first batch arrived.
-    waiting_since: OnceLock<Instant>,
+    waiting_since: Arc<OnceLock<Instant>>,
 }
 
 impl std::fmt::Display for Step {
@@ -39,8 +40,8 @@ impl Step {
             slot,
             cold_start: spec.cold_start,
             on_miss: spec.on_miss.clone(),
-            outbox,
-            waiting_since: OnceLock::new(),
+            outbox: outbox.map(Arc::from),
+            waiting_since: Arc::default(),
         }
     }
 

@@ -139,8 +139,8 @@ impl Reference for World {
 }
 
 impl Sink for World {
-    fn check(&mut self) -> Result<Option<Progress>> {
-        Ok(None)
+    fn check(&mut self) -> Result<()> {
+        Ok(())
     }
 
     fn recover(&mut self) -> Result<Option<Progress>> {

@@ -36,6 +36,7 @@ impl Feed for Transcript {
                 format!("{} {values}", batch.ops[row].name())
             })),
             Event::Rejected(record) => self.lines.push(format!("rejected {}", record.position)),
+            Event::Reshape(_) | Event::Replace => panic!("a file has one shape"),
             Event::Truncate => self.lines.push("truncate".to_owned()),
             Event::Checkpoint(progress) => self.progress = progress,
             Event::Counted { .. } | Event::Complete => {}
@@ -203,6 +204,7 @@ fn target(name: &str, rows: &RecordBatch, endless: bool) -> Target {
         shape: Shape::Rows(rows.schema()),
         contract,
         key: Vec::new(),
+        changing_columns: 0,
         marks_ops: false,
         endless,
         create: true,

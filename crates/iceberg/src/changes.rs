@@ -48,27 +48,37 @@ pub struct Changes {
 }
 
 impl Changes {
-    /// Reads the table's keys, if there is a key.
-    pub fn new(table: &Table, columns: Columns, key: Vec<usize>) -> Result<Self> {
-        let key_columns = Columns::new(key.iter().map(|&at| columns.fields[at].clone()).collect())?;
-        let files = if key.is_empty() { Vec::new() } else { scan::live_files(table)? };
-        let (index, paths, deleted, delta) = Default::default();
-        let mut changes = Self { columns, key, index, paths, open: None, deleted, delta };
-        for (number, LiveFile { file, deleted }) in (0..).zip(files) {
-            changes.paths.push(file.file_path().to_owned());
-            scan::read_file(table, &file, &key_columns, &mut |arrays, first| {
+    /// With no columns and no keys yet.
+    pub fn new() -> Result<Self> {
+        let (key, index, paths, deleted, delta) = Default::default();
+        Ok(Self { columns: Columns::new(Vec::new())?, key, index, paths, open: None, deleted, delta })
+    }
+
+    /// Later rows go to another file, unless the columns are the same.
+    pub fn set_columns(&mut self, table: &Table, columns: Columns, key: Vec<usize>) -> Result<()> {
+        if columns.fields != self.columns.fields {
+            self.close_file(table)?;
+        }
+        (self.columns, self.key) = (columns, key);
+        Ok(())
+    }
+
+    pub fn read_keys(&mut self, table: &Table, key_columns: &Columns) -> Result<()> {
+        for (number, LiveFile { file, deleted }) in (0..).zip(scan::live_files(table)?) {
+            self.paths.push(file.file_path().to_owned());
+            scan::read_file(table, &file, key_columns, &mut |arrays, first| {
                 let keys = Keys::encode(&arrays)?;
                 let nulls = keys.as_array().nulls();
                 for (at, row) in (0..arrays[0].len()).zip(first..) {
                     // If another engine has added a second row for a key, the next commit keeps the newer.
                     if !deleted.contains(row) && nulls.is_none_or(|nulls| nulls.is_valid(at)) {
-                        changes.relocate(&keys, at, Some(Location { file: number, row }));
+                        self.relocate(&keys, at, Some(Location { file: number, row }));
                     }
                 }
                 Ok(())
             })?;
         }
-        Ok(changes)
+        Ok(())
     }
 
     #[inline]

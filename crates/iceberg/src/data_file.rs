@@ -80,7 +80,8 @@ struct Metrics {
 impl Metrics {
     fn of(footer: &ParquetMetaData, columns: &Columns) -> Self {
         let mut metrics = Self::default();
-        for (at, field) in columns.fields.iter().enumerate() {
+        // A list has one leaf, like any other column, but its figures are not those of rows.
+        for (at, field) in columns.fields.iter().enumerate().filter(|(_, field)| field.field_type.is_primitive()) {
             let chunks = || footer.row_groups().iter().map(|group| group.column(at));
             let nulls = |chunk: &ColumnChunkMetaData| chunk.statistics()?.null_count_opt();
             metrics.sizes.insert(field.id, chunks().map(|chunk| chunk.compressed_size() as u64).sum());

@@ -33,14 +33,20 @@ impl KeyIndex {
 const PAGE_KEYS: usize = if cfg!(test) { 4 } else { 4096 };
 const REMOVED: Location = Location { file: u32::MAX, row: u32::MAX };
 
-/// Keys mostly arrive in rising order: from a copy, or from AUTO_INCREMENT. Those are appended to sorted pages,
-/// at 16 bytes each and with no cache miss or rehash. The others are hashed.
-#[derive(Default)]
+/// Keys mostly arrive in rising order: from AUTO_INCREMENT, or from each range of a copy. Those are appended to
+/// sorted pages, at 16 bytes each and with no cache miss or rehash. The others are hashed.
 struct IntegerKeys {
-    /// Each with the first key that it ever had.
+    /// Each with the lowest key that it may have.
     pages: Vec<(i64, Page)>,
-    highest: Option<i64>,
+    /// The page that was last appended to.
+    cursor: usize,
     others: HashMap<i64, Location, RandomState>,
+}
+
+impl Default for IntegerKeys {
+    fn default() -> Self {
+        Self { pages: vec![(i64::MIN, Page::default())], cursor: 0, others: HashMap::default() }
+    }
 }
 
 #[derive(Default)]
@@ -51,26 +57,39 @@ struct Page {
 
 impl IntegerKeys {
     #[inline]
+    fn page_of(&self, key: i64) -> usize {
+        let starts_later = |page: usize| self.pages.get(page).is_none_or(|(first, _)| *first > key);
+        if !starts_later(self.cursor) && starts_later(self.cursor + 1) {
+            return self.cursor;
+        }
+        self.pages.partition_point(|(first, _)| *first <= key) - 1
+    }
+
+    #[inline]
     fn replace(&mut self, key: i64, location: Option<Location>) -> Option<Location> {
-        if self.highest < Some(key) {
-            self.append(key, location?);
+        let page = self.page_of(key);
+        let last = self.pages[page].1.entries.last().map(|entry| entry.0);
+        if let Some(location) = location.filter(|_| last < Some(key) && !self.others.contains_key(&key)) {
+            self.append(page, last.map_or(0, |last| key.abs_diff(last)), key, location);
             return None;
         }
-        let page = self.pages.partition_point(|(first, _)| *first <= key).checked_sub(1);
-        match (page.and_then(|page| self.pages[page].1.replace(key, location)), location) {
+        match (self.pages[page].1.replace(key, location), location) {
             (Some(old), _) => Some(old),
             (None, Some(location)) => self.others.insert(key, location),
             (None, None) => self.others.remove(&key),
         }
     }
 
+    /// A key after a wide gap starts a page, since another range may yet fill the gap.
     #[inline]
-    fn append(&mut self, key: i64, location: Location) {
-        self.highest = Some(key);
-        match self.pages.last_mut() {
-            Some((_, page)) if page.entries.len() < PAGE_KEYS => page.entries.push((key, location)),
-            _ => self.pages.push((key, Page { entries: vec![(key, location)], removed: 0 })),
+    fn append(&mut self, page: usize, gap: u64, key: i64, location: Location) {
+        let room = if gap > PAGE_KEYS as u64 { PAGE_KEYS / 4 } else { PAGE_KEYS };
+        self.cursor = page;
+        if self.pages[page].1.entries.len() >= room {
+            self.cursor += 1;
+            self.pages.insert(self.cursor, (key, Page::default()));
         }
+        self.pages[self.cursor].1.entries.push((key, location));
     }
 }
 
@@ -148,6 +167,17 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn ranges_that_take_turns_are_not_hashed() {
+        let mut index = IntegerKeys::default();
+        for key in
+            (0..100).flat_map(|turn| [0, 1000, 2000].map(|range| range + turn * 8)).flat_map(|first| first..first + 8)
+        {
+            index.replace(key, Some(Location { file: 0, row: 0 }));
+        }
+        assert_eq!(index.others.len(), 0);
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]

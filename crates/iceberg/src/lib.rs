@@ -10,6 +10,7 @@
 mod catalog;
 mod changes;
 mod data_file;
+mod evolution;
 mod key_index;
 mod position;
 mod scan;

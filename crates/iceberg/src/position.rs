@@ -5,7 +5,7 @@
 
 use iceberg::TableUpdate;
 use iceberg::spec::{Snapshot, TableMetadata};
-use tenon_core::{Error, Position, Result};
+use tenon_core::{Error, Position, RESYNC, Result};
 
 pub const POSITION: &str = "tenon.position";
 const SNAPSHOT_ID: &str = "tenon.position.snapshot-id";
@@ -19,6 +19,11 @@ pub fn update(encoded: String, snapshot: &Snapshot) -> TableUpdate {
         (SEQUENCE_NUMBER, snapshot.sequence_number().to_string()),
     ];
     TableUpdate::SetProperties { updates: properties.map(|(name, value)| (name.to_owned(), value)).into() }
+}
+
+/// The last that was stored, whatever has been rolled back since.
+pub fn newest(metadata: &TableMetadata) -> Result<Option<Position>> {
+    metadata.properties().get(POSITION).map_or_else(|| read(metadata), |encoded| Position::decode(encoded).map(Some))
 }
 
 /// `None` if Tenon has never written the table.
@@ -39,7 +44,7 @@ pub fn read(metadata: &TableMetadata) -> Result<Option<Position>> {
             let current = metadata.current_snapshot().map(|snapshot| snapshot.sequence_number());
             if number(SEQUENCE_NUMBER).is_none_or(|stored| current < Some(stored)) {
                 return Err(Error::failed("it was rolled back to a snapshot whose position is not known")
-                    .with_help("undo the rollback, or drop the table to have it copied afresh"));
+                    .with_help(format!("undo the rollback, or {RESYNC}")));
             }
             property
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use iceberg::spec::{DataContentType, FormatVersion, Manifest, ManifestEntry, ManifestFile, ManifestList};
 use iceberg::spec::{ManifestListWriter, ManifestWriter, ManifestWriterBuilder, Operation, Snapshot};
-use iceberg::spec::{SnapshotSummaryCollector, Summary};
+use iceberg::spec::{SchemaRef, SnapshotSummaryCollector, Summary};
 use tenon_core::{Context, Result, now_millis};
 use uuid::Uuid;
 
@@ -47,14 +47,14 @@ pub fn live_entries(table: &Table, manifests: &[ManifestFile]) -> Result<Vec<Man
 }
 
 /// Writes the files of the snapshot that follows the table's current one.
-pub fn write(table: &Table, delta: &Delta, own_summary: (String, String)) -> Result<Snapshot> {
+pub fn write(table: &Table, schema: &SchemaRef, delta: &Delta, own_summary: (String, String)) -> Result<Snapshot> {
     let metadata = &table.metadata;
     let (commit, sequence_number) = (Uuid::new_v4(), metadata.next_sequence_number());
     let id = (commit.as_u64_pair().0 ^ commit.as_u64_pair().1) as i64 & i64::MAX;
     let mut carried = manifests(table)?;
     let removed = if delta.truncates { live_entries(table, &std::mem::take(&mut carried))? } else { Vec::new() };
 
-    let (schema, partitioning) = (metadata.current_schema(), metadata.default_partition_spec());
+    let partitioning = metadata.default_partition_spec();
     let (mut written, mut counts) = (Vec::new(), SnapshotSummaryCollector::default());
     for (is_data, added) in [(true, &delta.data), (false, &delta.deletes)] {
         let removed: Vec<_> =
@@ -104,7 +104,7 @@ pub fn write(table: &Table, delta: &Delta, own_summary: (String, String)) -> Res
         .with_timestamp_ms(now_millis().max(metadata.last_updated_ms()))
         .with_manifest_list(list_location)
         .with_summary(Summary { operation, additional_properties: properties })
-        .with_schema_id(metadata.current_schema_id())
+        .with_schema_id(schema.schema_id())
         .build())
 }
 

@@ -44,6 +44,7 @@ fn start(catalog: &Arc<dyn Catalog>) -> (IcebergSink, Progress) {
         name: NAME.into(),
         shape: Shape::Rows(rows.schema()),
         contract,
+        changing_columns: 0,
         key: Vec::new(),
         marks_ops: false,
         endless: true,

@@ -54,6 +54,12 @@ impl KeyForm {
         Ok(Self { fold_case: ignore_case && compared_as == DataType::Utf8, compared_as })
     }
 
+    /// Whether equal keys have equal bytes under both.
+    pub fn encodes_as(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.compared_as, &other.compared_as);
+        ours == theirs || types::widens(ours, theirs) || types::widens(theirs, ours)
+    }
+
     pub fn folds_case(&self) -> bool {
         self.fold_case
     }

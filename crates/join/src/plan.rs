@@ -50,6 +50,7 @@ pub(crate) enum EventKey {
     MessageKey,
 }
 
+#[derive(Clone)]
 pub(crate) struct Selected {
     pub reference: Field,
     pub name: String,
@@ -117,13 +118,33 @@ impl Join {
             .collect();
         problems.extend(ambiguous_names(&settings, reference, &keys, &selected));
 
-        let output = match input {
-            Shape::Documents => Output::Documents,
-            Shape::Rows(schema) => rows_output(&settings, schema, &selected, &mut problems),
-        };
+        let output = output(&settings, input, &selected, &mut problems);
         Error::all(problems)?;
         let warnings = case_warnings(&settings, &keys);
         Ok(Self { settings, keys, selected, output, takes_whole_documents: false, warnings })
+    }
+
+    /// The same step for events with other columns. It probes the images that were built for this one.
+    pub fn with_input(&self, input: &Shape) -> Result<Self> {
+        let Self { settings, selected, takes_whole_documents, .. } = self;
+        let keys = self.keys.iter().zip(&settings.on).map(|(old, pair)| {
+            let new = key(pair, input, Ok(old.reference.clone()), settings.ignore_case)?;
+            if !new.form.encodes_as(&old.form) {
+                return Err(Error::failed(format!("`{}`, which `on` names, has changed its type", pair.event)));
+            }
+            Ok(Key { form: old.form.clone(), ..new })
+        });
+        let (keys, mut problems) = (keys.collect::<Result<_>>()?, Vec::new());
+        let output = output(settings, input, selected, &mut problems);
+        Error::all(problems)?;
+        Ok(Self {
+            settings: settings.clone(),
+            keys,
+            selected: selected.clone(),
+            output,
+            takes_whole_documents: *takes_whole_documents,
+            warnings: Vec::new(),
+        })
     }
 
     pub fn output(&self) -> Shape {
@@ -180,7 +201,8 @@ fn collision(settings: &JoinSettings, selected: &Selected) -> Error {
         .with_help(format!("choose another name, with as: {{\"{table}.{column}\": new_name}}"))
 }
 
-fn rows_output(settings: &JoinSettings, input: &Schema, selected: &[Selected], problems: &mut Vec<Error>) -> Output {
+fn output(settings: &JoinSettings, input: &Shape, selected: &[Selected], problems: &mut Vec<Error>) -> Output {
+    let Shape::Rows(input) = input else { return Output::Documents };
     let mut fields = input.fields().to_vec();
     let mut places = Vec::new();
     for column in selected {

@@ -14,7 +14,7 @@ use crate::native::Topic;
 /// Marks the group offsets that Tenon wrote. They must not seed a first run, or a target that was dropped in
 /// order to be written afresh would start where the old one ended.
 const OURS: &str = "tenon";
-const START_AFRESH: &str = "start afresh: a reference by a restart, a table with a new target";
+const START_AFRESH: &str = "start afresh: a reference by a restart, a table with `tenon resync`";
 
 /// A topic as it is now.
 pub struct Extent {

@@ -10,7 +10,9 @@ use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::Producer as _;
 use tenon_core::settings::Cluster;
-use tenon_core::{Batch, Detail, Epoch, Error, Message, Op, Position, Progress, Result, Sink, Stop, Target};
+use tenon_core::{
+    Batch, Detail, Epoch, Error, Message, Op, Position, Progress, RESYNC, Reshape, Result, Sink, Stop, Target,
+};
 use tenon_formats::RecordEncoder;
 
 use crate::admin::{Admin, BROKER_DEFAULT};
@@ -69,9 +71,7 @@ impl KafkaSink {
 
     fn stored_position(&self) -> Result<Position> {
         let stored = positions::read(&self.admin, &self.options.id, &self.stop)?;
-        let position = stored.unwrap_or_else(|| Position::new(self.target.contract.clone()));
-        self.target.contract.check_continues(&position.contract)?;
-        self.epoch.as_ref().map_or(Ok(()), |ours| position.check_not_replaced(ours)).map(|()| position)
+        Ok(stored.unwrap_or_else(|| Position::new(self.target.contract.clone())))
     }
 
     fn new_producer(&self) -> Result<Producer> {
@@ -152,7 +152,7 @@ impl KafkaSink {
 }
 
 impl Sink for KafkaSink {
-    fn check(&mut self) -> Result<Option<Progress>> {
+    fn check(&mut self) -> Result<()> {
         if !self.target.create && self.admin.topic(&self.target.name)?.is_none() {
             return Err(
                 Error::failed("there is no such topic").with_help("create it, or remove createIfNotExists: false")
@@ -161,9 +161,15 @@ impl Sink for KafkaSink {
         let prefix = format!("{}/{}/", self.target.contract.pipeline, self.target.name);
         let mut stored = positions::read_settled(&self.admin, &prefix, &self.stop)?;
         match stored.remove(&self.options.id) {
-            Some(own) => self.target.contract.check_continues(&own.contract).map(|()| Some(own.progress)),
-            None => self.check_not_renamed(&stored).map(|()| None),
+            Some(own) => own.continued_under(&self.target.contract).map(drop),
+            None => self.check_not_renamed(&stored),
         }
+    }
+
+    fn request_resync(&mut self) -> Result<bool> {
+        self.fence()?;
+        self.position = self.stored_position()?.into_resync(&self.target.contract)?;
+        self.commit(&Progress::resync())
     }
 
     fn fence(&mut self) -> Result<()> {
@@ -182,7 +188,8 @@ impl Sink for KafkaSink {
     }
 
     fn recover(&mut self) -> Result<Option<Progress>> {
-        self.position = self.stored_position()?;
+        self.position = self.stored_position()?.continued_under(&self.target.contract)?;
+        self.epoch.as_ref().map_or(Ok(()), |ours| self.position.check_not_replaced(ours))?;
         let (epoch, progress) = (self.position.epoch_for(&self.writer), self.position.progress.clone());
         if self.position.claim(&epoch) {
             self.commit(&progress)?;
@@ -246,6 +253,16 @@ impl Sink for KafkaSink {
             value: Some(RecordEncoder::TRUNCATE),
             ..Default::default()
         })
+    }
+
+    fn reshape(&mut self, change: &Reshape) -> Result<()> {
+        match self.target.key.iter().find(|name| change.schema.index_of(name).is_err()) {
+            None => Ok(()),
+            Some(name) => {
+                Err(Error::failed(format!("the source has no column `{name}` here, which keys its messages"))
+                    .with_help(RESYNC))
+            }
+        }
     }
 
     fn commit(&mut self, progress: &Progress) -> Result<bool> {

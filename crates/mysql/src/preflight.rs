@@ -3,32 +3,32 @@
 //! Privileges are found by trying what they allow, since roles and wildcards make SHOW GRANTS hard to judge.
 
 use tenon_core::settings::{SourceTable, WriteMode};
-use tenon_core::{Address, Error, Result, Span, Stop};
+use tenon_core::{Error, Result, Span, Stop};
+use tenon_database::Table;
 
 use crate::binlog::request_log;
+use crate::column_type::has_doubtful_labels;
 use crate::gtid::GtidSet;
-use crate::table::{Table, has_doubtful_labels, split_name};
+use crate::point::Point;
 use crate::wire::{Connection, is_denied, quote};
+use crate::{Dialect, Mysql, catalog};
 
-const ENABLE_GTIDS: &str = "run: SET PERSIST enforce_gtid_consistency = ON; SET PERSIST gtid_mode = OFF_PERMISSIVE; \
-    SET PERSIST gtid_mode = ON_PERMISSIVE; SET PERSIST gtid_mode = ON;";
-const SETTINGS: [(&str, &str, &str); 5] = [
-    ("log_bin", "ON", "start the server with log_bin on, that is, without --skip-log-bin"),
-    ("gtid_mode", "ON", ENABLE_GTIDS),
-    ("binlog_format", "ROW", "run: SET PERSIST binlog_format = ROW;"),
-    ("binlog_row_image", "FULL", "run: SET PERSIST binlog_row_image = FULL;"),
-    ("binlog_row_value_options", "", "run: SET PERSIST binlog_row_value_options = '';"),
-];
+const SETTINGS: [(&str, &str); 3] = [("log_bin", "ON"), ("binlog_format", "ROW"), ("binlog_row_image", "FULL")];
 const CASCADES: &str = "SELECT CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS \
     WHERE CONSTRAINT_SCHEMA = ? AND TABLE_NAME = ? \
     AND (DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL'))";
 
-pub fn executed(connection: &mut Connection) -> Result<GtidSet> {
-    let [executed] = connection.values("SELECT @@GLOBAL.gtid_executed")?;
-    executed.parse()
+fn how_to_set(name: &str, value: &str, dialect: Dialect) -> String {
+    match name {
+        "log_bin" => "start the server with --log-bin".to_owned(),
+        _ if dialect.is_mariadb => {
+            format!("run: SET GLOBAL {name} = {value}; and set it in the server's option file too")
+        }
+        _ => format!("run: SET PERSIST {name} = {value};"),
+    }
 }
 
-fn variable(connection: &mut Connection, name: &str) -> Result<Option<String>> {
+pub fn variable(connection: &mut Connection, name: &str) -> Result<Option<String>> {
     let mut rows = connection.query(&format!("SHOW GLOBAL VARIABLES WHERE Variable_name = '{name}'"))?;
     Ok(rows.pop().and_then(|mut row| row.pop()))
 }
@@ -47,31 +47,33 @@ fn needs<T>(attempt: Result<T>, privilege: &str, on: &str, connection: &mut Conn
     }
 }
 
+pub fn needs_lock_tables<T>(attempt: Result<T>, table: &Table, connection: &mut Connection) -> Result<T> {
+    needs(attempt, "LOCK TABLES", &format!("{}.*", quote(&table.namespace)), connection)
+}
+
 /// Fails with every problem of the server as a whole.
-pub fn check_server(connection: &mut Connection, address: &Address, stop: &Stop) -> Result<()> {
-    let [version] = connection.values("SELECT VERSION()")?;
-    if version.contains("MariaDB") {
-        return Err(Error::failed("MariaDB is not supported as a source by this release").with_help("use MySQL 8"));
-    }
+pub fn check_server(server: &Mysql, connection: &mut Connection, stop: &Stop) -> Result<()> {
     let mut problems = Vec::new();
-    for (name, needed, help) in SETTINGS {
+    for (name, needed) in SETTINGS {
         if let Some(found) = variable(connection, name)?.filter(|found| found != needed) {
+            let help = how_to_set(name, needed, server.dialect);
             problems.push(Error::failed(format!("{name} is '{found}', and must be '{needed}'")).with_help(help));
         }
     }
-    let is_set_up = problems.is_empty();
-    let mut reader = Connection::open(address, stop)?;
-    let attempt =
-        request_log(&mut reader, None, &executed(connection)?).and_then(|()| reader.packets.receive().map(drop));
-    let attempt = attempt.or_else(|error| if is_set_up || is_denied(&error) { Err(error) } else { Ok(()) });
+    let status = log_status(connection);
+    let status = needs(status, "REPLICATION CLIENT", "*.*", connection).err();
+    // With no point to ask for, only a refusal says anything.
+    let end = server.end_of_log(connection).ok().filter(|_| problems.is_empty());
+    let (mut reader, nothing) = (server.open(stop)?, Point::Gtids(GtidSet::default()));
+    let attempt = request_log(&mut reader, None, end.as_ref().unwrap_or(&nothing))
+        .and_then(|()| reader.packets.receive().map(drop));
+    let attempt = attempt.or_else(|error| if end.is_some() || is_denied(&error) { Err(error) } else { Ok(()) });
     problems.extend(needs(attempt, "REPLICATION SLAVE", "*.*", connection).err());
-    let attempt = log_status(connection);
-    problems.extend(needs(attempt, "REPLICATION CLIENT", "*.*", connection).err());
-    Error::all(problems)
+    Error::all(problems.into_iter().chain(status))
 }
 
-/// MySQL 8.4 has only the first name for it, and 8.0 only the second.
-fn log_status(connection: &mut Connection) -> Result<Vec<String>> {
+/// MySQL 8.4 has only the first name for it, and 8.0 and MariaDB 10 only the second.
+pub fn log_status(connection: &mut Connection) -> Result<Vec<String>> {
     let status = match connection.query("SHOW BINARY LOG STATUS") {
         Err(error) if !is_denied(&error) => connection.query("SHOW MASTER STATUS"),
         status => status,
@@ -81,69 +83,73 @@ fn log_status(connection: &mut Connection) -> Result<Vec<String>> {
 
 /// Comes before introspection, to which a table without the privilege looks absent or incomplete.
 pub fn check_readable(connection: &mut Connection, settings: &SourceTable) -> Result<()> {
-    let (database, name) = split_name(&settings.name);
-    let table = format!("{}.{}", quote(database), quote(name));
+    let (database, name) = Table::split_name(&settings.name);
+    let table = catalog::quoted(database, name);
     match connection.prepare(&format!("SELECT * FROM {table}")) {
         Err(error) if is_denied(&error) => needs(Err(error), "SELECT", &table, connection),
         _ => Ok(()),
     }
 }
 
-pub fn check_table(connection: &mut Connection, table: &Table, mode: WriteMode) -> Result<()> {
+pub fn check_table(connection: &mut Connection, table: &Table, engine: &str, dialect: Dialect) -> Result<()> {
     let mut problems = Vec::new();
     if let Ok([_, _, only, ignored, ..]) = log_status(connection).as_deref() {
-        let lists = |databases: &str| databases.split(',').any(|database| table.is_in(database));
+        let lists =
+            |databases: &str| databases.split(',').any(|database| dialect.same_name(database, &table.namespace));
         if if only.is_empty() { lists(ignored) } else { !lists(only) } {
             problems.push(
-                Error::failed(format!("the binary log leaves out the database `{}`", table.database))
+                Error::failed(format!("the binary log leaves out the database `{}`", table.namespace))
                     .with_help("change binlog-do-db or binlog-ignore-db on the server"),
             );
         }
     }
-    if let Some(column) = table.kept.iter().map(|&at| &table.columns[at]).find(|column| has_doubtful_labels(column))
+    if let Some(column) = table.kept().find(|column| has_doubtful_labels(column))
         && variable(connection, "binlog_row_metadata")?.as_deref() != Some("FULL")
     {
         problems.push(
             Error::failed(format!("a label of `{}` has a `?`, which may stand for another character", column.name))
-                .with_help("run: SET PERSIST binlog_row_metadata = FULL;"),
+                .with_help(how_to_set("binlog_row_metadata", "FULL", dialect)),
         );
     }
-    if mode == WriteMode::Append {
-        if table.engine != "InnoDB" {
-            problems.push(
-                Error::failed(format!("an append copy needs a snapshot, which {} tables lack", table.engine))
-                    .with_help("convert the table to InnoDB, or upsert it"),
-            );
-        }
+    if let Some(column) = table.kept().find(|column| column.declared_type.contains("mariadb-5.3")) {
+        problems.push(
+            Error::failed(format!("`{}` is stored in a format from before MySQL 5.6", column.name))
+                .with_help(format!("run: ALTER TABLE {} FORCE;", catalog::quoted(&table.namespace, &table.name))),
+        );
+    }
+    if table.mode == WriteMode::Append && engine != "InnoDB" {
+        problems.push(
+            Error::failed(format!("an append copy needs a snapshot, which {engine} tables lack"))
+                .with_help("convert the table to InnoDB, or upsert it"),
+        );
+    }
+    if table.mode == WriteMode::Append && !dialect.is_mariadb {
         // The privilege is checked before the name is looked up, so this locks nothing.
-        let attempt = connection.query(&format!("LOCK TABLES {}.`tenon: no such table` READ", quote(&table.database)));
-        if let Err(error) = attempt
-            && error.message().contains("to database")
-        {
-            problems.extend(
-                needs::<()>(Err(error), "LOCK TABLES", &format!("{}.*", quote(&table.database)), connection).err(),
-            );
+        let attempt = connection.query(&format!("LOCK TABLES {}.`tenon: no such table` READ", quote(&table.namespace)));
+        if attempt.as_ref().is_err_and(|error| error.message().contains("to database")) {
+            problems.extend(needs_lock_tables(attempt, table, connection).err());
         }
     }
     Error::all(problems)
 }
 
-pub fn warnings(connection: &mut Connection, table: &Table, mode: WriteMode, span: Span) -> Result<Vec<Error>> {
-    let cascades = connection.query_with::<1>(CASCADES, &[&table.database, &table.name])?;
+pub fn warnings(connection: &mut Connection, table: &Table, span: Span) -> Result<Vec<Error>> {
+    let cascades = connection.query_with::<1>(CASCADES, &[&table.namespace, &table.name])?;
     let mut warnings: Vec<Error> = Vec::from_iter(cascades.iter().map(|[name]| {
         Error::spec(span, format!("the foreign key `{name}` cascades, and MySQL does not log what a cascade changes"))
             .with_help("change the child rows in the application, or the target will keep stale ones")
     }));
-    let is_unique = table.unique_keys.iter().any(|unique| unique.iter().all(|column| table.key.contains(column)));
-    if mode == WriteMode::Upsert && !table.key.is_empty() && !is_unique {
+    let unique_keys = catalog::unique_keys(connection, &table.namespace, &table.name)?;
+    warnings.extend(table.check_key_is_unique(&Vec::from_iter(unique_keys.into_iter().map(|(_, columns)| columns))));
+    // MariaDB has it off by default, so there it says nothing unless the server has replicated something.
+    let setting = match variable(connection, "gtid_slave_pos")? {
+        Some(replicated) if replicated.is_empty() => return Ok(warnings),
+        Some(_) => "log_slave_updates",
+        None => "log_replica_updates",
+    };
+    if variable(connection, setting)?.is_some_and(|value| value != "ON") {
         warnings.push(
-            Error::spec(span, format!("no unique index of {table} backs `primaryKey`"))
-                .with_help("rows that share the key replace each other in the target"),
-        );
-    }
-    if variable(connection, "log_replica_updates")?.is_some_and(|value| value != "ON") {
-        warnings.push(
-            Error::spec(span, "log_replica_updates is off, so changes that this server replicates are not in its log")
+            Error::spec(span, format!("{setting} is off, so changes that this server replicates are not in its log"))
                 .with_help("turn it on, or read from the primary"),
         );
     }

@@ -50,7 +50,7 @@ impl MysqlReference {
         // Spares the server the rest of a runaway query.
         connection.query(&format!("SET sql_select_limit = {row_limit}"))?;
         let statement = self.prepare(&mut connection)?;
-        let columns = connection.execute(&statement, &[])?;
+        let columns = connection.execute(statement, &[])?;
         let mut decoder = RowDecoder::new(&columns, columns.len())?;
         while let Some(row) = connection.next_row()? {
             decoder.push(row)?;
@@ -58,9 +58,7 @@ impl MysqlReference {
                 on_batch(decoder.rows.finish()?)?;
             }
         }
-        if decoder.invalid_dates > 0 {
-            tracing::warn!("a reference query had {} {}", decoder.invalid_dates, crate::INVALID_DATES);
-        }
+        tenon_database::warn_of_unheld(decoder.invalid_dates);
         on_batch(decoder.rows.finish()?)
     }
 }

@@ -1,4 +1,4 @@
-//! Rows of the binary protocol into Arrow. This file decides the type of every MySQL column.
+//! Rows of the binary protocol into Arrow.
 
 use std::sync::Arc;
 
@@ -51,11 +51,10 @@ fn codec(column: &ColumnDefinition) -> Result<(Codec, DataType)> {
         (VARCHAR | ENUM | SET | TINY_BLOB..=STRING, _) => {
             (Codec::Bytes, if column.binary { DataType::Binary } else { DataType::Utf8 })
         }
+        (GEOMETRY | VECTOR, _) => (Codec::Bytes, DataType::Binary),
         (other, _) => {
-            let name = [(GEOMETRY, "GEOMETRY"), (VECTOR, "VECTOR")].iter().find(|(number, _)| *number == other);
-            let name = name.map_or_else(|| format!("number {other}"), |(_, name)| (*name).to_owned());
             return Err(Error::failed(format!(
-                "column `{}` has the type {name}, which Tenon does not handle",
+                "column `{}` has the type number {other}, which Tenon does not handle",
                 column.name
             )));
         }

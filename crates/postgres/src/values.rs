@@ -1,150 +1,223 @@
-use std::io::Write;
+//! Values from the text that Postgres writes under the connection's settings.
 
-use arrow_schema::DataType;
-use tenon_core::text::{self, MICROS_PER_DAY};
-use tenon_core::{Value, types};
-use tokio_postgres::types::{FromSql, Kind, Type};
+use tenon_core::text::{self, MICROS_PER_DAY, MICROS_PER_SECOND};
+use tenon_core::{ColumnBuilder, Context, Error, Result, RowsBuilder, Value, types};
 
-/// Postgres counts from 2000.
-const EPOCH_DAYS: i64 = 10_957;
+use crate::types::{ColumnType, Scalar};
 
-/// A value's bytes, whatever its type.
-pub struct Raw<'a>(pub &'a [u8]);
-
-impl<'a> FromSql<'a> for Raw<'a> {
-    fn from_sql(_: &Type, bytes: &'a [u8]) -> Result<Self, Box<dyn std::error::Error + Sync + Send>> {
-        Ok(Self(bytes))
-    }
-
-    fn accepts(_: &Type) -> bool {
-        true
-    }
+pub struct RowDecoder {
+    types: Vec<ColumnType>,
+    scratch: [Vec<u8>; 2],
 }
 
-#[derive(Clone, Copy)]
-pub enum Codec {
-    Bool,
-    Int,
-    Oid,
-    Float,
-    Double,
-    Decimal(u8, i8),
-    /// A numeric with no precision, or more than Iceberg has.
-    DecimalText,
-    Date,
-    Time,
-    Timestamp,
-    Bytes,
-    /// CHAR(n), whose trailing spaces mean nothing to Postgres and would spoil a key.
-    Padded,
-    Jsonb,
-}
+impl RowDecoder {
+    pub fn new<'a>(types: impl IntoIterator<Item = &'a String>) -> Self {
+        Self { types: types.into_iter().map(|name| ColumnType::named(name)).collect(), scratch: Default::default() }
+    }
 
-impl Codec {
-    pub fn of(column_type: &Type, modifier: i32) -> Option<(Self, DataType)> {
-        Some(match *column_type {
-            Type::BOOL => (Self::Bool, DataType::Boolean),
-            Type::INT2 | Type::INT4 => (Self::Int, DataType::Int32),
-            Type::INT8 => (Self::Int, DataType::Int64),
-            Type::OID => (Self::Oid, DataType::Int64),
-            Type::FLOAT4 => (Self::Float, DataType::Float32),
-            Type::FLOAT8 => (Self::Double, DataType::Float64),
-            Type::NUMERIC => {
-                let packed = (modifier - 4) as u32;
-                match types::decimal(packed >> 16, packed & 0xffff) {
-                    Some(decimal @ DataType::Decimal128(precision, scale)) => {
-                        (Self::Decimal(precision, scale), decimal)
-                    }
-                    _ => (Self::DecimalText, DataType::Utf8),
+    /// Pushes `value_of` each column, and returns how many values their types could not hold.
+    #[inline]
+    pub fn push<'a>(
+        &mut self,
+        rows: &mut RowsBuilder,
+        mut value_of: impl FnMut(usize) -> Result<Option<&'a [u8]>>,
+    ) -> Result<u64> {
+        let ([scratch, element], mut unheld) = (&mut self.scratch, 0);
+        for at in 0..self.types.len().min(rows.columns.len()) {
+            let (ColumnType { scalar, delimiter }, column) = (self.types[at], &mut rows.columns[at]);
+            let pushed = match (value_of(at)?, delimiter) {
+                (None, _) => column.push(Value::Null),
+                (Some(text), None) => push_scalar(scalar, text, column, scratch, &mut unheld),
+                // Other bounds than from 1, or several dimensions.
+                (Some([b'[', ..] | [b'{', b'{', ..]), Some(_)) => {
+                    unheld += 1;
+                    column.push(Value::Null)
                 }
-            }
-            Type::DATE => (Self::Date, DataType::Date32),
-            Type::TIME => (Self::Time, types::TIME),
-            Type::TIMESTAMP => (Self::Timestamp, types::TIMESTAMP),
-            Type::TIMESTAMPTZ => (Self::Timestamp, types::timestamptz()),
-            Type::UUID => (Self::Bytes, types::UUID),
-            Type::BYTEA => (Self::Bytes, DataType::Binary),
-            Type::TEXT | Type::VARCHAR | Type::NAME | Type::JSON | Type::XML => (Self::Bytes, DataType::Utf8),
-            Type::BPCHAR => (Self::Padded, DataType::Utf8),
-            Type::JSONB => (Self::Jsonb, DataType::Utf8),
-            _ if matches!(column_type.kind(), Kind::Enum(_)) || column_type.name() == "citext" => {
-                (Self::Bytes, DataType::Utf8)
-            }
-            _ => return None,
-        })
-    }
-
-    /// `None` for a value that the column's type cannot hold.
-    pub fn decode<'a>(self, bytes: &'a [u8], scratch: &'a mut Vec<u8>) -> Option<Value<'a>> {
-        let signed = || {
-            Some(
-                bytes[1.min(bytes.len())..]
-                    .iter()
-                    .fold(i64::from(*bytes.first()? as i8), |n, &byte| n << 8 | i64::from(byte)),
-            )
-        };
-        Some(match self {
-            Self::Bytes => Value::Bytes(bytes),
-            Self::Padded => {
-                Value::Bytes(&bytes[..bytes.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)])
-            }
-            Self::Jsonb => Value::Bytes(bytes.strip_prefix(&[1])?),
-            Self::Bool => Value::Bool(signed()? != 0),
-            Self::Int => Value::Int(signed()?),
-            Self::Oid => Value::Int((signed()? as u32).into()),
-            Self::Float => Value::Float(f32::from_bits(signed()? as u32).into()),
-            Self::Double => Value::Float(f64::from_bits(signed()? as u64)),
-            Self::Date => Value::Int(signed().filter(|days| days.abs() < i32::MAX.into())? + EPOCH_DAYS),
-            Self::Time => Value::Int(signed().filter(|micros| *micros < MICROS_PER_DAY)?),
-            Self::Timestamp => {
-                Value::Int(signed().filter(|micros| *micros != i64::MIN)?.checked_add(EPOCH_DAYS * MICROS_PER_DAY)?)
-            }
-            Self::DecimalText => Value::Bytes(numeric(bytes, scratch)?),
-            Self::Decimal(precision, scale) => {
-                Value::Decimal(text::parse_decimal(numeric(bytes, scratch)?, precision, scale)?)
-            }
-        })
+                (Some(text), Some(delimiter)) => column.push_list(|items| {
+                    each_element(text, delimiter, element, |text| match text {
+                        None => items.push(Value::Null),
+                        Some(text) => push_scalar(scalar, text, items, scratch, &mut unheld),
+                    })
+                }),
+            };
+            pushed.within(format_args!("column `{}`", rows.schema().field(at).name()))?;
+        }
+        Ok(unheld)
     }
 }
 
-/// Prints a numeric: its count of digits, the weight of the first, its sign, its scale, then digits in base 10,000.
-fn numeric<'a>(bytes: &[u8], out: &'a mut Vec<u8>) -> Option<&'a [u8]> {
-    let word = |at: usize| Some(u16::from_be_bytes(*bytes.get(at * 2..)?.first_chunk()?));
-    let (weight, scale) = (i32::from(word(1)? as i16), usize::from(word(3)?));
-    let digit = |place: i32| usize::try_from(weight - place).ok().and_then(|at| word(4 + at)).unwrap_or(0);
-    out.clear();
-    match word(2)? {
-        0 => {}
-        0x4000 => out.push(b'-'),
-        0xd000 => return Some(b"Infinity"),
-        0xf000 => return Some(b"-Infinity"),
-        _ => return Some(b"NaN"),
+#[inline(always)]
+fn push_scalar(
+    of: Scalar,
+    text: &[u8],
+    column: &mut ColumnBuilder,
+    scratch: &mut Vec<u8>,
+    unheld: &mut u64,
+) -> Result<()> {
+    let value = parse(of, text, scratch).ok_or_else(|| unreadable(text))?;
+    *unheld += u64::from(value == Value::Null);
+    column.push(value)
+}
+
+#[cold]
+fn unreadable(text: &[u8]) -> Error {
+    Error::failed(format!("Postgres sent `{}`, which is not of its type", text::excerpt(text)))
+}
+
+/// Null for a value that the type cannot hold, and `None` for text that is no value.
+#[inline(always)]
+fn parse<'a>(of: Scalar, text: &'a [u8], scratch: &'a mut Vec<u8>) -> Option<Value<'a>> {
+    Some(match (of, text) {
+        (Scalar::Text, _) => Value::Bytes(text),
+        (Scalar::Padded, _) => {
+            Value::Bytes(&text[..text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)])
+        }
+        (Scalar::Int | Scalar::Long, _) => Value::Int(text::parse_integer(text)?),
+        (Scalar::Bool, [letter @ (b't' | b'f')]) => Value::Bool(*letter == b't'),
+        (Scalar::Float, _) => Value::Float(std::str::from_utf8(text).ok()?.parse::<f32>().ok()?.into()),
+        (Scalar::Double, _) => Value::Float(std::str::from_utf8(text).ok()?.parse().ok()?),
+        (Scalar::Decimal(..), b"NaN") | (Scalar::Time, b"24:00:00") => Value::Null,
+        (Scalar::Date | Scalar::Timestamp { .. }, b"infinity" | b"-infinity") => Value::Null,
+        (Scalar::Decimal(precision, scale), _) => Value::Decimal(text::parse_decimal(text, precision, scale)?),
+        (Scalar::Date, _) => Value::Int(Clock(text).date()?),
+        (Scalar::Time, _) => Value::Int(Clock(text).time()?),
+        (Scalar::Timestamp { .. }, _) => i64::try_from(Clock(text).timestamp()?).ok().into(),
+        (Scalar::Uuid, _) => text::parse(text, &types::UUID, scratch)?,
+        (Scalar::Bytes, [b'\\', b'x', hex @ ..]) if hex.len().is_multiple_of(2) => {
+            scratch.clear();
+            for pair in hex.chunks(2) {
+                scratch.push((char::from(pair[0]).to_digit(16)? << 4 | char::from(pair[1]).to_digit(16)?) as u8);
+            }
+            Value::Bytes(scratch)
+        }
+        (Scalar::Bool | Scalar::Bytes, _) => return None,
+    })
+}
+
+/// Reads `0044-03-15 12:00:00.5+00 BC` and its parts. A year may have seven digits.
+struct Clock<'a>(&'a [u8]);
+
+impl Clock<'_> {
+    #[inline(always)]
+    fn eat(&mut self, byte: u8) -> bool {
+        self.0.first() == Some(&byte) && self.0.split_off_first().is_some()
     }
-    write!(out, "{}", digit(weight.max(0))).ok()?;
-    (0..weight).rev().try_for_each(|place| write!(out, "{:04}", digit(place))).ok()?;
-    if scale > 0 {
-        out.push(b'.');
-        let end = out.len() + scale;
-        (1..=scale.div_ceil(4) as i32).try_for_each(|place| write!(out, "{:04}", digit(-place))).ok()?;
-        out.truncate(end);
+
+    /// With how many digits it had.
+    #[inline(always)]
+    fn digits(&mut self) -> Option<(i64, u32)> {
+        let length = self.0.iter().take(7).take_while(|byte| byte.is_ascii_digit()).count();
+        let digits = self.0.split_off(..length).filter(|digits| !digits.is_empty())?;
+        Some((digits.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0')), length as u32))
     }
-    Some(out)
+
+    #[inline(always)]
+    fn after(&mut self, separator: u8) -> Option<i64> {
+        Some(self.eat(separator).then(|| self.digits())??.0)
+    }
+
+    #[inline(always)]
+    fn date(&mut self) -> Option<i64> {
+        // The calendar repeats every 400 years, which brings any year within the range of the usual arithmetic.
+        const DAYS_PER_CYCLE: i64 = 146_097;
+        let (year, month, day) = (self.digits()?.0, self.after(b'-')?, self.after(b'-')?);
+        let year = if self.0.ends_with(b" BC") { 1 - year } else { year };
+        Some(
+            text::days_since_epoch(year.rem_euclid(400) as u32, month as u32, day as u32)?
+                + year.div_euclid(400) * DAYS_PER_CYCLE,
+        )
+    }
+
+    /// An offset may stop after its hours or minutes.
+    #[inline(always)]
+    fn time(&mut self) -> Option<i64> {
+        let seconds = self.digits()?.0 * 3600 + self.after(b':').unwrap_or(0) * 60 + self.after(b':').unwrap_or(0);
+        let (fraction, digits) = if self.eat(b'.') { self.digits()? } else { (0, 6) };
+        Some(seconds * MICROS_PER_SECOND + fraction * 10i64.pow(6u32.checked_sub(digits)?))
+    }
+
+    #[inline(always)]
+    fn timestamp(&mut self) -> Option<i128> {
+        let (days, time) = (self.date()?, self.eat(b' ').then(|| self.time())??);
+        let offset = if self.eat(b'+') {
+            self.time()?
+        } else if self.eat(b'-') {
+            -self.time()?
+        } else {
+            0
+        };
+        Some(i128::from(days) * i128::from(MICROS_PER_DAY) + i128::from(time - offset))
+    }
+}
+
+/// Reads `{1,NULL,"a \"b\""}`.
+fn each_element(
+    array: &[u8],
+    delimiter: u8,
+    scratch: &mut Vec<u8>,
+    mut on_element: impl FnMut(Option<&[u8]>) -> Result<()>,
+) -> Result<()> {
+    let [b'{', elements @ .., b'}'] = array else { return Err(unreadable(array)) };
+    let mut rest = elements;
+    while !rest.is_empty() {
+        if let [b'"', quoted @ ..] = rest {
+            scratch.clear();
+            let mut bytes = quoted.iter();
+            while let &byte = bytes.next().ok_or_else(|| unreadable(array))?
+                && byte != b'"'
+            {
+                scratch.push(if byte == b'\\' { *bytes.next().ok_or_else(|| unreadable(array))? } else { byte });
+            }
+            rest = bytes.as_slice();
+            on_element(Some(scratch))?;
+        } else {
+            let bare;
+            (bare, rest) = rest.split_at(rest.iter().position(|&byte| byte == delimiter).unwrap_or(rest.len()));
+            on_element(Some(bare).filter(|bare| *bare != b"NULL"))?;
+        }
+        if rest.split_off_first().is_some_and(|&next| next != delimiter) {
+            return Err(unreadable(array));
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    use arrow_schema::{Field, Schema};
+
     use super::*;
 
+    fn decoded(name: &str, text: &str) -> Result<(String, u64)> {
+        let mut rows =
+            RowsBuilder::new(Schema::new(vec![Field::new("c", ColumnType::named(name).data_type(), true)]).into());
+        let unheld = RowDecoder::new([&name.to_owned()]).push(&mut rows, |_| Ok(Some(text.as_bytes())))?;
+        Ok((text::cell(rows.finish()?.column(0), 0), unheld))
+    }
+
     #[test]
-    fn numerics_keep_every_digit() {
-        for (words, expected) in [
-            (&[3, 1, 0x4000, 2, 12, 34, 5000][..], "-120034.50"),
-            (&[1, 0xfffe, 0, 8, 7], "0.00000007"),
-            (&[1, 2, 0, 0, 1], "100000000"),
-            (&[0, 0, 0, 1], "0.0"),
+    fn a_value_is_exact_or_null_and_counted() {
+        for (name, text, expected, unheld) in [
+            ("date", "0044-03-15 BC", "-0043-03-15", 0),
+            ("date", "5874897-12-31", "+5874897-12-31", 0),
+            ("timestamptz", "1883-01-01 00:00:00.5+05:53:28", "1882-12-31T18:06:32.500Z", 0),
+            ("timestamp", "294276-12-31 23:59:59", "null", 1),
+            ("numeric(5,2)[]", "{1.50,NaN,NULL}", "[1.50,null,null]", 1),
+            ("text[]", r#"{"NULL",NULL,"a \"b\" \\",""}"#, r#"["NULL",null,"a \"b\" \\",""]"#, 0),
+            ("text[;]", "{(1,1),(0,0);(2,2),(0,0)}", r#"["(1,1),(0,0)","(2,2),(0,0)"]"#, 0),
+            ("int4[]", "{{1},{2}}", "null", 1),
+            ("int4[]", "[0:0]={1}", "null", 1),
         ] {
-            let bytes: Vec<u8> = words.iter().copied().flat_map(u16::to_be_bytes).collect();
-            assert_eq!(numeric(&bytes, &mut Vec::new()), Some(expected.as_bytes()));
+            assert_eq!(decoded(name, text).unwrap(), (expected.to_owned(), unheld), "{text}");
+        }
+    }
+
+    #[test]
+    fn text_in_another_form_is_refused() {
+        for (name, text) in
+            [("date", "15/03/2031"), ("bytea", r"\001"), ("numeric(5,2)", "1.234"), ("text[]", r#"{"a}"#)]
+        {
+            assert!(decoded(name, text).is_err(), "{text}");
         }
     }
 }

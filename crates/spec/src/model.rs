@@ -1,7 +1,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tenon_core::settings::{CatalogSettings, Cluster, Column, FileOptions, JoinSettings, Name, SourceTable, StartFrom};
+use tenon_core::settings::{
+    CatalogSettings, Cluster, Column, CopySettings, FileOptions, JoinSettings, Name, SourceTable, StartFrom,
+};
 use tenon_core::{Address, Error, Located};
 
 /// A pipeline that passed every check that needs no server. Its paths no longer depend on the spec's folder.
@@ -21,7 +23,14 @@ pub enum SourceSpec {
     Mysql {
         address: Address,
         server_id: Option<u32>,
-        chunk_rows: u64,
+        copy: CopySettings,
+    },
+    /// A name that is absent comes from the pipeline's.
+    Postgres {
+        address: Address,
+        slot: Option<String>,
+        publication: Option<String>,
+        copy: CopySettings,
     },
     /// With no group, it is the pipeline's name.
     Kafka {
@@ -37,6 +46,10 @@ pub enum SourceSpec {
 }
 
 impl SourceSpec {
+    pub fn is_database(&self) -> bool {
+        matches!(self, Self::Mysql { .. } | Self::Postgres { .. })
+    }
+
     pub fn cluster(&self) -> Option<&Cluster> {
         if let Self::Kafka { cluster, .. } = self { Some(cluster) } else { None }
     }

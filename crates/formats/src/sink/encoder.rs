@@ -17,6 +17,8 @@ use crate::parquet::{Bounds, ParquetWriter};
 pub struct Encoding {
     kind: Kind,
     gzip: bool,
+    csv: CsvOptions,
+    delimiter: u8,
 }
 
 #[derive(Clone)]
@@ -29,6 +31,7 @@ enum Kind {
 impl Encoding {
     pub fn new(format: Format, csv: &CsvOptions, target: &Target) -> Result<Self> {
         let gzip = target.name.to_lowercase().ends_with(".gz");
+        let delimiter = if format == Format::Tsv { b'\t' } else { b',' };
         let kind = match (format, &target.shape) {
             (Format::Json | Format::Debezium, _) => Kind::Json { enveloped: format == Format::Debezium },
             (_, Shape::Documents) => {
@@ -40,11 +43,23 @@ impl Encoding {
             }
             (Format::Parquet, Shape::Rows(schema)) => Kind::Parquet(schema.clone()),
             (Format::Csv | Format::Tsv, Shape::Rows(schema)) => {
-                let delimiter = if format == Format::Tsv { b'\t' } else { b',' };
                 Kind::Csv(Arc::new(CsvEncoder::new(schema, delimiter, csv)?), schema.clone())
             }
         };
-        Ok(Self { kind, gzip })
+        Ok(Self { kind, gzip, csv: csv.clone(), delimiter })
+    }
+
+    /// Takes other columns, and returns whether they need another file.
+    pub fn reshape(&mut self, columns: &SchemaRef) -> Result<bool> {
+        match &mut self.kind {
+            Kind::Csv(_, schema) | Kind::Parquet(schema) if schema == columns => return Ok(false),
+            Kind::Json { .. } => return Ok(false),
+            Kind::Parquet(schema) => *schema = columns.clone(),
+            Kind::Csv(encoder, schema) => {
+                (*encoder, *schema) = (Arc::new(CsvEncoder::new(columns, self.delimiter, &self.csv)?), columns.clone());
+            }
+        }
+        Ok(true)
     }
 
     pub fn is_parquet(&self) -> bool {

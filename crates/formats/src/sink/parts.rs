@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use tenon_core::{Batch, Context, Contract, Error, Position, Progress, Result, Sink};
+use tenon_core::{Batch, Context, Contract, Error, Position, Progress, Reshape, Result, Sink};
 
 use super::draft::{Draft, check_place, lock};
 use super::encoder::Encoding;
@@ -45,15 +45,15 @@ impl Parts {
         durable::hidden_beside(&self.path, "position")
     }
 
-    fn read_ledger(&mut self) -> Result<()> {
+    /// `adopt` brings the stored position under this pipeline's contract.
+    fn read_ledger(&mut self, adopt: fn(Position, &Contract) -> Result<Position>) -> Result<()> {
         let path = self.ledger_path();
         (self.parts, self.position.progress) = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => (0, Progress::default()),
             text => {
                 let ledger: Ledger = serde_json::from_slice(&text?).map_err(Error::failed).within(path.display())?;
                 let stored = Position::decode(&ledger.position.to_string()).within(path.display())?;
-                self.position.contract.check_continues(&stored.contract)?;
-                (ledger.parts, stored.progress)
+                (ledger.parts, adopt(stored, &self.position.contract)?.progress)
             }
         };
         let next = self.part(self.parts + 1);
@@ -74,30 +74,49 @@ impl Parts {
         Ok(self.draft.insert(draft))
     }
 
-    fn publish_last(&self) -> Result<()> {
-        let part = self.part(self.parts);
-        let draft = Draft::path_for(&part);
-        if draft.exists() {
-            durable::rename(&draft, &part)?;
+    fn seal_draft(&mut self) -> Result<()> {
+        if let Some(mut draft) = self.draft.take() {
+            draft.seal()?;
+            self.parts += 1;
         }
         Ok(())
     }
-}
 
-impl Sink for Parts {
-    fn check(&mut self) -> Result<Option<Progress>> {
-        check_place(&self.path)?;
-        self.read_ledger().map(|()| Some(self.position.progress.clone()))
+    /// Oldest first, so that a crash leaves drafts only at the end.
+    fn publish(&self) -> Result<()> {
+        let unpublished = (1..=self.parts).rev().map(|number| self.part(number));
+        let unpublished: Vec<_> = unpublished.take_while(|part| Draft::path_for(part).exists()).collect();
+        Ok(unpublished.iter().rev().try_for_each(|part| durable::rename(&Draft::path_for(part), part))?)
     }
 
-    fn recover(&mut self) -> Result<Option<Progress>> {
+    fn take_over(&mut self, adopt: fn(Position, &Contract) -> Result<Position>) -> Result<()> {
         self.draft = None;
         if self.lock.is_none() {
             self.lock = Some(lock(&durable::hidden_beside(&self.path, "lock"))?);
         }
-        self.read_ledger()?;
-        self.publish_last()?;
+        self.read_ledger(adopt)?;
+        self.publish()
+    }
+}
+
+impl Sink for Parts {
+    fn check(&mut self) -> Result<()> {
+        check_place(&self.path)?;
+        self.read_ledger(Position::continued_under)
+    }
+
+    fn request_resync(&mut self) -> Result<bool> {
+        self.take_over(Position::into_resync)?;
+        self.commit(&Progress::resync())
+    }
+
+    fn recover(&mut self) -> Result<Option<Progress>> {
+        self.take_over(Position::continued_under)?;
         Ok(Some(self.position.progress.clone()))
+    }
+
+    fn reshape(&mut self, change: &Reshape) -> Result<()> {
+        if self.encoding.reshape(&change.schema)? { self.seal_draft() } else { Ok(()) }
     }
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
@@ -109,14 +128,11 @@ impl Sink for Parts {
     }
 
     fn commit(&mut self, progress: &Progress) -> Result<bool> {
-        if let Some(mut draft) = self.draft.take() {
-            draft.seal()?;
-            self.parts += 1;
-        }
+        self.seal_draft()?;
         self.position.progress = progress.clone();
         let position = serde_json::to_value(&self.position).map_err(Error::failed)?;
         let ledger = serde_json::to_vec(&Ledger { parts: self.parts, position }).map_err(Error::failed)?;
         durable::replace(&self.ledger_path(), &ledger)?;
-        self.publish_last().map(|()| true)
+        self.publish().map(|()| true)
     }
 }

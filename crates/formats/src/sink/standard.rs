@@ -1,6 +1,6 @@
 use std::io::{self, Write};
 
-use tenon_core::{Batch, Error, Progress, Result, Sink, Target};
+use tenon_core::{Batch, Error, Progress, Reshape, Result, Sink, Target};
 
 use super::encoder::{Encoder, Encoding};
 
@@ -26,8 +26,8 @@ impl StandardOutput {
 }
 
 impl Sink for StandardOutput {
-    fn check(&mut self) -> Result<Option<Progress>> {
-        Ok(None)
+    fn check(&mut self) -> Result<()> {
+        Ok(())
     }
 
     fn recover(&mut self) -> Result<Option<Progress>> {
@@ -40,6 +40,14 @@ impl Sink for StandardOutput {
 
     fn truncate(&mut self) -> Result<()> {
         if self.encoding.is_enveloped() { self.encoder(None)?.truncate() } else { Ok(()) }
+    }
+
+    fn reshape(&mut self, change: &Reshape) -> Result<()> {
+        if self.encoding.reshape(&change.schema)? && self.encoder.is_some() {
+            return Err(Error::failed("the columns have changed, and standard output has begun with others")
+                .with_help("start again, or write JSON"));
+        }
+        Ok(())
     }
 
     fn commit(&mut self, progress: &Progress) -> Result<bool> {

@@ -25,8 +25,8 @@ impl WholeFile {
 }
 
 impl Sink for WholeFile {
-    fn check(&mut self) -> Result<Option<Progress>> {
-        check_place(&self.path).map(|()| None)
+    fn check(&mut self) -> Result<()> {
+        check_place(&self.path)
     }
 
     fn recover(&mut self) -> Result<Option<Progress>> {

@@ -1,15 +1,17 @@
-//! Tells events apart, checks them, and hands each to the capture.
+//! Tells events apart, checks them, and keeps count of where they lie.
 
 use std::io::{BufRead, BufReader, Read};
 
-use tenon_core::{Error, Result};
+use tenon_core::{Error, RESYNC, Result};
 
-use super::capture::{Capture, Change};
+use super::mariadb;
+use crate::ddl::SqlMode;
 use crate::gtid::Origin;
+use crate::point::{Offset, Point, TransactionId};
 use crate::wire::{Cursor, little_endian, malformed};
 
 const HEADER_BYTES: usize = 19;
-const MAX_EVENT_BYTES: u64 = 1 << 30;
+pub const MAX_EVENT_BYTES: u64 = 1 << 30;
 const IGNORABLE_FLAG: u64 = 0x80;
 
 const QUERY: u8 = 2;
@@ -31,107 +33,186 @@ const PARTIAL_UPDATE_ROWS: u8 = 39;
 const TRANSACTION_PAYLOAD: u8 = 40;
 const HEARTBEAT_V2: u8 = 41;
 const TAGGED_GTID: u8 = 42;
-/// Stop; the context of a logged statement, which is judged itself; comments; and group replication's own.
-const HARMLESS: [u8; 12] = [3, 5, 9, 11, 13, 14, 17, 28, 29, 35, 36, 37];
+const MARIADB_GTID: u8 = 162;
+const COMPRESSED_QUERY: u8 = 165;
+const COMPRESSED_WRITE_ROWS_V1: u8 = 166;
+const COMPRESSED_DELETE_ROWS_V1: u8 = 168;
+/// Stop; the context of a logged statement, which is judged itself; comments; group replication's own; and
+/// MariaDB's notes on its files.
+const HARMLESS: [u8; 16] = [3, 5, 9, 11, 13, 14, 17, 28, 29, 35, 36, 37, 160, 161, 163, 164];
 
-#[derive(Default)]
+#[derive(Clone, Copy, PartialEq)]
+pub enum Change {
+    Insert,
+    Update,
+    Delete,
+    /// An update that may have differences in place of JSON documents.
+    PartialUpdate,
+}
+
+pub struct Transaction {
+    pub id: TransactionId,
+    /// When it committed, in milliseconds.
+    pub time: i64,
+    /// Whether it lasts until a commit. Otherwise its first statement is all of it.
+    pub is_explicit: bool,
+    /// Whether its statement is the announcement or the rollback of an ALTER, and so changes nothing.
+    pub is_void: bool,
+}
+
+pub enum Entry<'a> {
+    Begin(Transaction),
+    Commit,
+    PrepareXa,
+    Statement { database: &'a str, sql: &'a [u8], mode: SqlMode },
+    TableMap { id: u64, body: Cursor<'a> },
+    Rows { id: u64, change: Change, is_compressed: bool, body: Cursor<'a> },
+    Harmless,
+}
+
+/// Takes an entry, and the place where its event ends.
+pub type OnEntry<'a> = &'a mut dyn FnMut(Entry<'_>, &Offset) -> Result<()>;
+
 pub struct EventReader {
     /// Each file says in its first event whether the others have checksums.
     checksums: bool,
+    /// Whether transactions go by where they start.
+    uses_files: bool,
+    start: u64,
+    end: Offset,
 }
 
 impl EventReader {
-    pub fn read(&mut self, event: &[u8], capture: &mut Capture<'_>) -> Result<()> {
+    pub fn new(from: &Point) -> Self {
+        Self { checksums: false, uses_files: matches!(from, Point::File(..)), start: 0, end: Offset::default() }
+    }
+
+    pub fn read(&mut self, event: &[u8], on_entry: OnEntry<'_>) -> Result<()> {
         let (covered, checksum) =
             event.split_last_chunk::<4>().filter(|_| event.len() >= HEADER_BYTES).ok_or_else(malformed)?;
+        let has_checksum = || crc32fast::hash(covered).to_le_bytes() == *checksum;
+        // The header has only the low half of the offset, and zero in events that the server makes up.
+        let low = little_endian(&event[13..17]) as u32;
+        if low != 0 && !matches!(event[4], HEARTBEAT | HEARTBEAT_V2) {
+            self.start = self.end.bytes;
+            self.end.bytes = self.start.saturating_add(low.wrapping_sub(self.start as u32).into());
+        }
         match event[4] {
-            ROTATE | HEARTBEAT | HEARTBEAT_V2 => Ok(()),
+            HEARTBEAT | HEARTBEAT_V2 => Ok(()),
+            ROTATE => {
+                // The first comes before anything has said whether it has a checksum.
+                let mut body = Cursor(if has_checksum() { covered } else { event });
+                let (_header, bytes) = (body.take(HEADER_BYTES)?, body.int(8)?);
+                self.end = Offset { bytes, file: String::from_utf8_lossy(body.0).into_owned() };
+                on_entry(Entry::Harmless, &self.end)
+            }
             FORMAT_DESCRIPTION => {
                 self.checksums = covered.last() == Some(&1);
-                Ok(())
+                on_entry(Entry::Harmless, &self.end)
             }
-            _ if !self.checksums => dispatch(event, capture, false),
-            _ if crc32fast::hash(covered).to_le_bytes() == *checksum => dispatch(covered, capture, false),
+            _ if !self.checksums => self.dispatch(event, on_entry, false),
+            _ if has_checksum() => self.dispatch(covered, on_entry, false),
             _ => Err(Error::failed("an event does not match its checksum")
                 .with_help("check the server's log with mysqlbinlog")),
         }
     }
-}
 
-fn dispatch(event: &[u8], capture: &mut Capture<'_>, is_inner: bool) -> Result<()> {
-    let mut body = Cursor(event);
-    let header = body.take(HEADER_BYTES)?;
-    let header_time = little_endian(&header[..4]) as i64 * 1000;
-    match header[4] {
-        GTID => {
-            let uuid = body.take(17)?[1..].iter().fold(0, |uuid, &byte| uuid << 8 | u128::from(byte));
-            let (number, _logical_clock) = (body.int(8)?, body.take(17));
-            // The top bit says whether a second time follows.
-            let time = body.int(7).map_or(header_time, |micros| (micros & ((1 << 55) - 1)) as i64 / 1000);
-            capture.begin(Origin { uuid, tag: String::new() }, number, time)
-        }
-        TAGGED_GTID => tagged_gtid(body).and_then(|(origin, number)| capture.begin(origin, number, header_time)),
-        XID => capture.commit(),
-        XA_PREPARE if body.byte()? == 1 => capture.commit(),
-        XA_PREPARE => capture.prepare_xa(),
-        kind @ (QUERY | EXECUTE_LOAD_QUERY) => {
-            let (_thread_and_time, database_length, _error) = (body.take(8)?, body.byte()?, body.int(2)?);
-            let variables_length = body.int(2)? as usize;
-            body.take(variables_length + if kind == QUERY { 0 } else { 13 })?;
-            let database = String::from_utf8_lossy(body.take(database_length.into())?);
-            body.byte()?;
-            capture.statement(&database, body.0)
-        }
-        TABLE_MAP => capture.map_table(body.int(6)?, body),
-        kind @ (WRITE_ROWS_V1..=DELETE_ROWS_V1 | WRITE_ROWS..=DELETE_ROWS | PARTIAL_UPDATE_ROWS) => {
-            let (table_id, _flags) = (body.int(6)?, body.int(2)?);
-            if kind >= WRITE_ROWS {
-                let extra = body.int(2)? as usize;
-                body.take(extra.saturating_sub(2))?;
+    fn begin(&self, gtid: Option<(Origin, u64)>, time: i64) -> Result<Entry<'static>> {
+        let id = match gtid {
+            _ if self.uses_files => TransactionId::File(Offset { file: self.end.file.clone(), bytes: self.start }),
+            Some((origin, number)) => TransactionId::Gtid(origin, number),
+            None => return Err(Error::failed("the log has a transaction without a GTID").with_help(RESYNC)),
+        };
+        Ok(Entry::Begin(Transaction { id, time, is_explicit: false, is_void: false }))
+    }
+
+    fn dispatch(&self, event: &[u8], on_entry: OnEntry<'_>, is_inner: bool) -> Result<()> {
+        let mut body = Cursor(event);
+        let header = body.take(HEADER_BYTES)?;
+        let header_time = little_endian(&header[..4]) as i64 * 1000;
+        let entry = match header[4] {
+            kind @ (GTID | ANONYMOUS_GTID) => {
+                let uuid = body.take(17)?[1..].iter().fold(0, |uuid, &byte| uuid << 8 | u128::from(byte));
+                let (number, _logical_clock) = (body.int(8)?, body.take(17));
+                // The top bit says whether a second time follows.
+                let time = body.int(7).map_or(header_time, |micros| (micros & ((1 << 55) - 1)) as i64 / 1000);
+                self.begin((kind == GTID).then_some((Origin { uuid, tag: String::new() }, number)), time)?
             }
-            let change = match kind {
-                WRITE_ROWS | WRITE_ROWS_V1 => Change::Insert,
-                DELETE_ROWS | DELETE_ROWS_V1 => Change::Delete,
-                PARTIAL_UPDATE_ROWS => Change::PartialUpdate,
-                _ => Change::Update,
-            };
-            capture.rows(table_id, change, body)
+            TAGGED_GTID => self.begin(Some(tagged_gtid(body)?), header_time)?,
+            MARIADB_GTID => Entry::Begin(mariadb::transaction(body, little_endian(&header[5..9]) as u32, header_time)?),
+            XID => Entry::Commit,
+            XA_PREPARE if body.byte()? == 1 => Entry::Commit,
+            XA_PREPARE => Entry::PrepareXa,
+            kind @ (QUERY | EXECUTE_LOAD_QUERY | COMPRESSED_QUERY) => return self.query(kind, body, on_entry),
+            TABLE_MAP => Entry::TableMap { id: body.int(6)?, body },
+            kind @ (WRITE_ROWS_V1..=DELETE_ROWS_V1 | COMPRESSED_WRITE_ROWS_V1..=COMPRESSED_DELETE_ROWS_V1) => {
+                let is_compressed = kind >= COMPRESSED_WRITE_ROWS_V1;
+                let change = change(kind - if is_compressed { COMPRESSED_WRITE_ROWS_V1 } else { WRITE_ROWS_V1 });
+                let (id, _flags) = (body.int(6)?, body.int(2)?);
+                Entry::Rows { id, change, is_compressed, body }
+            }
+            kind @ (WRITE_ROWS..=DELETE_ROWS | PARTIAL_UPDATE_ROWS) => {
+                let (id, _flags, extra) = (body.int(6)?, body.int(2)?, body.int(2)? as usize);
+                body.take(extra.saturating_sub(2))?;
+                Entry::Rows { id, change: change(kind - WRITE_ROWS), is_compressed: false, body }
+            }
+            TRANSACTION_PAYLOAD if !is_inner => return self.payload(body, on_entry),
+            INCIDENT => {
+                return Err(Error::failed("the log has an INCIDENT event: the server lost changes").with_help(RESYNC));
+            }
+            kind if HARMLESS.contains(&kind) || little_endian(&header[17..]) & IGNORABLE_FLAG != 0 => Entry::Harmless,
+            kind => {
+                return Err(Error::failed(format!("the log has an event of type {kind}, which Tenon does not handle")));
+            }
+        };
+        on_entry(entry, &self.end)
+    }
+
+    fn query(&self, kind: u8, mut body: Cursor<'_>, on_entry: OnEntry<'_>) -> Result<()> {
+        let (_thread_and_time, database_length, _error) = (body.take(8)?, body.byte()?, body.int(2)?);
+        let variables_length = body.int(2)? as usize;
+        body.take(if kind == EXECUTE_LOAD_QUERY { 13 } else { 0 })?;
+        // Each variable follows its number, and the mode comes first or after the flags.
+        let mode = match body.take(variables_length)? {
+            [0, _, _, _, _, 1, mode @ ..] | [1, mode @ ..] => SqlMode(little_endian(&mode[..mode.len().min(8)])),
+            _ => SqlMode::default(),
+        };
+        let (database, _) = (String::from_utf8_lossy(body.take(database_length.into())?), body.byte()?);
+        let mut inflated = Vec::new();
+        let sql = if kind == COMPRESSED_QUERY { mariadb::inflate(body.0, &mut inflated)? } else { body.0 };
+        on_entry(Entry::Statement { database: &database, sql, mode }, &self.end)
+    }
+
+    /// A compressed transaction. It is inflated one event at a time, since it may be far larger than memory.
+    fn payload(&self, mut body: Cursor<'_>, on_entry: OnEntry<'_>) -> Result<()> {
+        const COMPRESSION_FIELD: usize = 2;
+        let mut is_zstd = false;
+        while let field @ 1.. = body.length()? {
+            let value = body.bytes()?;
+            is_zstd |= field == COMPRESSION_FIELD && value == [0];
         }
-        TRANSACTION_PAYLOAD if !is_inner => payload(body, capture),
-        kind if HARMLESS.contains(&kind) || little_endian(&header[17..]) & IGNORABLE_FLAG != 0 => Ok(()),
-        ANONYMOUS_GTID => {
-            Err(Error::failed("the log has a transaction without a GTID").with_help(crate::table::COPY_AFRESH))
+        let mut events: Box<dyn BufRead> = match is_zstd {
+            true => Box::new(BufReader::new(zstd::Decoder::with_buffer(body.0)?)),
+            false => Box::new(body.0),
+        };
+        let mut event = Vec::new();
+        while !events.fill_buf()?.is_empty() {
+            event.resize(HEADER_BYTES, 0);
+            events.read_exact(&mut event)?;
+            let length = little_endian(&event[9..13]).min(MAX_EVENT_BYTES);
+            events.by_ref().take(length.saturating_sub(HEADER_BYTES as u64)).read_to_end(&mut event)?;
+            if event.len() as u64 != length {
+                return Err(malformed());
+            }
+            self.dispatch(&event, on_entry, true)?;
         }
-        INCIDENT => Err(Error::failed("the log has an INCIDENT event: the server lost changes")
-            .with_help(crate::table::COPY_AFRESH)),
-        kind => Err(Error::failed(format!("the log has an event of type {kind}, which Tenon does not handle"))),
+        Ok(())
     }
 }
 
-/// A compressed transaction. It is inflated one event at a time, since it may be far larger than memory.
-fn payload(mut body: Cursor<'_>, capture: &mut Capture<'_>) -> Result<()> {
-    const COMPRESSION_FIELD: usize = 2;
-    let mut is_zstd = false;
-    while let field @ 1.. = body.length()? {
-        let value = body.bytes()?;
-        is_zstd |= field == COMPRESSION_FIELD && value == [0];
-    }
-    let mut events: Box<dyn BufRead> = match is_zstd {
-        true => Box::new(BufReader::new(zstd::Decoder::with_buffer(body.0)?)),
-        false => Box::new(body.0),
-    };
-    let mut event = Vec::new();
-    while !events.fill_buf()?.is_empty() {
-        event.resize(HEADER_BYTES, 0);
-        events.read_exact(&mut event)?;
-        let length = little_endian(&event[9..13]).min(MAX_EVENT_BYTES);
-        events.by_ref().take(length.saturating_sub(HEADER_BYTES as u64)).read_to_end(&mut event)?;
-        if event.len() as u64 != length {
-            return Err(malformed());
-        }
-        dispatch(&event, capture, true)?;
-    }
-    Ok(())
+/// Each kind of rows event has these three numbers in a row.
+fn change(number: u8) -> Change {
+    [Change::Insert, Change::Update, Change::Delete].get(usize::from(number)).copied().unwrap_or(Change::PartialUpdate)
 }
 
 /// Numbered fields of variable-length integers, whose first byte's trailing ones count the bytes that follow.

@@ -4,83 +4,123 @@ mod capture;
 mod decimal;
 mod event;
 mod json;
+mod json_diff;
 mod layout;
-mod sql;
-mod statement;
+mod mariadb;
 mod values;
 
-use std::time::{Duration, Instant};
+#[cfg(test)]
+mod tests;
 
-pub use capture::Capture;
-use tenon_core::{Error, ErrorKind, Result, Stop};
+use std::time::Duration;
 
-use self::event::EventReader;
-use crate::gtid::GtidSet;
+use tenon_core::{Error, Result};
+use tenon_database::{Changes, Definition, LogReader, Table};
+
+use self::capture::Capture;
+use self::event::{Entry, EventReader};
+use crate::Dialect;
+use crate::charset::Charset;
+use crate::ddl::{Effect, Shadows, Statement};
+use crate::point::Point;
 use crate::wire::Connection;
 
+const DUMP: u8 = 0x12;
 const DUMP_GTID: u8 = 0x1e;
 const HEARTBEAT: Duration = Duration::from_secs(2);
-/// Small transactions are gathered for this long, so that a trickle still makes batches.
-const LINGER: Duration = Duration::from_millis(50);
-/// How long a stop waits for the end of the transaction in hand.
-const GRACE: Duration = Duration::from_secs(5);
+const FIRST_EVENT: u32 = 4;
 
-/// Asks for every transaction that is not in `held`. With no id, the server ends the stream at the log's end.
-pub fn request_log(connection: &mut Connection, server_id: Option<u32>, held: &GtidSet) -> Result<()> {
+/// What decoding has to ask the server.
+pub trait Lookups {
+    fn charset(&self, name: &str) -> Result<Charset>;
+
+    /// The columns of the table that took this one's name in the last transaction of `swap`.
+    fn swapped_in(&self, table: &Table, swap: &Point) -> Result<Definition>;
+}
+
+/// Asks for every transaction after `held`. With no id, the server ends the stream at the log's end.
+pub fn request_log(connection: &mut Connection, server_id: Option<u32>, held: &Point) -> Result<()> {
     let period = HEARTBEAT.as_nanos();
     connection.query(&format!(
         "SET @master_binlog_checksum = @@GLOBAL.binlog_checksum, @source_binlog_checksum = @@GLOBAL.binlog_checksum, \
          @master_heartbeat_period = {period}, @source_heartbeat_period = {period}"
     ))?;
-    let held = held.encode();
-    let mut request = vec![DUMP_GTID];
-    request.extend(u16::from(server_id.is_none()).to_le_bytes());
-    request.extend(server_id.unwrap_or(0).to_le_bytes());
-    // No file name, and the offset of a file's first event.
-    request.extend(0u32.to_le_bytes());
-    request.extend(4u64.to_le_bytes());
-    request.extend((held.len() as u32).to_le_bytes());
-    request.extend(held);
-    connection.packets.patience = HEARTBEAT * 30;
+    let reader = [&u16::from(server_id.is_none()).to_le_bytes()[..], &server_id.unwrap_or(0).to_le_bytes()].concat();
+    let dump = |offset: u32, file: &str| [&[DUMP], &offset.to_le_bytes()[..], &reader, file.as_bytes()].concat();
+    let request = match held {
+        Point::Gtids(set) => {
+            let (no_file, set) = (0u32.to_le_bytes(), set.encode());
+            let length = (set.len() as u32).to_le_bytes();
+            [&[DUMP_GTID], &reader[..], &no_file, &u64::from(FIRST_EVENT).to_le_bytes(), &length, &set].concat()
+        }
+        // An offset past 4 GiB cannot be asked for, and what comes before it is passed over.
+        Point::File(_, next) => dump(next.bytes.try_into().unwrap_or(FIRST_EVENT), &next.file),
+        Point::Mariadb(_) => {
+            connection.query(&format!("SET @mariadb_slave_capability = 4, @slave_connect_state = '{held}'"))?;
+            dump(FIRST_EVENT, "")
+        }
+    };
+    connection.packets.socket.patience = HEARTBEAT * 30;
     connection.packets.command(&request)
 }
 
-pub fn follow(
-    mut connection: Connection,
-    server_id: u32,
-    mut capture: Capture<'_>,
-    until: Option<GtidSet>,
-    stop: &Stop,
-) -> Result<()> {
-    let is_done = |capture: &Capture<'_>| until.as_ref().is_some_and(|until| capture.seen().covers(until));
-    if is_done(&capture) {
-        return Ok(());
-    }
-    request_log(&mut connection, Some(server_id), capture.seen())?;
-    tracing::info!("following the binary log after {}", capture.seen());
+pub struct Log<'a> {
+    connection: Connection,
+    events: EventReader,
+    capture: Capture<'a>,
+}
 
-    let (mut events, mut last_flush, mut stopping) = (EventReader::default(), Instant::now(), None);
-    let mut read = || loop {
-        match connection.packets.poll()? {
-            Some([0x00, event @ ..]) => events.read(event, &mut capture).map_err(|error| capture.locate(error))?,
-            Some(_) => return Err(Error::transient("the server ended the binary log")),
-            None => {}
-        }
-        if !capture.is_between_transactions() {
-            if stop.is_raised() && stopping.get_or_insert_with(Instant::now).elapsed() > GRACE {
-                return Err(Error::stopped());
-            }
-        } else if stop.is_raised() || is_done(&capture) {
-            return Ok(());
-        } else if last_flush.elapsed() >= LINGER {
-            capture.flush()?;
-            last_flush = Instant::now();
-        }
-    };
-    // Whatever ends it, the transactions that are whole can still be committed.
-    let outcome = read();
-    match (outcome, capture.flush_whole_transactions()) {
-        (Err(error), _) if error.kind() != ErrorKind::Stopped => Err(error),
-        (outcome, flushed) => flushed.and(outcome),
+impl<'a> Log<'a> {
+    pub fn open(
+        mut connection: Connection,
+        server_id: u32,
+        from: &Point,
+        dialect: Dialect,
+        lookups: &'a dyn Lookups,
+    ) -> Result<Self> {
+        request_log(&mut connection, Some(server_id), from)?;
+        Ok(Self { connection, events: EventReader::new(from), capture: Capture::new(dialect, lookups) })
     }
+}
+
+impl LogReader<Point> for Log<'_> {
+    fn read(&mut self, changes: &mut Changes<'_, Point>) -> Result<()> {
+        match self.connection.packets.poll()? {
+            Some([0x00, event @ ..]) => {
+                self.events.read(event, &mut |entry, end| self.capture.take(entry, end, changes))
+            }
+            Some(_) => Err(Error::transient("the server ended the binary log")),
+            None => Ok(()),
+        }
+    }
+
+    fn is_between_transactions(&self) -> bool {
+        self.capture.is_between_transactions()
+    }
+}
+
+/// Reads ahead to the end of the log, for any statement that would make the table's columns differ from those at `from`.
+pub fn changes_columns_after(
+    mut connection: Connection,
+    from: &Point,
+    dialect: Dialect,
+    table: &Table,
+    now: &Definition,
+) -> Result<bool> {
+    request_log(&mut connection, None, from)?;
+    let (mut events, mut found) = (EventReader::new(from), false);
+    while !found && let [0x00, event @ ..] = connection.packets.receive()? {
+        events.read(event, &mut |entry, _| {
+            if let Entry::Statement { database, sql, mode } = entry {
+                let statement = Statement::parse(sql, database, dialect, mode);
+                found |= match statement.effect(table, now, &mut Shadows::default()) {
+                    // One that leaves today's columns as they are may be what made them so.
+                    Effect::None => statement.redefines_columns(table),
+                    effect => effect != Effect::Truncate,
+                };
+            }
+            Ok(())
+        })?;
+    }
+    Ok(found)
 }

@@ -3,9 +3,10 @@
 use tenon_core::text::MICROS_PER_SECOND;
 use tenon_core::{Result, Value};
 
+use super::mariadb::{self, Printed};
 use super::{decimal, json};
+use crate::charset::Charset;
 use crate::results::{bits, integer};
-use crate::table::Charset;
 use crate::temporal::{Clock, DateTime};
 use crate::wire::{big_endian, little_endian, malformed};
 
@@ -36,6 +37,9 @@ pub enum Codec {
     Set(Vec<Vec<u8>>),
     Json,
     Bytes(Charset),
+    /// MariaDB's COMPRESSED.
+    Compressed(Charset),
+    Printed(Printed),
     /// BINARY, whose trailing zeros the log leaves out.
     Padded(usize),
 }
@@ -48,6 +52,12 @@ impl Codec {
         Ok(Some(match self {
             Self::Int { unsigned } => integer(bytes, *unsigned),
             Self::Bytes(charset) => Value::Bytes(charset.to_utf8(bytes, scratch)),
+            Self::Compressed(charset) => {
+                let mut converted = Vec::new();
+                *scratch = charset.to_utf8(mariadb::inflate(bytes, scratch)?, &mut converted).to_vec();
+                Value::Bytes(scratch)
+            }
+            Self::Printed(of) => of.write(bytes, scratch).map(|()| Value::Bytes(scratch))?,
             Self::Year => Value::Int(if bytes[0] == 0 { 0 } else { 1900 + i64::from(bytes[0]) }),
             Self::Float => Value::Float(f32::from_bits(little_endian(bytes) as u32).into()),
             Self::Double => Value::Float(f64::from_bits(little_endian(bytes))),

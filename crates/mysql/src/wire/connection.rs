@@ -1,6 +1,5 @@
-use std::time::Duration;
-
 use tenon_core::{Address, Result, Stop};
+use tenon_database::Socket;
 
 use super::login::log_in;
 use super::{Cursor, Packets, column_type};
@@ -12,9 +11,8 @@ const EXECUTE: u8 = 0x17;
 const CLOSE: u8 = 0x19;
 
 /// A slow sink makes us stop reading for as long as it likes, which the server must not take for a lost client.
-const SESSION: &str = "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, net_write_timeout = 86400";
-/// A reference query may work this long before its first row.
-const PATIENCE: Duration = Duration::from_secs(30 * 60);
+const SESSION: &str =
+    "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, net_write_timeout = 86400, wait_timeout = 86400";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ColumnDefinition {
@@ -53,14 +51,16 @@ impl Parameter {
 
 pub struct Connection {
     pub packets: Packets,
+    /// A statement that is closed before the next is prepared, by when its rows have been read.
+    spent: Option<u32>,
 }
 
 impl Connection {
     pub fn open(address: &Address, stop: &Stop) -> Result<Self> {
-        let mut packets = Packets::connect(address, stop)?;
+        let mut packets = Packets::new(Socket::connect(address, stop)?);
         log_in(&mut packets, address)?;
-        packets.patience = PATIENCE;
-        let mut connection = Self { packets };
+        packets.socket.patience = Socket::QUERY_PATIENCE;
+        let mut connection = Self { packets, spent: None };
         connection.query(SESSION)?;
         Ok(connection)
     }
@@ -88,7 +88,7 @@ impl Connection {
     /// Like `query`, with bound text, for `N` columns that are all text.
     pub fn query_with<const N: usize>(&mut self, sql: &str, values: &[&str]) -> Result<Vec<[String; N]>> {
         let statement = self.prepare(sql)?;
-        self.execute(&statement, &values.iter().map(|value| Parameter::text(value)).collect::<Vec<_>>())?;
+        self.execute(statement, &values.iter().map(|value| Parameter::text(value)).collect::<Vec<_>>())?;
         let mut rows = Vec::new();
         while let Some(row) = self.next_row()? {
             let mut row = Cursor(row);
@@ -101,7 +101,6 @@ impl Connection {
             }
             rows.push(cells);
         }
-        self.packets.command(&[&[CLOSE], &statement.id.to_le_bytes()[..]].concat())?;
         Ok(rows)
     }
 
@@ -112,6 +111,9 @@ impl Connection {
     }
 
     pub fn prepare(&mut self, sql: &str) -> Result<Statement> {
+        if let Some(id) = self.spent.take() {
+            self.packets.command(&[&[CLOSE], &id.to_le_bytes()[..]].concat())?;
+        }
         self.packets.command(&[&[PREPARE], sql.as_bytes()].concat())?;
         let mut reply = Cursor(self.packets.receive()?);
         let (_, id, columns, parameters) = (reply.byte()?, reply.int(4)?, reply.int(2)?, reply.int(2)?);
@@ -120,7 +122,8 @@ impl Connection {
     }
 
     /// Returns the result's columns. Its rows follow from `next_row`, in the binary protocol.
-    pub fn execute(&mut self, statement: &Statement, parameters: &[Parameter]) -> Result<Vec<ColumnDefinition>> {
+    pub fn execute(&mut self, statement: Statement, parameters: &[Parameter]) -> Result<Vec<ColumnDefinition>> {
+        self.spent = Some(statement.id);
         // No cursor, one iteration.
         let mut request = [&[EXECUTE], &statement.id.to_le_bytes()[..], &[0, 1, 0, 0, 0]].concat();
         if !parameters.is_empty() {

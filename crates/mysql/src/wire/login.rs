@@ -4,6 +4,7 @@ use mysql_common::io::ParseBuf;
 use mysql_common::packets::{AuthPlugin, AuthSwitchRequest, HandshakePacket, HandshakeResponse, SslRequest};
 use mysql_common::proto::MySerialize;
 use tenon_core::{Address, Error, Result, TlsMode};
+use tenon_database::Socket;
 
 use super::{Packets, malformed};
 
@@ -69,11 +70,8 @@ pub fn log_in(packets: &mut Packets, address: &Address) -> Result<()> {
     let greeting: HandshakePacket<'_> = ParseBuf(&greeting)
         .parse(())
         .map_err(|_| Error::failed("this is not a MySQL server").with_help("check the port"))?;
-    let offers_tls = greeting.capabilities().contains(Capability::CLIENT_SSL);
-    if !offers_tls && matches!(address.tls, TlsMode::Require | TlsMode::VerifyFull) {
-        return Err(Error::failed("the server does not offer TLS").with_help("turn it on, or lower `sslmode`"));
-    }
-    let mut login = Login { address, encrypted: offers_tls && address.tls != TlsMode::Disable, scramble: Vec::new() };
+    let encrypted = Socket::chooses_tls(address, greeting.capabilities().contains(Capability::CLIENT_SSL))?;
+    let mut login = Login { address, encrypted, scramble: Vec::new() };
 
     let mut capabilities = Capability::CLIENT_PROTOCOL_41
         | Capability::CLIENT_LONG_PASSWORD
@@ -86,7 +84,7 @@ pub fn log_in(packets: &mut Packets, address: &Address) -> Result<()> {
     if login.encrypted {
         capabilities |= Capability::CLIENT_SSL;
         send(packets, &SslRequest::new(capabilities, MAX_PACKET, UTF8MB4))?;
-        packets.start_tls(address)?;
+        packets.socket.start_tls(address)?;
     }
 
     let plugin = greeting.auth_plugin().unwrap_or(AuthPlugin::MysqlNativePassword);

@@ -31,6 +31,8 @@ pub mod column_type {
     pub const TIMESTAMP2: u8 = 17;
     pub const DATETIME2: u8 = 18;
     pub const TIME2: u8 = 19;
+    pub const COMPRESSED_BLOB: u8 = 140;
+    pub const COMPRESSED_VARCHAR: u8 = 141;
     pub const VECTOR: u8 = 242;
     pub const JSON: u8 = 245;
     pub const DECIMAL: u8 = 246;
@@ -64,7 +66,7 @@ fn unless_error(packet: &[u8]) -> Result<&[u8], Error> {
         String::from_utf8_lossy(if rest.starts_with(b"#") { rest.get(6..).unwrap_or_default() } else { rest });
     let passing = match code {
         // Too many connections, shutdown, network faults, lock timeouts, and killed or timed-out work.
-        1040 | 1053 | 1152..=1161 | 1203 | 1205 | 1213 | 1317 | 1412 | 1927 | 3032 | 3169 | 4031 => true,
+        1040 | 1053 | 1152..=1161 | 1203 | 1205 | 1213 | 1317 | 1412 | 1927 | 3032 | 3169 | 4031 | 4052 => true,
         // Another reader took our `serverId`. If it is our successor, the sink will say so.
         1236 => message.contains("same server"),
         _ => false,

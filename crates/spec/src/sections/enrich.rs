@@ -98,7 +98,8 @@ pub fn read(value: Value<'_>, ends: Ends<'_>, has_message_key: &mut bool) -> Opt
 }
 
 fn reference(value: Value<'_>) -> Option<Located<ReferenceSpec>> {
-    let source = value.section(&["uri", "query", "columns", "format", "csv", "topic", "properties"], &["follow"])?;
+    let source =
+        value.section(&["uri", "password", "query", "columns", "format", "csv", "topic", "properties"], &["follow"])?;
     let help = "give a mysql://, postgres://, sqlite: or kafka:// URI, or the path of a file";
     let uri = source.require("uri", help)?;
     let text = uri.text()?;
@@ -106,6 +107,9 @@ fn reference(value: Value<'_>) -> Option<Located<ReferenceSpec>> {
         source.forbid(&["columns", "format", "csv", "topic", "properties"], "to a query");
         source.require("query", "add the SELECT that returns the whole reference")?.text()
     };
+    if !matches!(scheme(&text), Some("mysql" | "postgres" | "postgresql")) {
+        source.forbid(&["password"], "to this kind of reference");
+    }
     let reference = match (scheme(&text), text.strip_prefix("sqlite:")) {
         (_, Some(path)) => ReferenceSpec::Sqlite {
             path: value.reader.resolve(path.strip_prefix("//").unwrap_or(path)),
@@ -118,11 +122,11 @@ fn reference(value: Value<'_>) -> Option<Located<ReferenceSpec>> {
             ReferenceSpec::Topic { enveloped: kafka::enveloped(&source), columns, cluster: cluster?, topic: topic? }
         }
         (Some("mysql"), _) => {
-            let (address, query) = (address(uri, &text, 3306), query());
+            let (address, query) = (address(&source, uri, &text, 3306), query());
             ReferenceSpec::Mysql { address: address?, query: query? }
         }
         (Some("postgres" | "postgresql"), _) => {
-            let (address, query) = (address(uri, &text, 5432), query());
+            let (address, query) = (address(&source, uri, &text, 5432), query());
             ReferenceSpec::Postgres { address: address?, query: query? }
         }
         // Errors quote paths, so a database URI with a mistyped scheme must not pass for one.

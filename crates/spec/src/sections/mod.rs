@@ -11,9 +11,9 @@ mod table;
 use std::time::Duration;
 
 use tenon_core::settings::CatalogSettings;
-use tenon_core::{Address, Located};
+use tenon_core::{Address, Located, Secret};
 
-use crate::reader::{Value, all};
+use crate::reader::{Section, Value, all};
 use crate::{DeadLetterSpec, SinkSpec, SourceSpec, Spec, TableSpec};
 
 const DEFAULT_COMMIT_INTERVAL: Duration = Duration::from_secs(10);
@@ -112,8 +112,14 @@ fn scheme(uri: &str) -> Option<&str> {
     uri.split_once("://").map(|(scheme, _)| scheme)
 }
 
-fn address(value: Value<'_>, uri: &str, default_port: u16) -> Option<Address> {
+fn address(section: &Section<'_>, value: Value<'_>, uri: &str, default_port: u16) -> Option<Address> {
     let mut address = value.checked(Address::parse(uri, default_port))?;
+    if let Some(password) = section.get("password") {
+        if !address.password.expose().is_empty() {
+            return password.refuse("the URI has a password too", "keep one of the two");
+        }
+        address.password = Secret::new(password.text_or_empty()?);
+    }
     address.root_certificate = address.root_certificate.map(|path| value.reader.resolve(path));
     Some(address)
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use tenon_core::settings::{Name, SourceTable, WriteMode};
-use tenon_core::{Detail, Located};
+use tenon_core::{Address, Detail, Located};
 
 use super::{Ends, enrich, files, kafka};
 use crate::reader::{Value, all};
@@ -55,7 +55,7 @@ pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TableSpec> {
     }
 
     let columns = match (table.get("columns"), source) {
-        (Some(columns), Some(SourceSpec::Mysql { .. })) => columns.refuse(
+        (Some(columns), Some(source)) if source.is_database() => columns.refuse(
             "`columns` does not apply to a database, which knows its own columns",
             "remove it; `columnFilter` leaves columns out",
         ),
@@ -120,12 +120,15 @@ fn source_names(value: Value<'_>, source: Option<&SourceSpec>) -> Option<Vec<Nam
 
 fn source_name(value: Value<'_>, source: Option<&SourceSpec>) -> Option<Name> {
     let mut name = value.name()?;
-    if let Some(SourceSpec::Mysql { address, .. }) = source.filter(|_| !name.contains('.')) {
-        let Some(database) = &address.database else {
+    let owner = match source.filter(|_| !name.contains('.')) {
+        Some(SourceSpec::Mysql { address: Address { database: Some(database), .. }, .. }) => database,
+        Some(SourceSpec::Mysql { .. }) => {
             return value.refuse(format!("`{name}` names no database"), format!("write database.{name}"));
-        };
-        name.value = format!("{database}.{name}");
-    }
+        }
+        Some(SourceSpec::Postgres { .. }) => "public",
+        _ => return Some(name),
+    };
+    name.value = format!("{owner}.{name}");
     Some(name)
 }
 

@@ -1,0 +1,32 @@
+//! What the database sources share: copying tables, handing over to the log, and following changes of columns.
+//!
+//! A table's columns are part of its position, and the log moves both forward. So each row is decoded as it was
+//! written, and no history is kept anywhere else. What the log cannot say, such as the values that a new column
+//! gave to old rows, is settled by copying the table again. The price is that copy.
+
+mod changes;
+mod copy;
+mod follow;
+mod server;
+mod socket;
+mod source;
+mod table;
+mod tracked;
+
+pub use changes::Changes;
+pub use follow::{Follower, LogReader};
+pub use server::{Alteration, Definition, End, Key, Point, Range, RangeReader, Server, Snapshot};
+pub use socket::Socket;
+pub use source::DatabaseSource;
+pub use table::Table;
+pub use tracked::Tracked;
+
+/// The reason under which zero dates, infinite ones and the like are counted.
+pub const UNHELD: &str = "values that their type cannot hold written as null";
+
+/// A reference has no line of its own in the summary for them.
+pub fn warn_of_unheld(count: u64) {
+    if count > 0 {
+        tracing::warn!("a reference query had {count} {UNHELD}");
+    }
+}

@@ -1,0 +1,82 @@
+use std::fmt;
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use tenon_core::settings::{Name, SourceTable, WriteMode};
+use tenon_core::{Detail, Error, Result, SourceColumn, types};
+
+use crate::Definition;
+
+/// A captured table as the spec and the catalog had it at the start.
+#[derive(Clone, Debug)]
+pub struct Table {
+    /// The database in MySQL, and the schema in Postgres.
+    pub namespace: String,
+    pub name: String,
+    pub mode: WriteMode,
+    /// The key that the pipeline goes by.
+    pub key: Vec<String>,
+    pub(crate) settings: SourceTable,
+    pub(crate) at_start: Definition,
+    type_of: fn(&SourceColumn) -> Result<DataType>,
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.namespace, self.name)
+    }
+}
+
+impl Table {
+    /// Fails if the spec names a column that it lacks.
+    pub fn new(
+        [namespace, name]: [String; 2],
+        settings: &SourceTable,
+        definition: Definition,
+        type_of: fn(&SourceColumn) -> Result<DataType>,
+    ) -> Result<Self> {
+        let known = || definition.columns.iter().map(|column| column.name.as_str());
+        let named = settings.primary_key.iter().chain(&settings.column_filter).flatten();
+        let unknown = named.filter(|name: &&Name| !known().any(|known| known == name.value));
+        Error::all(unknown.map(|name| types::no_such_column(known(), name, &format!("`{}`", settings.name))))?;
+        let key = settings.declared_key().unwrap_or_else(|| definition.primary_key.clone());
+        let mode = settings.write_mode(!key.is_empty());
+        Ok(Self { namespace, name, mode, key, settings: settings.clone(), at_start: definition, type_of })
+    }
+
+    pub fn split_name(name: &str) -> (&str, &str) {
+        name.split_once('.').unwrap_or(("", name))
+    }
+
+    pub fn reports_positions(&self) -> bool {
+        self.settings.details.contains(&Detail::Position)
+    }
+
+    /// Whether rows are upserted by the table's own primary key, which therefore must not change.
+    pub fn relies_on_primary_key(&self) -> bool {
+        self.mode == WriteMode::Upsert && self.settings.primary_key.is_none()
+    }
+
+    /// The columns that were captured at the start.
+    pub fn kept(&self) -> impl Iterator<Item = &SourceColumn> {
+        self.at_start.columns.iter().filter(|column| self.settings.keeps(&column.name))
+    }
+
+    pub(crate) fn has_filter(&self) -> bool {
+        self.settings.column_filter.is_some()
+    }
+
+    pub(crate) fn schema_of<'a>(&self, columns: impl Iterator<Item = &'a SourceColumn>) -> Result<SchemaRef> {
+        let fields = columns.map(|column| Ok(Field::new(&column.name, (self.type_of)(column)?, true)));
+        Ok(Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)))
+    }
+
+    /// A warning, unless one of these sets of columns makes the key unique.
+    pub fn check_key_is_unique(&self, unique_keys: &[Vec<String>]) -> Option<Error> {
+        let is_unique = unique_keys.iter().any(|unique| unique.iter().all(|column| self.key.contains(column)));
+        (self.mode == WriteMode::Upsert && !self.key.is_empty() && !is_unique).then(|| {
+            Error::spec(self.settings.name.span, format!("no unique index of {self} backs `primaryKey`"))
+                .with_help("rows that share the key replace each other in the target")
+        })
+    }
+}

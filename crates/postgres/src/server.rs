@@ -1,0 +1,177 @@
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use tenon_core::settings::{SourceTable, WriteMode};
+use tenon_core::{Acknowledge, Address, Context, Error, ErrorKind, Result, SourceColumn, Stop};
+use tenon_database::{Alteration, Definition, Follower, Server, Snapshot, Table};
+
+use crate::catalog::{Catalog, WITH_TABLE};
+use crate::log::{Log, Lookups};
+use crate::lsn::Lsn;
+use crate::publication::Publication;
+use crate::ranges::Reader;
+use crate::slot::Slot;
+use crate::wire::{Connection, literal, malformed, quoted};
+use crate::{lineage, preflight, types};
+
+const LONGEST_NAME: usize = 63;
+/// Taking a transaction id makes the server write a commit, so the log gets past this point by itself.
+const NOW: &str = "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() \
+    WHEN pg_current_xact_id() IS NOT NULL THEN pg_current_wal_insert_lsn() END";
+
+pub struct Postgres {
+    address: Address,
+    slot: Slot,
+    publication: Publication,
+    /// Kept between questions, since the catalog is read every few seconds.
+    catalog: Mutex<Option<Catalog>>,
+    stop: Stop,
+}
+
+impl Postgres {
+    pub fn connect(
+        address: Address,
+        slot: Option<String>,
+        publication: Option<String>,
+        pipeline: &str,
+        stop: &Stop,
+    ) -> Result<Self> {
+        let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
+        let name = || format!("tenon_{pipeline}").chars().map(plain).take(LONGEST_NAME).collect();
+        let (slot, publication) =
+            (Slot::new(slot.unwrap_or_else(name)), Publication::new(publication.unwrap_or_else(name)));
+        let server = Self { address, slot, publication, catalog: Mutex::default(), stop: stop.clone() };
+        server.ask(stop, |catalog| {
+            preflight::check_server(&mut catalog.connection, &server.address, stop)?;
+            server.slot.state(&mut catalog.connection)
+        })?;
+        Ok(server)
+    }
+
+    /// The connection is let go after any failure, since an answer may be left unread.
+    fn ask<T>(&self, stop: &Stop, question: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<T> {
+        let kept = || self.catalog.lock().unwrap_or_else(PoisonError::into_inner);
+        let taken = kept().take();
+        let mut catalog = taken.map_or_else(|| self.open_catalog(stop), Ok)?;
+        catalog.connection.socket.stop = stop.clone();
+        question(&mut catalog).inspect(|_| *kept() = Some(catalog))
+    }
+
+    fn open_catalog(&self, stop: &Stop) -> Result<Catalog> {
+        Catalog::open(&self.address, &self.publication.name, stop)
+    }
+}
+
+impl Server for Postgres {
+    type Point = Lsn;
+    type Reader = Reader;
+
+    const CATALOG_INTERVAL: Option<Duration> = Some(Duration::from_secs(3));
+
+    fn describe(&mut self, settings: &SourceTable) -> Result<(Table, Vec<Error>)> {
+        let mut publication = self.publication.clone();
+        let described = self.ask(&self.stop, |catalog| {
+            let [schema, name] = preflight::find(&mut catalog.connection, &settings.name)?;
+            let definition = catalog.definition(&schema, &name)?;
+            let table = Table::new([schema, name], settings, definition, types::data_type)?;
+            // In this order, since publishing a table that lacks an identity breaks its updates.
+            let checked = preflight::check_table(catalog, &table, settings.name.span);
+            let published = publication.check(&mut catalog.connection, &table);
+            Error::all(checked.clone().err().into_iter().chain(published.err()))?;
+            Ok((table, checked?))
+        });
+        self.publication = publication;
+        described
+    }
+
+    fn prepare(&mut self, tables: &[(&Table, Option<&Lsn>)], stop: &Stop) -> Result<()> {
+        self.catalog = Mutex::default();
+        let now = self.now(stop)?;
+        self.ask(stop, |Catalog { connection, .. }| {
+            self.slot.check(connection, tables, now)?;
+            // The log is decoded with the catalog of its time, so the publication must be older than the slot.
+            tables.iter().try_for_each(|(table, held)| {
+                self.publication.publish(connection, table, held.is_some()).within(table)
+            })?;
+            self.slot.take_up(connection, tables)
+        })
+    }
+
+    fn now(&self, stop: &Stop) -> Result<Lsn> {
+        self.ask(stop, |catalog| catalog.connection.values::<1>(NOW, &[])?[0].parse())
+    }
+
+    fn definition(&self, table: &Table, stop: &Stop) -> Result<Definition> {
+        self.ask(stop, |catalog| catalog.definition(&table.namespace, &table.name))
+    }
+
+    fn agree(tracked: &Definition, catalog: &Definition) -> bool {
+        lineage::agree(tracked, catalog)
+    }
+
+    fn reconcile(tracked: &Definition, catalog: Definition) -> Result<Alteration> {
+        lineage::to_catalog(tracked, catalog)
+    }
+
+    /// A new slot waits until every transaction before its point is visible, and exports a snapshot of just those.
+    fn snapshot(&self, table: &Table, readers: usize, stop: &Stop) -> Result<Snapshot<Self>> {
+        let definition = self.definition(table, stop)?;
+        let kind = format!("{WITH_TABLE} SELECT max(relkind::text) FROM root");
+        let [kind] = self.ask(stop, |catalog| catalog.connection.values(&kind, &[&table.namespace, &table.name]))?;
+        let from = format!("{}{}", if kind == "p" { "" } else { "ONLY " }, quoted(table));
+        let reader =
+            |_| Ok(Reader { catalog: self.open_catalog(stop)?, definition: definition.clone(), from: from.clone() });
+        let mut readers =
+            (0..if definition.primary_key.is_empty() { 1 } else { readers }).map(reader).collect::<Result<Vec<_>>>()?;
+
+        let mut exporter = Connection::for_capture(&self.address, true, stop)?;
+        let slot = format!("tenon_copy_{}", exporter.script("SELECT pg_backend_pid()")?.concat());
+        let created = exporter
+            .script(&format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL pgoutput (SNAPSHOT 'export')"))?;
+        let [_, point, snapshot, ..] = &created[..] else { return Err(malformed()) };
+        for reader in readers.iter_mut().filter(|_| table.mode == WriteMode::Append) {
+            // The lock keeps out TRUNCATE and rewrites, after which the snapshot would see no rows.
+            reader.catalog.connection.script(&format!(
+                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {}; \
+                 SET LOCAL lock_timeout = '2s'; LOCK TABLE {from} IN ACCESS SHARE MODE",
+                literal(snapshot)
+            ))?;
+        }
+        exporter.script(&format!("DROP_REPLICATION_SLOT {slot}"))?;
+        if self.definition(table, stop)? != definition {
+            return Err(Error::transient("it was altered as the copy began"));
+        }
+        Ok(Snapshot { point: point.parse()?, order: definition.primary_key.clone(), definition, readers })
+    }
+
+    fn follow(&self, follower: &mut Follower<'_, Self>) -> Result<()> {
+        let (lookups, from) = (Asker { server: self, stop: follower.stop }, *follower.changes.seen());
+        let connection = Connection::for_capture(&self.address, true, follower.stop)?;
+        let mut log =
+            Log::open(connection, &self.slot, &self.publication.name, from, &lookups).within(&self.address)?;
+        tracing::info!("following the log after {from}");
+        follower.read(&mut log).within(&self.address)
+    }
+
+    fn acknowledger(&self) -> Option<Acknowledge> {
+        Some(self.slot.acknowledger(&self.address))
+    }
+}
+
+struct Asker<'a> {
+    server: &'a Postgres,
+    stop: &'a Stop,
+}
+
+impl Lookups for Asker<'_> {
+    fn type_name(&self, id: (u32, i32)) -> Result<String> {
+        self.server.ask(self.stop, |catalog| catalog.type_name(id))
+    }
+
+    fn columns(&self, table: &Table) -> Result<Vec<SourceColumn>> {
+        match self.server.definition(table, self.stop) {
+            Err(error) if error.kind() == ErrorKind::Failed => Ok(Vec::new()),
+            found => found.map(|definition| definition.columns),
+        }
+    }
+}
