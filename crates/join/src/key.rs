@@ -61,6 +61,12 @@ impl KeyForm {
         self.is_untyped
     }
 
+    /// Whether equal keys have equal bytes under both.
+    pub fn encodes_as(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.compared_as, &other.compared_as);
+        ours == theirs || types::widens(ours, theirs) || types::widens(theirs, ours)
+    }
+
     pub fn folds_case(&self) -> bool {
         self.fold_case
     }
