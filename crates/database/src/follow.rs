@@ -119,7 +119,10 @@ impl<'a, S: Server> Follower<'a, S> {
                     return Ok(());
                 }
                 Err(error) if error.kind() != ErrorKind::Failed => return Err(error),
-                catalog => Expected { by: self.server.now(self.stop)?, tracked: tracked.definition.clone(), catalog },
+                catalog => {
+                    catalog.iter().try_for_each(|catalog| S::check_unbroken(&tracked.definition, catalog))?;
+                    Expected { by: self.server.now(self.stop)?, tracked: tracked.definition.clone(), catalog }
+                }
             },
         };
         tracked.is_current = false;

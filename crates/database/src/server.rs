@@ -110,6 +110,11 @@ pub trait Server: Send + Sync + Sized {
     /// Whether these are the same columns, however they are spelled.
     fn agree(tracked: &Definition, catalog: &Definition) -> bool;
 
+    /// Fails if the catalog shows that the log has a gap, so that nothing past it is delivered.
+    fn check_unbroken(_tracked: &Definition, _catalog: &Definition) -> Result<()> {
+        Ok(())
+    }
+
     /// Accounts for a difference from the catalog that the log has not explained.
     fn reconcile(tracked: &Definition, catalog: Definition) -> Result<Alteration>;
 

@@ -155,6 +155,7 @@ impl Join {
             selected: selected.clone(),
             output,
             takes_whole_documents: *takes_whole_documents,
+            near_misses: Default::default(),
             warnings: Vec::new(),
         })
     }

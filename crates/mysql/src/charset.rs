@@ -40,7 +40,7 @@ impl Charset {
     /// `None` if the server has to be asked.
     pub fn built_in(name: &str) -> Option<Self> {
         Some(match name {
-            "utf8mb4" | "utf8mb3" | "utf8" => Self::Unchanged,
+            "utf8mb4" | "utf8mb3" | "utf8" | "binary" => Self::Unchanged,
             "latin1" => Self::Latin1,
             "ucs2" | "utf16" | "utf16le" => Self::Units { width: 2, little_endian: name == "utf16le" },
             "utf32" => Self::Units { width: 4, little_endian: false },
@@ -66,7 +66,7 @@ impl Charset {
         let sequences = sequences[..longest.parse().unwrap_or(4).min(4)].join(" UNION ALL ");
         let digits = Vec::from_iter((0..16).map(|digit| format!("SELECT {digit} n"))).join(" UNION ALL ");
         let text = format!("CONVERT(b USING {})", crate::wire::quote(name));
-        connection.query("SET sql_mode = '', sql_select_limit = DEFAULT, max_error_count = 0")?;
+        connection.query("SET sql_mode = '', sql_select_limit = DEFAULT")?;
         let rows = connection.query(&format!(
             "WITH digit AS ({digits}), byte AS {BYTE} SELECT HEX(b), CONVERT({text} USING utf8mb4) FROM ({sequences}) s \
              WHERE CHAR_LENGTH({text}) = 1 AND HEX({text}) = HEX(b) LIMIT 1000000"

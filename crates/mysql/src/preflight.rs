@@ -8,15 +8,13 @@ use tenon_database::Table;
 
 use crate::binlog::request_log;
 use crate::column_type::has_doubtful_labels;
+use crate::ddl::{SqlMode, Statement};
 use crate::gtid::GtidSet;
 use crate::point::Point;
 use crate::wire::{Connection, is_denied, quote};
 use crate::{Dialect, Mysql, catalog};
 
 const SETTINGS: [(&str, &str); 3] = [("log_bin", "ON"), ("binlog_format", "ROW"), ("binlog_row_image", "FULL")];
-const CASCADES: &str = "SELECT CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS \
-    WHERE CONSTRAINT_SCHEMA = ? AND TABLE_NAME = ? \
-    AND (DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL'))";
 
 fn how_to_set(name: &str, value: &str, dialect: Dialect) -> String {
     match name {
@@ -134,10 +132,16 @@ pub fn check_table(connection: &mut Connection, table: &Table, engine: &str, dia
 }
 
 pub fn warnings(connection: &mut Connection, table: &Table, span: Span) -> Result<Vec<Error>> {
-    let cascades = connection.query_with::<1>(CASCADES, &[&table.namespace, &table.name])?;
-    let mut warnings: Vec<Error> = Vec::from_iter(cascades.iter().map(|[name]| {
-        Error::spec(span, format!("the foreign key `{name}` cascades, and MySQL does not log what a cascade changes"))
-            .with_help("change the child rows in the application, or the target will keep stale ones")
+    // MariaDB's catalog hides foreign keys from a user who may only select.
+    let created = connection.query(&format!("SHOW CREATE TABLE {}", catalog::quoted(&table.namespace, &table.name)))?;
+    let created = created.concat().pop().unwrap_or_default();
+    let cascades = Statement::parse(&created, "", Dialect::default(), SqlMode::default()).cascading_keys();
+    let mut warnings: Vec<Error> = Vec::from_iter(cascades.iter().map(|name| {
+        Error::spec(
+            span,
+            format!("the foreign key `{name}` cascades, and the server does not log what a cascade changes"),
+        )
+        .with_help("change the child rows in the application, or the target will keep stale ones")
     }));
     let unique_keys = catalog::unique_keys(connection, &table.namespace, &table.name)?;
     warnings.extend(table.check_key_is_unique(&Vec::from_iter(unique_keys.into_iter().map(|(_, columns)| columns))));

@@ -178,15 +178,21 @@ struct Asker<'a> {
 impl Lookups for Asker<'_> {
     fn charset(&self, name: &str) -> Result<Charset> {
         let mut known = self.server.charsets.lock().unwrap_or_else(PoisonError::into_inner);
-        if !known.contains_key(name) {
-            known.insert(name.to_owned(), Charset::learn(&mut self.server.open(self.stop)?, name)?);
+        if let Some(charset) = Charset::built_in(name).or_else(|| known.get(name).cloned()) {
+            return Ok(charset);
         }
-        Ok(known[name].clone())
+        let learned = Charset::learn(&mut self.server.open(self.stop)?, name)?;
+        Ok(known.entry(name.to_owned()).or_insert(learned).clone())
+    }
+
+    fn charset_of_collation(&self, number: u16) -> Result<Charset> {
+        let sql = format!("SELECT CHARACTER_SET_NAME FROM information_schema.COLLATIONS WHERE ID = {number}");
+        self.charset(self.server.open(self.stop)?.query(&sql)?.concat().first().map_or("utf8mb4", String::as_str))
     }
 
     fn swapped_in(&self, table: &Table, swap: &Point) -> Result<Definition> {
         let now = self.server.definition(table, self.stop)?;
-        if binlog::changes_columns_after(self.server.open(self.stop)?, swap, self.server.dialect, table, &now)? {
+        if binlog::changes_columns_after(self.server.open(self.stop)?, swap, self.server.dialect, self, table, &now)? {
             return Err(Error::failed(
                 "another table took its name, and has changed again since, so its columns then are not known",
             )

@@ -37,18 +37,22 @@ fn place(old: &[SourceColumn], column: &SourceColumn) -> Option<usize> {
         .position(|old| if number(old) == UNKNOWN { old.name == column.name } else { number(old) == number(column) })
 }
 
+fn first_origin(definition: &Definition) -> ColumnOrigin {
+    definition.columns.first().map(origin).unwrap_or_default()
+}
+
+pub fn check_unbroken(tracked: &Definition, catalog: &Definition) -> Result<()> {
+    let what = match [tracked, catalog].map(|definition| first_origin(definition).table) {
+        [before, now] if before == now => return Ok(()),
+        [[before, _], [now, _]] if before == now => "it has been out of the publication",
+        _ => "another table has taken its name",
+    };
+    Err(Error::failed(format!("{what}, so changes may have been missed")).with_help(RESYNC))
+}
+
 /// The change from the columns that the log has shown to those that the catalog has.
-pub fn to_catalog(tracked: &Definition, catalog: Definition) -> Result<Alteration> {
-    let old = &tracked.columns;
-    let [before, now] = [old, &catalog.columns].map(|columns| columns.first().map(origin).unwrap_or_default());
-    if before.table != now.table {
-        let what = if before.table[0] == now.table[0] {
-            "it has left the publication"
-        } else {
-            "another table has taken its name"
-        };
-        return Err(Error::failed(format!("{what}, so changes may have been missed")).with_help(RESYNC));
-    }
+pub fn to_catalog(tracked: &Definition, catalog: Definition) -> Alteration {
+    let (old, before, now) = (&tracked.columns, first_origin(tracked), first_origin(&catalog));
     let lineage = Vec::from_iter(catalog.columns.iter().map(|column| place(old, column)));
     let rewritten = catalog.columns.iter().zip(&lineage).enumerate().filter(|(_, (column, from))| {
         let version = from.map_or(0, |from| origin(&old[from]).version);
@@ -57,7 +61,7 @@ pub fn to_catalog(tracked: &Definition, catalog: Definition) -> Result<Alteratio
             || (from.is_none() && is_doubtful(old, &column.name))
     });
     let rewritten = rewritten.map(|(at, _)| at).collect();
-    Ok(Alteration { definition: catalog, lineage, rewritten, replaced: false })
+    Alteration { definition: catalog, lineage, rewritten, replaced: false }
 }
 
 /// The change to the columns that the log gave for the transaction `xid`, if there is one.
@@ -69,7 +73,7 @@ pub fn to_described(
     mut type_name: impl FnMut((u32, i32)) -> Result<String>,
 ) -> Result<Option<Alteration>> {
     let old = &tracked.columns;
-    let table = old.first().map(origin).unwrap_or_default();
+    let table = first_origin(tracked);
     let catalog =
         if catalog.first().is_some_and(|first| origin(first).table[0] == table.table[0]) { catalog } else { &[] };
     let is_as_before =
@@ -114,10 +118,12 @@ type Found<'a> = (Option<usize>, Option<&'a SourceColumn>, bool);
 /// For columns that are neither the old ones nor today's. An old column that is still there must be among them.
 fn align<'a>(old: &'a [SourceColumn], described: &[Described], catalog: &'a [SourceColumn]) -> Vec<Found<'a>> {
     let olds = (0..old.len()).map(|from| (Some(from), catalog.iter().find(|column| place(old, column) == Some(from))));
-    let added = catalog.iter().filter(|column| place(old, column).is_none()).map(|column| (None, Some(column)));
+    let mut last = old.iter().map(number).max().unwrap_or(0);
+    let added = catalog.iter().filter(move |column| number(column) > last && place(old, column).is_none());
+    let added = added.map(|column| (None, Some(column)));
     let candidates = Vec::from_iter(olds.chain(added));
     let mut rest = &candidates[..];
-    let found = described.iter().map(|(name, _)| {
+    let found = described.iter().map(|(name, type_id)| {
         let is_named = |&(from, now): &(Option<usize>, Option<&SourceColumn>)| {
             from.map(|from| &old[from]).into_iter().chain(now).any(|column| column.name == *name)
         };
@@ -128,10 +134,17 @@ fn align<'a>(old: &'a [SourceColumn], described: &[Described], catalog: &'a [Sou
         {
             rest = later;
         }
+        // A gap in the numbers may be a column that has come and gone, which this could be.
+        let is_next = |now: &SourceColumn| number(now) == last + 1;
         match rest {
-            [first @ (from, now), later @ ..] if from.is_some() || is_named(first) => {
-                rest = later;
-                (*from, *now, is_named(first))
+            [first @ (from, now), later @ ..]
+                if from.is_some()
+                    || is_named(first)
+                    || now.is_some_and(|now| is_next(now) || origin(now).type_id == *type_id) =>
+            {
+                let is_sure = is_named(first) || (from.is_none() && now.is_some_and(is_next));
+                (rest, last) = (later, now.map_or(last, number).max(last));
+                (*from, *now, is_sure)
             }
             _ => (None, None, false),
         }
@@ -170,6 +183,7 @@ mod tests {
         assert_eq!(traced("a1 b2", "ac", "a1 c2", 9), "ab");
         assert_eq!(traced("a1 b2", "ac", "a1 c3", 9), "a+");
         assert_eq!(traced("a1 b2", "ba", "b1 a2", 9), "ab");
+        assert_eq!(traced("a1", "abc", "a1 c2 b3", 9), "a++");
     }
 
     #[test]

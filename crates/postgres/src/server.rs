@@ -109,8 +109,12 @@ impl Server for Postgres {
         lineage::agree(tracked, catalog)
     }
 
+    fn check_unbroken(tracked: &Definition, catalog: &Definition) -> Result<()> {
+        lineage::check_unbroken(tracked, catalog)
+    }
+
     fn reconcile(tracked: &Definition, catalog: Definition) -> Result<Alteration> {
-        lineage::to_catalog(tracked, catalog)
+        Ok(lineage::to_catalog(tracked, catalog))
     }
 
     /// A new slot waits until every transaction before its point is visible, and exports a snapshot of just those.

@@ -105,7 +105,8 @@ fn no_report_shows_a_secret() {
     for text in [
         SPEC.replace("uri: mysql", "url: mysql"),
         SPEC.replace("mysql://", "mysql:/"),
-        SPEC.replace("hunter2", "a/b#hunter2"),
+        SPEC.replace("hunter2@db/shop", "a/b#hunter2@db/shop?colour=red"),
+        SPEC.replace("kind: mysql", "kind: mysql\n  password: hunter2"),
         SPEC.replace("db/shop", "db/shop?password=hunter2"),
         SPEC.replace("customers.csv", "\"mysq:u:hunter2@db\""),
         format!("{SPEC}sink: {{uri: \"http://c\", bad: 1, clientSecret: hunter2}}"),

@@ -44,9 +44,8 @@ impl<'a> Capture<'a> {
             Entry::PrepareXa => {
                 self.refuse_if_captured("a prepared XA transaction").and_then(|()| self.commit(end, changes))
             }
-            Entry::Statement { database, sql, mode } => {
-                self.statement(&Statement::parse(sql, database, self.dialect, mode), sql, end, changes)
-            }
+            Entry::Statement(query) => super::parse(&query, self.dialect, self.lookups)
+                .and_then(|statement| self.statement(&statement, query.sql, end, changes)),
             Entry::TableMap { id, body } => self.map_table(id, body, changes),
             Entry::Rows { id, change, is_compressed, body } => self.rows(id, change, is_compressed, body, changes),
             Entry::Harmless => {

@@ -60,11 +60,19 @@ pub struct Transaction {
     pub is_void: bool,
 }
 
+pub struct Query<'a> {
+    pub database: &'a str,
+    pub sql: &'a [u8],
+    pub mode: SqlMode,
+    /// The number of the session's own.
+    pub collation: u16,
+}
+
 pub enum Entry<'a> {
     Begin(Transaction),
     Commit,
     PrepareXa,
-    Statement { database: &'a str, sql: &'a [u8], mode: SqlMode },
+    Statement(Query<'a>),
     TableMap { id: u64, body: Cursor<'a> },
     Rows { id: u64, change: Change, is_compressed: bool, body: Cursor<'a> },
     Harmless,
@@ -172,15 +180,11 @@ impl EventReader {
         let (_thread_and_time, database_length, _error) = (body.take(8)?, body.byte()?, body.int(2)?);
         let variables_length = body.int(2)? as usize;
         body.take(if kind == EXECUTE_LOAD_QUERY { 13 } else { 0 })?;
-        // Each variable follows its number, and the mode comes first or after the flags.
-        let mode = match body.take(variables_length)? {
-            [0, _, _, _, _, 1, mode @ ..] | [1, mode @ ..] => SqlMode(little_endian(&mode[..mode.len().min(8)])),
-            _ => SqlMode::default(),
-        };
+        let (mode, collation) = session(Cursor(body.take(variables_length)?))?;
         let (database, _) = (String::from_utf8_lossy(body.take(database_length.into())?), body.byte()?);
         let mut inflated = Vec::new();
         let sql = if kind == COMPRESSED_QUERY { mariadb::inflate(body.0, &mut inflated)? } else { body.0 };
-        on_entry(Entry::Statement { database: &database, sql, mode }, &self.end)
+        on_entry(Entry::Statement(Query { database: &database, sql, mode, collation }), &self.end)
     }
 
     /// A compressed transaction. It is inflated one event at a time, since it may be far larger than memory.
@@ -207,6 +211,25 @@ impl EventReader {
             self.dispatch(&event, on_entry, true)?;
         }
         Ok(())
+    }
+}
+
+/// The mode and the collation. Each variable follows its number, and they come in a fixed order.
+fn session(mut variables: Cursor<'_>) -> Result<(SqlMode, u16)> {
+    const FLAGS: u8 = 0;
+    const MODE: u8 = 1;
+    const AUTO_INCREMENT: u8 = 3;
+    const COLLATIONS: u8 = 4;
+    const CATALOG: u8 = 6;
+    let mut mode = SqlMode::default();
+    loop {
+        match variables.byte().ok() {
+            Some(FLAGS | AUTO_INCREMENT) => drop(variables.take(4)?),
+            Some(CATALOG) => drop(variables.prefixed(1)?),
+            Some(MODE) => mode = SqlMode(variables.int(8)?),
+            Some(COLLATIONS) => return Ok((mode, variables.int(2)? as u16)),
+            _ => return Ok((mode, 0)),
+        }
     }
 }
 

@@ -208,7 +208,7 @@ impl Logged {
         let ([precision, scale], of) = (self.metadata, ColumnType::of(column)?);
         let charset = || match &column.charset {
             None => Ok(Charset::Unchanged),
-            Some(name) => Charset::built_in(name).map_or_else(|| lookups.charset(name), Ok),
+            Some(name) => lookups.charset(name),
         };
         Ok(match self.column_type {
             TINY | SHORT | INT24 | LONG | LONGLONG => Codec::Int { unsigned: of.unsigned },

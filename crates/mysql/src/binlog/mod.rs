@@ -18,7 +18,7 @@ use tenon_core::{Error, Result};
 use tenon_database::{Changes, Definition, LogReader, Table};
 
 use self::capture::Capture;
-use self::event::{Entry, EventReader};
+use self::event::{Entry, EventReader, Query};
 use crate::Dialect;
 use crate::charset::Charset;
 use crate::ddl::{Effect, Shadows, Statement};
@@ -33,6 +33,8 @@ const FIRST_EVENT: u32 = 4;
 /// What decoding has to ask the server.
 pub trait Lookups {
     fn charset(&self, name: &str) -> Result<Charset>;
+
+    fn charset_of_collation(&self, number: u16) -> Result<Charset>;
 
     /// The columns of the table that took this one's name in the last transaction of `swap`.
     fn swapped_in(&self, table: &Table, swap: &Point) -> Result<Definition>;
@@ -62,6 +64,15 @@ pub fn request_log(connection: &mut Connection, server_id: Option<u32>, held: &P
     };
     connection.packets.socket.patience = HEARTBEAT * 30;
     connection.packets.command(&request)
+}
+
+/// A statement is in its session's character set, unless the server wrote it.
+fn parse<'a>(query: &Query<'a>, dialect: Dialect, lookups: &dyn Lookups) -> Result<Statement<'a>> {
+    let is_utf8 = std::str::from_utf8(query.sql).is_ok();
+    let charset = if is_utf8 { Charset::Unchanged } else { lookups.charset_of_collation(query.collation)? };
+    let mut converted = Vec::new();
+    let sql = String::from_utf8_lossy(charset.to_utf8(query.sql, &mut converted));
+    Ok(Statement::parse(&sql, query.database, dialect, query.mode))
 }
 
 pub struct Log<'a> {
@@ -104,6 +115,7 @@ pub fn changes_columns_after(
     mut connection: Connection,
     from: &Point,
     dialect: Dialect,
+    lookups: &dyn Lookups,
     table: &Table,
     now: &Definition,
 ) -> Result<bool> {
@@ -111,8 +123,8 @@ pub fn changes_columns_after(
     let (mut events, mut found) = (EventReader::new(from), false);
     while !found && let [0x00, event @ ..] = connection.packets.receive()? {
         events.read(event, &mut |entry, _| {
-            if let Entry::Statement { database, sql, mode } = entry {
-                let statement = Statement::parse(sql, database, dialect, mode);
+            if let Entry::Statement(query) = entry {
+                let statement = parse(&query, dialect, lookups)?;
                 found |= match statement.effect(table, now, &mut Shadows::default()) {
                     // One that leaves today's columns as they are may be what made them so.
                     Effect::None => statement.redefines_columns(table),

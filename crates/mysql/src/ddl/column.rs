@@ -117,8 +117,8 @@ impl ColumnDefinition {
                     (self.of.auto_increment, self.not_null) = (true, true)
                 }
                 () if tokens.eat("NOT NULL") => self.not_null = true,
-                () if tokens.eat("NULL") => self.not_null = false,
-                () if tokens.eat("DEFAULT NULL|UNIQUE KEY") => {}
+                () if tokens.eat("NULL|DEFAULT NULL") => self.not_null = false,
+                () if tokens.eat("UNIQUE KEY") => {}
                 () if tokens.eat("DEFAULT") => self.has_default = true,
                 () if tokens.eat("AS") => self.is_generated = true,
                 () if tokens.eat("KEY") => self.is_primary_key = true,
@@ -148,7 +148,8 @@ impl ColumnDefinition {
             ("bit" | "char" | "binary", []) => of.sizes.push(1),
             ("time" | "datetime" | "timestamp", [0]) | ("year", _) => of.sizes.clear(),
             // A length picks the least type that has room for it.
-            ("text" | "blob", [..=0xff]) => of.base.insert_str(0, "tiny"),
+            ("text" | "blob", [1..=0xff]) => (of.base, of.sizes) = (format!("tiny{}", of.base), Vec::new()),
+            ("text" | "blob", [_]) => of.sizes.clear(),
             ("json", _) if dialect.is_mariadb => {
                 (of.base, self.charset) = ("longtext".to_owned(), Some("utf8mb4".to_owned()))
             }

@@ -14,4 +14,4 @@ pub use statement::{Control, Effect, Shadows, Statement};
 pub use tokens::SqlMode;
 
 #[cfg(test)]
-mod tests;
+pub mod tests;

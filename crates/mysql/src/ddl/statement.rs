@@ -42,12 +42,8 @@ pub struct Statement<'a> {
 }
 
 impl<'a> Statement<'a> {
-    pub fn parse(sql: &[u8], database: &'a str, dialect: Dialect, mode: SqlMode) -> Self {
-        let tokens = match std::str::from_utf8(sql) {
-            Ok(sql) => tokenize(sql, mode),
-            Err(_) => tokenize(&encoding_rs::WINDOWS_1252.decode_without_bom_handling(sql).0, mode),
-        };
-        Self { tokens, database, dialect, mode }
+    pub fn parse(sql: &str, database: &'a str, dialect: Dialect, mode: SqlMode) -> Self {
+        Self { tokens: tokenize(sql, mode), database, dialect, mode }
     }
 
     fn tokens(&self) -> Tokens<'_> {
@@ -73,8 +69,15 @@ impl<'a> Statement<'a> {
     /// Whether it gives the table a foreign key whose changes will not be logged.
     pub fn adds_cascade(&self, table: &Table) -> bool {
         let mut tokens = self.tokens();
-        let acts = |rest: Tokens<'_>| !rest.split_before("CASCADE|SET NULL").1.0.is_empty();
-        tokens.eat("ALTER TABLE") && self.names(&mut tokens, table) && acts(tokens.split_before("REFERENCES").1)
+        tokens.eat("ALTER TABLE") && self.names(&mut tokens, table) && cascades(tokens)
+    }
+
+    /// The names of such keys, if it is the CREATE TABLE that the server shows.
+    pub fn cascading_keys(&self) -> Vec<String> {
+        let mut tokens = self.tokens();
+        let items = tokens.eat("CREATE TABLE").then(|| tokens.name().and_then(|_| tokens.brackets())).flatten();
+        let keys = items.into_iter().flat_map(Tokens::list).filter(|item| cascades(*item));
+        keys.filter_map(|mut key| key.eat("CONSTRAINT").then(|| key.name())?.map(str::to_owned)).collect()
     }
 
     /// Whether it is an ALTER TABLE of this one that could have changed a column.
@@ -237,4 +240,8 @@ impl<'a> Statement<'a> {
             None => Effect::Swapped,
         }
     }
+}
+
+fn cascades(tokens: Tokens<'_>) -> bool {
+    !tokens.split_before("REFERENCES").1.split_before("CASCADE|SET NULL").1.0.is_empty()
 }

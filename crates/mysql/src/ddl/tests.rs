@@ -7,20 +7,22 @@ use crate::Dialect;
 
 const STRICT: SqlMode = SqlMode(1 << 21);
 
+/// From what follows the name in CREATE TABLE. Its key is `id`.
+pub fn created(sql: &str, dialect: Dialect) -> Definition {
+    let draft = Draft::created(Tokens(&tokenize(sql, STRICT)), dialect, STRICT).unwrap();
+    Definition { primary_key: vec!["id".into()], ..draft.into_alteration(&Definition::default(), false).definition }
+}
+
 /// The last statement's effect on a table whose name they spell as `@`.
 fn effect(statements: &str) -> Effect {
-    let created = tokenize("(id INT AUTO_INCREMENT, a INT, b VARCHAR(9), PRIMARY KEY (id)) CHARSET latin1", STRICT);
-    let draft = Draft::created(Tokens(&created), Dialect::default(), STRICT).unwrap();
-    let definition = Definition {
-        primary_key: vec!["id".into()],
-        ..draft.into_alteration(&Definition::default(), false).definition
-    };
+    let definition =
+        created("(id INT AUTO_INCREMENT, a INT, b VARCHAR(9), PRIMARY KEY (id)) CHARSET latin1", Dialect::default());
     let name = ["shop".into(), "or`ders".into()];
     let table = Table::new(name, &SourceTable::default(), definition.clone(), crate::column_type::data_type).unwrap();
     let (statements, mut shadows) = (statements.replace('@', "`or``ders`"), Shadows::default());
-    let effects = statements.split(';').map(|sql| {
-        Statement::parse(sql.as_bytes(), "shop", Dialect::default(), STRICT).effect(&table, &definition, &mut shadows)
-    });
+    let effects = statements
+        .split(';')
+        .map(|sql| Statement::parse(sql, "shop", Dialect::default(), STRICT).effect(&table, &definition, &mut shadows));
     Vec::from_iter(effects).pop().unwrap()
 }
 
@@ -115,4 +117,15 @@ fn anything_else_stops_the_run() {
     ] {
         assert!(matches!(effect(sql), Effect::Unhandled(_)), "{sql}");
     }
+}
+
+#[test]
+fn statements_survive_mutation() {
+    let samples = [
+        "ALTER TABLE @ ADD (q DECIMAL(9,2) DEFAULT 1, e ENUM('a\\'b')), CHANGE b c TEXT(9) CHARSET utf8 AFTER id, DROP a",
+        "CREATE TABLE s (id INT, f FLOAT(30)) COLLATE latin1_bin; ALTER TABLE s CONVERT TO CHARSET ascii; RENAME TABLE @ TO o, s TO @",
+    ];
+    tenon_mutate::survives(&samples.map(str::as_bytes), |sql| {
+        matches!(effect(&String::from_utf8_lossy(sql)), Effect::Altered(_))
+    });
 }
