@@ -1,0 +1,1 @@
+"""Random tables and histories, compared across the log, a copy, a reference and the server."""
