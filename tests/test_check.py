@@ -89,9 +89,12 @@ MISTAKES = {
     "broken YAML": ("[name, tier]", "[name, tier", "pipeline.yaml"),
     "mistake on a line with a password": ("uri: mysql", "url: mysql", "`uri`"),
     "malformed URI": ("mysql://", "mysql:/", "mysql://"),
+    "URI of another kind": ("kind: mysql", "kind: postgres", "postgres"),
+    "unknown TLS mode": ("/shop", "/shop?sslmode=verify", "verify-ca"),
+    "two passwords": ("kind: mysql", f"kind: mysql\n  password: {WRONG_PASSWORD}", "password"),
+    "no workers": ("kind: mysql", "kind: mysql\n  copyWorkers: 0", "copyWorkers"),
 }
 NOT_BUILT = {
-    "Postgres source": ("kind: mysql", "kind: postgres", "postgres"),
     "format 3": ("type: iceberg", "formatVersion: 3", "formatVersion"),
     "partitions": ("    enrich:", "    partitionBy: [id]\n    enrich:", "partitionBy"),
 }

@@ -9,7 +9,7 @@ import pymysql
 import pytest
 
 from support import specs
-from support.rows import Row, ordered
+from support.rows import Record, Row, ordered
 from support.specs import Spec
 from support.wait import DEADLINE_SECONDS, wait_until
 from testbed import MariaDb, MySql
@@ -58,6 +58,7 @@ class Database:
         self.server.execute(f"DROP DATABASE {self.name}")
 
     def reconnect(self) -> None:
+        """Starts a new session, with the server's own settings."""
         self._connection = self.server.connect(self.name)
         self.run(f"SET lock_wait_timeout = {DEADLINE_SECONDS}")
 
@@ -68,6 +69,21 @@ class Database:
 
     def rows(self, sql: str) -> list[Row]:
         return ordered(self.query(sql))
+
+    def columns(self, table: str, where: str = "TRUE") -> list[str]:
+        """In order, and with the invisible ones."""
+        names = self.query(
+            "SELECT column_name FROM information_schema.columns WHERE table_schema = %s "
+            f"AND table_name = %s AND {where} ORDER BY ordinal_position",
+            [self.name, table],
+        )
+        return [name for (name,) in names]
+
+    def records(self, table: str) -> list[Record]:
+        columns = self.columns(table)
+        selection = ", ".join(map(quoted, columns))
+        rows = self.query(f"SELECT {selection} FROM {self.name}.{quoted(table)}")
+        return [dict(zip(columns, row, strict=True)) for row in rows]
 
     def run(self, *statements: str) -> None:
         for statement in statements:
@@ -108,15 +124,28 @@ class Database:
                 self.server.execute(f"KILL {thread}")
         return len(threads)
 
-    def purge_binary_logs(self) -> None:
+    def purge_binary_logs(self, rotate: bool = True) -> None:
+        """Leaves only the newest file, which with `rotate` is an empty one."""
+
         def purged() -> bool:
             # The server keeps a file that a connection is still reading.
             self.kill_connections()
             self.query("PURGE BINARY LOGS TO %s", [self.query("SHOW BINARY LOGS")[-1][0]])
             return len(self.query("SHOW BINARY LOGS")) == 1
 
-        self.run("FLUSH BINARY LOGS")
+        if rotate:
+            self.run("FLUSH BINARY LOGS")
         wait_until(purged, "the binary logs to be purged")
+
+    def logged_events(self) -> set[str]:
+        """The kinds of event in the newest binary log."""
+        newest = self.query("SHOW BINARY LOGS")[-1][0]
+        return {event[2] for event in self.query("SHOW BINLOG EVENTS IN %s", [newest])}
+
+    def restart_server(self) -> None:
+        self.server.stop()
+        self.server.start()
+        self.reconnect()
 
     @property
     def gtids(self) -> str:

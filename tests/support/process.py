@@ -68,6 +68,12 @@ class Run:
         assert start, f"no error was printed:\n{self.stderr}"
         return self.stderr[start.start() :]
 
+    @property
+    def peak_memory(self) -> int:
+        """The most bytes that the process, which must be running, has had resident."""
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+
     def number(self, pattern: str) -> int:
         """The number that the one group of `pattern` matches on standard error."""
         found = re.search(pattern, self.stderr, re.MULTILINE)
@@ -184,6 +190,9 @@ class Tenon:
 
     def check(self, spec: Spec | str, *options: str, status: Status = 0) -> Run:
         return self.command("check", spec, *options).finish(status)
+
+    def resync(self, spec: Spec | str, target: str, status: Status = 0) -> Run:
+        return self.command("resync", spec, target).finish(status)
 
     def close(self) -> None:
         for run in self._runs:

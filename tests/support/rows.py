@@ -22,6 +22,10 @@ def pick(records: Iterable[Record], *columns: str) -> list[Row]:
     return [tuple(record[column] for column in columns) for record in records]
 
 
+def by_id(records: Iterable[Record]) -> list[Record]:
+    return sorted(records, key=lambda record: record["id"])
+
+
 def jsonl(*records: object) -> str:
     return "".join(json.dumps(record) + "\n" for record in records)
 

@@ -4,6 +4,7 @@ import math
 import socket
 import socketserver
 import threading
+from collections import Counter
 from contextlib import suppress
 from typing import Self
 
@@ -11,11 +12,16 @@ from testbed import Server
 
 
 class Valve:
-    """Passes `budget` bytes from the server, over all connections, and then holds the rest."""
+    """Passes `budget` bytes from the server, over all connections, and then holds the rest.
 
-    def __init__(self, server: Server, budget: float) -> None:
+    With `each`, every connection has a budget of its own, so that only the busy ones are held.
+    """
+
+    def __init__(self, server: Server, budget: float, each: bool = False) -> None:
         self._server = server
         self._budget = budget
+        self._each = each
+        self._passed: Counter[socket.socket | None] = Counter()
         self._clients: list[socket.socket] = []
         self._changed = threading.Condition()
         relay = self._relay
@@ -44,11 +50,17 @@ class Valve:
         return bool(self._clients)
 
     def is_holding(self) -> bool:
-        return self._budget <= 0
+        return self._budget <= 0 or self.held() > 0
+
+    def held(self) -> int:
+        """How many budgets are used up."""
+        with self._changed:
+            return sum(passed >= self._budget for passed in self._passed.values())
 
     def open(self, budget: float = math.inf) -> None:
         with self._changed:
             self._budget = budget
+            self._passed.clear()
             self._changed.notify_all()
 
     def cut(self) -> None:
@@ -66,12 +78,13 @@ class Valve:
             self._pump(server, client, True)
 
     def _pump(self, source: socket.socket, sink: socket.socket, metered: bool) -> None:
+        account = source if self._each else None
         with suppress(OSError):
             while chunk := source.recv(16_384):
                 if metered:
                     with self._changed:
-                        self._changed.wait_for(lambda: self._budget > 0)
-                        self._budget -= len(chunk)
+                        self._changed.wait_for(lambda: self._passed[account] < self._budget)
+                        self._passed[account] += len(chunk)
                 sink.sendall(chunk)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)

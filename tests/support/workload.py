@@ -1,7 +1,10 @@
 """Seeded random changes to a table, with the history of those that were committed."""
 
 import random
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -71,6 +74,23 @@ class Workload:
                 del self.history[history_length:]
             else:
                 self.db.run("COMMIT")
+
+    @contextmanager
+    def in_background(self) -> Iterator[None]:
+        """Transacts without pause. Meanwhile, nothing else may use the database's connection."""
+        done = threading.Event()
+
+        def work() -> None:
+            while not done.is_set():
+                self.transact(1)
+
+        with ThreadPoolExecutor(1) as pool:
+            writer = pool.submit(work)
+            try:
+                yield
+            finally:
+                done.set()
+            writer.result()
 
     def output_columns(self, join_type: str = "left") -> list[str]:
         return [*self._columns, ZONE] if projects(join_type) else self._columns

@@ -1,17 +1,10 @@
-"""A MySQL value is the same whether it comes by the first copy, the log or a reference query."""
+"""Columns of every type, with values at their edges and what readers must find for each."""
 
 import struct
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
-
-import pytest
-
-from support.database import Database, quoted
-from support.lake import Lake
-from support.process import REFUSED, Tenon
-from support.specs import step
 
 AS_SELECTED = object()
 """Stands for whatever the server's own SELECT shows."""
@@ -38,6 +31,10 @@ def as_selected(mysql: str, iceberg: str, *literals: str) -> Column:
     return Column(mysql, iceberg, dict.fromkeys(literals, AS_SELECTED))
 
 
+def shape(mysql: str, text: str) -> Column:
+    return as_selected(mysql, "binary", f"ST_GeomFromText('{text}', 3857)")
+
+
 def single(value: float) -> float:
     return float(struct.unpack("f", struct.pack("f", value))[0])
 
@@ -49,7 +46,7 @@ def labels(count: int) -> str:
 FAMILIES = {
     "integers": [
         integers("TINYINT", "int", -128, 127),
-        integers("TINYINT(1)", "int", 0, 1, 2, -1),
+        integers("BOOLEAN", "int", 0, 1, 2, -1),
         integers("TINYINT UNSIGNED", "int", 255),
         integers("SMALLINT", "int", -32768, 32767),
         integers("SMALLINT UNSIGNED", "int", 65535),
@@ -74,6 +71,8 @@ FAMILIES = {
         decimals(9, 9, "-0.000000001", "0.999999999"),
         decimals(38, 0, "9" * 38, "-" + "9" * 38),
         decimals(38, 19, "-1234567890123456789.0123456789012345678", "0.0000000000000000001"),
+        Column("DECIMAL(39,0)", "string", {value: value for value in ("-" + "9" * 39, "0")}),
+        Column("DECIMAL(50,3)", "string", {"-0.5": "-0.500", "12": "12.000"}),
     ],
     "floats": [
         Column("FLOAT", "float", {str(x): single(x) for x in (1.2345678, 16777215, -3.4e38, 0)}),
@@ -132,6 +131,9 @@ FAMILIES = {
         Column("ENUM('2', '1', 'a,b')", "string", {"'1'": "1", "'a,b'": "a,b", "'unknown'": ""}),
         Column("SET('x', 'y', 'z')", "string", {"'z,x'": "x,z", "''": ""}),
         as_selected(r"ENUM('it''s', 'a\\b', 'é)', '')", "string", "1", "2", "3", "4"),
+        as_selected("ENUM('é', '€') CHARSET latin1", "string", "1", "2"),
+        as_selected("SET('日本', '表') CHARSET sjis", "string", "2", "3"),
+        as_selected("ENUM('é', '日本') CHARSET utf16", "string", "1", "2"),
         Column(f"ENUM({labels(300)})", "string", {"'v299'": "v299"}),
         Column(f"SET({labels(64)})", "string", {"'v63,v0'": "v0,v63"}),
     ],
@@ -154,6 +156,16 @@ FAMILIES = {
         as_selected("BLOB", "binary", "REPEAT(X'FE00', 300)"),
         as_selected("LONGBLOB", "binary", "REPEAT(X'FB', 70000)"),
     ],
+    "spatial": [
+        shape("GEOMETRY", "LINESTRING(0 0, 1 1)"),
+        shape("POINT", "POINT(1 2)"),
+        shape("LINESTRING", "LINESTRING(0 0, 1.5 -1)"),
+        shape("POLYGON", "POLYGON((0 0, 1 0, 1 1, 0 0))"),
+        shape("MULTIPOINT", "MULTIPOINT(0 0, 1 1)"),
+        shape("MULTILINESTRING", "MULTILINESTRING((0 0, 1 1), (2 2, 3 3))"),
+        shape("MULTIPOLYGON", "MULTIPOLYGON(((0 0, 1 0, 1 1, 0 0)))"),
+        shape("GEOMETRYCOLLECTION", "GEOMETRYCOLLECTION(POINT(1 2))"),
+    ],
     "json": [
         as_selected(
             "JSON",
@@ -164,128 +176,39 @@ FAMILIES = {
             "'null'",
             """'"text"'""",
             "JSON_OBJECT('price', 1.10, 'day', DATE '2031-03-04', 'time', TIME '-01:02:03.5')",
-            "JSON_ARRAY(TIMESTAMP '2031-03-04 09:00:00.25', X'C0DE')",
             "JSON_OBJECT('large', REPEAT('x', 70000), 'n', 70000)",
         )
     ],
 }
-
-
-@pytest.mark.parametrize(
-    ("family", "row_metadata"),
-    [*((family, "MINIMAL") for family in FAMILIES), ("integers", "FULL"), ("enums", "FULL")],
-)
-def test_the_copy_the_log_and_a_query_give_the_same_values(
-    tenon: Tenon, db: Database, lake: Lake, family: str, row_metadata: str
-) -> None:
-    db.set_global("binlog_row_metadata", row_metadata)
-    db.set_global("time_zone", "+05:30")
-    db.run("SET time_zone = '+05:30', sql_mode = ''")
-    columns = {f"c{n}": column for n, column in enumerate(FAMILIES[family])}
-    height = max(len(column.values) for column in columns.values()) + 1
-    definitions = ", ".join(f"{name} {column.mysql} NULL" for name, column in columns.items())
-    db.create("sample", f"id INT PRIMARY KEY, {definitions}")
-    for row in range(height):
-        literals = ([*column.values, *["NULL"] * height][row] for column in columns.values())
-        db.run(f"INSERT INTO sample VALUES ({row}, {', '.join(literals)})")
-
-    itself = step(db.reference("SELECT * FROM sample"), table="q", on={"id": "id"}, select=["*"])
-    spec = db.pipeline(lake.sink, db.table("sample", itself))
-    tenon.once(spec)
-    copied = sorted(lake.records("sample"), key=lambda record: record["id"])
-    db.run("UPDATE sample SET id = id + 100")
-    tenon.once(spec)
-    logged = sorted(lake.records("sample"), key=lambda record: record["id"])
-    assert [record["id"] for record in logged] == list(range(100, 100 + height))
-
-    types = lake.types("sample")
-    for name, column in columns.items():
-        selected = db.query(f"SELECT {name} FROM sample ORDER BY id")
-        stated = [*column.values.values(), *[None] * height]
-        expected = [s if v is AS_SELECTED else v for v, (s,) in zip(stated, selected, strict=False)]
-        assert (types[name], types[f"q.{name}"]) == (column.iceberg,) * 2, column.mysql
-        assert [record[name] for record in copied] == expected, f"copy of {column.mysql}"
-        assert [record[name] for record in logged] == expected, f"log of {column.mysql}"
-        assert [record[f"q.{name}"] for record in copied] == expected, f"query of {column.mysql}"
-
-
-def test_impossible_dates_in_a_required_column_become_null_and_are_counted(
-    tenon: Tenon, db: Database, lake: Lake
-) -> None:
-    db.run("SET sql_mode = ''")
-    db.create("sample", "id INT PRIMARY KEY, due DATE NOT NULL")
-    spec = db.pipeline(lake.sink, db.table("sample"))
-    for first in (0, 2):
-        db.insert("sample", (first, "0000-00-00"), (first + 1, "2031-07-00"))
-        assert tenon.once(spec).number(r"^(?=.*null).*?[ (](\d+) [a-z]") == 2
-    lake.assert_rows("sample", [(number, None) for number in range(4)])
-
-
-def test_the_largest_unsigned_integer_works_as_a_key(
-    tenon: Tenon, db: Database, lake: Lake
-) -> None:
-    top = 2**64 - 1
-    db.create("depot", "id BIGINT UNSIGNED, zone TEXT", (top, "top"), (top - 1, "below"))
-    db.create("parcel", "id BIGINT UNSIGNED PRIMARY KEY, n INT", (0, 0), (top - 1, 0), (top, 0))
-    parcels = db.table("parcel", step(db.reference(), on={"id": "id"}))
-    spec = db.pipeline(lake.sink, parcels, chunkRows=1)
-    tenon.once(spec)
-    db.run(f"UPDATE parcel SET n = 1 WHERE id = {top}")
-    tenon.once(spec)
-    lake.assert_rows("parcel", [(0, 0, None), (top - 1, 0, "below"), (top, 1, "top")])
-
-
-@pytest.mark.parametrize("name", ["order", "a b", "Ünï", "it's", 'say "hi"', "back`tick"])
-def test_awkward_names_work_for_tables_keys_and_columns(
-    tenon: Tenon, db: Database, lake: Lake, name: str
-) -> None:
-    key, value = quoted(name), quoted(f"{name} 2")
-    db.create(name, f"{key} VARCHAR(9) PRIMARY KEY, {value} INT", ("'", 1), ("\\", 2), ("`", 3))
-    spec = db.pipeline(lake.sink, db.table(name, target="awkward"), chunkRows=1)
-    tenon.once(spec)
-    db.run(f"DELETE FROM {quoted(name)} WHERE {value} = 2")
-    tenon.once(spec)
-    lake.assert_rows("awkward", [("'", 1), ("`", 3)], name, f"{name} 2")
-
-
-def test_an_unhandled_type_is_refused_by_name_unless_it_is_filtered_out(
-    tenon: Tenon, db: Database, lake: Lake
-) -> None:
-    db.create("site", "id INT PRIMARY KEY, spot GEOMETRY, label TEXT")
-    db.run("INSERT INTO site VALUES (1, POINT(1, 2), 'copied')")
-    errors = tenon.once(db.pipeline(lake.sink, db.table("site")), REFUSED).errors
-    assert all(word in errors.lower() for word in ("spot", "geometry", "columnfilter"))
-    assert not lake.has("site")
-
-    spec = db.pipeline(lake.sink, db.table("site", columnFilter=["id", "label"]))
-    tenon.once(spec)
-    db.run("INSERT INTO site VALUES (2, POINT(3, 4), 'logged')")
-    tenon.once(spec)
-    assert lake.rows("site") == [(1, "copied"), (2, "logged")]
-
-
-def test_labels_that_the_catalog_cannot_spell_come_from_the_log(
-    tenon: Tenon, db: Database, lake: Lake
-) -> None:
-    db.create("sample", "id INT PRIMARY KEY, mood ENUM('😀', '?'), moods SET('😀', 'a')", (1, 1, 3))
-    spec = db.pipeline(lake.sink, db.table("sample"))
-    assert "binlog_row_metadata = FULL" in tenon.check(spec, status=REFUSED).errors
-    db.set_global("binlog_row_metadata", "FULL")
-    tenon.once(spec)
-    db.insert("sample", (2, 1, 3), (3, 2, 2))
-    tenon.once(spec)
-    assert lake.rows("sample") == [(1, "😀", "😀,a"), (2, "😀", "😀,a"), (3, "?", "a")]
-
-
-def test_values_wider_than_a_decimal_or_a_packet_arrive_whole(
-    tenon: Tenon, db: Database, lake: Lake
-) -> None:
-    prices = ["-" + "9" * 35 + "." + "1" * 30, "0." + "0" * 29 + "7"]
-    db.create("sample", "id INT PRIMARY KEY, price DECIMAL(65, 30), body LONGTEXT")
-    spec = db.pipeline(lake.sink, db.table("sample"))
-    for first in (0, 2):
-        db.run(f"INSERT INTO sample VALUES ({first}, {prices[0]}, REPEAT('ab', 9000000))")
-        db.run(f"INSERT INTO sample VALUES ({first + 1}, {prices[1]}, '')")
-        tenon.once(spec)
-    found = [(price, body.count("ab")) for _, price, body in lake.rows("sample")]
-    assert found == [(prices[0], 9_000_000), (prices[1], 0)] * 2
+MYSQL_ONLY = [
+    as_selected("JSON", "string", "JSON_ARRAY(TIMESTAMP '2031-03-04 09:00:00.25', X'C0DE')"),
+    as_selected("POINT SRID 4326", "binary", "ST_GeomFromText('POINT(53 -6)', 4326)"),
+]
+MARIADB_ONLY = [
+    as_selected(
+        "UUID",
+        "string",
+        "'123e4567-e89b-12d3-a456-426655440000'",
+        "'0b9f6e2c-5d1a-4c33-9a57-1f2e3d4c5b6a'",
+        "'018f6e2c-5d1a-7c33-9a57-1f2e3d4c5b00'",
+        "'00000000-0000-0000-0000-000000000000'",
+        "'ffffffff-ffff-ffff-ffff-ffffffffffff'",
+    ),
+    as_selected("INET4", "string", "'192.0.2.1'", "'192.0.2.0'", "'0.0.0.0'"),
+    as_selected(
+        "INET6",
+        "string",
+        "'2001:db8::'",
+        "'::'",
+        "'::1'",
+        "'::ffff:192.0.2.1'",
+        "'::192.0.2.1'",
+        "'2001:db8:0:1:1:1:1:1'",
+        "'2001:db8:0:0:1:0:0:1'",
+    ),
+    as_selected("VARCHAR(400) COMPRESSED", "string", "REPEAT('é', 400)", "'short'", "''"),
+    as_selected("VARCHAR(255) COMPRESSED CHARSET latin1", "string", "REPEAT('é', 255)", "'é'"),
+    as_selected("MEDIUMTEXT COMPRESSED", "string", "REPEAT('日本', 40000)", "''"),
+    as_selected("VARBINARY(300) COMPRESSED", "binary", "REPEAT(X'00', 300)", "X'00'"),
+    as_selected("BLOB COMPRESSED", "binary", "REPEAT(X'FE00', 300)"),
+]

@@ -1,18 +1,19 @@
-"""Getting in and staying in: the preflight, logins, TLS and lost connections."""
+"""The preflight, and lost connections."""
+
+import re
 
 import pytest
 
-from support.database import Database
+from support.database import FLAVOURS, MARIADB, MYSQL, Database, on
 from support.lake import Lake
-from support.process import BAD_SPEC, FAILED, REFUSED, WRONG_PASSWORD, Tenon
-from support.specs import Spec, step
+from support.process import BAD_SPEC, FAILED, REFUSED, Tenon
+from support.specs import Spec
 from support.valve import Valve
 from testbed import MySql
 
 
 @pytest.fixture
 def spec(db: Database, lake: Lake) -> Spec:
-    db.create_depots((7, "north"))
     db.create_parcels((1, 7))
     return db.pipeline(lake.sink, db.table("parcel"))
 
@@ -25,12 +26,9 @@ def assert_preflight_prints(tenon: Tenon, lake: Lake, spec: Spec, *words: str) -
 
 @pytest.mark.parametrize(
     ("variable", "wrong", "right"),
-    [
-        ("binlog_format", "MIXED", "ROW"),
-        ("binlog_row_image", "MINIMAL", "FULL"),
-        ("gtid_mode", "ON_PERMISSIVE", "ON"),
-    ],
+    [("binlog_format", "MIXED", "ROW"), ("binlog_row_image", "MINIMAL", "FULL")],
 )
+@on(MYSQL, MARIADB)
 def test_the_preflight_prints_the_setting_to_change(
     tenon: Tenon, db: Database, lake: Lake, spec: Spec, variable: str, wrong: str, right: str
 ) -> None:
@@ -42,12 +40,14 @@ def test_the_preflight_prints_every_missing_setting_at_once(
     tenon: Tenon, lake: Lake, mysql_without_log: MySql
 ) -> None:
     with Database(mysql_without_log) as db:
+        db.set_global("binlog_row_image", "MINIMAL")
         db.create_parcels()
         spec = db.pipeline(lake.sink, db.table("parcel"))
-        assert_preflight_prints(tenon, lake, spec, "log_bin", "gtid_mode")
+        assert_preflight_prints(tenon, lake, spec, "log_bin", "binlog_row_image")
 
 
 @pytest.mark.parametrize("privilege", ["REPLICATION SLAVE", "REPLICATION CLIENT"])
+@on(MYSQL, MARIADB)
 def test_the_preflight_prints_the_grant_to_add(
     tenon: Tenon, db: Database, lake: Lake, spec: Spec, privilege: str
 ) -> None:
@@ -63,6 +63,7 @@ def test_append_mode_asks_for_its_own_grant(tenon: Tenon, lake: Lake, spec: Spec
 def test_a_table_that_the_user_cannot_read_asks_for_select(
     tenon: Tenon, db: Database, spec: Spec
 ) -> None:
+    db.create_depots()
     db.run(f"REVOKE SELECT ON *.* FROM {db.user}", f"GRANT SELECT ON depot TO {db.user}")
     assert "GRANT SELECT" in tenon.check(spec, status=REFUSED).errors
 
@@ -83,6 +84,28 @@ def test_grants_on_one_table_and_through_a_role_are_enough(
     assert lake.rows("parcel") == [(1, 7)]
 
 
+def test_a_view_is_refused(tenon: Tenon, db: Database, lake: Lake) -> None:
+    db.run("CREATE VIEW latest AS SELECT 1 AS id")
+    errors = tenon.check(db.pipeline(lake.sink, db.table("latest")), status=REFUSED).errors
+    assert "view" in errors
+
+
+@on(MYSQL, MARIADB)
+def test_a_cascading_foreign_key_is_warned_of_at_start_and_when_it_is_added(
+    tenon: Tenon, db: Database, lake: Lake
+) -> None:
+    db.create_depots()
+    key = "CONSTRAINT {0}_key FOREIGN KEY ({0}) REFERENCES depot (id) ON DELETE {1}"
+    columns = "id INT PRIMARY KEY, origin BIGINT, stopover BIGINT, goal BIGINT"
+    keys = key.format("origin", "CASCADE"), key.format("stopover", "RESTRICT")
+    db.create("parcel", ", ".join([columns, *keys]))
+    run = tenon.follow(db.pipeline(lake.sink, db.table("parcel")))
+    assert re.search("warning.*origin_key", run.stderr), run.stderr
+    db.run(f"ALTER TABLE parcel ADD {key.format('goal', 'SET NULL')}")
+    run.wait_for_log("foreign key", 2)
+    assert "stopover_key" not in run.stop().stderr
+
+
 def test_a_missing_table_is_named(tenon: Tenon, db: Database, lake: Lake) -> None:
     spec = db.pipeline(lake.sink, db.table("absent"))
     assert "absent" in tenon.check(spec, status=BAD_SPEC).errors
@@ -94,44 +117,7 @@ def test_upserts_need_a_key(tenon: Tenon, db: Database, lake: Lake) -> None:
     assert "primaryKey" in tenon.check(spec, status=BAD_SPEC).errors
 
 
-def test_a_wrong_password_stops_the_run(tenon: Tenon, db: Database, spec: Spec) -> None:
-    spec["source"]["uri"] = db.server.uri(db.name, db.user, WRONG_PASSWORD)
-    assert "Access denied" in tenon.once(spec, FAILED).errors
-
-
-@pytest.mark.parametrize("query", ["", "?sslmode=disable"], ids=["default", "without TLS"])
-def test_a_password_may_hold_any_character(
-    tenon: Tenon, db: Database, lake: Lake, spec: Spec, query: str
-) -> None:
-    password = f"@:/?#% é{WRONG_PASSWORD}"
-    db.query(f"ALTER USER {db.user} IDENTIFIED BY %s", [password])
-    spec["source"]["uri"] = db.server.uri(db.name, db.user, password) + query
-    tenon.once(spec)
-    assert lake.rows("parcel") == [(1, 7)]
-
-
-def test_the_copy_the_log_and_a_reference_all_work_over_tls(
-    tenon: Tenon, db: Database, lake: Lake, spec: Spec
-) -> None:
-    db.run(f"ALTER USER {db.user} REQUIRE SSL")
-    spec["source"]["uri"] = f"{db.uri}?sslmode=disable"
-    assert "Access denied" in tenon.once(spec, FAILED).errors
-
-    uri = f"{db.uri}?sslmode=require"
-    spec = db.pipeline(lake.sink, db.table("parcel", step(db.reference() | {"uri": uri})), uri=uri)
-    tenon.once(spec)
-    db.insert("parcel", (2, 7))
-    tenon.once(spec)
-    assert lake.rows("parcel") == [(1, 7, "north"), (2, 7, "north")]
-
-
-def test_verify_full_refuses_a_self_signed_certificate(
-    tenon: Tenon, db: Database, spec: Spec
-) -> None:
-    spec["source"]["uri"] = f"{db.uri}?sslmode=verify-full"
-    assert "certificate" in tenon.check(spec, status=FAILED).errors
-
-
+@on(*FLAVOURS)
 def test_a_connection_lost_inside_a_transaction_doubles_nothing(
     tenon: Tenon, db: Database, lake: Lake
 ) -> None:
@@ -152,6 +138,7 @@ def test_a_connection_lost_inside_a_transaction_doubles_nothing(
         run.stop()
 
 
+@on(*FLAVOURS)
 def test_a_run_reconnects_after_a_kill_and_after_a_restart_of_the_server(
     tenon: Tenon, db: Database, lake: Lake, spec: Spec
 ) -> None:
@@ -163,9 +150,7 @@ def test_a_run_reconnects_after_a_kill_and_after_a_restart_of_the_server(
     db.insert("parcel", (2, 7))
     run.wait_for(lambda: lake.rows("parcel", "id"), [(1,), (2,)])
 
-    db.server.stop()
-    db.server.start()
-    db.reconnect()
+    db.restart_server()
     db.insert("parcel", (3, 7))
     run.wait_for(lambda: lake.rows("parcel", "id"), [(1,), (2,), (3,)])
     run.stop()

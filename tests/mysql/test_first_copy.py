@@ -1,41 +1,15 @@
 """The first copy, held halfway: it blocks no writer, survives a crash, and meets the log."""
 
-from collections.abc import Iterator
-
 import pytest
 
-from support.database import Database
+from support.database import FLAVOURS, Database, on
 from support.lake import Lake
-from support.process import Run, Tenon
-from support.specs import Spec, step
+from support.process import Tenon
+from support.specs import step
 from support.valve import Valve
 from support.workload import DEPOTS, Workload
 
-ROWS = 2000
-PADDING = 1000
-"""Bytes in each row, so that rows outweigh all else that the server sends."""
-
-
-@pytest.fixture
-def valve(db: Database) -> Iterator[Valve]:
-    with Valve(db.server, budget=ROWS * PADDING / 2) as valve:
-        yield valve
-
-
-def padded_parcels(db: Database) -> None:
-    rows = ((number, 0, "x" * PADDING) for number in range(ROWS))
-    db.create("parcel", "id INT PRIMARY KEY, version INT, padding TEXT", *rows)
-
-
-def through(valve: Valve, db: Database, lake: Lake, table: Spec) -> Spec:
-    return db.pipeline(lake.sink, table, uri=valve.route(db.uri), chunkRows=50)
-
-
-def held_halfway(tenon: Tenon, valve: Valve, spec: Spec) -> Run:
-    run = tenon.start(spec)
-    run.wait_for_log("parcel: copying")
-    run.wait_until(valve.is_holding, "half of the copy")
-    return run
+from .halfway import PADDING, ROWS, held_halfway, padded_parcels, through
 
 
 def change_both_ends(db: Database) -> None:
@@ -52,6 +26,7 @@ def assert_equals_source(db: Database, lake: Lake) -> None:
     lake.assert_rows("parcel", db.rows("SELECT id, version FROM parcel"), "id", "version")
 
 
+@on(*FLAVOURS)
 def test_an_upsert_copy_resumes_after_its_last_committed_range(
     tenon: Tenon, db: Database, lake: Lake, valve: Valve
 ) -> None:
@@ -86,6 +61,7 @@ def test_a_copy_resumes_from_any_shape_of_key(
     lake.assert_rows("parcel", workload.joined())
 
 
+@on(*FLAVOURS)
 def test_changes_made_during_an_upsert_copy_land(
     tenon: Tenon, db: Database, lake: Lake, valve: Valve
 ) -> None:
@@ -130,6 +106,7 @@ def test_an_append_copy_is_published_whole_and_starts_again_after_a_crash(
     assert sizes <= {0, len(lake.records("parcel"))}
 
 
+@on(*FLAVOURS)
 def test_an_append_copy_hands_over_to_the_log_with_no_gap_and_no_overlap(
     tenon: Tenon, db: Database, lake: Lake, valve: Valve
 ) -> None:
@@ -155,3 +132,26 @@ def test_a_stop_in_mid_copy_is_clean_and_the_next_run_finishes(
     valve.open()
     tenon.once(spec)
     assert_equals_source(db, lake)
+
+
+@pytest.mark.parametrize("mode", ["upsert", "append"])
+def test_a_table_follows_the_log_while_one_that_was_added_is_copied(
+    tenon: Tenon, db: Database, lake: Lake, mode: str
+) -> None:
+    db.allow_append()
+    db.create_depots((7, "north"))
+    padded_parcels(db)
+    tenon.once(db.pipeline(lake.sink, db.table("depot")))
+    with Valve(db.server, budget=ROWS * PADDING / 2, each=True) as valve:
+        tables = db.table("parcel", writeMode=mode), db.table("depot")
+        spec = db.pipeline(lake.sink, *tables, uri=valve.route(db.uri), copyWorkers=1)
+        run = held_halfway(tenon, valve, spec)
+        db.insert("depot", (8, "south"))
+        run.wait_for(lambda: lake.rows("depot"), [(7, "north"), (8, "south")])
+        assert len(lake.records("parcel")) < ROWS
+        db.insert("parcel", (ROWS, 0, ""))
+        valve.open()
+        run.wait_for(lambda: len(lake.records("parcel")), ROWS + 1)
+        run.stop()
+    assert_equals_source(db, lake)
+    assert lake.rows("depot") == [(7, "north"), (8, "south")]

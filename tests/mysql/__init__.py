@@ -1,0 +1,1 @@
+"""End-to-end tests of MySQL and MariaDB as sources."""
