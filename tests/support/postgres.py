@@ -1,6 +1,9 @@
 """A Postgres database that belongs to one test."""
 
+import hashlib
+import hmac
 import uuid
+from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Self
@@ -16,6 +19,15 @@ from testbed import Postgres
 
 def quoted(identifier: str) -> str:
     return '"' + identifier.replace('"', '""') + '"'
+
+
+def _cheap_verifier(password: str) -> str:
+    """SCRAM with one round. The usual 4,096 are most of a short run of a debug build."""
+    salt = b"salt"
+    salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, 1)
+    client, server = (hmac.digest(salted, key, "sha256") for key in (b"Client Key", b"Server Key"))
+    parts = (b64encode(part).decode() for part in (salt, hashlib.sha256(client).digest(), server))
+    return "SCRAM-SHA-256$1:{}${}:{}".format(*parts)
 
 
 class PgDatabase:
@@ -39,8 +51,9 @@ class PgDatabase:
         with self.server.connect() as admin:
             admin.execute(f"CREATE DATABASE {self.name} {self._options}")
         self.reconnect()
+        verifier = _cheap_verifier(self.server.password)
         self.run(
-            f"CREATE ROLE {self.user} LOGIN REPLICATION PASSWORD '{self.server.password}'",
+            f"CREATE ROLE {self.user} LOGIN REPLICATION PASSWORD '{verifier}'",
             f"ALTER DEFAULT PRIVILEGES GRANT USAGE ON SCHEMAS TO {self.user}",
             f"ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO {self.user}",
         )

@@ -1,0 +1,54 @@
+"""One server of each version serves this folder. Each test has a database and a login."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cache
+
+import pytest
+
+from conftest import serving
+from support.lake import Lake
+from support.postgres import PgDatabase
+from support.process import Tenon
+from support.specs import Spec
+from testbed.postgres import VERSIONS, Postgres
+
+
+@pytest.fixture(scope="package")
+def servers() -> Iterator[Callable[[int], Postgres]]:
+    with ExitStack() as stack:
+
+        @cache
+        def start(version: int) -> Postgres:
+            server = Postgres("autovacuum=off", version=version, tls=True)
+            return stack.enter_context(serving(server))
+
+        yield start
+
+
+@pytest.fixture(params=VERSIONS)
+def version(request: pytest.FixtureRequest) -> int:
+    return int(request.param)
+
+
+@pytest.fixture
+def database_options() -> str:
+    return ""
+
+
+@pytest.fixture
+def pg(
+    servers: Callable[[int], Postgres], version: int, database_options: str, tenon: Tenon
+) -> Iterator[PgDatabase]:
+    with PgDatabase(servers(version), database_options) as database:
+        yield database
+        tenon.close()
+
+
+@pytest.fixture
+def copied(tenon: Tenon, pg: PgDatabase, lake: Lake) -> Spec:
+    """A pipeline of `parcel(id, depot_id)` that has copied `(1, 7)` and `(2, 8)`."""
+    pg.create_parcels((1, 7), (2, 8))
+    spec = pg.pipeline(lake.sink, pg.table("parcel"))
+    tenon.once(spec)
+    return spec
