@@ -1,4 +1,4 @@
-"""One server of each version serves this folder. Each test has a database and a login."""
+"""The tests of this folder share their servers. Each test has a database and a login."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -15,12 +15,12 @@ from testbed.postgres import VERSIONS, Postgres
 
 
 @pytest.fixture(scope="package")
-def servers() -> Iterator[Callable[[int], Postgres]]:
+def servers() -> Iterator[Callable[[int, bool], Postgres]]:
     with ExitStack() as stack:
 
         @cache
-        def start(version: int) -> Postgres:
-            server = Postgres("autovacuum=off", version=version, tls=True)
+        def start(version: int, tls: bool) -> Postgres:
+            server = Postgres("autovacuum=off", version=version, tls=tls)
             return stack.enter_context(serving(server))
 
         yield start
@@ -32,15 +32,25 @@ def version(request: pytest.FixtureRequest) -> int:
 
 
 @pytest.fixture
+def tls() -> bool:
+    """Off unless a test is about it, since its handshakes are slow in a debug build."""
+    return False
+
+
+@pytest.fixture
 def database_options() -> str:
     return ""
 
 
 @pytest.fixture
 def pg(
-    servers: Callable[[int], Postgres], version: int, database_options: str, tenon: Tenon
+    servers: Callable[[int, bool], Postgres],
+    version: int,
+    tls: bool,
+    database_options: str,
+    tenon: Tenon,
 ) -> Iterator[PgDatabase]:
-    with PgDatabase(servers(version), database_options) as database:
+    with PgDatabase(servers(version, tls), database_options) as database:
         yield database
         tenon.close()
 

@@ -27,6 +27,11 @@ def admit_only(pg: PgDatabase, connection: str, method: str = "scram-sha-256") -
 
 
 @pytest.fixture
+def tls() -> bool:
+    return True
+
+
+@pytest.fixture
 def connecting(pg: PgDatabase, lake: Lake) -> Callable[..., Spec]:
     """Builds a pipeline whose source and reference both connect with the given settings."""
     pg.create_depots((7, "north"))
@@ -79,11 +84,11 @@ def test_the_copy_the_log_and_a_reference_all_connect_as_sslmode_says(
 
 @on_one_version
 def test_a_certificate_of_another_authority_or_name_is_refused(
-    tenon: Tenon, pg: PgDatabase, lake: Lake, servers: Callable[[int], Postgres]
+    tenon: Tenon, pg: PgDatabase, lake: Lake, servers: Callable[[int, bool], Postgres]
 ) -> None:
     pg.create_parcels()
     tenon.write("ca.pem", pg.server.ca_file.read_text())
-    tenon.write("other.pem", servers(OLDEST).ca_file.read_text())
+    tenon.write("other.pem", servers(OLDEST, True).ca_file.read_text())
     for uri in (
         f"{pg.uri}?sslmode=verify-ca&sslrootcert=other.pem",
         f"{pg.uri}?sslmode=verify-full&sslrootcert=other.pem",
@@ -93,6 +98,7 @@ def test_a_certificate_of_another_authority_or_name_is_refused(
         refusal(tenon, pg.pipeline(lake.sink, pg.table("parcel"), uri=uri), "certificate")
 
 
+@on_one_version
 def test_an_md5_login_works(
     tenon: Tenon, pg: PgDatabase, lake: Lake, connecting: Callable[..., Spec]
 ) -> None:

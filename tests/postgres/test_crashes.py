@@ -90,7 +90,7 @@ def test_a_connection_lost_inside_a_transaction_doubles_nothing(
 ) -> None:
     rows = 20_000
     with Valve(pg.server, budget=rows * 900) as valve:
-        appending["source"]["uri"] = valve.route(pg.uri) + "?sslmode=disable"
+        appending["source"]["uri"] = valve.route(pg.uri)
         run = follow(tenon, pg, appending)
         pg.run(f"INSERT INTO parcel SELECT n, repeat('x', 1000) FROM generate_series(1, {rows}) n")
         run.wait_until(valve.is_holding, "most of the transaction")

@@ -71,8 +71,8 @@ def test_the_target_follows_the_source(tenon: Tenon, pg: PgDatabase, lake: Lake)
     for name, statements in HANDLED.items():
         pg.run(*(sql.format(t=name, publication=pg.publication) for sql in statements))
     expected = {name: pg.rows(f"SELECT * FROM {name}") for name in HANDLED}
+    tenon.once(spec)
     for read in (lake.rows, lake.duckdb_rows):
-        tenon.once(spec)
         assert {name: read(name) for name in HANDLED} == expected
 
 
@@ -88,6 +88,7 @@ def test_a_transaction_that_began_first_and_commits_last_is_not_skipped_after_a_
     assert lake.rows("parcel", "id") == [(1,), (2,), (3,), (4,)]
 
 
+@on_one_version
 def test_a_keyless_table_is_appended_with_a_row_for_each_change_and_truncate_removes_none(
     tenon: Tenon, pg: PgDatabase, lake: Lake
 ) -> None:

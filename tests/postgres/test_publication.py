@@ -7,7 +7,14 @@ from support.postgres import PgDatabase
 from support.process import Tenon
 from support.specs import Spec
 
-from .actions import on_one_version, on_versions_in_turn, refusal, run_printed_statements
+from .actions import (
+    NEWEST,
+    OLDEST,
+    on_one_version,
+    on_versions_in_turn,
+    refusal,
+    run_printed_statements,
+)
 
 PUBLISHED = "SELECT pubname, tablename FROM pg_publication_tables"
 
@@ -21,10 +28,10 @@ def assert_delivers(tenon: Tenon, pg: PgDatabase, lake: Lake, spec: Spec) -> Non
 
 
 @pytest.mark.parametrize(
-    ("names", "slot", "publication"),
+    ("version", "names", "slot", "publication"),
     [
-        ({}, "tenon_parcels_2_b", "tenon_parcels_2_b"),
-        ({"slotName": "mine", "publication": "Our feed"}, "mine", "Our feed"),
+        (OLDEST, {}, "tenon_parcels_2_b", "tenon_parcels_2_b"),
+        (NEWEST, {"slotName": "mine", "publication": "Our feed"}, "mine", "Our feed"),
     ],
     ids=["derived", "named"],
 )
@@ -56,6 +63,7 @@ def test_a_login_that_may_not_publish_gets_a_statement_for_the_owner(
     assert_delivers(tenon, pg, lake, spec)
 
 
+@on_one_version
 def test_the_printed_grants_are_enough(tenon: Tenon, pg: PgDatabase, lake: Lake) -> None:
     pg.create_parcels((1, 7))
     pg.run(

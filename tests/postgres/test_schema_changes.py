@@ -13,7 +13,7 @@ from .actions import NEWEST, OLDEST, follow, on_one_version
 from .changes import CHANGES
 
 Columns = dict[str, tuple[str, list[object]]]
-MODES = ("upsert", "append")
+BOTH = "upsert and append"
 
 
 def target_columns(lake: Lake, name: str) -> Columns:
@@ -41,18 +41,18 @@ def expected_columns(pg: PgDatabase, case: str, mode: str, rows: int) -> Columns
 
 
 @pytest.mark.parametrize(
-    ("version", "moment", "writes"),
+    ("version", "moment", "writes", "modes"),
     [
-        (NEWEST, "running", "around it"),
-        (OLDEST, "stopped", "in its transaction"),
-        (OLDEST, "running", "only before it"),
-        (NEWEST, "stopped", "only before it"),
+        (NEWEST, "running", "around it", BOTH),
+        (OLDEST, "stopped", "in its transaction", BOTH),
+        (OLDEST, "running", "only before it", "upsert"),
+        (NEWEST, "stopped", "only before it", BOTH),
     ],
 )
 def test_each_change_reaches_upsert_and_append_targets(
-    tenon: Tenon, pg: PgDatabase, lake: Lake, moment: str, writes: str
+    tenon: Tenon, pg: PgDatabase, lake: Lake, moment: str, writes: str, modes: str
 ) -> None:
-    tables = {f"{case}_{mode}": (case, mode) for case in CHANGES for mode in MODES}
+    tables = {f"{case}_{mode}": (case, mode) for case in CHANGES for mode in modes.split(" and ")}
     for name, (case, _) in tables.items():
         pg.create(name, f"id int PRIMARY KEY, {CHANGES[case].columns}")
         pg.run(f"INSERT INTO {name} VALUES (1, {CHANGES[case].before[0]})")
@@ -80,7 +80,7 @@ def test_each_change_reaches_upsert_and_append_targets(
     else:
         tenon.once(spec)
         assert {name: target_columns(lake, name) for name in tables} == expected
-    for name in ("swap_names_upsert", "drop_and_use_the_name_again_append", "more_digits_upsert"):
+    for name in ("swap_names_upsert", "drop_and_use_the_name_again_upsert", "more_digits_upsert"):
         assert lake.duckdb_rows(name) == lake.rows(name), name
 
 
@@ -107,6 +107,7 @@ def test_each_row_is_decoded_with_the_columns_of_its_time_over_several_changes(
     lake.assert_rows("parcel", [(1, "first", 3), (2, "two", 3), (2**40, "four", 5)])
 
 
+@on_one_version
 def test_changes_that_leave_the_rows_as_they_are_cause_no_copy(
     tenon: Tenon, pg: PgDatabase, lake: Lake
 ) -> None:

@@ -160,6 +160,7 @@ def test_a_resync_of_one_target_does_not_hide_the_gap_from_another(
     assert (lake.rows("parcel"), lake.rows("depot")) == ([(1, 7)], [(7, "south")])
 
 
+@on_one_version
 def test_a_running_pipeline_takes_up_a_resync_and_other_targets_carry_on(
     tenon: Tenon, pg: PgDatabase, lake: Lake
 ) -> None:

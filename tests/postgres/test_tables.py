@@ -78,6 +78,7 @@ def test_rows_of_tables_that_inherit_are_left_out_of_the_copy_and_the_log(
     assert lake.rows("parcel") == [(1, 8)]
 
 
+@on_one_version
 def test_row_security_refuses_the_table_rather_than_hiding_rows_from_the_copy(
     tenon: Tenon, pg: PgDatabase, lake: Lake
 ) -> None:

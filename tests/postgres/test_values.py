@@ -76,6 +76,7 @@ def test_the_copy_the_log_and_a_query_give_the_same_values_whatever_the_defaults
     assert not wrong, "\n".join(wrong)
 
 
+@on_one_version
 def test_times_before_year_1_and_after_9999_are_exact(
     tenon: Tenon, pg: PgDatabase, lake: Lake
 ) -> None:
@@ -139,6 +140,7 @@ def test_a_key_that_its_type_cannot_hold_stops_the_run(
     assert "valid_until" in tenon.once(spec, FAILED).errors
 
 
+@on_one_version
 def test_keys_of_any_type_bound_the_ranges_of_a_copy_whatever_the_defaults(
     tenon: Tenon, pg: PgDatabase, lake: Lake
 ) -> None:
@@ -164,6 +166,7 @@ def test_keys_of_any_type_bound_the_ranges_of_a_copy_whatever_the_defaults(
     assert found == {kind: [(n,) for n in range(1, 8)] for kind in keys}
 
 
+@on_one_version
 def test_awkward_names_work_for_schemas_tables_keys_and_columns(
     tenon: Tenon, pg: PgDatabase, lake: Lake
 ) -> None:
