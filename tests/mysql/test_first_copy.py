@@ -9,7 +9,7 @@ from support.specs import step
 from support.valve import Valve
 from support.workload import DEPOTS, Workload
 
-from .halfway import PADDING, ROWS, held_halfway, padded_parcels, through
+from .halfway import PADDING, ROWS, held_halfway, kill_once, padded_parcels, through
 
 
 def change_both_ends(db: Database) -> None:
@@ -33,8 +33,7 @@ def test_an_upsert_copy_resumes_after_its_last_committed_range(
     padded_parcels(db)
     spec = through(valve, db, lake, db.table("parcel"))
     run = held_halfway(tenon, valve, spec)
-    run.wait_for(lambda: len(lake.records("parcel")) > ROWS / 4, True)
-    run.kill()
+    kill_once(run, valve, lambda: len(lake.records("parcel")) > ROWS / 4)
     assert len(lake.records("parcel")) < ROWS
 
     change_both_ends(db)
@@ -51,9 +50,8 @@ def test_a_copy_resumes_from_any_shape_of_key(
     workload = Workload(db, seed=1, key=key, rows=10_000)
     with Valve(db.server, budget=120_000) as valve:
         spec = through(valve, db, lake, db.table("parcel", step(db.reference())))
-        run = held_halfway(tenon, valve, spec)
-        run.wait_for(lambda: bool(lake.records("parcel")), True)
-        run.kill()
+        spec["source"]["chunkRows"] = 200
+        kill_once(held_halfway(tenon, valve, spec), valve, lambda: bool(lake.records("parcel")))
         assert len(lake.records("parcel")) < 10_000
         workload.transact(50)
         valve.open()

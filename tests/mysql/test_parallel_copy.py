@@ -12,7 +12,7 @@ from support.specs import step
 from support.valve import Valve
 from support.workload import DEPOTS, Workload
 
-from .halfway import PADDING, ROWS, padded_parcels
+from .halfway import PADDING, ROWS, kill_once, padded_parcels
 
 WORKERS = 4
 
@@ -44,15 +44,14 @@ def test_an_upsert_copy_under_writes_is_killed_and_resumes(
     db.create_depots(*DEPOTS)
     workload = Workload(db, seed=2, key=key, rows=size)
     table = db.table("parcel", step(db.reference()))
-    spec = db.pipeline(lake.sink, table, chunkRows=200, copyWorkers=WORKERS)
+    spec = db.pipeline(lake.sink, table, chunkRows=300, copyWorkers=WORKERS)
     copied = 0
     with workload.in_background():
         for _ in range(2):
             with Valve(db.server, budget=150_000) as valve:
                 run = tenon.start(spec | {"source": spec["source"] | {"uri": valve.route(db.uri)}})
                 run.wait_until(valve.is_holding, "a part of the copy")
-                run.wait_for(lambda: len(lake.records("parcel")) > copied, True)  # noqa: B023
-                run.kill()
+                kill_once(run, valve, lambda rows=copied: len(lake.records("parcel")) > rows)
             copied = len(lake.records("parcel"))
             assert copied < size * 0.9
         tenon.once(spec)

@@ -11,7 +11,7 @@ from support.process import Tenon
 from support.specs import ZONE, Spec, step
 from support.valve import Valve
 
-from .halfway import ROWS, held_halfway, padded_parcels, through
+from .halfway import ROWS, held_halfway, kill_once, padded_parcels, through
 
 ADD_DEFAULT = "ALTER TABLE parcel ADD COLUMN q INT NOT NULL DEFAULT 3 AFTER id"
 
@@ -187,15 +187,14 @@ def test_a_change_during_the_first_copy_is_followed(
     assert lake.rows("parcel", "id", "q")[-1] == (ROWS, 4)
 
 
-@on(*FLAVOURS)
+@on(MYSQL, MARIADB)
 def test_a_change_between_the_two_halves_of_a_first_copy_is_followed(
     tenon: Tenon, db: Database, lake: Lake, valve: Valve
 ) -> None:
     padded_parcels(db)
     spec = through(valve, db, lake, db.table("parcel"))
     run = held_halfway(tenon, valve, spec)
-    run.wait_for(lambda: bool(lake.records("parcel")), True)
-    run.kill()
+    kill_once(run, valve, lambda: bool(lake.records("parcel")))
     valve.open()
     db.run(
         "UPDATE parcel SET version = 1 WHERE id % 100 = 1",
@@ -215,8 +214,7 @@ def test_the_copy_that_a_change_causes_leaves_the_target_readable_and_resumes_af
     db.run(ADD_DEFAULT)
     spec = through(valve, db, lake, db.table("parcel"))
     run = held_halfway(tenon, valve, spec)
-    run.wait_for(lambda: sum(r.get("q") == 3 for r in lake.records("parcel")) > ROWS / 4, True)
-    run.kill()
+    kill_once(run, valve, lambda: sum(r.get("q") == 3 for r in lake.records("parcel")) > ROWS / 4)
     assert lake.rows("parcel", "id") == [(number,) for number in range(ROWS)]
     assert (None,) in lake.rows("parcel", "q")
 

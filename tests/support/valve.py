@@ -19,7 +19,7 @@ class Valve:
 
     def __init__(self, server: Server, budget: float, each: bool = False) -> None:
         self._server = server
-        self._budget = budget
+        self.budget = budget
         self._each = each
         self._passed: Counter[socket.socket | None] = Counter()
         self._clients: list[socket.socket] = []
@@ -50,16 +50,16 @@ class Valve:
         return bool(self._clients)
 
     def is_holding(self) -> bool:
-        return self._budget <= 0 or self.held() > 0
+        return self.budget <= 0 or self.held() > 0
 
     def held(self) -> int:
         """How many budgets are used up."""
         with self._changed:
-            return sum(passed >= self._budget for passed in self._passed.values())
+            return sum(passed >= self.budget for passed in self._passed.values())
 
     def open(self, budget: float = math.inf) -> None:
         with self._changed:
-            self._budget = budget
+            self.budget = budget
             self._passed.clear()
             self._changed.notify_all()
 
@@ -83,7 +83,7 @@ class Valve:
             while chunk := source.recv(16_384):
                 if metered:
                     with self._changed:
-                        self._changed.wait_for(lambda: self._passed[account] < self._budget)
+                        self._changed.wait_for(lambda: self._passed[account] < self.budget)
                         self._passed[account] += len(chunk)
                 sink.sendall(chunk)
         with suppress(OSError):
