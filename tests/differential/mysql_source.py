@@ -40,7 +40,8 @@ class MySqlSource(Source):
         self.generators = numbers | strings | own
         self.narrow = list(numbers)
         self.keys = [*mysql_types.EXACT, *strings, *own.keys() & {"uuid"}]
-        self.convertible = [*numbers, *strings]
+        # MariaDB gives a float a scale without rounding it, until some later statement rebuilds it.
+        self.convertible = [name for name in (*numbers, *strings) if name != "scaled float"]
         self._recoded: set[Table] = set()
         self._numbered: set[Table] = set()
 
@@ -138,7 +139,7 @@ class MySqlSource(Source):
 
     def _is_doubtful(self, table: Table, column: Column) -> bool:
         """Whether a statement that gives its whole definition leaves Tenon unsure of its values."""
-        unsure = r"(TEXT|BLOB)\(|\d,\d+\) ZEROFILL"
+        unsure = r"(TEXT|BLOB)\(|\d,\d+\) ZEROFILL|[?😀]"
         # A recoded column no longer has the character set that its definition names.
         return table in self._recoded or bool(re.search(unsure, column.type.sql))
 

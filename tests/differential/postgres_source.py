@@ -148,6 +148,7 @@ class PostgresSource(Source):
         """Changes that leave the columns and rows alone."""
         name = self.path(table)
         alter = f"ALTER TABLE {name}"
+        self._alterations[table] += 1
         choices = [
             [f"CREATE INDEX ON {name} ({TAG})", f"COMMENT ON COLUMN {name}.{TAG} IS 'the tag'"],
             [f"{alter} ADD CHECK ({TAG} >= 0)", f"{alter} ALTER {TAG} SET STATISTICS 10"],

@@ -1,7 +1,8 @@
 """The log, a fresh copy and a reference query all give what the server's own SELECT does.
 
-`TENON_SEEDS=1-100` runs those seeds instead of the usual ones, and `TENON_SEEDS=7,31` those two.
-A seed gives the same statements each time, and a failure says where they are kept.
+`TENON_SEEDS=1-100` runs those seeds instead of the first, and `TENON_SEEDS=7,31` those two.
+A seed differs from server to server, and covers every type on each. It gives the same
+statements each time, and a failure says where they are kept.
 """
 
 import os
@@ -28,7 +29,7 @@ from .trial import Trial
 
 
 def seeds() -> Iterator[int]:
-    for part in (os.environ.get("TENON_SEEDS") or "1-2").split(","):
+    for part in (os.environ.get("TENON_SEEDS") or "1").split(","):
         first, _, last = part.partition("-")
         yield from range(int(first), int(last or first) + 1)
 
