@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tenon_core::settings::{Cluster, FileOptions, Format, SourceTable, StartFrom};
+use tenon_core::settings::{Cluster, FileOptions, Format, IcebergSettings, SourceTable, StartFrom};
 use tenon_core::{DeadLetter, Error, ErrorKind, Outbox, Result, Sink, Source, Stop, Target};
 use tenon_database::DatabaseSource;
 use tenon_engine::{Connected, Connectors};
@@ -23,7 +23,7 @@ pub struct BuiltIn<'a> {
 }
 
 enum Destination<'a> {
-    Catalog(Arc<dyn Catalog>),
+    Catalog(Arc<dyn Catalog>, IcebergSettings),
     Folder(&'a PathBuf, &'a FileOptions),
     Kafka { cluster: &'a Cluster, enveloped: bool },
 }
@@ -31,7 +31,9 @@ enum Destination<'a> {
 impl<'a> BuiltIn<'a> {
     pub fn new(spec: &'a Spec, once: bool) -> Result<Self> {
         let destination = match &*spec.sink {
-            SinkSpec::Iceberg { catalog, .. } => Destination::Catalog(tenon_iceberg::connect(catalog)?),
+            SinkSpec::Iceberg { catalog, settings, .. } => {
+                Destination::Catalog(tenon_iceberg::connect(catalog)?, **settings)
+            }
             SinkSpec::File { folder, options } => Destination::Folder(folder, options),
             SinkSpec::Kafka { cluster, enveloped } => Destination::Kafka { cluster, enveloped: *enveloped },
         };
@@ -176,7 +178,9 @@ impl Connectors for BuiltIn<'_> {
                 };
                 Ok(Box::new(KafkaSink::connect(options, target, stop)?))
             }
-            Destination::Catalog(catalog) => Ok(Box::new(IcebergSink::new(catalog.clone(), target)?)),
+            Destination::Catalog(catalog, settings) => {
+                Ok(Box::new(IcebergSink::new(catalog.clone(), target, *settings, table.partition_by.clone(), stop)?))
+            }
             Destination::Folder(folder, options) => {
                 let sink = self
                     .output_format(table, options)
@@ -194,7 +198,7 @@ impl Connectors for BuiltIn<'_> {
 
     fn records_operations(&self, table: &TableSpec) -> bool {
         match self.destination {
-            Destination::Catalog(_) => false,
+            Destination::Catalog(..) => false,
             Destination::Folder(_, options) => {
                 self.output_format(table, options).is_ok_and(|format| format == Format::Debezium)
             }

@@ -219,6 +219,11 @@ pub trait Sink: Send {
     /// Stores the rows and the progress together. It returns false if it holds them back for a later call.
     fn commit(&mut self, progress: &Progress) -> Result<bool>;
 
+    /// Looks after the target, while nothing is uncommitted. It returns soon, unless it is to finish all that is due.
+    fn maintain(&mut self, _to_the_end: bool) -> Result<()> {
+        Ok(())
+    }
+
     /// Follows the last commit of a finite table, and returns whether that made rows visible.
     fn complete(&mut self) -> Result<bool> {
         Ok(false)

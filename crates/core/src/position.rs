@@ -102,7 +102,7 @@ pub enum LogCoordinate {
 /// The default is a copy that has not begun.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CopyProgress {
-    /// The columns that order the copy.
+    /// The columns that order the copy, each with its collation if it has one.
     pub key: Vec<String>,
     /// The last key copied, in the source's own encoding.
     pub after: Vec<String>,
@@ -236,13 +236,14 @@ impl Contract {
                 ("`on` or `joinType`", format!("[{}]", contract.joins.join("; "))),
             ]
         };
-        match std::iter::zip(settings(stored), settings(self)).find(|(before, now)| before != now) {
-            None => Ok(()),
-            Some(((setting, before), (_, now))) => {
-                Err(Error::failed(format!("{setting} was {before} when its rows were written, and is now {now}"))
-                    .with_help(format!("restore the setting, or {RESYNC}")))
-            }
+        let changed = std::iter::zip(settings(stored), settings(self)).filter(|(before, now)| before != now);
+        let changed = Vec::from_iter(changed.map(|((setting, before), (_, now))| {
+            format!("{setting} was {before} when its rows were written, and is now {now}")
+        }));
+        if changed.is_empty() {
+            return Ok(());
         }
+        Err(Error::failed(changed.join("; ")).with_help(format!("restore what it was, or {RESYNC}")))
     }
 }
 

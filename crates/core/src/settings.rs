@@ -177,6 +177,47 @@ pub enum StartFrom {
     Time(i64),
 }
 
+/// How Iceberg tables are written.
+#[derive(Clone, Copy, Debug)]
+pub struct IcebergSettings {
+    /// The least that a table has.
+    pub format_version: u8,
+    /// Absent if it is the table's own.
+    pub target_file_size: Option<usize>,
+    pub maintenance: Option<Maintenance>,
+}
+
+impl Default for IcebergSettings {
+    fn default() -> Self {
+        Self { format_version: 2, target_file_size: None, maintenance: Some(Maintenance::default()) }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Maintenance {
+    pub compact: bool,
+    pub expire: bool,
+    /// This and the next are the table's own if absent.
+    pub keep_snapshots: Option<usize>,
+    pub keep_for: Option<Duration>,
+    pub delete_after: Duration,
+    pub orphans_after: Option<Duration>,
+}
+
+impl Default for Maintenance {
+    fn default() -> Self {
+        let delete_after = Duration::from_secs(3600);
+        Self { compact: true, expire: true, keep_snapshots: None, keep_for: None, delete_after, orphans_after: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PartitionField {
+    pub column: Name,
+    /// As Iceberg spells it, such as `day` or `bucket[16]`.
+    pub transform: String,
+}
+
 #[derive(Clone, Debug)]
 pub enum CatalogSettings {
     Embedded { folder: PathBuf },

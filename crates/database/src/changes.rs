@@ -83,8 +83,8 @@ impl<'a, P: Point> Changes<'a, P> {
     }
 
     pub fn alter(&mut self, at: usize, alteration: Alteration) -> Result<()> {
-        let (next, change) = self.tables[at].altered(alteration)?;
         self.spill(at)?;
+        let (next, change) = self.tables[at].altered(alteration)?;
         let Reshape { added, dropped, renamed, schema } = &change;
         if *schema != self.tables[at].schema || !(added.is_empty() && dropped.is_empty() && renamed.is_empty()) {
             tracing::info!("{}: following a change of its columns", next.table);

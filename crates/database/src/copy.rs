@@ -38,8 +38,14 @@ impl<S: Server> Copier<'_, S> {
     }
 
     fn copy(&self, table: &Table, job: Job<S::Point>) -> Result<Tracked<S::Point>> {
-        let Snapshot { point, definition, order, mut readers } =
+        let Snapshot { point, definition, mut readers } =
             self.server.snapshot(table, self.settings.workers, self.stop)?;
+        table.check_primary_key(&definition.primary_key)?;
+        let (sorting, order) =
+            (definition.order.clone(), Vec::from_iter(definition.order.iter().map(|(name, _)| name.clone())));
+        // A key says how far a copy has come only under the same collation.
+        let key =
+            Vec::from_iter(sorting.iter().map(|(name, collation)| format!("{name} {collation}").trim_end().to_owned()));
         let mut tracked = match job {
             Job::Owed(tracked) if !point.covers(&tracked.held) => {
                 return Err(Error::transient("the server does not show yet what its log has sent"));
@@ -60,7 +66,7 @@ impl<S: Server> Copier<'_, S> {
             owed.as_ref().map_or("", |owed| if owed.after.is_empty() { " again" } else { ", from where it stopped" });
         tracing::info!("{table}: copying{how}");
 
-        let mut after = owed.filter(|owed| owed.key == order && !owed.after.is_empty()).map(|owed| owed.after);
+        let mut after = owed.filter(|owed| owed.key == key && !owed.after.is_empty()).map(|owed| owed.after);
         loop {
             let range = Range { table, schema: &tracked.schema, order: &order, after, end: End::OfTable };
             let wave = self.read_wave(tracked.number, range, &mut readers);
@@ -68,18 +74,20 @@ impl<S: Server> Copier<'_, S> {
             if table.mode == WriteMode::Upsert {
                 let now =
                     if wave.is_ok() { readers[0].definition(table) } else { self.server.definition(table, self.stop) };
-                if now.as_ref().is_ok_and(|now| !S::agree(&tracked.definition, now)) {
+                if now.as_ref().is_ok_and(|now| now.order != sorting || !S::agree(&tracked.definition, now)) {
                     return Err(changed());
                 }
                 after = wave.and_then(|last| now.map(|_| last))?;
             } else {
                 after = wave?;
             }
-            tracked.copy = after.clone().map(|after| CopyProgress { key: order.clone(), after, replaces: false });
+            tracked.copy = after.clone().map(|after| CopyProgress { key: key.clone(), after, replaces: false });
             if after.is_none() || table.mode == WriteMode::Upsert {
                 (self.emit)(tracked.number, Event::Checkpoint(tracked.progress(&tracked.held)))?;
             }
             if after.is_none() {
+                tracked.copied_until =
+                    (table.mode == WriteMode::Upsert).then(|| self.server.now(self.stop)).transpose()?;
                 return Ok(tracked);
             }
         }

@@ -113,17 +113,22 @@ impl<'a, S: Server> Follower<'a, S> {
         // If the log has changed the table since, it may have gone past what the catalog said.
         let expected = match self.expected[at].take().filter(|expected| expected.tracked == tracked.definition) {
             Some(expected) => expected,
-            None => match self.server.definition(&tracked.table, self.stop) {
-                Ok(catalog) if S::agree(&tracked.definition, &catalog) => {
-                    tracked.confirm(catalog);
-                    return Ok(());
+            None => {
+                let catalog = match self.server.definition(&tracked.table, self.stop) {
+                    Err(error) if error.kind() != ErrorKind::Failed => return Err(error),
+                    catalog => catalog,
+                };
+                if let Ok(catalog) = &catalog {
+                    S::check_unbroken(&tracked.definition, catalog)?;
+                    tracked.table.check_primary_key(&catalog.primary_key)?;
+                    // A copy waits for the log in any case, which may have changes that cancel out.
+                    if tracked.copy.is_none() && S::agree(&tracked.definition, catalog) {
+                        tracked.confirm(catalog.clone());
+                        return Ok(());
+                    }
                 }
-                Err(error) if error.kind() != ErrorKind::Failed => return Err(error),
-                catalog => {
-                    catalog.iter().try_for_each(|catalog| S::check_unbroken(&tracked.definition, catalog))?;
-                    Expected { by: self.server.now(self.stop)?, tracked: tracked.definition.clone(), catalog }
-                }
-            },
+                Expected { by: self.server.now(self.stop)?, tracked: tracked.definition.clone(), catalog }
+            }
         };
         tracked.is_current = false;
         if !self.changes.seen().covers(&expected.by) {

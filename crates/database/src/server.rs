@@ -31,8 +31,10 @@ pub struct Definition {
     pub columns: Vec<SourceColumn>,
     /// The character set that new columns get.
     pub charset: Option<String>,
-    /// This and the next are known only when it comes from the catalog.
+    /// This and the rest are known only when it comes from the catalog.
     pub primary_key: Vec<String>,
+    /// The columns by which ranges can be read, if any, each with its collation or an empty text.
+    pub order: Vec<(String, String)>,
     /// The columns that would not be null in the rows from before they were added.
     pub filled: Vec<String>,
 }
@@ -83,8 +85,6 @@ pub trait RangeReader: Send {
 pub struct Snapshot<S: Server> {
     pub point: S::Point,
     pub definition: Definition,
-    /// The columns by which ranges can be read, if any.
-    pub order: Vec<String>,
     pub readers: Vec<S::Reader>,
 }
 
@@ -107,7 +107,7 @@ pub trait Server: Send + Sync + Sized {
     /// What the catalog says now. A later `now` covers the change that made it so.
     fn definition(&self, table: &Table, stop: &Stop) -> Result<Definition>;
 
-    /// Whether these are the same columns, however they are spelled.
+    /// Whether no statement is needed to account for the catalog.
     fn agree(tracked: &Definition, catalog: &Definition) -> bool;
 
     /// Fails if the catalog shows that the log has a gap, so that nothing past it is delivered.

@@ -36,7 +36,7 @@ impl<S: Server> DatabaseSource<S> {
         thread::scope(|scope| {
             let ((jobs, queue), (results, copied)) = (mpsc::channel(), mpsc::channel());
             let (finished, copier) = (&finished, &copier);
-            scope.spawn(move || {
+            let copying = scope.spawn(move || {
                 for job in queue {
                     let copied = copier.stop.check().and_then(|()| copier.run(job));
                     let has_failed = copied.is_err();
@@ -56,7 +56,7 @@ impl<S: Server> DatabaseSource<S> {
                 sent += waiting.len();
                 // A copier that has ended has left its error among the results.
                 waiting.drain(..).for_each(|job| drop(jobs.send(job)));
-                let has_result = || finished.load(Ordering::SeqCst) > received;
+                let has_result = || finished.load(Ordering::SeqCst) > received || copying.is_finished();
                 // A run that is to end has no hurry, and reads the log once.
                 if has_result() || following.is_empty() || (self.once && received < sent) {
                     following.push(copied.recv().map_err(|_| Error::failed("the copy ended early"))??);

@@ -1,9 +1,10 @@
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use tenon_core::settings::{Name, SourceTable, WriteMode};
-use tenon_core::{Detail, Error, Result, SourceColumn, types};
+use tenon_core::{Detail, Error, RESYNC, Result, SourceColumn, types};
 
 use crate::Definition;
 
@@ -53,8 +54,23 @@ impl Table {
     }
 
     /// Whether rows are upserted by the table's own primary key, which therefore must not change.
-    pub fn relies_on_primary_key(&self) -> bool {
+    fn relies_on_primary_key(&self) -> bool {
         self.mode == WriteMode::Upsert && self.settings.primary_key.is_none()
+    }
+
+    /// Fails if rows are upserted by a primary key that is no longer this one.
+    pub fn check_primary_key(&self, now: &[String]) -> Result<()> {
+        let folded = |key: &[String]| BTreeSet::from_iter(key.iter().map(|name| name.to_lowercase()));
+        if !self.relies_on_primary_key() || folded(now) == folded(&self.key) {
+            return Ok(());
+        }
+        let (before, now) = (self.key.join(", "), now.join(", "));
+        Err(Error::failed(format!("its primary key has changed from [{before}] to [{now}]")).with_help(RESYNC))
+    }
+
+    /// Whether the pipeline goes by another key than the table's primary key.
+    pub fn has_key_of_its_own(&self) -> bool {
+        self.key != self.at_start.primary_key
     }
 
     /// The columns that were captured at the start.

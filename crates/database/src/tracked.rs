@@ -22,12 +22,25 @@ pub struct Tracked<P> {
     pub(crate) copy: Option<CopyProgress>,
     /// Whether the catalog has been seen to agree with `definition`.
     pub(crate) is_current: bool,
+    /// Where the log stood when a copy of this run ended.
+    pub(crate) copied_until: Option<P>,
 }
 
 impl<P: Point> Tracked<P> {
     pub fn new(number: usize, table: Table, held: P, definition: Definition) -> Result<Self> {
         let (kept, key, schema) = (Vec::new(), Vec::new(), Schema::empty().into());
-        let mut tracked = Self { number, table, held, definition, kept, schema, key, copy: None, is_current: false };
+        let mut tracked = Self {
+            number,
+            table,
+            held,
+            definition,
+            kept,
+            schema,
+            key,
+            copy: None,
+            is_current: false,
+            copied_until: None,
+        };
         tracked.select()?;
         Ok(tracked)
     }
@@ -70,7 +83,7 @@ impl<P: Point> Tracked<P> {
         Progress { log: Some(held.store()), copy: self.copy.clone(), schema: columns, charset, ..Default::default() }
     }
 
-    /// Takes the catalog's spelling of the same columns.
+    /// Takes what else the catalog says of the same columns.
     pub(crate) fn confirm(&mut self, mut catalog: Definition) {
         catalog.columns.iter_mut().zip(&self.definition.columns).for_each(|(new, old)| new.listed = old.listed);
         (self.definition, self.is_current) = (catalog, true);
@@ -126,7 +139,12 @@ impl<P: Point> Tracked<P> {
                 change.renamed.push((before.name().clone(), field.name().clone()));
             }
         }
-        if replaced || rewritten.iter().any(|at| next.kept.contains(at)) {
+        // Names that have come round to what they were let a copy read on, and some of its rows are from afterwards.
+        let was_being_copied = self.copied_until.as_ref().is_some_and(|until| !self.held.covers(until));
+        if replaced
+            || rewritten.iter().any(|at| next.kept.contains(at))
+            || (was_being_copied && !change.renamed.is_empty())
+        {
             // Rows under keys that were rewritten would stay behind.
             next.owe_copy(replaced || rewritten.iter().any(|at| next.key.contains(at)));
         }

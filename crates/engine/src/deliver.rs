@@ -44,6 +44,7 @@ pub struct Outlet<'a> {
     /// Changes committed since the last line of the log, and when that was.
     unlogged: (u64, Option<Instant>),
     last_commit: Instant,
+    commit_time: Duration,
 }
 
 impl<'a> Outlet<'a> {
@@ -57,6 +58,7 @@ impl<'a> Outlet<'a> {
             unlogged: (0, None),
             uncommitted: Counts::default(),
             last_commit: Instant::now(),
+            commit_time: Duration::ZERO,
         }
     }
 
@@ -83,7 +85,7 @@ impl<'a> Outlet<'a> {
 
     fn log_commits(&mut self) {
         if self.unlogged.0 > 0 && self.unlogged.1.is_none_or(|last| last.elapsed() >= LOG_INTERVAL) {
-            tracing::info!("{}: committed {} changes", self.summary.name, self.unlogged.0);
+            tracing::info!("{}: committed {} changes in {:.1?}", self.summary.name, self.unlogged.0, self.commit_time);
             self.unlogged = (0, Some(Instant::now()));
         }
     }
@@ -117,6 +119,10 @@ impl Deliverer<'_> {
                 };
                 if outlet.checkpoint.is_some() && outlet.last_commit.elapsed() >= interval {
                     self.commit(table)?;
+                }
+                let outlet = &mut self.outlets[table];
+                if !outlet.has_changes {
+                    outlet.sink.maintain(false).within(&outlet.summary.name)?;
                 }
             }
         }
@@ -189,7 +195,9 @@ impl Deliverer<'_> {
         let outlet = &mut self.outlets[table];
         let Some(progress) = outlet.checkpoint.take() else { return Ok(()) };
         self.rejects.flush()?;
+        let started = Instant::now();
         if outlet.sink.commit(&progress).within(&outlet.summary.name)? {
+            outlet.commit_time = started.elapsed();
             outlet.record_commit();
             (outlet.has_changes, outlet.is_new, outlet.last_commit) = (false, false, Instant::now());
             self.acknowledge.iter_mut().for_each(|acknowledge| acknowledge(table, &progress));

@@ -111,7 +111,9 @@ impl Pipeline {
             Vec::from_iter([delivered].into_iter().chain(earlier))
         });
         let errors = outcomes.into_iter().filter_map(|outcome| ignore_stop(outcome).err());
-        errors.min_by_key(|error| error.kind() == ErrorKind::Transient).map_or(Ok(()), Err)
+        errors.min_by_key(|error| error.kind() == ErrorKind::Transient).map_or(Ok(()), Err)?;
+        drop(deliverer);
+        self.sinks.iter_mut().zip(&self.targets).try_for_each(|(sink, target)| sink.maintain(true).within(&target.name))
     }
 }
 

@@ -1,182 +1,203 @@
-//! Turns batches into data files and position deletes, none of which counts until it is committed.
+//! What has been written since the last commit, and the key index that includes it.
+//!
+//! An entry of the index may point into a file that is gone. It then counts for nothing, so a file's removal
+//! needs no work. A live row, however, is always indexed, unless its file is not in `indexed`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, BooleanArray, Int64Array, StringArray};
+use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_select::filter::FilterBuilder;
-use iceberg::spec::DataFile;
 use roaring::RoaringBitmap;
-use tenon_core::{BATCH_ROWS, Error, Keys, Op, Result};
+use tenon_core::{Error, Keys, Op, Result};
 
 use crate::catalog::Table;
-use crate::data_file::DataFileWriter;
+use crate::contents::File;
 use crate::key_index::{KeyIndex, Location};
-use crate::scan::{self, LiveFile};
+use crate::ledger::{Delta, Ledger};
+use crate::scan;
 use crate::schema::Columns;
+use crate::writer::Writer;
 
-const FILE_BYTES: usize = 256 << 20;
-/// Keeps positions within 32 bits, however well the rows compress.
-const FILE_ROWS: usize = 1 << 30;
-
-/// What one commit adds.
 #[derive(Default)]
-pub struct Delta {
-    /// Whether all that the table held goes first.
-    pub truncates: bool,
-    pub data: Vec<DataFile>,
-    pub deletes: Vec<DataFile>,
-}
-
-impl Delta {
-    pub fn is_empty(&self) -> bool {
-        !self.truncates && self.data.is_empty() && self.deletes.is_empty()
-    }
-}
-
 pub struct Changes {
-    columns: Columns,
+    /// `None` until the columns are known.
+    writer: Option<Writer>,
     /// The key's columns; none in append mode.
     key: Vec<usize>,
     index: KeyIndex,
-    /// The data files, by their numbers in the index.
-    paths: Vec<String>,
-    /// The last of `paths`, while it is being written.
-    open: Option<DataFileWriter>,
+    indexed: HashSet<u32>,
+    closed: Vec<(u32, Arc<File>)>,
     deleted: BTreeMap<u32, RoaringBitmap>,
-    delta: Delta,
+    /// For when another engine moves the rows before the commit.
+    deleted_keys: Vec<Keys>,
+    truncates: bool,
+    /// Whether a commit may have taken the closed files.
+    pub is_offered: bool,
+}
+
+fn filter(arrays: &[ArrayRef], keep: impl Iterator<Item = bool>) -> Result<Vec<ArrayRef>> {
+    let keep = FilterBuilder::new(&keep.map(Some).collect::<BooleanArray>()).optimize().build();
+    Ok(arrays.iter().map(|array| keep.filter(array)).collect::<Result<_, _>>()?)
 }
 
 impl Changes {
-    /// With no columns and no keys yet.
-    pub fn new() -> Result<Self> {
-        let (key, index, paths, deleted, delta) = Default::default();
-        Ok(Self { columns: Columns::new(Vec::new())?, key, index, paths, open: None, deleted, delta })
+    pub fn is_empty(&self) -> bool {
+        !self.truncates
+            && self.closed.is_empty()
+            && self.deleted.is_empty()
+            && self.writer.as_ref().is_none_or(Writer::is_empty)
     }
 
-    /// Later rows go to another file, unless the columns are the same.
-    pub fn set_columns(&mut self, table: &Table, columns: Columns, key: Vec<usize>) -> Result<()> {
-        if columns.fields != self.columns.fields {
-            self.close_file(table)?;
+    /// Later rows go to other files, unless they would be written just as the earlier ones.
+    pub fn set_writer(&mut self, writer: Writer, key: Vec<usize>) -> Result<()> {
+        if !self.writer.as_ref().is_some_and(|old| old.writes_as(&writer)) {
+            self.close_files()?;
+            self.writer = Some(writer);
         }
-        (self.columns, self.key) = (columns, key);
+        self.key = key;
         Ok(())
     }
 
-    pub fn read_keys(&mut self, table: &Table, key_columns: &Columns) -> Result<()> {
-        for (number, LiveFile { file, deleted }) in (0..).zip(scan::live_files(table)?) {
-            self.paths.push(file.file_path().to_owned());
-            scan::read_file(table, &file, key_columns, &mut |arrays, first| {
-                let keys = Keys::encode(&arrays)?;
-                let nulls = keys.as_array().nulls();
-                for (at, row) in (0..arrays[0].len()).zip(first..) {
-                    // If another engine has added a second row for a key, the next commit keeps the newer.
-                    if !deleted.contains(row) && nulls.is_none_or(|nulls| nulls.is_valid(at)) {
-                        self.relocate(&keys, at, Some(Location { file: number, row }));
-                    }
-                }
-                Ok(())
-            })?;
+    pub fn write(&mut self, ledger: &mut Ledger, arrays: &[ArrayRef], ops: &[Op]) -> Result<()> {
+        let writer = self.writer.as_mut().ok_or_else(|| Error::failed("it is written before its columns are known"))?;
+        let columns = writer.columns();
+        let arrays = arrays
+            .iter()
+            .zip(columns.parquet.fields())
+            .map(|(array, field)| arrow_cast::cast(array, field.data_type()));
+        let mut arrays = arrays.collect::<Result<Vec<_>, _>>()?;
+        if let Some(&null) = self.key.iter().find(|&&at| arrays[at].null_count() > 0) {
+            return Err(Error::failed(format!(
+                "the primary key's column `{}` is null in a row",
+                columns.fields[null].name
+            ))
+            .with_help("choose a `primaryKey` that is never null or a zero date, or use writeMode: append"));
+        }
+        let key = Vec::from_iter(self.key.iter().map(|&at| arrays[at].clone()));
+        if !key.is_empty() && ops.contains(&Op::Delete) {
+            self.deleted_keys.push(Keys::encode(&filter(&key, ops.iter().map(|op| *op == Op::Delete))?)?);
+            arrays = filter(&arrays, ops.iter().map(|op| *op != Op::Delete))?;
+        }
+        if let Some((field, _)) =
+            columns.fields.iter().zip(&arrays).find(|(field, array)| field.required && array.null_count() > 0)
+        {
+            return Err(Error::failed(format!("the table requires `{}`, and a row has null there", field.name))
+                .with_help("make the column optional"));
+        }
+        let mut locations = writer.write(arrays, &mut || ledger.next_number(), &mut self.closed)?.into_iter();
+        if !key.is_empty() {
+            let keys = Keys::encode(&key)?;
+            for (at, op) in ops.iter().enumerate() {
+                let old = self.index.replace(&keys, at, if *op == Op::Delete { None } else { locations.next() });
+                self.delete(old);
+            }
         }
         Ok(())
     }
 
     #[inline]
-    fn relocate(&mut self, keys: &Keys, at: usize, location: Option<Location>) {
-        if let Some(old) = self.index.replace(keys, at, location) {
-            self.deleted.entry(old.file).or_default().insert(old.row);
+    fn delete(&mut self, location: Option<Location>) {
+        if let Some(Location { file, row }) = location {
+            self.deleted.entry(file).or_default().insert(row);
         }
     }
 
-    pub fn write(&mut self, table: &Table, arrays: &[ArrayRef], ops: &[Op]) -> Result<()> {
-        let arrays = arrays
-            .iter()
-            .zip(self.columns.parquet.fields())
-            .map(|(array, field)| arrow_cast::cast(array, field.data_type()));
-        let mut arrays = arrays.collect::<Result<Vec<_>, _>>()?;
-        if !self.key.is_empty() {
-            self.index_rows(&arrays, ops)?;
-            if ops.contains(&Op::Delete) {
-                let kept: BooleanArray = ops.iter().map(|op| Some(*op != Op::Delete)).collect();
-                let kept = FilterBuilder::new(&kept).optimize().build();
-                arrays = arrays.iter().map(|array| kept.filter(array)).collect::<Result<_, _>>()?;
-            }
-        }
-        if arrays[0].is_empty() {
-            return Ok(());
-        }
-        if let Some((field, _)) =
-            self.columns.fields.iter().zip(&arrays).find(|(field, array)| field.required && array.null_count() > 0)
-        {
-            return Err(Error::failed(format!("the table requires `{}`, and a row has null there", field.name))
-                .with_help("make the column optional"));
-        }
-        let file = match &mut self.open {
-            Some(file) => file,
-            closed => {
-                let file = closed.insert(DataFileWriter::create(table, self.columns.clone(), &arrays, None)?);
-                self.paths.push(file.location.clone());
-                file
-            }
-        };
-        file.write(&arrays)?;
-        if file.bytes_written() >= FILE_BYTES || file.rows >= FILE_ROWS { self.close_file(table) } else { Ok(()) }
-    }
-
-    /// Points each key at the place where its row is about to be written.
-    fn index_rows(&mut self, arrays: &[ArrayRef], ops: &[Op]) -> Result<()> {
-        if let Some(&null) = self.key.iter().find(|&&at| arrays[at].null_count() > 0) {
-            return Err(Error::failed(format!(
-                "the primary key's column `{}` is null in a row",
-                self.columns.fields[null].name
-            ))
-            .with_help("choose a `primaryKey` that is never null or a zero date, or use writeMode: append"));
-        }
-        let keys = Keys::encode(&self.key.iter().map(|&at| arrays[at].clone()).collect::<Vec<_>>())?;
-        let (file, row) = self.open.as_ref().map_or((self.paths.len(), 0), |open| (self.paths.len() - 1, open.rows));
-        let mut next = Location { file: file as u32, row: row as u32 };
-        for (at, op) in ops.iter().enumerate() {
-            let location = (*op != Op::Delete).then_some(next);
-            next.row += u32::from(location.is_some());
-            self.relocate(&keys, at, location);
-        }
-        Ok(())
-    }
-
-    fn close_file(&mut self, table: &Table) -> Result<()> {
-        self.delta.data.extend(self.open.take().map(|file| file.finish(table)).transpose()?);
-        Ok(())
+    fn close_files(&mut self) -> Result<()> {
+        self.writer.as_mut().map_or(Ok(()), |writer| writer.close(&mut self.closed))
     }
 
     pub fn truncate(&mut self, table: &Table) {
         self.discard(table);
-        (self.index, self.paths, self.deleted) = Default::default();
-        self.delta.truncates = true;
+        (self.index, self.indexed, self.truncates) = (KeyIndex::default(), HashSet::new(), true);
     }
 
-    /// Removes the files that no commit has been asked to take.
+    /// Forgets all that is uncommitted. The files whose rows it moved are read again by the next `catch_up`.
     pub fn discard(&mut self, table: &Table) {
-        let closed = self.delta.data.drain(..).map(|file| file.file_path().to_owned());
-        closed.chain(self.open.take().map(|file| file.location)).for_each(|location| table.storage.discard(&location));
-    }
-
-    /// Finishes the files. If they are then not committed, the index is wrong and `self` must be built anew.
-    pub fn take(&mut self, table: &Table) -> Result<Delta> {
-        self.close_file(table)?;
-        for (file, positions) in std::mem::take(&mut self.deleted) {
-            self.delta.deletes.push(write_deletes(table, &self.paths[file as usize], &positions)?);
+        self.writer.iter_mut().for_each(Writer::discard);
+        if !self.is_offered {
+            self.closed.iter().for_each(|(_, file)| table.storage.discard(file.path()));
         }
-        Ok(std::mem::take(&mut self.delta))
+        self.indexed.retain(|number| !self.deleted.contains_key(number));
+        self.clear();
     }
-}
 
-fn write_deletes(table: &Table, data_file: &str, positions: &RoaringBitmap) -> Result<DataFile> {
-    let paths = StringArray::from_iter_values(std::iter::repeat_n(data_file, BATCH_ROWS.min(positions.len() as usize)));
-    let mut file = DataFileWriter::create(table, Columns::position_deletes()?, &[], Some(data_file.to_owned()))?;
-    let mut positions = positions.iter().map(i64::from).peekable();
-    while positions.peek().is_some() {
-        let chunk = Int64Array::from_iter_values(positions.by_ref().take(BATCH_ROWS));
-        file.write(&[Arc::new(paths.slice(0, chunk.len())), Arc::new(chunk)])?;
+    fn clear(&mut self) {
+        (self.closed, self.deleted, self.deleted_keys, self.truncates, self.is_offered) = Default::default();
     }
-    file.finish(table)
+
+    /// Finishes the data files, and writes the deletes against the table as the ledger has it.
+    pub fn delta(&mut self, table: &Table, ledger: &Ledger, in_use: &HashSet<u32>) -> Result<Delta> {
+        self.close_files()?;
+        ledger.complete(table, ledger.removing((!self.truncates).then_some(&[])), &self.closed, &self.deleted, in_use)
+    }
+
+    pub fn committed(&mut self, table: &Table, ledger: &mut Ledger, delta: Delta) {
+        let added: HashSet<&str> = delta.added.iter().map(|file| file.path()).collect();
+        self.closed
+            .iter()
+            .filter(|(_, file)| !added.contains(file.path()))
+            .for_each(|(_, emptied)| table.storage.discard(emptied.path()));
+        self.indexed.extend(self.closed.iter().map(|(number, _)| *number));
+        ledger.expect(delta, &self.closed);
+        self.clear();
+    }
+
+    /// Brings the ledger and the index to the table, by reading the keys of the files that are new to them. Uncommitted
+    /// changes stay on top; their files must be closed. `key` is empty in append mode.
+    pub fn catch_up(&mut self, table: &Table, ledger: &mut Ledger, key: &[String]) -> Result<()> {
+        let revived = ledger.catch_up(table)?;
+        self.indexed.retain(|number| ledger.live.contains_key(number) && !revived.contains(number));
+        if key.is_empty() || self.truncates {
+            return Ok(());
+        }
+        ledger.fault.clone().map_or(Ok(()), Err)?;
+        let unread = Vec::from_iter(ledger.live.iter().filter(|(number, _)| !self.indexed.contains(number)));
+        if unread.is_empty() {
+            return Ok(());
+        }
+        let columns = Columns::named(table.metadata.current_schema(), key)?;
+        let uncommitted: HashSet<u32> = self.closed.iter().map(|(number, _)| *number).collect();
+        for (&file, live) in unread {
+            let deleted = live.deleted();
+            // If another engine has added a second row for a key, the newer stays.
+            let is_newer = |other: Location, row: u32| match ledger.live.get(&other.file) {
+                Some(theirs) => {
+                    !theirs.is_deleted(other.row)
+                        && (theirs.sequence, other.file, other.row) > (live.sequence, file, row)
+                }
+                None => uncommitted.contains(&other.file),
+            };
+            scan::read_file(table, &live.file, &columns, &mut |arrays, first| {
+                let keys = Keys::encode(&arrays)?;
+                let nulls = keys.as_array().nulls();
+                for (at, row) in (0..arrays[0].len()).zip(first..) {
+                    if deleted.contains(row) || nulls.is_some_and(|nulls| nulls.is_null(at)) {
+                        continue;
+                    }
+                    let here = Location { file, row };
+                    let loser = match self.index.replace(&keys, at, Some(here)).filter(|other| *other != here) {
+                        Some(other) if is_newer(other, row) => self.index.replace(&keys, at, Some(other)),
+                        other => other.filter(|other| {
+                            ledger.live.get(&other.file).is_some_and(|live| !live.is_deleted(other.row))
+                        }),
+                    };
+                    self.delete(loser);
+                }
+                Ok(())
+            })?;
+            self.indexed.insert(file);
+        }
+        for keys in self.deleted_keys.clone() {
+            for at in 0..keys.as_array().len() {
+                match self.index.replace(&keys, at, None) {
+                    Some(again) if uncommitted.contains(&again.file) => {
+                        _ = self.index.replace(&keys, at, Some(again));
+                    }
+                    moved => self.delete(moved),
+                }
+            }
+        }
+        Ok(())
+    }
 }

@@ -3,58 +3,97 @@
 use std::collections::HashMap;
 
 use arrow_array::ArrayRef;
-
-use iceberg::spec::{DataContentType, DataFile, DataFileBuilder, DataFileFormat, Datum, NestedField, PrimitiveType};
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float32Type, Float64Type};
+use arrow_schema::DataType;
+use iceberg::spec::{DataContentType, DataFileBuilder, DataFileFormat, Datum, NestedField, PrimitiveType, Struct};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::statistics::Statistics;
 use tenon_core::{Error, Result};
 use tenon_formats::parquet::{Bounds, ParquetWriter};
 
 use crate::catalog::Table;
+use crate::contents::File;
 use crate::schema::Columns;
 use crate::storage::Upload;
 
+/// Keeps positions within 32 bits, however well the rows compress.
+pub const FILE_ROWS: usize = 1 << 30;
+
+/// If it is dropped unfinished, it leaves nothing behind.
 pub struct DataFileWriter {
-    pub location: String,
     pub rows: usize,
+    location: String,
     columns: Columns,
     parquet: ParquetWriter<Upload>,
+    /// With the id of its partitioning.
+    partition: (i32, Struct),
+    nans: HashMap<i32, u64>,
     /// The data file whose rows this one deletes, if it is a delete file.
     deletes_from: Option<String>,
 }
 
 impl DataFileWriter {
-    pub fn create(table: &Table, columns: Columns, sample: &[ArrayRef], deletes_from: Option<String>) -> Result<Self> {
+    /// `sample` is the rows that will be written first.
+    pub fn for_rows(table: &Table, columns: Columns, partition: (i32, Struct), sample: &[ArrayRef]) -> Result<Self> {
+        Self::create(table, columns, partition, sample, None)
+    }
+
+    pub fn for_deletes(table: &Table, data: &File) -> Result<Self> {
+        let partition = (data.spec_id, data.listing.partition().clone());
+        Self::create(table, Columns::position_deletes()?, partition, &[], Some(data.path().to_owned()))
+    }
+
+    fn create(
+        table: &Table,
+        columns: Columns,
+        partition: (i32, Struct),
+        sample: &[ArrayRef],
+        deletes_from: Option<String>,
+    ) -> Result<Self> {
         // Some readers match a delete file to its data file by the bounds of its paths.
         let (suffix, bounds) =
             if deletes_from.is_some() { ("-deletes", Bounds::Exact) } else { ("", Bounds::Truncated) };
-        let location = table.path("data", &format!("{}{suffix}.parquet", uuid::Uuid::new_v4()));
-        let parquet = ParquetWriter::new(table.storage.create(&location)?, columns.parquet.clone(), sample, bounds)?;
-        Ok(Self { location, rows: 0, columns, parquet, deletes_from })
+        let location = table.path("data", &format!("{}{suffix}.parquet", table.new_file_id()));
+        let parquet = ParquetWriter::new(table.storage.create(&location), columns.parquet.clone(), sample, bounds)?;
+        Ok(Self { rows: 0, location, columns, parquet, partition, nans: HashMap::new(), deletes_from })
     }
 
     pub fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
         self.rows += columns[0].len();
+        for (field, column) in self.columns.fields.iter().zip(columns) {
+            let nans = match column.data_type() {
+                DataType::Float32 => {
+                    column.as_primitive::<Float32Type>().iter().flatten().filter(|value| value.is_nan()).count()
+                }
+                DataType::Float64 => {
+                    column.as_primitive::<Float64Type>().iter().flatten().filter(|value| value.is_nan()).count()
+                }
+                _ => continue,
+            };
+            *self.nans.entry(field.id).or_default() += nans as u64;
+        }
         self.parquet.write(columns)
     }
 
-    pub fn bytes_written(&self) -> usize {
-        self.parquet.bytes_written()
+    pub fn has_reached(&mut self, bytes: usize) -> Result<bool> {
+        self.parquet.has_reached(bytes)
     }
 
-    pub fn finish(mut self, table: &Table) -> Result<DataFile> {
+    pub fn finish(mut self) -> Result<File> {
         let footer = self.parquet.finish()?;
         self.parquet.output().close()?;
 
-        let metrics = Metrics::of(&footer, &self.columns);
-        DataFileBuilder::default()
+        let (metrics, (spec_id, partition)) = (Metrics::of(&footer, &self.columns), self.partition);
+        let listing = DataFileBuilder::default()
             .content(if self.deletes_from.is_some() { DataContentType::PositionDeletes } else { DataContentType::Data })
             .file_format(DataFileFormat::Parquet)
-            .partition_spec_id(table.metadata.default_partition_spec_id())
+            .partition(partition)
             .record_count(self.rows as u64)
-            .file_size_in_bytes(self.bytes_written() as u64)
+            .file_size_in_bytes(self.parquet.bytes_written() as u64)
             .file_path(self.location)
             .referenced_data_file(self.deletes_from)
+            .nan_value_counts(self.nans)
             .split_offsets(Some(
                 footer.row_groups().iter().map(|group| group.column(0).byte_range().0 as i64).collect(),
             ))
@@ -63,8 +102,8 @@ impl DataFileWriter {
             .null_value_counts(metrics.nulls)
             .lower_bounds(metrics.lower)
             .upper_bounds(metrics.upper)
-            .build()
-            .map_err(Error::failed)
+            .build();
+        Ok(File { listing: listing.map_err(Error::failed)?, spec_id })
     }
 }
 
@@ -112,8 +151,10 @@ fn bounds(statistics: &Statistics, field: &NestedField) -> Option<(Datum, Datum)
         Datum::try_from_bytes(&bytes, of.clone()).ok()
     };
     match of {
-        // Bounds of floats need a count of NaNs beside them, and engines disagree on the order of UUIDs.
-        PrimitiveType::Float | PrimitiveType::Double | PrimitiveType::Uuid => None,
-        _ => datum(statistics.min_bytes_opt()?).zip(datum(statistics.max_bytes_opt()?)),
+        // Engines disagree on the order of UUIDs.
+        PrimitiveType::Uuid => None,
+        _ => datum(statistics.min_bytes_opt()?)
+            .zip(datum(statistics.max_bytes_opt()?))
+            .filter(|(low, high)| !low.is_nan() && !high.is_nan()),
     }
 }

@@ -4,20 +4,29 @@
 //! Equality deletes would need no index, but several engines cannot read them and all pay for them on every
 //! scan. The price is memory for each live key, and a read of the key columns at every start.
 //!
-//! The `iceberg` crate supplies the file formats and storage. It has no commit with deletes, so snapshots
-//! and the catalog clients are ours.
+//! The `iceberg` crate supplies the file formats. It has no commit with deletes, so snapshots, maintenance and
+//! the catalog clients are ours.
 
 mod catalog;
 mod changes;
+mod contents;
 mod data_file;
+mod deletes;
 mod evolution;
 mod key_index;
+mod ledger;
+mod maintenance;
+mod open;
+mod partition;
 mod position;
+mod remote;
 mod scan;
 mod schema;
 mod sink;
 mod snapshot;
+mod spool;
 mod storage;
+mod writer;
 
 pub use catalog::{Catalog, connect};
 pub use scan::read_table;
@@ -26,7 +35,7 @@ pub use sink::IcebergSink;
 #[cfg(test)]
 mod tests;
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use tenon_core::{Error, ErrorKind, Result};
 use tokio::runtime::{Builder, Runtime};
@@ -38,20 +47,32 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     runtime.as_ref().map_err(Error::clone)?.block_on(work)
 }
 
-/// Object storage says only in its errors' text what went wrong, and whether trying again may help.
 fn failure(error: iceberg::Error) -> Error {
-    let mut message = Error::caused_by(ErrorKind::Failed, &error).message().to_owned();
-    // A dump of the request and the response, which may hold credentials.
-    while let Some(start) = message.find(", context: {") {
-        let end = message[start..].find("} => ").map_or(message.len(), |end| start + end + 1);
-        message.replace_range(start..end, "");
-    }
-    let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
-    if says(&["PermissionDenied", "ConfigInvalid"]) && !says(&["ExpiredToken"]) {
-        Error::failed(message).with_help("check the bucket, and the S3 settings in `sink.properties` or the catalog")
-    } else if says(&["(temporary)", "(persistent)", "ExpiredToken"]) && !says(&["NotFound"]) {
-        Error::transient(message)
-    } else {
-        Error::failed(message)
-    }
+    Error::caused_by(ErrorKind::Failed, &error)
+}
+
+/// Enough to hide the latency of an object store, or of a disk's syncs.
+const IO_THREADS: usize = 8;
+
+/// For work that mostly waits for storage. The results are in the order of the items.
+fn in_parallel<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
+    on_threads(IO_THREADS, items, work)
+}
+
+fn on_threads<T: Send, R: Send>(threads: usize, items: Vec<T>, work: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
+    let (helpers, queue) = (threads.min(items.len()).saturating_sub(1), Mutex::new(items.into_iter().enumerate()));
+    let locked = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+    let drain = || {
+        let results = std::iter::from_fn(|| locked().next()).map(|(at, item)| Ok((at, work(item)?)));
+        results.collect::<Result<Vec<_>>>().inspect_err(|_| locked().by_ref().for_each(drop))
+    };
+    let shares = std::thread::scope(|scope| {
+        let helpers = Vec::from_iter((0..helpers).map(|_| scope.spawn(drain)));
+        let joined =
+            helpers.into_iter().map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        std::iter::once_with(drain).chain(joined).collect::<Result<Vec<_>>>()
+    });
+    let mut results = Vec::from_iter(shares?.into_iter().flatten());
+    results.sort_by_key(|(at, _)| *at);
+    Ok(results.into_iter().map(|(_, result)| result).collect())
 }

@@ -7,6 +7,8 @@ use iceberg::TableUpdate;
 use iceberg::spec::{Snapshot, TableMetadata};
 use tenon_core::{Error, Position, RESYNC, Result};
 
+use crate::catalog::ancestors_of;
+
 pub const POSITION: &str = "tenon.position";
 const SNAPSHOT_ID: &str = "tenon.position.snapshot-id";
 const SEQUENCE_NUMBER: &str = "tenon.position.sequence-number";
@@ -21,6 +23,10 @@ pub fn update(encoded: String, snapshot: &Snapshot) -> TableUpdate {
     TableUpdate::SetProperties { updates: properties.map(|(name, value)| (name.to_owned(), value)).into() }
 }
 
+pub fn is_ours(snapshot: &Snapshot) -> bool {
+    snapshot.summary().additional_properties.contains_key(POSITION)
+}
+
 /// The last that was stored, whatever has been rolled back since.
 pub fn newest(metadata: &TableMetadata) -> Result<Option<Position>> {
     metadata.properties().get(POSITION).map_or_else(|| read(metadata), |encoded| Position::decode(encoded).map(Some))
@@ -30,11 +36,7 @@ pub fn newest(metadata: &TableMetadata) -> Result<Option<Position>> {
 pub fn read(metadata: &TableMetadata) -> Result<Option<Position>> {
     let number = |name| metadata.properties().get(name)?.parse::<i64>().ok();
     let property = metadata.properties().get(POSITION);
-    let ancestors = std::iter::successors(metadata.current_snapshot(), |snapshot| {
-        metadata.snapshot_by_id(snapshot.parent_snapshot_id()?)
-    });
-    let mut ours = ancestors
-        .take(metadata.snapshots().len())
+    let mut ours = ancestors_of(metadata, metadata.current_snapshot_id())
         .filter_map(|snapshot| Some((snapshot, snapshot.summary().additional_properties.get(POSITION)?)));
     let encoded = match (ours.next(), property) {
         (Some((snapshot, _)), Some(property)) if number(SNAPSHOT_ID) == Some(snapshot.snapshot_id()) => property,

@@ -1,72 +1,92 @@
-//! Reads a table's live rows: for the key index, and for `tenon show`.
+//! Reads a table's live rows: for the key index, for compaction, and for `tenon show`.
 
-use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
 use arrow_schema::{Field, Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
-use futures::TryStreamExt;
-use iceberg::spec::{DataContentType, DataFile, DataFileFormat, ManifestEntry};
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use futures::{FutureExt, TryStreamExt};
+use iceberg::spec::{DataContentType, DataFileFormat};
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
+use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
-use roaring::RoaringBitmap;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use tenon_core::{BATCH_ROWS, Context, Error, Result};
 use tenon_formats::parquet::parquet_error;
 
+use crate::block_on;
 use crate::catalog::{Catalog, Table};
+use crate::contents::File;
+use crate::ledger::Ledger;
 use crate::schema::Columns;
-use crate::{block_on, snapshot};
+use crate::storage::Storage;
 
-/// A data file with the positions that have been deleted from it.
-pub struct LiveFile {
-    pub file: DataFile,
-    pub deleted: RoaringBitmap,
-}
+/// This much of a file's end is read at once, which is all of a small file.
+const TAIL_BYTES: u64 = 256 << 10;
 
-pub fn live_files(table: &Table) -> Result<Vec<LiveFile>> {
-    let (mut data, mut deleted) = (Vec::new(), HashMap::<String, RoaringBitmap>::new());
-    let mut entries = snapshot::live_entries(table, &snapshot::manifests(table)?)?;
-    entries.sort_by_key(ManifestEntry::sequence_number);
-    for ManifestEntry { data_file: file, .. } in entries {
-        match (file.content_type(), file.file_format()) {
-            (DataContentType::Data, DataFileFormat::Parquet) if file.record_count() < u32::MAX.into() => {
-                data.push(file)
-            }
-            (DataContentType::PositionDeletes, DataFileFormat::Parquet) => {
-                read_file(table, &file, &Columns::position_deletes()?, &mut |columns, _| {
-                    let positions = columns[1].as_primitive::<Int64Type>().values();
-                    for (path, position) in columns[0].as_string::<i32>().iter().flatten().zip(positions) {
-                        match deleted.get_mut(path) {
-                            Some(positions) => positions.insert(*position as u32),
-                            None => deleted.entry(path.to_owned()).or_default().insert(*position as u32),
-                        };
-                    }
-                    Ok(())
-                })?;
-            }
-            (content, format) => {
-                return Err(Error::failed(format!(
-                    "{} holds {content:?} as {format}, which Tenon does not read",
-                    file.file_path()
-                ))
-                .with_help("compact the table into Parquet with another engine"));
-            }
+pub fn is_readable(file: &File) -> bool {
+    match (file.listing.content_type(), file.listing.file_format()) {
+        (DataContentType::Data, DataFileFormat::Parquet) => file.listing.record_count() < u32::MAX.into(),
+        (content, format) => {
+            content == DataContentType::PositionDeletes
+                && matches!(format, DataFileFormat::Parquet | DataFileFormat::Puffin)
         }
     }
-    let live =
-        data.into_iter().map(|file| LiveFile { deleted: deleted.remove(file.file_path()).unwrap_or_default(), file });
-    Ok(live.filter(|live| live.deleted.len() < live.file.record_count()).collect())
+}
+
+pub fn unreadable(file: &File) -> Error {
+    let (content, format) = (file.listing.content_type(), file.listing.file_format());
+    Error::failed(format!("{} holds {content:?} as {format}, which Tenon does not read", file.path()))
+        .with_help("compact the table into Parquet with another engine")
+}
+
+struct Reader {
+    storage: Storage,
+    location: String,
+    size: u64,
+    tail: Bytes,
+}
+
+impl Reader {
+    fn open(table: &Table, file: &File) -> Result<Self> {
+        let (location, size) = (file.path().to_owned(), file.listing.file_size_in_bytes());
+        let tail = block_on(table.storage.read_range(&location, size.saturating_sub(TAIL_BYTES)..size))?;
+        Ok(Self { storage: table.storage.clone(), location, size, tail })
+    }
+}
+
+impl AsyncFileReader for Reader {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, Result<Bytes, ParquetError>> {
+        let read = async move {
+            match range.start.checked_sub(self.size - self.tail.len() as u64) {
+                Some(start) if range.start <= range.end && range.end <= self.size => {
+                    Ok(self.tail.slice(start as usize..).slice(..(range.end - range.start) as usize))
+                }
+                _ => Ok(self.storage.read_range(&self.location, range).await.map_err(std::io::Error::from)?),
+            }
+        };
+        read.boxed()
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>, ParquetError>> {
+        let size = self.size;
+        async move { ParquetMetaDataReader::new().load_and_finish(self, size).await.map(Arc::new) }.boxed()
+    }
 }
 
 type OnColumns<'a> = &'a mut dyn FnMut(Vec<ArrayRef>, u32) -> Result<()>;
 
 /// Hands over batches of the columns, in the table's present types, each with the position of its first row.
-pub fn read_file(table: &Table, file: &DataFile, columns: &Columns, on_columns: OnColumns<'_>) -> Result<()> {
-    let path = file.file_path();
-    let reader = table.storage.parquet_reader(path, file.file_size_in_bytes()).within(path)?;
+pub fn read_file(table: &Table, file: &File, columns: &Columns, on_columns: OnColumns<'_>) -> Result<()> {
+    let path = file.path();
+    let reader = Reader::open(table, file).within(path)?;
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let builder = block_on(async {
         ParquetRecordBatchStreamBuilder::new_with_options(reader, options).await.map_err(parquet_error)
@@ -111,8 +131,12 @@ pub fn read_table(
     let schema = Arc::new(Schema::new(Vec::from_iter(
         fields.map(|(field, stored)| Field::new(&field.name, stored.data_type().clone(), true)),
     )));
-    for LiveFile { file, deleted } in live_files(&table)? {
-        read_file(&table, &file, &columns, &mut |arrays, first| {
+    let mut ledger = Ledger::default();
+    ledger.catch_up(&table)?;
+    ledger.fault.map_or(Ok(()), Err)?;
+    for live in ledger.live.values() {
+        let deleted = live.deleted();
+        read_file(&table, &live.file, &columns, &mut |arrays, first| {
             let rows = RecordBatch::try_new(schema.clone(), arrays)?;
             let live: BooleanArray =
                 (first..).take(rows.num_rows()).map(|position| Some(!deleted.contains(position))).collect();

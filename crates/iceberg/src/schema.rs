@@ -59,6 +59,12 @@ impl Columns {
         Self::new(names.into_iter().map(find).collect::<Result<_>>()?)
     }
 
+    /// A row's id, and the sequence number of its last change.
+    pub fn lineage() -> [Arc<NestedField>; 2] {
+        let fields = [(i32::MAX - 107, "_row_id"), (i32::MAX - 108, "_last_updated_sequence_number")];
+        fields.map(|(id, name)| Arc::new(NestedField::optional(id, name, Type::Primitive(PrimitiveType::Long))))
+    }
+
     pub fn position_deletes() -> Result<Self> {
         let field = |id, name, of| Arc::new(NestedField::required(id, name, Type::Primitive(of)));
         Self::new(vec![
@@ -69,7 +75,7 @@ impl Columns {
 }
 
 /// As Iceberg's own writers spell it. Readers go by field id, but some take a dot for nesting all the same.
-fn parquet_name(name: &str) -> String {
+pub fn parquet_name(name: &str) -> String {
     let escape = |(at, c): (usize, char)| match c {
         '0'..='9' if at == 0 => format!("_{c}"),
         _ if c.is_alphanumeric() || c == '_' => c.to_string(),

@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex};
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
-use iceberg::spec::{MAIN_BRANCH, Schema, SnapshotReference, SnapshotRetention, TableMetadata};
+use iceberg::spec::{MAIN_BRANCH, SnapshotReference, SnapshotRetention, TableMetadata};
 use iceberg::{TableRequirement, TableUpdate};
 use proptest::prelude::*;
 use tempfile::TempDir;
 use tenon_core::settings::{CatalogSettings, WriteMode};
 use tenon_core::{Batch, Contract, Data, Error, Op, Progress, Result, Shape, Sink, Target};
 
-use crate::catalog::Table;
+use crate::catalog::{NewTable, Table};
 use crate::{Catalog, IcebergSink, connect, read_table};
 
 const NAME: &str = "shop.or/ders";
@@ -50,7 +50,7 @@ fn start(catalog: &Arc<dyn Catalog>) -> (IcebergSink, Progress) {
         endless: true,
         create: true,
     };
-    let mut sink = IcebergSink::new(catalog.clone(), target).unwrap();
+    let mut sink = IcebergSink::new(catalog.clone(), target, Default::default(), None, &Default::default()).unwrap();
     let progress = sink.recover().unwrap().unwrap();
     (sink, progress)
 }
@@ -76,7 +76,7 @@ fn rows(catalog: &Arc<dyn Catalog>) -> Vec<(i64, i64)> {
     found
 }
 
-fn metadata(catalog: &Arc<dyn Catalog>) -> TableMetadata {
+fn metadata(catalog: &Arc<dyn Catalog>) -> Arc<TableMetadata> {
     catalog.load(NAME).unwrap().unwrap().metadata
 }
 
@@ -114,8 +114,8 @@ impl Catalog for Unreliable {
         self.0.load(name)
     }
 
-    fn create(&self, name: &str, schema: &Schema) -> Result<()> {
-        self.0.create(name, schema)
+    fn create(&self, name: &str, table: &NewTable) -> Result<()> {
+        self.0.create(name, table)
     }
 
     fn commit(

@@ -49,6 +49,8 @@ pub struct KafkaSink {
     producer: Option<Producer>,
     /// When the open transaction began.
     began: Option<Instant>,
+    /// Whether the next transaction starts with a truncation. A copy may wait long for its turn.
+    is_replaced: bool,
     position: Position,
     writer: String,
     epoch: Option<Epoch>,
@@ -61,6 +63,7 @@ impl KafkaSink {
             stop: stop.clone(),
             producer: None,
             began: None,
+            is_replaced: false,
             position: Position::new(target.contract.clone()),
             writer: Epoch::new_writer(),
             epoch: None,
@@ -116,7 +119,8 @@ impl KafkaSink {
             Some(_) => Ok(()),
             None => {
                 self.began = Some(Instant::now());
-                self.producer()?.checked(self.producer()?.client.begin_transaction())
+                self.producer()?.checked(self.producer()?.client.begin_transaction())?;
+                if std::mem::take(&mut self.is_replaced) { self.truncate() } else { Ok(()) }
             }
         }
     }
@@ -173,6 +177,7 @@ impl Sink for KafkaSink {
     }
 
     fn fence(&mut self) -> Result<()> {
+        self.is_replaced = false;
         self.abort();
         if self.producer.is_none() {
             // A new producer would fence a successor, so first see that there is none.
@@ -253,6 +258,11 @@ impl Sink for KafkaSink {
             value: Some(RecordEncoder::TRUNCATE),
             ..Default::default()
         })
+    }
+
+    fn replace(&mut self) -> Result<()> {
+        self.is_replaced = true;
+        Ok(())
     }
 
     fn reshape(&mut self, change: &Reshape) -> Result<()> {

@@ -11,7 +11,7 @@ const TABLES: &str =
     "SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, ENGINE FROM information_schema.TABLES WHERE TABLE_SCHEMA = ?";
 const COLLATION: &str =
     "SELECT TABLE_COLLATION FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?";
-const COLUMNS: &str = "SELECT COLUMN_NAME, COLUMN_TYPE, CHARACTER_SET_NAME, EXTRA FROM information_schema.COLUMNS \
+const COLUMNS: &str = "SELECT COLUMN_NAME, COLUMN_TYPE, CHARACTER_SET_NAME, EXTRA, COLLATION_NAME FROM information_schema.COLUMNS \
     WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? ORDER BY ORDINAL_POSITION";
 const UNIQUE_KEYS: &str = "SELECT INDEX_NAME, COLUMN_NAME FROM information_schema.STATISTICS \
     WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND NON_UNIQUE = 0 ORDER BY INDEX_NAME, SEQ_IN_INDEX";
@@ -51,16 +51,35 @@ pub fn definition(connection: &mut Connection, database: &str, name: &str) -> Re
     let barrier = format!("SELECT 1 FROM {} LIMIT 0", quoted(database, name));
     connection.query(&barrier)?;
     let spell = |charset: &str| if charset == "utf8" { "utf8mb3" } else { charset }.to_owned();
-    let column = |[name, declared_type, charset, extra]: [String; 4]| SourceColumn {
-        name,
-        declared_type: declared_type + if extra.contains("auto_increment") { " auto_increment" } else { "" },
-        charset: Some(spell(&charset)).filter(|charset| !charset.is_empty() && charset != "binary"),
-        ..Default::default()
+    let rows = connection.query_with::<5>(COLUMNS, &[database, name])?;
+    let column = |[name, declared_type, charset, extra, _]: &[String; 5]| {
+        let flags = [("auto_increment", " auto_increment"), (" GENERATED", " generated")];
+        SourceColumn {
+            name: name.clone(),
+            declared_type: flags
+                .iter()
+                .filter(|(shown, _)| extra.contains(shown))
+                .fold(declared_type.clone(), |all, (_, flag)| all + flag),
+            charset: Some(spell(charset)).filter(|charset| !charset.is_empty() && charset != "binary"),
+            ..Default::default()
+        }
     };
-    let columns = connection.query_with(COLUMNS, &[database, name])?.into_iter().map(column).collect();
     let collation = connection.query_with::<1>(COLLATION, &[database, name])?.pop();
     let charset = collation.and_then(|[collation]| collation.split('_').next().map(spell));
     let primary_key = unique_keys(connection, database, name)?.into_iter().find(|(name, _)| name == "PRIMARY");
     connection.query(&barrier)?;
-    Ok(Definition { columns, charset, primary_key: primary_key.unwrap_or_default().1, filled: Vec::new() })
+
+    let primary_key = primary_key.unwrap_or_default().1;
+    let parts = primary_key.iter().map(|name| rows.iter().find(|row| row[0] == *name));
+    // These sort in one order and compare in another.
+    let parts = parts.map(|row| row.filter(|row| !["enum", "set", "bit"].iter().any(|kind| row[1].starts_with(kind))));
+    let order =
+        parts.map(|row| row.map(|[name, .., collation]| (name.clone(), collation.clone()))).collect::<Option<_>>();
+    Ok(Definition {
+        columns: rows.iter().map(column).collect(),
+        charset,
+        primary_key,
+        order: order.unwrap_or_default(),
+        filled: Vec::new(),
+    })
 }

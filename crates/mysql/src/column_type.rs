@@ -19,6 +19,7 @@ pub struct ColumnType {
     pub unsigned: bool,
     pub zero_fill: bool,
     pub auto_increment: bool,
+    pub is_generated: bool,
 }
 
 impl fmt::Display for ColumnType {
@@ -29,8 +30,12 @@ impl fmt::Display for ColumnType {
         if !arguments.is_empty() {
             write!(f, "({})", arguments.join(","))?;
         }
-        let flags =
-            [(self.unsigned, "unsigned"), (self.zero_fill, "zerofill"), (self.auto_increment, "auto_increment")];
+        let flags = [
+            (self.unsigned, "unsigned"),
+            (self.zero_fill, "zerofill"),
+            (self.auto_increment, "auto_increment"),
+            (self.is_generated, "generated"),
+        ];
         flags.iter().filter(|(is_set, _)| *is_set).try_for_each(|(_, word)| write!(f, " {word}"))
     }
 }

@@ -5,19 +5,11 @@ use tenon_core::{Error, OnBatch, Result};
 use tenon_database::{Definition, End, Key, Range, RangeReader, Table};
 
 use crate::catalog;
-use crate::column_type::ColumnType;
+
 use crate::results::RowDecoder;
 use crate::wire::{ColumnDefinition, Connection, Parameter, quote};
 
 pub struct Reader(pub Connection);
-
-/// The primary key, unless a part of it sorts in one order and compares in another.
-pub fn order(definition: &Definition) -> Vec<String> {
-    let mut parts = definition.columns.iter().filter(|column| definition.primary_key.contains(&column.name));
-    let is_awkward =
-        parts.any(|column| ColumnType::of(column).is_ok_and(|of| ["enum", "set", "bit"].contains(&&*of.base)));
-    if is_awkward { Vec::new() } else { definition.primary_key.clone() }
-}
 
 fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     Vec::from_iter(names.into_iter().map(|name| quote(name))).join(", ")

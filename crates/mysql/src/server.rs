@@ -123,12 +123,13 @@ impl Server for Mysql {
     }
 
     fn agree(tracked: &Definition, catalog: &Definition) -> bool {
-        first_difference(tracked, catalog, |a, b| a == b).is_none()
+        let unlisted = tracked.columns.iter().map(|column| SourceColumn { listed: false, ..column.clone() });
+        tracked.charset == catalog.charset && unlisted.eq(catalog.columns.iter().cloned())
     }
 
     fn reconcile(tracked: &Definition, catalog: Definition) -> Result<Alteration> {
-        // Whether MODIFY takes up the case in which it spells a name depends on the server.
-        let Some(at) = first_difference(tracked, &catalog, |a, b| a.to_lowercase() == b.to_lowercase()) else {
+        // The catalog spells types its own way, and may not take up the case in which MODIFY spells a name.
+        let Some(at) = first_difference(tracked, &catalog) else {
             return Ok(Draft::of(&catalog).into_alteration(tracked, false));
         };
         let [logged, found] = [tracked, &catalog].map(|definition| match definition.columns.get(at) {
@@ -161,12 +162,12 @@ impl Server for Mysql {
     }
 }
 
-fn first_difference(a: &Definition, b: &Definition, same_name: fn(&str, &str) -> bool) -> Option<usize> {
+fn first_difference(a: &Definition, b: &Definition) -> Option<usize> {
     (0..a.columns.len().max(b.columns.len())).find(|&at| {
         !a.columns
             .get(at)
             .zip(b.columns.get(at))
-            .is_some_and(|(a, b)| same_name(&a.name, &b.name) && decode_alike(a, b))
+            .is_some_and(|(a, b)| a.name.to_lowercase() == b.name.to_lowercase() && decode_alike(a, b))
     })
 }
 
@@ -190,8 +191,18 @@ impl Lookups for Asker<'_> {
         self.charset(self.server.open(self.stop)?.query(&sql)?.concat().first().map_or("utf8mb4", String::as_str))
     }
 
+    fn was_changed_by_xa(&self, id: &str, before: &Point, tables: &[&Table]) -> Result<Option<bool>> {
+        let files = self.server.open(self.stop)?.query("SHOW BINARY LOGS")?;
+        let search = |file: &Vec<String>| {
+            let start = Offset { file: file.first().cloned().unwrap_or_default(), bytes: 0 };
+            binlog::find_prepared(self.server.open(self.stop)?, &start, id, before, self.server.dialect, tables)
+        };
+        files.iter().rev().find_map(|file| search(file).transpose()).transpose()
+    }
+
     fn swapped_in(&self, table: &Table, swap: &Point) -> Result<Definition> {
         let now = self.server.definition(table, self.stop)?;
+        table.check_primary_key(&now.primary_key)?;
         if binlog::changes_columns_after(self.server.open(self.stop)?, swap, self.server.dialect, self, table, &now)? {
             return Err(Error::failed(
                 "another table took its name, and has changed again since, so its columns then are not known",

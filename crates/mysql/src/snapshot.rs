@@ -10,7 +10,7 @@ use tenon_core::{Error, Result, Stop};
 use tenon_database::{Snapshot, Table};
 
 use crate::point::Point;
-use crate::ranges::{self, Reader};
+use crate::ranges::Reader;
 use crate::wire::{Connection, malformed};
 use crate::{Mysql, catalog, preflight};
 
@@ -25,8 +25,7 @@ impl Mysql {
     pub(crate) fn take_snapshot(&self, table: &Table, readers: usize, stop: &Stop) -> Result<Snapshot<Self>> {
         let mut control = self.open(stop)?;
         let definition = catalog::definition(&mut control, &table.namespace, &table.name)?;
-        let order = ranges::order(&definition);
-        let count = if order.is_empty() { 1 } else { readers };
+        let count = if definition.order.is_empty() { 1 } else { readers };
         let mut readers = (0..count).map(|_| self.open_reader(stop)).collect::<Result<Vec<_>>>()?;
         let point = match (self.dialect.is_mariadb, table.mode) {
             (true, WriteMode::Append) => shared_snapshot(&mut readers, table)?,
@@ -43,7 +42,7 @@ impl Mysql {
         if catalog::definition(&mut readers[0], &table.namespace, &table.name)? != definition {
             return Err(Error::transient("its columns changed as the copy began"));
         }
-        Ok(Snapshot { point, definition, order, readers: readers.into_iter().map(Reader).collect() })
+        Ok(Snapshot { point, definition, readers: readers.into_iter().map(Reader).collect() })
     }
 
     fn open_reader(&self, stop: &Stop) -> Result<Connection> {

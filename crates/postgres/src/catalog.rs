@@ -13,16 +13,25 @@ use crate::wire::{Connection, malformed};
 pub const WITH_TABLE: &str = "WITH RECURSIVE root AS (SELECT c.* FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace \
     WHERE nspname = $1 AND relname = $2), tree AS (SELECT * FROM root UNION ALL SELECT c.* FROM tree \
     JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class c ON c.oid = inhrelid WHERE tree.relkind = 'p')";
-/// Whether the log carries the column `a`.
-pub const IS_PUBLISHED: &str =
-    "(a.attgenerated = '' OR a.attgenerated = 's' AND current_setting('server_version_num')::int >= 180000)";
+/// Whether the log carries the column `a` under the publication `$3`, or under the one that Tenon would create.
+pub const IS_PUBLISHED: &str = "(a.attgenerated = '' OR a.attgenerated = 's' AND coalesce( \
+    (SELECT to_jsonb(p) ->> 'pubgencols' = 's' FROM pg_publication p WHERE pubname = $3), \
+    current_setting('server_version_num')::int >= 180000))";
 const COLUMNS: &str = "SELECT attname, attnum, atttypid, atttypmod, attndims, a.xmin, attrelid, \
-    (SELECT coalesce(r.oid, p.oid) FROM pg_publication p \
-        LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = a.attrelid WHERE pubname = $3), \
-    (SELECT sum(relfilenode::int8) FROM tree), \
-    EXISTS (SELECT FROM tree JOIN pg_attribute o ON o.attrelid = tree.oid WHERE o.attname = a.attname AND o.atthasmissing) \
+    (SELECT coalesce(r.oid, s.oid, p.oid) FROM pg_publication p \
+        LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = a.attrelid \
+        LEFT JOIN pg_publication_namespace s ON pnpubid = p.oid AND pnnspid = relnamespace \
+        WHERE pubname = $3 AND pubinsert AND pubupdate AND pubdelete AND pubtruncate \
+        AND (pubviaroot OR relkind = 'r') AND relpersistence = 'p'), \
+    (SELECT sum(relfilenode::int8) FROM tree), attgenerated <> '' OR EXISTS (SELECT FROM tree \
+        JOIN pg_attribute o ON o.attrelid = tree.oid WHERE o.attname = a.attname AND o.atthasmissing) \
     FROM root JOIN pg_attribute a ON attrelid = root.oid WHERE attnum > 0 AND NOT attisdropped";
-const UNIQUE_KEYS: &str = "SELECT indexrelid, attname, indisprimary, indimmediate, \
+/// An extension's type may sort by its own rules, and be compared by others if its operators are not on the path.
+const ORDER: &str = "SELECT attname, nullif(attcollation, 0), opcnamespace = 'pg_catalog'::regnamespace \
+    FROM root JOIN pg_index ON indrelid = root.oid AND indisprimary \
+    CROSS JOIN unnest(indkey::int2[], indclass::oid[]) WITH ORDINALITY part (number, class, place) \
+    JOIN pg_attribute ON attrelid = indrelid AND attnum = number JOIN pg_opclass ON pg_opclass.oid = class ORDER BY place";
+const UNIQUE_KEYS: &str = "SELECT indexrelid, attname, indimmediate, \
     CASE relreplident WHEN 'd' THEN indisprimary AND indimmediate WHEN 'i' THEN indisreplident ELSE false END \
     FROM root JOIN pg_index ON indrelid = root.oid CROSS JOIN unnest(indkey) WITH ORDINALITY part (number, place) \
     LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number \
@@ -31,7 +40,7 @@ const UNIQUE_KEYS: &str = "SELECT indexrelid, attname, indisprimary, indimmediat
 pub struct UniqueKey {
     /// A part that is an expression has no name, and so matches no column.
     pub columns: Vec<String>,
-    pub is_primary: bool,
+
     pub is_deferrable: bool,
     pub is_replica_identity: bool,
 }
@@ -39,8 +48,8 @@ pub struct UniqueKey {
 /// A connection that remembers the types that it has asked about.
 pub struct Catalog {
     pub connection: Connection,
+    pub publication: String,
     types: TypeNames,
-    publication: String,
 }
 
 fn number<T: FromStr>(text: &str) -> Result<T> {
@@ -58,12 +67,11 @@ impl Catalog {
     }
 
     pub fn unique_keys(&mut self, schema: &str, name: &str) -> Result<Vec<UniqueKey>> {
-        let parts = self.connection.query::<5>(&format!("{WITH_TABLE} {UNIQUE_KEYS}"), &[schema, name])?;
-        let key = |parts: &[[String; 5]]| UniqueKey {
+        let parts = self.connection.query::<4>(&format!("{WITH_TABLE} {UNIQUE_KEYS}"), &[schema, name])?;
+        let key = |parts: &[[String; 4]]| UniqueKey {
             columns: parts.iter().map(|part| part[1].clone()).collect(),
-            is_primary: parts[0][2] == "t",
-            is_deferrable: parts[0][3] != "t",
-            is_replica_identity: parts[0][4] == "t",
+            is_deferrable: parts[0][2] != "t",
+            is_replica_identity: parts[0][3] == "t",
         };
         Ok(parts.chunk_by(|a, b| a[0] == b[0]).map(key).collect())
     }
@@ -89,7 +97,10 @@ impl Catalog {
             return Err(Error::failed("it was dropped or renamed, or has no columns")
                 .with_help(format!("correct the spec, and {RESYNC}")));
         }
-        let primary_key = self.unique_keys(schema, table)?.into_iter().find(|key| key.is_primary);
-        Ok(Definition { primary_key: primary_key.map(|key| key.columns).unwrap_or_default(), ..definition })
+        let key = self.connection.query::<3>(&format!("{WITH_TABLE} {ORDER}"), &[schema, table])?;
+        if key.iter().all(|[.., is_built_in]| is_built_in == "t") {
+            definition.order = key.iter().map(|[name, collation, _]| (name.clone(), collation.clone())).collect();
+        }
+        Ok(Definition { primary_key: key.into_iter().map(|[name, ..]| name).collect(), ..definition })
     }
 }

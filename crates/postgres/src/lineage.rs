@@ -33,8 +33,13 @@ fn is_doubtful(old: &[SourceColumn], name: &str) -> bool {
 }
 
 fn place(old: &[SourceColumn], column: &SourceColumn) -> Option<usize> {
-    old.iter()
-        .position(|old| if number(old) == UNKNOWN { old.name == column.name } else { number(old) == number(column) })
+    old.iter().position(|old| {
+        if number(old) == UNKNOWN {
+            old.name == column.name && origin(old).type_id == origin(column).type_id
+        } else {
+            number(old) == number(column)
+        }
+    })
 }
 
 fn first_origin(definition: &Definition) -> ColumnOrigin {
@@ -59,6 +64,8 @@ pub fn to_catalog(tracked: &Definition, catalog: Definition) -> Alteration {
         (version != origin(column).version && before.storage != now.storage)
             || (version == 0 && catalog.filled.contains(&column.name))
             || (from.is_none() && is_doubtful(old, &column.name))
+ // It was there, generated and unpublished.
+ || (version == 0 && old.iter().any(|old| origin(old).version != 0 && number(old) > number(column)))
     });
     let rewritten = rewritten.map(|(at, _)| at).collect();
     Alteration { definition: catalog, lineage, rewritten, replaced: false }
@@ -82,7 +89,10 @@ pub fn to_described(
         |column: &SourceColumn| place(old, column).is_none() && origin(column).version.wrapping_sub(xid) as i32 > 0;
     let is_as_now = described.iter().map(|(name, _)| name).eq(catalog.iter().map(|column| &column.name));
     let found = match is_as_now && !(is_as_before && catalog.iter().any(is_later)) {
-        true => Vec::from_iter(catalog.iter().map(|column| (place(old, column), Some(column), !is_later(column)))),
+        true => Vec::from_iter(catalog.iter().zip(described).map(|(column, (_, type_id))| match is_later(column) {
+            true => (None, Some(column).filter(|_| origin(column).type_id == *type_id), false),
+            false => (place(old, column), Some(column), true),
+        })),
         false if is_as_before => return Ok(None),
         false => align(old, described, catalog),
     };
@@ -138,9 +148,7 @@ fn align<'a>(old: &'a [SourceColumn], described: &[Described], catalog: &'a [Sou
         let is_next = |now: &SourceColumn| number(now) == last + 1;
         match rest {
             [first @ (from, now), later @ ..]
-                if from.is_some()
-                    || is_named(first)
-                    || now.is_some_and(|now| is_next(now) || origin(now).type_id == *type_id) =>
+                if from.is_some() || now.is_some_and(|now| is_next(now) || origin(now).type_id == *type_id) =>
             {
                 let is_sure = is_named(first) || (from.is_none() && now.is_some_and(is_next));
                 (rest, last) = (later, now.map_or(last, number).max(last));

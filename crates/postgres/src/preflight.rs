@@ -62,7 +62,7 @@ pub fn find(connection: &mut Connection, wanted: &Name) -> Result<[String; 2]> {
 /// Returns the warnings, or fails with every problem.
 pub fn check_table(catalog: &mut Catalog, table: &Table, span: Span) -> Result<Vec<Error>> {
     let (keys, names) = (catalog.unique_keys(&table.namespace, &table.name)?, [&*table.namespace, &*table.name]);
-    let connection = &mut catalog.connection;
+    let Catalog { connection, publication, .. } = catalog;
     let [can_use, can_select, hides_rows, user] = connection.values(&format!("{WITH_TABLE} {RIGHTS}"), &names)?;
     let lacks = |what, statement: String| Error::failed(what).with_help(format!("run: {statement};"));
     let mut problems = Vec::from_iter(
@@ -93,7 +93,8 @@ pub fn check_table(catalog: &mut Catalog, table: &Table, span: Span) -> Result<V
                 .with_help("choose another `primaryKey`, or use writeMode: append"),
         );
     }
-    let unpublished = connection.query::<2>(&format!("{WITH_TABLE} {UNPUBLISHED} {IS_PUBLISHED}"), &names)?;
+    let unpublished = connection
+        .query::<2>(&format!("{WITH_TABLE} {UNPUBLISHED} {IS_PUBLISHED}"), &[names[0], names[1], publication])?;
     let virtual_column = unpublished.iter().find(|[_, kind]| kind == "v").map(|[name, _]| name);
     problems.extend(check_identity(connection, table, &keys, virtual_column).err());
     Error::all(problems)?;

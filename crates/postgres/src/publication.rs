@@ -1,9 +1,10 @@
 //! The publication, which says whose changes the log sends.
 
-use tenon_core::{Error, RESYNC, Result};
+use tenon_core::{Context, Error, RESYNC, Result};
 use tenon_database::Table;
 
 use crate::catalog::WITH_TABLE;
+use crate::lsn::Lsn;
 use crate::wire::{Connection, quote, quoted};
 
 /// Read through JSON, since only Postgres 18 has the last column.
@@ -86,17 +87,24 @@ impl Publication {
     }
 
     /// A table with a position must be there already, or its changes since were never sent.
-    pub fn publish(&self, connection: &mut Connection, table: &Table, has_position: bool) -> Result<()> {
-        let Some(Missing { statement, .. }) = self.examine(connection, table)? else { return Ok(()) };
-        if has_position {
-            return Err(Error::failed(format!(
-                "it is no longer in the publication {}, so changes may have been missed",
-                quote(&self.name)
-            ))
-            .with_help(RESYNC));
+    pub fn publish(&self, connection: &mut Connection, tables: &[(&Table, Option<&Lsn>)]) -> Result<()> {
+        let name = quote(&self.name);
+        for (table, held) in tables {
+            let Some(Missing { statement, .. }) = self.examine(connection, table).within(table)? else { continue };
+            if held.is_some() {
+                let message =
+                    format!("{table}: it is no longer in the publication {name}, so changes may have been missed");
+                return Err(Error::failed(message).with_help(RESYNC));
+            }
+            connection.script(&statement).within(table)?;
+            tracing::info!("{table}: added to the publication {name}");
         }
-        connection.script(&statement)?;
-        tracing::info!("{table}: added to the publication {}", quote(&self.name));
-        Ok(())
+        tables.iter().try_for_each(|(table, _)| match self.examine(connection, table)? {
+            None => Ok(()),
+            Some(_) => {
+                Err(Error::failed(format!("{table}: the publication {name} sends its changes as those of its parent"))
+                    .with_help("capture the parent, or give this partition a pipeline of its own"))
+            }
+        })
     }
 }

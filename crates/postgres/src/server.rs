@@ -2,7 +2,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use tenon_core::settings::{SourceTable, WriteMode};
-use tenon_core::{Acknowledge, Address, Context, Error, ErrorKind, Result, SourceColumn, Stop};
+use tenon_core::{Acknowledge, Address, Context, Error, Result, Stop};
 use tenon_database::{Alteration, Definition, Follower, Server, Snapshot, Table};
 
 use crate::catalog::{Catalog, WITH_TABLE};
@@ -90,9 +90,7 @@ impl Server for Postgres {
         self.ask(stop, |Catalog { connection, .. }| {
             self.slot.check(connection, tables, now)?;
             // The log is decoded with the catalog of its time, so the publication must be older than the slot.
-            tables.iter().try_for_each(|(table, held)| {
-                self.publication.publish(connection, table, held.is_some()).within(table)
-            })?;
+            self.publication.publish(connection, tables)?;
             self.slot.take_up(connection, tables)
         })
     }
@@ -126,7 +124,7 @@ impl Server for Postgres {
         let reader =
             |_| Ok(Reader { catalog: self.open_catalog(stop)?, definition: definition.clone(), from: from.clone() });
         let mut readers =
-            (0..if definition.primary_key.is_empty() { 1 } else { readers }).map(reader).collect::<Result<Vec<_>>>()?;
+            (0..if definition.order.is_empty() { 1 } else { readers }).map(reader).collect::<Result<Vec<_>>>()?;
 
         let mut exporter = Connection::for_capture(&self.address, true, stop)?;
         let slot = format!("tenon_copy_{}", exporter.script("SELECT pg_backend_pid()")?.concat());
@@ -145,7 +143,7 @@ impl Server for Postgres {
         if self.definition(table, stop)? != definition {
             return Err(Error::transient("it was altered as the copy began"));
         }
-        Ok(Snapshot { point: point.parse()?, order: definition.primary_key.clone(), definition, readers })
+        Ok(Snapshot { point: point.parse()?, definition, readers })
     }
 
     fn follow(&self, follower: &mut Follower<'_, Self>) -> Result<()> {
@@ -172,10 +170,7 @@ impl Lookups for Asker<'_> {
         self.server.ask(self.stop, |catalog| catalog.type_name(id))
     }
 
-    fn columns(&self, table: &Table) -> Result<Vec<SourceColumn>> {
-        match self.server.definition(table, self.stop) {
-            Err(error) if error.kind() == ErrorKind::Failed => Ok(Vec::new()),
-            found => found.map(|definition| definition.columns),
-        }
+    fn definition(&self, table: &Table) -> Result<Definition> {
+        self.server.definition(table, self.stop)
     }
 }

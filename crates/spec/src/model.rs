@@ -2,7 +2,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tenon_core::settings::{
-    CatalogSettings, Cluster, Column, CopySettings, FileOptions, JoinSettings, Name, SourceTable, StartFrom,
+    CatalogSettings, Cluster, Column, CopySettings, FileOptions, IcebergSettings, JoinSettings, Name, PartitionField,
+    SourceTable, StartFrom,
 };
 use tenon_core::{Address, Error, Located};
 
@@ -62,7 +63,7 @@ impl SourceSpec {
 #[derive(Clone, Debug)]
 pub enum SinkSpec {
     Kafka { cluster: Cluster, enveloped: bool },
-    Iceberg { catalog: CatalogSettings, namespace: Option<String> },
+    Iceberg { catalog: CatalogSettings, namespace: Option<String>, settings: Box<IcebergSettings> },
     File { folder: PathBuf, options: FileOptions },
 }
 
@@ -90,6 +91,8 @@ pub struct TableSpec {
     /// For Iceberg, with its namespace.
     pub target: Name,
     pub create: bool,
+    /// Absent if the table keeps the partitioning that it has.
+    pub partition_by: Option<Vec<PartitionField>>,
     pub steps: Vec<Step>,
     /// Each with the name of its column.
     pub metadata: Vec<(Fact, Name)>,

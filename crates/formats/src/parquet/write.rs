@@ -81,6 +81,17 @@ impl<W: Write + Send> ParquetWriter<W> {
         Ok(())
     }
 
+    /// Whether the file is about this large. The open row group's size is a guess, so it may be ended to see.
+    pub fn has_reached(&mut self, bytes: usize) -> Result<bool> {
+        if self.bytes_written() + self.columns.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum::<usize>()
+            < bytes
+        {
+            return Ok(false);
+        }
+        self.end_row_group().map_err(parquet_error)?;
+        Ok(self.bytes_written() >= bytes / 4 * 3)
+    }
+
     /// Not counting the open row group.
     pub fn bytes_written(&self) -> usize {
         self.file.bytes_written()

@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use iceberg::spec::{Schema, TableMetadata, TableMetadataBuilder};
+use iceberg::spec::{TableMetadata, TableMetadataBuilder};
 use iceberg::{TableCreation, TableRequirement, TableUpdate};
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 use tenon_core::{Context, Error, ErrorKind, Result};
 use tenon_formats::durable;
 
-use super::{Catalog, Table, ancestors, split_name};
+use super::{Catalog, DELETES_OLD_METADATA, NewTable, Table, ancestors, split_name};
 use crate::failure;
 use crate::storage::Storage;
 
@@ -68,12 +69,12 @@ impl Embedded {
             false => Ok(None),
         })?;
         let Some(location) = found else { return Ok(None) };
-        let storage = Storage::new(&location, HashMap::new())?;
+        let storage = Storage::new(&location, HashMap::new(), None)?;
         let json = storage
             .read(&location)
             .map_err(|error| error.with_help("Iceberg stores whole paths, so a warehouse cannot be moved"))?;
         let metadata = serde_json::from_slice(&json).map_err(Error::failed).within(&location)?;
-        Ok(Some((Table { metadata, storage }, location)))
+        Ok(Some((Table { metadata: Arc::new(metadata), storage }, location)))
     }
 }
 
@@ -82,15 +83,23 @@ impl Catalog for Embedded {
         Ok(self.find(name)?.map(|(table, _)| table))
     }
 
-    fn create(&self, name: &str, schema: &Schema) -> Result<()> {
+    fn create(&self, name: &str, table: &NewTable) -> Result<()> {
         durable::create_folder_of(&self.database).within(self.folder.display())?;
         let folder = name.split('.').fold(self.folder.canonicalize()?, |folder, level| folder.join(folder_name(level)));
         let location = format!("file://{}", folder.display());
-        let creation =
-            TableCreation::builder().name(name.to_owned()).location(location.clone()).schema(schema.clone()).build();
+        let creation = TableCreation::builder()
+            .name(name.to_owned())
+            .location(location.clone())
+            .schema(table.schema.clone())
+            .partition_spec(table.partitioning.clone())
+            .format_version(table.format)
+            .properties(table.properties.clone())
+            .build();
         let built = TableMetadataBuilder::from_table_creation(creation).and_then(TableMetadataBuilder::build);
-        let table =
-            Table { metadata: built.map_err(failure)?.metadata, storage: Storage::new(&location, HashMap::new())? };
+        let table = Table {
+            metadata: built.map_err(failure)?.metadata.into(),
+            storage: Storage::new(&location, HashMap::new(), None)?,
+        };
         let (metadata_location, (namespace, name)) = (write_metadata(&table, 0)?, split_name(name));
         self.with_database(|database| {
             database.execute_batch(&format!("BEGIN IMMEDIATE; {TABLES}"))?;
@@ -110,9 +119,10 @@ impl Catalog for Embedded {
         if requirements.iter().any(|requirement| requirement.check(Some(&table.metadata)).is_err()) {
             return Ok(None);
         }
-        let builder = table.metadata.into_builder(Some(before.clone()));
+        let builder = Arc::unwrap_or_clone(table.metadata).into_builder(Some(before.clone()));
         let updated = updates.iter().cloned().try_fold(builder, |builder, update| update.apply(builder));
-        table.metadata = updated.and_then(TableMetadataBuilder::build).map_err(failure)?.metadata;
+        let built = updated.and_then(TableMetadataBuilder::build).map_err(failure)?;
+        table.metadata = Arc::new(built.metadata);
 
         let version = before.rsplit('/').next().and_then(|file| file.split('-').next()?.parse::<u64>().ok());
         let (after, (namespace, name)) =
@@ -121,13 +131,21 @@ impl Catalog for Embedded {
             table.storage.discard(&after);
             return Ok(None);
         }
-        Ok(Some(table.metadata))
+        if table
+            .metadata
+            .properties()
+            .get(DELETES_OLD_METADATA)
+            .is_some_and(|enabled| enabled.eq_ignore_ascii_case("true"))
+        {
+            built.expired_metadata_logs.iter().for_each(|old| table.storage.discard(&old.metadata_file));
+        }
+        Ok(Some(Arc::unwrap_or_clone(table.metadata)))
     }
 }
 
 fn write_metadata(table: &Table, version: u64) -> Result<String> {
     let location = table.path("metadata", &format!("{version:05}-{}.metadata.json", uuid::Uuid::new_v4()));
-    table.storage.write(&location, &serde_json::to_vec(&table.metadata).map_err(Error::failed)?)?;
+    table.storage.write(&location, &serde_json::to_vec(&*table.metadata).map_err(Error::failed)?)?;
     Ok(location)
 }
 

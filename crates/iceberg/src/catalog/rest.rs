@@ -1,20 +1,17 @@
-use std::collections::HashMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use iceberg::spec::{Schema, TableMetadata};
+use iceberg::spec::TableMetadata;
 use iceberg::{TableRequirement, TableUpdate};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tenon_core::settings::RestSettings;
-use tenon_core::{ErrorKind, Result};
+use tenon_core::{Error, ErrorKind, Result};
 
 use super::http::{Http, Reply};
-use super::{Catalog, Table, ancestors, split_name};
-use crate::storage::Storage;
-
-type Properties = HashMap<String, String>;
+use super::{Catalog, NewTable, Table, ancestors, split_name};
+use crate::storage::{Properties, Storage};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'~');
 
@@ -40,10 +37,11 @@ struct Credentials {
     config: Properties,
 }
 
+#[derive(Clone)]
 pub struct Rest {
-    http: Http,
+    http: Arc<Http>,
     /// The catalog's defaults, under the spec's settings, under the catalog's overrides.
-    properties: OnceLock<Properties>,
+    properties: Arc<OnceLock<Properties>>,
 }
 
 fn encode(text: &str) -> String {
@@ -52,7 +50,7 @@ fn encode(text: &str) -> String {
 
 impl Rest {
     pub fn new(settings: RestSettings) -> Result<Self> {
-        Ok(Self { http: Http::new(settings)?, properties: OnceLock::new() })
+        Ok(Self { http: Http::new(settings)?.into(), properties: Arc::default() })
     }
 
     fn properties(&self) -> Result<&Properties> {
@@ -96,10 +94,8 @@ impl Rest {
         let reply = self.request(Method::POST, path, Some(body))?;
         if reply.status == StatusCode::CONFLICT { Ok(()) } else { reply.check() }
     }
-}
-
-impl Catalog for Rest {
-    fn load(&self, name: &str) -> Result<Option<Table>> {
+    /// With the settings of its storage.
+    fn fetch(&self, name: &str) -> Result<Option<(TableMetadata, Properties)>> {
         let reply = self.request(Method::GET, &self.table_path(name)?, None)?;
         if reply.status == StatusCode::NOT_FOUND {
             return Ok(None);
@@ -112,10 +108,22 @@ impl Catalog for Rest {
         let mut properties = self.properties()?.clone();
         properties.extend(config.into_iter().flatten());
         properties.extend(lent.max_by_key(|lent| lent.prefix.len()).into_iter().flat_map(|lent| lent.config));
-        Ok(Some(Table { storage: Storage::new(metadata.location(), properties)?, metadata }))
+        Ok(Some((metadata, properties)))
+    }
+}
+
+impl Catalog for Rest {
+    fn load(&self, name: &str) -> Result<Option<Table>> {
+        let Some((metadata, properties)) = self.fetch(name)? else { return Ok(None) };
+        let (catalog, name) = (self.clone(), name.to_owned());
+        let lender = Box::new(move || Ok(catalog.fetch(&name)?.ok_or_else(|| Error::failed("the table is gone"))?.1));
+        Ok(Some(Table {
+            storage: Storage::new(metadata.location(), properties, Some(lender))?,
+            metadata: metadata.into(),
+        }))
     }
 
-    fn create(&self, name: &str, schema: &Schema) -> Result<()> {
+    fn create(&self, name: &str, new: &NewTable) -> Result<()> {
         let (namespace, table) = split_name(name);
         for namespace in ancestors(namespace) {
             if self.request(Method::GET, &self.namespace_path(namespace)?, None)?.status == StatusCode::NOT_FOUND {
@@ -123,8 +131,10 @@ impl Catalog for Rest {
                 self.create_unless_present("namespaces", &json!({"namespace": levels, "properties": {}}))?;
             }
         }
-        let body =
-            json!({"name": table, "schema": schema, "stage-create": false, "properties": {"format-version": "2"}});
+        let mut properties = new.properties.clone();
+        properties.insert("format-version".to_owned(), (new.format as u8).to_string());
+        let partitioning = new.partitioning.clone().with_spec_id(0).bind(new.schema.clone()).map_err(crate::failure)?;
+        let body = json!({"name": table, "schema": new.schema, "partition-spec": partitioning, "stage-create": false, "properties": properties});
         self.create_unless_present(&format!("{}/tables", self.namespace_path(namespace)?), &body)
     }
 

@@ -1,11 +1,11 @@
 //! Turns the log's entries into the captured tables' changes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tenon_core::{Context, Error, ErrorKind, Op, RESYNC, Result, text};
 use tenon_database::Changes;
 
-use super::event::{Change, Entry, Transaction};
+use super::event::{Change, Entry, Transaction, mapped_name};
 use super::layout::{Image, Layout};
 use super::{Lookups, mariadb};
 use crate::Dialect;
@@ -24,13 +24,29 @@ pub struct Capture<'a> {
     /// Each table's, with the bytes of the event that it was read from, which nearly always repeat.
     layouts: HashMap<usize, (Vec<u8>, Layout)>,
     shadows: HashMap<usize, Shadows>,
+    /// The XA transactions that were seen to change no captured table.
+    harmless_xa: HashSet<String>,
+    has_incident: bool,
+    has_warned_of_statements: bool,
     inflated: Vec<u8>,
 }
 
 impl<'a> Capture<'a> {
     pub fn new(dialect: Dialect, lookups: &'a dyn Lookups) -> Self {
-        let (table_ids, layouts, shadows) = Default::default();
-        Self { dialect, lookups, open: None, has_rows: false, table_ids, layouts, shadows, inflated: Vec::new() }
+        let (table_ids, layouts, shadows, harmless_xa, has_incident, has_warned_of_statements) = Default::default();
+        Self {
+            dialect,
+            lookups,
+            open: None,
+            has_rows: false,
+            table_ids,
+            layouts,
+            shadows,
+            harmless_xa,
+            has_incident,
+            has_warned_of_statements,
+            inflated: Vec::new(),
+        }
     }
 
     pub fn is_between_transactions(&self) -> bool {
@@ -48,6 +64,16 @@ impl<'a> Capture<'a> {
                 .and_then(|statement| self.statement(&statement, query.sql, end, changes)),
             Entry::TableMap { id, body } => self.map_table(id, body, changes),
             Entry::Rows { id, change, is_compressed, body } => self.rows(id, change, is_compressed, body, changes),
+            // MariaDB sends one even from before the position, and says so only afterwards.
+            Entry::Incident if self.dialect.is_mariadb && self.open.is_none() => {
+                self.has_incident = true;
+                Ok(())
+            }
+            Entry::Incident => Err(incident()),
+            Entry::Arrived => {
+                self.has_incident = false;
+                Ok(())
+            }
             Entry::Harmless => {
                 if self.open.is_none() && matches!(changes.seen(), Point::File(..)) {
                     changes.advance(|seen| seen.pass(None, end));
@@ -62,6 +88,9 @@ impl<'a> Capture<'a> {
     }
 
     fn begin(&mut self, transaction: Transaction, changes: &Changes<'_, Point>) -> Result<()> {
+        if self.has_incident {
+            return Err(incident());
+        }
         if self.open.is_some() {
             return Err(Error::transient("a transaction in the log was cut short by the next"));
         }
@@ -120,11 +149,36 @@ impl<'a> Capture<'a> {
             Some(Control::RollbackTo) => return self.refuse_if_captured("a logged ROLLBACK TO SAVEPOINT"),
             None => {}
         }
+        self.watch_xa(statement, changes)?;
+        if statement.changes_rows() && !std::mem::replace(&mut self.has_warned_of_statements, true) {
+            tracing::warn!(
+                "a session logs statements, not rows, so what they change through views or triggers is missed"
+            );
+        }
         for at in self.wanting(changes)? {
             let followed = self.follow(statement, at, end, changes);
             followed.within(text::excerpt(sql)).within(&changes.tables[at].table)?;
         }
         if is_explicit { Ok(()) } else { self.commit(end, changes) }
+    }
+
+    /// The rows of an XA transaction are logged when it is prepared, which may be before a copy that did not see them.
+    fn watch_xa(&mut self, statement: &Statement<'_>, changes: &Changes<'_, Point>) -> Result<()> {
+        let wanting = self.wanting(changes)?;
+        self.harmless_xa.extend(statement.xa_id("END").filter(|_| wanting.len() == changes.tables.len()));
+        statement.xa_id("ROLLBACK").inspect(|id| _ = self.harmless_xa.remove(id));
+        let Some(id) = statement.xa_id("COMMIT").filter(|id| !self.harmless_xa.remove(id) && !wanting.is_empty())
+        else {
+            return Ok(());
+        };
+        let tables = Vec::from_iter(wanting.into_iter().map(|at| &changes.tables[at].table));
+        match self.lookups.was_changed_by_xa(&id, changes.seen(), &tables)? {
+            Some(false) => Ok(()),
+            _ => Err(Error::failed(
+                "it commits an XA transaction that was prepared before the copy, which may have missed its rows",
+            )
+            .with_help(RESYNC)),
+        }
     }
 
     fn follow(
@@ -156,8 +210,7 @@ impl<'a> Capture<'a> {
     }
 
     fn map_table(&mut self, id: u64, mut body: Cursor<'_>, changes: &Changes<'_, Point>) -> Result<()> {
-        let (_flags, database, _) = (body.int(2)?, String::from_utf8_lossy(body.prefixed(1)?), body.byte()?);
-        let (name, _) = (String::from_utf8_lossy(body.prefixed(1)?), body.byte()?);
+        let (database, name) = mapped_name(&mut body)?;
         let mut places = self.wanting(changes)?;
         places.retain(|&at| self.dialect.is_table(&changes.tables[at].table, &database, &name));
         for &at in &places {
@@ -192,6 +245,10 @@ impl<'a> Capture<'a> {
         }
         Ok(())
     }
+}
+
+fn incident() -> Error {
+    Error::failed("the log has an INCIDENT event: the server lost changes").with_help(RESYNC)
 }
 
 fn push_rows(

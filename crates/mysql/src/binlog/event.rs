@@ -1,5 +1,6 @@
 //! Tells events apart, checks them, and keeps count of where they lie.
 
+use std::borrow::Cow;
 use std::io::{BufRead, BufReader, Read};
 
 use tenon_core::{Error, RESYNC, Result};
@@ -12,6 +13,7 @@ use crate::wire::{Cursor, little_endian, malformed};
 
 const HEADER_BYTES: usize = 19;
 pub const MAX_EVENT_BYTES: u64 = 1 << 30;
+const ARTIFICIAL_FLAG: u64 = 0x20;
 const IGNORABLE_FLAG: u64 = 0x80;
 
 const QUERY: u8 = 2;
@@ -34,6 +36,7 @@ const TRANSACTION_PAYLOAD: u8 = 40;
 const HEARTBEAT_V2: u8 = 41;
 const TAGGED_GTID: u8 = 42;
 const MARIADB_GTID: u8 = 162;
+const MARIADB_GTID_LIST: u8 = 163;
 const COMPRESSED_QUERY: u8 = 165;
 const COMPRESSED_WRITE_ROWS_V1: u8 = 166;
 const COMPRESSED_DELETE_ROWS_V1: u8 = 168;
@@ -72,9 +75,21 @@ pub enum Entry<'a> {
     Begin(Transaction),
     Commit,
     PrepareXa,
+    /// The server has lost changes.
+    Incident,
+    /// MariaDB has passed over all that was before the position.
+    Arrived,
     Statement(Query<'a>),
-    TableMap { id: u64, body: Cursor<'a> },
-    Rows { id: u64, change: Change, is_compressed: bool, body: Cursor<'a> },
+    TableMap {
+        id: u64,
+        body: Cursor<'a>,
+    },
+    Rows {
+        id: u64,
+        change: Change,
+        is_compressed: bool,
+        body: Cursor<'a>,
+    },
     Harmless,
 }
 
@@ -121,7 +136,7 @@ impl EventReader {
             _ if !self.checksums => self.dispatch(event, on_entry, false),
             _ if has_checksum() => self.dispatch(covered, on_entry, false),
             _ => Err(Error::failed("an event does not match its checksum")
-                .with_help("check the server's log with mysqlbinlog")),
+                .with_help(format!("check the server's log with mysqlbinlog, and {RESYNC}"))),
         }
     }
 
@@ -165,9 +180,8 @@ impl EventReader {
                 Entry::Rows { id, change: change(kind - WRITE_ROWS), is_compressed: false, body }
             }
             TRANSACTION_PAYLOAD if !is_inner => return self.payload(body, on_entry),
-            INCIDENT => {
-                return Err(Error::failed("the log has an INCIDENT event: the server lost changes").with_help(RESYNC));
-            }
+            INCIDENT => Entry::Incident,
+            MARIADB_GTID_LIST if little_endian(&header[17..]) & ARTIFICIAL_FLAG != 0 => Entry::Arrived,
             kind if HARMLESS.contains(&kind) || little_endian(&header[17..]) & IGNORABLE_FLAG != 0 => Entry::Harmless,
             kind => {
                 return Err(Error::failed(format!("the log has an event of type {kind}, which Tenon does not handle")));
@@ -212,6 +226,13 @@ impl EventReader {
         }
         Ok(())
     }
+}
+
+/// The database and the table that a TABLE_MAP event starts with.
+pub fn mapped_name<'a>(body: &mut Cursor<'a>) -> Result<(Cow<'a, str>, Cow<'a, str>)> {
+    let (_flags, database, _) = (body.int(2)?, body.prefixed(1)?, body.byte()?);
+    let (name, _) = (body.prefixed(1)?, body.byte()?);
+    Ok((String::from_utf8_lossy(database), String::from_utf8_lossy(name)))
 }
 
 /// The mode and the collation. Each variable follows its number, and they come in a fixed order.

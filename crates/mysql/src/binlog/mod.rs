@@ -7,6 +7,7 @@ mod json;
 mod json_diff;
 mod layout;
 mod mariadb;
+mod search;
 mod values;
 
 #[cfg(test)]
@@ -18,10 +19,11 @@ use tenon_core::{Error, Result};
 use tenon_database::{Changes, Definition, LogReader, Table};
 
 use self::capture::Capture;
-use self::event::{Entry, EventReader, Query};
+use self::event::{EventReader, Query};
+pub use self::search::{changes_columns_after, find_prepared};
 use crate::Dialect;
 use crate::charset::Charset;
-use crate::ddl::{Effect, Shadows, Statement};
+use crate::ddl::Statement;
 use crate::point::Point;
 use crate::wire::Connection;
 
@@ -36,6 +38,9 @@ pub trait Lookups {
 
     fn charset_of_collation(&self, number: u16) -> Result<Charset>;
 
+    /// Whether an XA transaction that was prepared `before` changed one of these. `None` if the log no longer says.
+    fn was_changed_by_xa(&self, id: &str, before: &Point, tables: &[&Table]) -> Result<Option<bool>>;
+
     /// The columns of the table that took this one's name in the last transaction of `swap`.
     fn swapped_in(&self, table: &Table, swap: &Point) -> Result<Definition>;
 }
@@ -45,7 +50,7 @@ pub fn request_log(connection: &mut Connection, server_id: Option<u32>, held: &P
     let period = HEARTBEAT.as_nanos();
     connection.query(&format!(
         "SET @master_binlog_checksum = @@GLOBAL.binlog_checksum, @source_binlog_checksum = @@GLOBAL.binlog_checksum, \
-         @master_heartbeat_period = {period}, @source_heartbeat_period = {period}"
+         @master_heartbeat_period = {period}, @source_heartbeat_period = {period}, @mariadb_slave_capability = 4"
     ))?;
     let reader = [&u16::from(server_id.is_none()).to_le_bytes()[..], &server_id.unwrap_or(0).to_le_bytes()].concat();
     let dump = |offset: u32, file: &str| [&[DUMP], &offset.to_le_bytes()[..], &reader, file.as_bytes()].concat();
@@ -56,9 +61,9 @@ pub fn request_log(connection: &mut Connection, server_id: Option<u32>, held: &P
             [&[DUMP_GTID], &reader[..], &no_file, &u64::from(FIRST_EVENT).to_le_bytes(), &length, &set].concat()
         }
         // An offset past 4 GiB cannot be asked for, and what comes before it is passed over.
-        Point::File(_, next) => dump(next.bytes.try_into().unwrap_or(FIRST_EVENT), &next.file),
+        Point::File(_, next) => dump(next.bytes.try_into().unwrap_or(0).max(FIRST_EVENT), &next.file),
         Point::Mariadb(_) => {
-            connection.query(&format!("SET @mariadb_slave_capability = 4, @slave_connect_state = '{held}'"))?;
+            connection.query(&format!("SET @slave_connect_state = '{held}'"))?;
             dump(FIRST_EVENT, "")
         }
     };
@@ -108,31 +113,4 @@ impl LogReader<Point> for Log<'_> {
     fn is_between_transactions(&self) -> bool {
         self.capture.is_between_transactions()
     }
-}
-
-/// Reads ahead to the end of the log, for any statement that would make the table's columns differ from those at `from`.
-pub fn changes_columns_after(
-    mut connection: Connection,
-    from: &Point,
-    dialect: Dialect,
-    lookups: &dyn Lookups,
-    table: &Table,
-    now: &Definition,
-) -> Result<bool> {
-    request_log(&mut connection, None, from)?;
-    let (mut events, mut found) = (EventReader::new(from), false);
-    while !found && let [0x00, event @ ..] = connection.packets.receive()? {
-        events.read(event, &mut |entry, _| {
-            if let Entry::Statement(query) = entry {
-                let statement = parse(&query, dialect, lookups)?;
-                found |= match statement.effect(table, now, &mut Shadows::default()) {
-                    // One that leaves today's columns as they are may be what made them so.
-                    Effect::None => statement.redefines_columns(table),
-                    effect => effect != Effect::Truncate,
-                };
-            }
-            Ok(())
-        })?;
-    }
-    Ok(found)
 }

@@ -24,6 +24,10 @@ impl Lookups for NoServer {
         Ok(Charset::Latin1)
     }
 
+    fn was_changed_by_xa(&self, _: &str, _: &Point, _: &[&Table]) -> Result<Option<bool>> {
+        Ok(None)
+    }
+
     fn swapped_in(&self, _: &Table, _: &Point) -> Result<Definition> {
         Err(Error::failed("no server"))
     }

@@ -25,7 +25,8 @@ const HARMLESS_ENDINGS: &str = "PARTITION BY|REMOVE PARTITIONING|ORDER BY|ADD PA
 pub struct Draft {
     columns: Vec<Column>,
     charset: Option<String>,
-    pub changes_primary_key: bool,
+    /// Absent if no statement has touched it.
+    pub primary_key: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +44,18 @@ struct Clauses {
     /// Each with the name of the column that it takes the place of, if any.
     defined: Vec<(Option<String>, ColumnDefinition)>,
     converts: bool,
+    /// MariaDB gives a default from ALTER COLUMN to the old rows of a column that the same statement adds.
+    sets_default: bool,
+    added_key: Option<Vec<String>>,
+}
+
+impl Clauses {
+    fn define(&mut self, from: Option<String>, definition: ColumnDefinition) {
+        if definition.is_primary_key {
+            self.added_key = Some(vec![definition.name.clone()]);
+        }
+        self.defined.push((from, definition));
+    }
 }
 
 fn same_name(a: &str, b: &str) -> bool {
@@ -56,22 +69,22 @@ impl Draft {
         Self {
             columns: definition.columns.iter().map(column).collect(),
             charset: definition.charset.clone(),
-            changes_primary_key: false,
+            primary_key: None,
         }
     }
 
     /// From what follows the name in CREATE TABLE.
     pub fn created(mut tokens: Tokens<'_>, dialect: Dialect, mode: SqlMode) -> Option<Self> {
-        let (items, mut draft) = (tokens.brackets()?, Self::default());
+        let (items, mut draft, mut clauses) = (tokens.brackets()?, Self::default(), Clauses::default());
         draft.read_options(tokens.split_before("PARTITION BY").0)?;
-        let columns = items.list().filter(|item| !{ *item }.eat(NOT_COLUMNS));
-        let columns =
-            columns.map(|item| ColumnDefinition::parse(item, dialect, mode)?.resolve(draft.charset.as_deref()));
-        Some(Self::of(&Definition {
-            columns: columns.collect::<Option<_>>()?,
-            charset: draft.charset,
-            ..Default::default()
-        }))
+        draft.read_additions(items, false, &mut clauses, dialect, mode)?;
+        let columns = clauses
+            .defined
+            .iter()
+            .map(|(_, column)| column.resolve(draft.charset.as_deref()))
+            .collect::<Option<_>>()?;
+        let draft = Self::of(&Definition { columns, charset: draft.charset, ..Default::default() });
+        Some(Self { primary_key: Some(clauses.added_key.unwrap_or_default()), ..draft })
     }
 
     /// `None` for clauses that change rows, or that are not known to be safe.
@@ -80,6 +93,7 @@ impl Draft {
         for clause in tokens.split_before(HARMLESS_ENDINGS).0.list() {
             self.read_clause(clause, &mut clauses, dialect, mode)?;
         }
+        let mut recomputes = false;
         // Names in DROP, CHANGE and RENAME are those from before the statement, and names in AFTER those after it.
         for mut column in std::mem::take(&mut self.columns) {
             let is_it = |name: &String| same_name(name, &column.now.name);
@@ -88,9 +102,12 @@ impl Draft {
             }
             if let Some((_, definition)) = clauses.defined.iter().find(|(from, _)| from.as_ref().is_some_and(is_it)) {
                 let now = definition.resolve(self.charset.as_deref())?;
-                // Outside strict mode, NOT NULL turns nulls into zeros. A TIMESTAMP gets the time in any mode.
-                let fills_nulls = definition.not_null && !mode.is_strict();
-                column.is_rewritten |= definition.is_generated || fills_nulls || !keeps_values(&column.now, &now);
+                // Outside strict mode, NOT NULL turns nulls into zeros. MariaDB gives a TIMESTAMP the time in any mode.
+                let fills_nulls = definition.not_null
+                    && (!mode.is_strict() || (dialect.is_mariadb && definition.of.base == "timestamp"));
+                column.is_rewritten |= definition.of.is_generated || fills_nulls || !keeps_values(&column.now, &now);
+                recomputes |= column.is_rewritten
+                    || (column.now.declared_type.starts_with("float") && definition.of.base == "double");
                 column.now = now;
             } else if let Some((_, to)) = clauses.renamed.iter().find(|(from, _)| is_it(from)) {
                 column.now.name = to.clone();
@@ -104,7 +121,10 @@ impl Draft {
                 None => Column {
                     now: definition.resolve(self.charset.as_deref())?,
                     origin: None,
-                    is_rewritten: definition.not_null || definition.has_default || definition.is_generated,
+                    is_rewritten: definition.not_null
+                        || definition.has_default
+                        || definition.of.is_generated
+                        || clauses.sets_default,
                 },
             };
             let at = match &definition.place {
@@ -114,6 +134,10 @@ impl Draft {
             };
             self.columns.insert(at, column);
         }
+        for column in self.columns.iter_mut().filter(|_| recomputes) {
+            column.is_rewritten |= ColumnType::of(&column.now).ok()?.is_generated;
+        }
+        self.primary_key = clauses.added_key.or(self.primary_key);
         if clauses.converts {
             self.convert()?;
         }
@@ -133,11 +157,14 @@ impl Draft {
     ) -> Option<()> {
         let whole = clause;
         let verb = ["ADD", "DROP", "MODIFY", "CHANGE", "RENAME COLUMN"].into_iter().find(|verb| clause.eat(verb));
-        if matches!(verb, Some("ADD" | "DROP")) && { clause }.eat(NOT_COLUMNS) {
-            self.changes_primary_key |=
-                clause.0.iter().any(|token| token.name().is_some_and(|name| same_name(name, "PRIMARY")));
+        if verb == Some("DROP") && { clause }.eat(NOT_COLUMNS) {
+            if clause.0.iter().any(|token| token.name().is_some_and(|name| same_name(name, "PRIMARY"))) {
+                self.primary_key = Some(Vec::new());
+            }
             return Some(());
         }
+        clauses.sets_default |=
+            dialect.is_mariadb && clause.starts("ALTER") && !clause.split_before("SET DEFAULT").1.0.is_empty();
         if clause.starts("PARTITION") || clause.starts("SYSTEM VERSIONING") {
             return None;
         }
@@ -145,14 +172,7 @@ impl Draft {
         let is_conditional = clause.eat("IF EXISTS|IF NOT EXISTS");
         match verb {
             Some("ADD") => {
-                let items = clause.brackets().unwrap_or(clause).list().filter(|item| !{ *item }.eat(NOT_COLUMNS));
-                for definition in items.map(|item| ColumnDefinition::parse(item, dialect, mode)) {
-                    let definition = definition?;
-                    self.changes_primary_key |= definition.is_primary_key;
-                    if !is_conditional || self.find(&definition.name).is_none() {
-                        clauses.defined.push((None, definition));
-                    }
-                }
+                self.read_additions(clause.brackets().unwrap_or(clause), is_conditional, clauses, dialect, mode)?
             }
             Some(verb) => {
                 let name = if verb == "MODIFY" { { clause }.name() } else { clause.name() }?.to_owned();
@@ -164,8 +184,7 @@ impl Draft {
                     }
                     _ => {
                         let definition = ColumnDefinition::parse(clause, dialect, mode)?;
-                        self.changes_primary_key |= definition.is_primary_key;
-                        clauses.defined.push((Some(name), definition));
+                        clauses.define(Some(name), definition);
                     }
                 }
             }
@@ -175,6 +194,31 @@ impl Draft {
             None if whole.0.is_empty() || clause.eat(HARMLESS_CLAUSES) => {}
             None if clause.eat(TABLE_OPTIONS) => self.read_options(whole)?,
             None => return None,
+        }
+        Some(())
+    }
+
+    /// Columns and keys, as ADD and CREATE TABLE list them.
+    fn read_additions(
+        &self,
+        items: Tokens<'_>,
+        only_if_new: bool,
+        clauses: &mut Clauses,
+        dialect: Dialect,
+        mode: SqlMode,
+    ) -> Option<()> {
+        for item in items.list() {
+            let key = item.split_before("PRIMARY KEY").1;
+            if !{ item }.eat(NOT_COLUMNS) {
+                let definition = ColumnDefinition::parse(item, dialect, mode)?;
+                if !only_if_new || self.find(&definition.name).is_none() {
+                    clauses.define(None, definition);
+                }
+            } else if let Some(parts) =
+                (0..key.0.len()).find_map(|at| Tokens(&key.0[at..]).brackets()).map(Tokens::list)
+            {
+                clauses.added_key = Some(parts.map(|mut part| part.name().map(str::to_owned)).collect::<Option<_>>()?);
+            }
         }
         Some(())
     }

@@ -39,7 +39,7 @@ pub struct ColumnDefinition {
     pub charset: Option<String>,
     pub not_null: bool,
     pub has_default: bool,
-    pub is_generated: bool,
+
     pub is_primary_key: bool,
     pub place: Place,
 }
@@ -120,7 +120,7 @@ impl ColumnDefinition {
                 () if tokens.eat("NULL|DEFAULT NULL") => self.not_null = false,
                 () if tokens.eat("UNIQUE KEY") => {}
                 () if tokens.eat("DEFAULT") => self.has_default = true,
-                () if tokens.eat("AS") => self.is_generated = true,
+                () if tokens.eat("AS|GENERATED") => self.of.is_generated = true,
                 () if tokens.eat("KEY") => self.is_primary_key = true,
                 () if tokens.eat("ASCII") => self.charset = Some("latin1".to_owned()),
                 () if tokens.eat("UNICODE") => self.charset = Some("ucs2".to_owned()),

@@ -66,6 +66,16 @@ impl<'a> Statement<'a> {
         }
     }
 
+    pub fn changes_rows(&self) -> bool {
+        self.tokens().eat(DATA_STATEMENTS)
+    }
+
+    /// The id, as text, if it is the XA statement with this verb.
+    pub fn xa_id(&self, verb: &str) -> Option<String> {
+        let mut tokens = self.tokens();
+        (tokens.eat("XA") && tokens.eat(verb)).then(|| format!("{:?}", tokens.0))
+    }
+
     /// Whether it gives the table a foreign key whose changes will not be logged.
     pub fn adds_cascade(&self, table: &Table) -> bool {
         let mut tokens = self.tokens();
@@ -131,7 +141,7 @@ impl<'a> Statement<'a> {
             () if tokens.eat("DROP INDEX") => {
                 let is_primary = tokens.name().is_some_and(|name| name.eq_ignore_ascii_case("PRIMARY"));
                 stops_if(
-                    is_primary && table.relies_on_primary_key() && self.mentions(tokens, table),
+                    is_primary && table.check_primary_key(&[]).is_err() && self.mentions(tokens, table),
                     "a change of the primary key",
                 )
             }
@@ -142,10 +152,14 @@ impl<'a> Statement<'a> {
                     "DROP DATABASE",
                 )
             }
-            () => stops_if(
-                tokens.eat(DATA_STATEMENTS) && self.mentions(tokens, table),
-                "a change logged under binlog_format=STATEMENT or MIXED",
-            ),
+            () => {
+                // What an INSERT selects from, it only reads.
+                let written = if { tokens }.eat("INSERT|REPLACE") { tokens.split_before("SELECT").0 } else { tokens };
+                stops_if(
+                    self.changes_rows() && self.mentions(written, table),
+                    "a change logged under binlog_format=STATEMENT or MIXED",
+                )
+            }
         }
     }
 
@@ -171,9 +185,7 @@ impl<'a> Statement<'a> {
         let before = Draft::of(definition);
         match before.clone().altered(tokens, self.dialect, self.mode) {
             None => Effect::Unhandled("this ALTER TABLE"),
-            Some(after) if after.changes_primary_key && table.relies_on_primary_key() => {
-                Effect::Unhandled("a change of the primary key")
-            }
+            Some(after) if changes_key(&after, table) => Effect::Unhandled("a change of the primary key"),
             Some(after) if after == before => Effect::None,
             Some(after) => Effect::Altered(after.into_alteration(definition, false)),
         }
@@ -233,9 +245,7 @@ impl<'a> Statement<'a> {
         match shadows.0.remove(&own) {
             _ if !is_touched => Effect::None,
             _ if !is_there => Effect::Unhandled("RENAME TABLE with no table to take its place"),
-            Some(shadow) if shadow.changes_primary_key && table.relies_on_primary_key() => {
-                Effect::Unhandled("a change of the primary key")
-            }
+            Some(shadow) if changes_key(&shadow, table) => Effect::Unhandled("a change of the primary key"),
             Some(shadow) => Effect::Altered(shadow.into_alteration(definition, true)),
             None => Effect::Swapped,
         }
@@ -244,4 +254,8 @@ impl<'a> Statement<'a> {
 
 fn cascades(tokens: Tokens<'_>) -> bool {
     !tokens.split_before("REFERENCES").1.split_before("CASCADE|SET NULL").1.0.is_empty()
+}
+
+fn changes_key(draft: &Draft, table: &Table) -> bool {
+    draft.primary_key.as_ref().is_some_and(|key| table.check_primary_key(key).is_err())
 }

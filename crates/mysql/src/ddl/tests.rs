@@ -58,6 +58,7 @@ fn what_changes_no_captured_row_passes() {
         "RENAME TABLE a TO b",
         "DROP TABLE other.@",
         "INSERT INTO log VALUES ('@')",
+        "REPLACE INTO sums SELECT COUNT(*) FROM @",
     ] {
         assert_eq!(effect(sql), Effect::None, "{sql}");
     }
@@ -78,7 +79,7 @@ fn columns_are_followed() {
         ),
         (
             "DROP a, DROP b, ADD c CHAR CHARSET binary, ADD d FLOAT(30) AS (1) PARTITION BY KEY ()",
-            "c binary(1), d double!",
+            "c binary(1), d double generated!",
         ),
     ] {
         assert_eq!(columns(&format!("ALTER TABLE @ {clauses}")), expected, "{clauses}");
@@ -95,7 +96,7 @@ fn widening_a_numbered_key_needs_no_copy() {
 fn a_swap_takes_the_columns_of_the_shadow() {
     let swap = "ALTER TABLE s CHANGE a c INT, DROP b; RENAME TABLE @ TO old, s TO @";
     assert_eq!(columns(&format!("CREATE TABLE s LIKE @; {swap}")), "c int 1");
-    assert_eq!(columns(&format!("CREATE TABLE shop.s (id INT, a INT, b BLOB, KEY (a)); {swap}")), "c int 1");
+    assert_eq!(columns(&format!("CREATE TABLE shop.s (id INT KEY, a INT, b BLOB, KEY (a)); {swap}")), "c int 1");
     assert_eq!(effect(swap), Effect::Swapped);
 }
 
@@ -104,6 +105,8 @@ fn anything_else_stops_the_run() {
     for sql in [
         "ALTER TABLE @ DROP PARTITION p0",
         "ALTER TABLE @ DROP PRIMARY KEY",
+        "ALTER TABLE @ ADD CONSTRAINT k PRIMARY KEY USING BTREE (id, b(3)), DROP PRIMARY KEY",
+        "CREATE TABLE s (id INT, a INT PRIMARY KEY); RENAME TABLE @ TO o, s TO @",
         "ALTER TABLE @ DROP unknown",
         "ALTER TABLE @ RENAME TO other",
         "ALTER TABLE @ IMPORT TABLESPACE",
@@ -123,7 +126,7 @@ fn anything_else_stops_the_run() {
 fn statements_survive_mutation() {
     let samples = [
         "ALTER TABLE @ ADD (q DECIMAL(9,2) DEFAULT 1, e ENUM('a\\'b')), CHANGE b c TEXT(9) CHARSET utf8 AFTER id, DROP a",
-        "CREATE TABLE s (id INT, f FLOAT(30)) COLLATE latin1_bin; ALTER TABLE s CONVERT TO CHARSET ascii; RENAME TABLE @ TO o, s TO @",
+        "CREATE TABLE s (id INT KEY, f FLOAT(30)) COLLATE latin1_bin; ALTER TABLE s CONVERT TO CHARSET ascii; RENAME TABLE @ TO o, s TO @",
     ];
     tenon_mutate::survives(&samples.map(str::as_bytes), |sql| {
         matches!(effect(&String::from_utf8_lossy(sql)), Effect::Altered(_))

@@ -18,8 +18,9 @@ impl SqlMode {
         self.0 & 1 != 0
     }
 
-    fn has_backslash_escapes(self) -> bool {
-        self.0 & 1 << 20 == 0
+    /// Names have none, and under ANSI_QUOTES double quotes make a name.
+    fn has_backslash_escapes(self, quote: char) -> bool {
+        self.0 & 1 << 20 == 0 && (quote == '\'' || (quote == '"' && self.0 & 4 == 0))
     }
 
     /// Whether a value that does not fit fails the statement.
@@ -132,7 +133,7 @@ pub fn tokenize(mut sql: &str, mode: SqlMode) -> Vec<Token> {
             [b'#', ..] | [b'-', b'-', ..=b' ', ..] => after(sql, "\n"),
             [..=b' ', ..] => 1,
             [b'`' | b'"' | b'\'', ..] => {
-                let (text, length) = quoted(sql, first, first != '`' && mode.has_backslash_escapes());
+                let (text, length) = quoted(sql, first, mode.has_backslash_escapes(first));
                 tokens.push(if first == '\'' { Token::Literal(text) } else { Token::Quoted(text) });
                 length
             }

@@ -7,13 +7,13 @@ mod tests;
 
 use std::time::{Duration, Instant};
 
-use tenon_core::{Error, Result, SourceColumn, now_millis};
-use tenon_database::{Changes, LogReader, Table};
+use tenon_core::{Error, Result, now_millis};
+use tenon_database::{Changes, Definition, LogReader, Table};
 
 use self::pgoutput::{Decoder, EPOCH_MILLIS};
 use crate::lsn::Lsn;
 use crate::slot::{Slot, once_released};
-use crate::wire::{Connection, literal, malformed, message, quote};
+use crate::wire::{Body, Connection, literal, malformed, message, quote};
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 /// Each report asks for an answer, but the server may be busy with one large transaction.
@@ -23,8 +23,8 @@ const PATIENCE: Duration = Duration::from_secs(10 * 60);
 pub trait Lookups {
     fn type_name(&self, id: (u32, i32)) -> Result<String>;
 
-    /// As they are today. None if the table is gone.
-    fn columns(&self, table: &Table) -> Result<Vec<SourceColumn>>;
+    /// As it is today.
+    fn definition(&self, table: &Table) -> Result<Definition>;
 }
 
 pub struct Log<'a> {
@@ -78,7 +78,7 @@ impl LogReader<Lsn> for Log<'_> {
         let (tag, mut body) = match self.connection.poll()? {
             Some((b'd', mut body)) => (body.u8()?, body),
             Some(_) => return Err(Error::transient("the server ended the log")),
-            None => (0, crate::wire::Body(&[])),
+            None => (0, Body(&[])),
         };
         match tag {
             b'w' => {

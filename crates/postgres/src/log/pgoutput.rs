@@ -33,6 +33,9 @@ struct Transaction {
 
 /// A table as the log last described it.
 struct Relation {
+    /// With its schema.
+    name: String,
+    has_full_identity: bool,
     columns: Vec<Described>,
     /// Whether each column is in the replica identity.
     identifies: Vec<bool>,
@@ -107,12 +110,13 @@ impl<'a> Decoder<'a> {
     }
 
     fn describe(&mut self, mut body: Body<'_>, changes: &Changes<'_, Lsn>) -> Result<()> {
-        let (oid, _schema, _name, _identity) = (body.u32()?, body.name()?, body.name()?, body.u8()?);
+        let (oid, name, has_full_identity) =
+            (body.u32()?, format!("{}.{}", body.name()?, body.name()?), body.u8()? == b'f');
         let is_it = |tracked: &Tracked<Lsn>| {
             tracked.definition.columns.first().is_some_and(|column| lineage::origin(column).table[0] == oid)
         };
         let tables = (0..changes.tables.len()).filter(|&at| is_it(&changes.tables[at])).map(|at| (at, None)).collect();
-        let mut relation = Relation { columns: Vec::new(), identifies: Vec::new(), tables };
+        let mut relation = Relation { name, has_full_identity, columns: Vec::new(), identifies: Vec::new(), tables };
         for _ in 0..body.u16()? {
             relation.identifies.push(body.u8()? & 1 == 1);
             relation.columns.push((body.name()?, (body.u32()?, body.u32()? as i32)));
@@ -123,7 +127,8 @@ impl<'a> Decoder<'a> {
 
     fn change(&mut self, op: Op, mut body: Body<'_>, changes: &mut Changes<'_, Lsn>) -> Result<()> {
         let (message, open) = (body.0, self.open.as_ref().ok_or_else(malformed)?);
-        let Relation { columns, identifies, tables } = self.relations.get_mut(&body.u32()?).ok_or_else(malformed)?;
+        let Relation { name, has_full_identity, columns, identifies, tables } =
+            self.relations.get_mut(&body.u32()?).ok_or_else(malformed)?;
         if tables.is_empty() {
             return Ok(());
         }
@@ -152,11 +157,19 @@ impl<'a> Decoder<'a> {
             let mut deliver = || {
                 let (decoder, kept) = match decoder {
                     Some(decoder) => decoder,
-                    None => decoder.insert(take_up(columns, at, open.xid, self.lookups, changes)?),
+                    None => decoder.insert(take_up(name, columns, at, open.xid, self.lookups, changes)?),
                 };
                 let key = &changes.tables[at].key;
                 let lacks_key = op != Op::Insert && key.iter().any(|&column| identifies.get(column) != Some(&true));
-                if lacks_key || (op != Op::Delete && kept.iter().any(|&column| new[column] == Cell::Unchanged)) {
+                // A partition may have less of an identity than its parent says, and then a changed key goes unreported.
+                let is_unreported = op == Op::Update
+                    && *has_full_identity
+                    && old.is_empty()
+                    && changes.tables[at].table.has_key_of_its_own();
+                if lacks_key
+                    || is_unreported
+                    || (op != Op::Delete && kept.iter().any(|&column| new[column] == Cell::Unchanged))
+                {
                     return Err(lacks_identity(&changes.tables[at]));
                 }
                 let rows: &[(Op, &[Cell])] = match op {
@@ -180,6 +193,7 @@ impl<'a> Decoder<'a> {
 
 /// Brings the table to the described columns.
 fn take_up(
+    name: &str,
     columns: &[Described],
     at: usize,
     xid: u32,
@@ -187,9 +201,14 @@ fn take_up(
     changes: &mut Changes<'_, Lsn>,
 ) -> Result<Captured> {
     let Tracked { table, definition, .. } = &changes.tables[at];
-    if let Some(alteration) =
-        lineage::to_described(definition, columns, &lookups.columns(table)?, xid, |id| lookups.type_name(id))?
-    {
+    let catalog = match lookups.definition(table) {
+        // What it had before it was dropped is still worth delivering.
+        Err(error) if error.kind() == ErrorKind::Failed && name == table.to_string() => Vec::new(),
+        catalog => {
+            catalog.and_then(|catalog| table.check_primary_key(&catalog.primary_key).map(|()| catalog.columns))?
+        }
+    };
+    if let Some(alteration) = lineage::to_described(definition, columns, &catalog, xid, |id| lookups.type_name(id))? {
         changes.alter(at, alteration)?;
     }
     let Tracked { definition, kept, .. } = &changes.tables[at];

@@ -3,11 +3,10 @@
 use std::sync::Mutex;
 
 use tenon_core::settings::SourceTable;
-use tenon_core::{Batch, ColumnOrigin, Data, Event, text};
-use tenon_database::{Definition, Tracked};
+use tenon_core::{Batch, ColumnOrigin, Data, Event, SourceColumn, text};
+use tenon_database::Tracked;
 
 use super::*;
-use crate::wire::Body;
 
 const SAMPLE: &[u8] = include_bytes!("sample.bin");
 const COLUMNS: [(&str, &str, (u32, i32)); 6] = [
@@ -28,8 +27,8 @@ impl Lookups for NoServer {
         Ok("date".to_owned())
     }
 
-    fn columns(&self, _: &Table) -> Result<Vec<SourceColumn>> {
-        Ok(Vec::new())
+    fn definition(&self, _: &Table) -> Result<Definition> {
+        Err(Error::failed("no server"))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod enrich;
 mod files;
+mod iceberg;
 mod kafka;
 mod on_miss;
 mod sink;
@@ -51,7 +52,13 @@ pub fn pipeline(root: Value<'_>) -> Option<Spec> {
     let source = spec.require("source", "add source: {kind: mysql, uri: ...}").and_then(source::read);
     let (sink, commit_interval) = spec.get("sink").map(sink::read).unwrap_or_else(|| {
         let catalog = CatalogSettings::Embedded { folder: reader.resolve("warehouse") };
-        (Some(Located { value: SinkSpec::Iceberg { catalog, namespace: None }, span: root.span() }), None)
+        (
+            Some(Located {
+                value: SinkSpec::Iceberg { catalog, namespace: None, settings: Default::default() },
+                span: root.span(),
+            }),
+            None,
+        )
     });
     let ends = Ends { source: source.as_deref(), sink: sink.as_deref() };
     let dead_letter = spec.get("deadLetter").and_then(|value| dead_letter(value, ends));

@@ -3,16 +3,19 @@ use std::time::Duration;
 use tenon_core::settings::{CatalogSettings, RestSettings};
 use tenon_core::{Located, Secret};
 
-use super::{files, kafka, scheme};
+use super::{files, iceberg, kafka, scheme};
 use crate::SinkSpec;
 use crate::reader::{Section, Value};
 
 const REST_KEYS: &[&str] = &["warehouse", "prefix", "clientId", "clientSecret", "scope", "token", "tokenUri"];
+const ICEBERG_KEYS: &[&str] = &["namespace", "formatVersion", "targetFileSize", "maintenance"];
 const KEYS: &[&str] = &[
     "type",
     "uri",
     "namespace",
     "formatVersion",
+    "targetFileSize",
+    "maintenance",
     "commitInterval",
     "format",
     "csv",
@@ -36,7 +39,7 @@ enum Type {
 
 /// The sink and its commit interval.
 pub fn read(value: Value<'_>) -> (Option<Located<SinkSpec>>, Option<Duration>) {
-    let Some(sink) = value.section(KEYS, &["maintenance"]) else { return (None, None) };
+    let Some(sink) = value.section(KEYS, &[]) else { return (None, None) };
     let interval = sink.get("commitInterval").and_then(|interval| interval.duration(Duration::from_millis(100)));
     let span = sink.get("uri").unwrap_or(value).span();
     let destination = destination(value, &sink);
@@ -61,12 +64,12 @@ fn destination(value: Value<'_>, sink: &Section<'_>) -> Option<SinkSpec> {
     let catalog = match sink_type {
         Type::Kafka => {
             sink.forbid(REST_KEYS, "to a Kafka sink");
-            sink.forbid(&["namespace", "formatVersion", "csv"], "to a Kafka sink");
+            sink.forbid(&[ICEBERG_KEYS, &["csv"]].concat(), "to a Kafka sink");
             return Some(SinkSpec::Kafka { enveloped: kafka::enveloped(sink), cluster: kafka::cluster(sink)? });
         }
         Type::File => {
             sink.forbid(REST_KEYS, "to a file sink");
-            sink.forbid(&["namespace", "formatVersion", "properties"], "to a file sink");
+            sink.forbid(&[ICEBERG_KEYS, &["properties"]].concat(), "to a file sink");
             let options = files::options(sink);
             return Some(SinkSpec::File { folder: folder(".")?, options });
         }
@@ -77,11 +80,8 @@ fn destination(value: Value<'_>, sink: &Section<'_>) -> Option<SinkSpec> {
         Type::Rest => rest(sink).map(CatalogSettings::Rest),
     };
     sink.forbid(&["format", "csv"], "to an Iceberg sink");
-    if let Some(version) = sink.get("formatVersion").filter(|version| version.count(1..=3).is_some_and(|n| n != 2)) {
-        version.refuse::<()>("this release writes Iceberg format version 2 only", "write formatVersion: 2");
-    }
     let namespace = sink.get("namespace").and_then(Value::text);
-    Some(SinkSpec::Iceberg { catalog: catalog?, namespace })
+    Some(SinkSpec::Iceberg { settings: iceberg::settings(sink).into(), catalog: catalog?, namespace })
 }
 
 fn is_http(uri: &str) -> bool {

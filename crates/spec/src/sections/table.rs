@@ -3,7 +3,7 @@ use std::time::Duration;
 use tenon_core::settings::{JoinSettings, MESSAGE_KEY, Merge, Name, Select, SourceTable, WriteMode};
 use tenon_core::{Address, Detail, Located};
 
-use super::{Ends, enrich, files, kafka};
+use super::{Ends, enrich, files, iceberg, kafka};
 use crate::reader::{Value, all};
 use crate::{Fact, Retry, SinkSpec, SourceSpec, Step, TableSpec};
 
@@ -30,8 +30,9 @@ pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TableSpec> {
             "columnFilter",
             "enrich",
             "metadata",
+            "partitionBy",
         ],
-        &["partitionBy"],
+        &[],
     )?;
     let names = table
         .require("source", "name the table, the topics or the files to read")
@@ -42,6 +43,11 @@ pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TableSpec> {
     let primary_key = table.get("primaryKey").and_then(Value::names);
     let column_filter = table.get("columnFilter").and_then(Value::names);
     let create = table.get("createIfNotExists").and_then(Value::flag).unwrap_or(true);
+
+    if sink.is_some_and(|sink| !matches!(sink, SinkSpec::Iceberg { .. })) {
+        table.forbid(&["partitionBy"], "to a topic or a file");
+    }
+    let partition_by = table.get("partitionBy").and_then(iceberg::partition_by);
 
     let mut write_mode = table.get("writeMode").and_then(|mode| {
         let value = mode.choice(&[("upsert", WriteMode::Upsert), ("append", WriteMode::Append)])?;
@@ -84,7 +90,7 @@ pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TableSpec> {
         details: needed_details(&metadata, resend_interval.is_some()),
         resend_interval: resend_interval.unwrap_or_default(),
     };
-    Some(TableSpec { source, target: target?, create, steps, metadata })
+    Some(TableSpec { source, target: target?, create, partition_by, steps, metadata })
 }
 
 /// The event's side of each `on`, unless an earlier step may add a column of that name.

@@ -1,0 +1,151 @@
+//! From `partitionBy` to a table's partitioning, and from rows to their partitions.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Date32Type, Int32Type, TimestampMicrosecondType};
+use arrow_array::{Array, ArrayRef, new_null_array};
+use arrow_schema::{DataType, Schema as ArrowSchema};
+use chrono::{Datelike, NaiveDate};
+use iceberg::arrow::{arrow_primitive_to_literal, type_to_arrow_type};
+use iceberg::spec::{PartitionSpec, Schema, Struct, Transform, Type, UnboundPartitionSpec};
+use iceberg::transform::create_transform_function;
+use tenon_core::settings::PartitionField;
+use tenon_core::text::{MICROS_PER_DAY, TextColumn};
+use tenon_core::{Error, Result, types};
+
+use crate::failure;
+use crate::schema::{Columns, iceberg_type, parquet_name};
+
+/// Each partition of a batch, with its rows in order.
+pub type Split = Vec<(Struct, Vec<usize>)>;
+
+fn transform(field: &PartitionField) -> Result<Transform> {
+    field.transform.parse().map_err(failure)
+}
+
+/// Fails with every entry that does not fit the output's columns.
+pub fn check(fields: &[PartitionField], columns: &ArrowSchema) -> Result<()> {
+    let check = |field: &PartitionField| {
+        let column = columns.field(types::find_column(columns, &field.column, "the output")?);
+        transform(field)?.result_type(&iceberg_type(column, || 0)?).map(drop).map_err(|_| {
+            let (name, of, kind) = (column.name(), types::name(column.data_type()), field.transform.split('[').next());
+            Error::spec(
+                field.column.span,
+                format!("`{name}` is a {of}, which `{}` does not take", kind.unwrap_or_default()),
+            )
+            .with_help("choose another column or transform")
+        })
+    };
+    Error::all(fields.iter().filter_map(|field| check(field).err()))
+}
+
+/// `None` if the schema lacks one of the columns. Names have no dots, which some readers take for nesting.
+pub fn spec(fields: &[PartitionField], schema: &Schema) -> Result<Option<UnboundPartitionSpec>> {
+    let mut spec = UnboundPartitionSpec::builder();
+    for field in fields {
+        let Some(source) = schema.as_struct().field_by_name(&field.column) else { return Ok(None) };
+        let mut name = parquet_name(&source.name);
+        if field.transform != "identity" {
+            name = format!("{name}_{}", field.transform.replace('[', "_").replace(']', ""));
+        }
+        while schema.field_by_name(&name).is_some_and(|other| other.id != source.id) {
+            name.push('_');
+        }
+        let added = spec.add_partition_field(source.id, name, transform(field)?);
+        spec = added.map_err(|error| Error::spec(field.column.span, error.message()))?;
+    }
+    Ok(Some(spec.build()))
+}
+
+pub struct Partitioner {
+    /// Each with the place of its column, if the pipeline has it, and the type of its values.
+    fields: Vec<(Option<usize>, Transform, Type)>,
+}
+
+impl Partitioner {
+    pub fn new(schema: &Schema, spec: &PartitionSpec, columns: &Columns) -> Result<Self> {
+        let types = spec.partition_type(schema).map_err(failure)?;
+        let fields = spec.fields().iter().zip(types.fields()).map(|(field, result)| {
+            (
+                columns.fields.iter().position(|column| column.id == field.source_id),
+                field.transform,
+                Type::clone(&result.field_type),
+            )
+        });
+        Ok(Self { fields: fields.collect() })
+    }
+
+    pub fn split(&self, arrays: &[ArrayRef]) -> Result<Split> {
+        let rows = arrays[0].len();
+        let values = self.fields.iter().map(|(at, transform, of)| match at.filter(|_| *transform != Transform::Void) {
+            Some(at) => apply(*transform, &arrays[at]),
+            None => Ok(new_null_array(&type_to_arrow_type(of).map_err(failure)?, rows)),
+        });
+        let values = values.collect::<Result<Vec<_>>>()?;
+        let texts = values.iter().map(|values| TextColumn::new(values)).collect::<Result<Vec<_>>>()?;
+        let (mut split, mut places, mut key) = (Split::new(), hashbrown::HashMap::<Vec<u8>, usize>::new(), Vec::new());
+        for row in 0..rows {
+            key.clear();
+            // No text has either of these bytes.
+            for (values, text) in values.iter().zip(&texts) {
+                if values.is_null(row) {
+                    key.push(0xfe)
+                } else {
+                    text.write(row, &mut key)
+                }
+                key.push(0xff);
+            }
+            let place = *places.entry_ref(&key[..]).or_insert(split.len());
+            if place == split.len() {
+                let literal = |(values, (.., of)): (&ArrayRef, &(_, _, Type))| {
+                    Ok(arrow_primitive_to_literal(&values.slice(row, 1), of).map_err(failure)?.pop().flatten())
+                };
+                split.push((values.iter().zip(&self.fields).map(literal).collect::<Result<_>>()?, Vec::new()));
+            }
+            split[place].1.push(row);
+        }
+        Ok(split)
+    }
+}
+
+/// The `iceberg` crate puts some times before 1970 on the wrong day, so it is left only buckets and truncation.
+fn apply(transform: Transform, column: &ArrayRef) -> Result<ArrayRef> {
+    let units = |micros: i64| {
+        column.as_primitive::<TimestampMicrosecondType>().unary::<_, Date32Type>(|time| time.div_euclid(micros) as i32)
+    };
+    let days =
+        || if *column.data_type() == DataType::Date32 { column.as_primitive().clone() } else { units(MICROS_PER_DAY) };
+    Ok(match transform {
+        Transform::Identity => column.clone(),
+        Transform::Hour => Arc::new(units(MICROS_PER_DAY / 24).reinterpret_cast::<Int32Type>()),
+        Transform::Day => Arc::new(days()),
+        Transform::Month => Arc::new(days().unary::<_, Int32Type>(months_since_1970)),
+        Transform::Year => Arc::new(days().unary::<_, Int32Type>(|day| months_since_1970(day).div_euclid(12))),
+        _ => create_transform_function(&transform)
+            .and_then(|function| function.transform(column.clone()))
+            .map_err(failure)?,
+    })
+}
+
+fn months_since_1970(day: i32) -> i32 {
+    // The calendar repeats every 400 years, which brings any day within chrono's range.
+    const DAYS_PER_CYCLE: i32 = 146_097;
+    let date = NaiveDate::from_epoch_days(day.rem_euclid(DAYS_PER_CYCLE)).unwrap_or_default();
+    (date.year() - 1970 + day.div_euclid(DAYS_PER_CYCLE) * 400) * 12 + date.month0() as i32
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::TimestampMicrosecondArray;
+
+    use super::*;
+
+    #[test]
+    fn times_before_1970_round_down() {
+        let times: ArrayRef = Arc::new(TimestampMicrosecondArray::from(vec![-MICROS_PER_DAY - 500_000]));
+        let values = [Transform::Hour, Transform::Day, Transform::Month, Transform::Year]
+            .map(|transform| apply(transform, &times).unwrap());
+        assert_eq!(values.map(|value| tenon_core::text::cell(&value, 0)), ["-25", "1969-12-30", "-1", "-1"]);
+    }
+}
