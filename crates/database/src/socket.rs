@@ -27,6 +27,9 @@ pub struct Socket {
 }
 
 fn lost(error: io::Error) -> Error {
+    if error.kind() == ErrorKind::UnexpectedEof {
+        return Error::transient("the server closed the connection");
+    }
     Error::transient(format!("the connection was lost: {error}"))
 }
 
@@ -119,7 +122,7 @@ impl Socket {
             self.buffer.resize(self.buffer.len() * 2, 0);
         }
         match self.transport.read(&mut self.buffer[self.unread.end..]) {
-            Ok(0) => Err(Error::transient("the server closed the connection")),
+            Ok(0) => Err(lost(ErrorKind::UnexpectedEof.into())),
             Ok(read) => {
                 self.unread.end += read;
                 self.silent_since = None;

@@ -11,6 +11,7 @@ use crate::summary::{Counts, TargetSummary};
 /// A target that has no new rows stores its progress once in this many commit intervals.
 const QUIET_INTERVALS: u32 = 6;
 
+const NOTICEABLE: Duration = Duration::from_millis(1);
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Delivery {
@@ -110,7 +111,7 @@ impl Deliverer<'_> {
                 }
             }
             for table in 0..self.outlets.len() {
-                let outlet = &mut self.outlets[table];
+                let (outlet, started) = (&mut self.outlets[table], Instant::now());
                 outlet.log_commits();
                 let interval = match (outlet.has_changes, outlet.is_new) {
                     (true, _) => self.interval,
@@ -123,6 +124,11 @@ impl Deliverer<'_> {
                 let outlet = &mut self.outlets[table];
                 if !outlet.has_changes {
                     outlet.sink.maintain(false).within(&outlet.summary.name)?;
+                }
+                // That time is not the others' interval, or slow commits would take turns with nothing read between them.
+                let (now, spent) = (Instant::now(), started.elapsed());
+                if spent >= NOTICEABLE {
+                    self.outlets.iter_mut().for_each(|outlet| outlet.last_commit = now.min(outlet.last_commit + spent));
                 }
             }
         }

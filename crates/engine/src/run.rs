@@ -110,7 +110,14 @@ impl Pipeline {
             let earlier = threads.into_iter().rev().map(|thread| thread.join().unwrap_or_else(|_| Err(bug())));
             Vec::from_iter([delivered].into_iter().chain(earlier))
         });
-        let errors = outcomes.into_iter().filter_map(|outcome| ignore_stop(outcome).err());
+        // If the sinks have taken all that was read, a stop need not get over the source's passing fault.
+        let is_spared = |at: usize, error: &Error| {
+            at > 0 && error.kind() == ErrorKind::Transient && self.replayable && self.halt.is_raised()
+        };
+        let errors = outcomes
+            .into_iter()
+            .enumerate()
+            .filter_map(|(at, outcome)| ignore_stop(outcome).err().filter(|error| !is_spared(at, error)));
         errors.min_by_key(|error| error.kind() == ErrorKind::Transient).map_or(Ok(()), Err)?;
         drop(deliverer);
         self.sinks.iter_mut().zip(&self.targets).try_for_each(|(sink, target)| sink.maintain(true).within(&target.name))

@@ -15,7 +15,7 @@ use tenon_core::text::{MICROS_PER_DAY, TextColumn};
 use tenon_core::{Error, Result, types};
 
 use crate::failure;
-use crate::schema::{Columns, iceberg_type, parquet_name};
+use crate::schema::{Columns, escaped, iceberg_type};
 
 /// Each partition of a batch, with its rows in order.
 pub type Split = Vec<(Struct, Vec<usize>)>;
@@ -28,6 +28,14 @@ fn transform(field: &PartitionField) -> Result<Transform> {
 pub fn check(fields: &[PartitionField], columns: &ArrowSchema) -> Result<()> {
     let check = |field: &PartitionField| {
         let column = columns.field(types::find_column(columns, &field.column, "the output")?);
+        // The `iceberg` crate cannot put one in a manifest.
+        if field.transform == "identity" && *column.data_type() == types::UUID {
+            return Err(Error::spec(
+                field.column.span,
+                format!("`{}` is a uuid, which cannot be a partition as it is", field.column),
+            )
+            .with_help(format!("write \"bucket(16, {})\"", field.column)));
+        }
         transform(field)?.result_type(&iceberg_type(column, || 0)?).map(drop).map_err(|_| {
             let (name, of, kind) = (column.name(), types::name(column.data_type()), field.transform.split('[').next());
             Error::spec(
@@ -40,12 +48,12 @@ pub fn check(fields: &[PartitionField], columns: &ArrowSchema) -> Result<()> {
     Error::all(fields.iter().filter_map(|field| check(field).err()))
 }
 
-/// `None` if the schema lacks one of the columns. Names have no dots, which some readers take for nesting.
+/// `None` if the schema lacks one of the columns. Names are kept to what Avro takes.
 pub fn spec(fields: &[PartitionField], schema: &Schema) -> Result<Option<UnboundPartitionSpec>> {
     let mut spec = UnboundPartitionSpec::builder();
     for field in fields {
         let Some(source) = schema.as_struct().field_by_name(&field.column) else { return Ok(None) };
-        let mut name = parquet_name(&source.name);
+        let mut name = escaped(&source.name, |c| c.is_ascii_alphanumeric());
         if field.transform != "identity" {
             name = format!("{name}_{}", field.transform.replace('[', "_").replace(']', ""));
         }

@@ -35,7 +35,7 @@ pub fn arrow_field(field: &NestedField) -> Result<Field> {
             .map_err(|_| Error::failed(format!("column `{}` is a {other}, which Tenon does not handle", field.name)))?,
     };
     let id = [(PARQUET_FIELD_ID_META_KEY.to_owned(), field.id.to_string())];
-    Ok(Field::new(parquet_name(&field.name), data_type, !field.required).with_metadata(id.into()))
+    Ok(Field::new(escaped(&field.name, char::is_alphanumeric), data_type, !field.required).with_metadata(id.into()))
 }
 
 /// Some of a table's columns, as they are written to Parquet and read from it.
@@ -75,10 +75,10 @@ impl Columns {
 }
 
 /// As Iceberg's own writers spell it. Readers go by field id, but some take a dot for nesting all the same.
-pub fn parquet_name(name: &str) -> String {
+pub fn escaped(name: &str, is_plain: fn(char) -> bool) -> String {
     let escape = |(at, c): (usize, char)| match c {
         '0'..='9' if at == 0 => format!("_{c}"),
-        _ if c.is_alphanumeric() || c == '_' => c.to_string(),
+        _ if is_plain(c) || c == '_' => c.to_string(),
         _ => format!("_x{:X}", c as u32),
     };
     name.char_indices().map(escape).collect()

@@ -1,7 +1,7 @@
 //! Keeps a table in shape. The slow work runs on a thread beside the stream, one task at a time, and only its
 //! commits come between the stream's. So maintenance never conflicts with the writer that it serves.
 
-mod compaction;
+pub mod compaction;
 mod deletion;
 mod expiry;
 

@@ -1,6 +1,7 @@
 //! The sink on the embedded catalog. The end-to-end tests read its tables with other engines.
 
-use std::collections::BTreeMap;
+mod model;
+
 use std::sync::{Arc, Mutex};
 
 use arrow_array::cast::AsArray;
@@ -8,10 +9,10 @@ use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use iceberg::spec::{MAIN_BRANCH, SnapshotReference, SnapshotRetention, TableMetadata};
 use iceberg::{TableRequirement, TableUpdate};
-use proptest::prelude::*;
+
 use tempfile::TempDir;
-use tenon_core::settings::{CatalogSettings, WriteMode};
-use tenon_core::{Batch, Contract, Data, Error, Op, Progress, Result, Shape, Sink, Target};
+use tenon_core::settings::{CatalogSettings, IcebergSettings, PartitionField, WriteMode};
+use tenon_core::{Batch, Contract, Data, Error, Op, Progress, Result, Shape, Sink, Stop, Target};
 
 use crate::catalog::{NewTable, Table};
 use crate::{Catalog, IcebergSink, connect, read_table};
@@ -32,6 +33,10 @@ fn batch(changes: &[(Op, i64, i64)]) -> Batch {
 }
 
 fn start(catalog: &Arc<dyn Catalog>) -> (IcebergSink, Progress) {
+    start_with(catalog, IcebergSettings::default(), None)
+}
+
+fn target() -> Target {
     let Data::Rows(rows) = batch(&[]).data else { panic!("documents") };
     let contract = Contract {
         pipeline: "p".into(),
@@ -40,17 +45,25 @@ fn start(catalog: &Arc<dyn Catalog>) -> (IcebergSink, Progress) {
         primary_key: vec!["id".into()],
         joins: Vec::new(),
     };
-    let target = Target {
+    let shape = Shape::Rows(rows.schema());
+    Target {
         name: NAME.into(),
-        shape: Shape::Rows(rows.schema()),
+        shape,
         contract,
         changing_columns: 0,
         key: Vec::new(),
         marks_ops: false,
         endless: true,
         create: true,
-    };
-    let mut sink = IcebergSink::new(catalog.clone(), target, Default::default(), None, &Default::default()).unwrap();
+    }
+}
+
+fn start_with(
+    catalog: &Arc<dyn Catalog>,
+    settings: IcebergSettings,
+    partition_by: Option<Vec<PartitionField>>,
+) -> (IcebergSink, Progress) {
+    let mut sink = IcebergSink::new(catalog.clone(), target(), settings, partition_by, &Stop::default()).unwrap();
     let progress = sink.recover().unwrap().unwrap();
     (sink, progress)
 }
@@ -142,59 +155,4 @@ fn a_commit_whose_answer_is_lost_lands_once() {
         put(&mut sink, id, 7, id as usize).unwrap();
     }
     assert_eq!((rows(&catalog), metadata(&catalog).snapshots().len()), (vec![(1, 7), (2, 7)], 3));
-}
-
-#[derive(Clone, Debug)]
-enum Step {
-    Write(Vec<(Op, i64, i64)>),
-    Truncate,
-    Commit,
-    Crash,
-}
-
-fn any_step() -> impl Strategy<Value = Step> {
-    let change = (prop::sample::select(vec![Op::Insert, Op::Update, Op::Delete]), 0..8i64, any::<i64>());
-    prop_oneof![
-        6 => prop::collection::vec(change, 1..8).prop_map(Step::Write),
-        1 => Just(Step::Truncate),
-        4 => Just(Step::Commit),
-        2 => Just(Step::Crash),
-    ]
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 12, ..Default::default()
-    })]
-
-    #[test]
-    fn the_table_equals_a_map_of_the_committed_changes(steps in prop::collection::vec(any_step(), 10..30)) {
-        let (_folder, catalog) = warehouse();
-        let (mut sink, mut progress) = start(&catalog);
-        let (mut committed, mut pending) = (BTreeMap::new(), BTreeMap::new());
-        for (number, step) in steps.iter().enumerate() {
-            match step {
-                Step::Write(changes) => {
-                    sink.write(&batch(changes)).unwrap();
-                    for &(op, id, value) in changes {
-                        if op == Op::Delete { pending.remove(&id) } else { pending.insert(id, value) };
-                    }
-                }
-                Step::Truncate => {
-                    sink.truncate().unwrap();
-                    pending.clear();
-                }
-                Step::Commit => {
-                    (committed, progress) = (pending.clone(), at(number));
-                    sink.commit(&progress).unwrap();
-                    prop_assert_eq!(rows(&catalog), Vec::from_iter(committed.clone()));
-                }
-                Step::Crash => {
-                    let recovered;
-                    ((sink, recovered), pending) = (start(&catalog), committed.clone());
-                    prop_assert_eq!(&recovered, &progress);
-                }
-            }
-        }
-    }
 }

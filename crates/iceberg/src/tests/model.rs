@@ -1,0 +1,138 @@
+//! Random histories of writes, faults, maintenance and another engine's work, against a map.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use proptest::prelude::*;
+use tenon_core::settings::Maintenance;
+
+use super::*;
+use crate::contents::Contents;
+use crate::maintenance::compaction;
+use crate::open::Open;
+use crate::remote::Remote;
+
+#[derive(Clone, Debug)]
+enum Step {
+    Write(Vec<(Op, i64, i64)>),
+    Truncate,
+    Commit,
+    /// With whether it waits for the work, or lets it run beside later steps.
+    Maintain(bool),
+    /// A passing fault, after which the same sink recovers.
+    Fault,
+    Crash,
+    OtherCompacts,
+    /// To the commit before the last.
+    OtherRollsBack,
+}
+
+fn any_step() -> impl Strategy<Value = Step> {
+    let change = (prop::sample::select(vec![Op::Insert, Op::Update, Op::Update, Op::Delete]), 0..24i64, 0..1000i64);
+    prop_oneof![
+        16 => prop::collection::vec(change, 1..16).prop_map(Step::Write),
+        1 => Just(Step::Truncate),
+        12 => Just(Step::Commit),
+        6 => any::<bool>().prop_map(Step::Maintain),
+        2 => Just(Step::Fault),
+        1 => Just(Step::Crash),
+        5 => Just(Step::OtherCompacts),
+        1 => Just(Step::OtherRollsBack),
+    ]
+}
+
+/// Behind the sink's back.
+fn compact(catalog: &Arc<dyn Catalog>) {
+    let remote = Remote { catalog: catalog.clone(), target: target(), epoch: None };
+    let table = remote.load().unwrap().unwrap();
+    let mut open = Open::new(table.clone(), remote.position(&table).unwrap(), true, None).unwrap();
+    open.catch_up().unwrap();
+    let rewrites = compaction::rewrite(&table, compaction::plan(&open.ledger, 1 << 20), &Stop::default()).unwrap();
+    compaction::commit(&remote, &mut open, rewrites).unwrap();
+}
+
+fn roll_back(catalog: &Arc<dyn Catalog>) {
+    let table = metadata(catalog);
+    if let Some(parent) = crate::catalog::ancestors_of(&table, table.current_snapshot_id()).nth(1) {
+        let reference = SnapshotReference::new(parent.snapshot_id(), SnapshotRetention::branch(None, None, None));
+        catalog.commit(NAME, &[], &[TableUpdate::SetSnapshotRef { ref_name: MAIN_BRANCH.into(), reference }]).unwrap();
+    }
+}
+
+/// Those that a snapshot names, and those that are there.
+fn data_files(catalog: &Arc<dyn Catalog>) -> [HashSet<String>; 2] {
+    let table = catalog.load(NAME).unwrap().unwrap();
+    let contents = table
+        .metadata
+        .snapshots()
+        .map(|snapshot| Contents::default().moved_to(&table.storage, Some(snapshot.manifest_list())).unwrap());
+    let named =
+        contents.flat_map(|contents| Vec::from_iter(contents.entries().map(|entry| entry.file.path().to_owned())));
+    let there = table.storage.list(table.path("data", "").trim_end_matches('/')).unwrap();
+    [named.collect(), there.into_iter().map(|(location, _)| location).collect()]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 10, max_shrink_iters: 200, ..Default::default()
+    })]
+
+    #[test]
+    fn the_table_equals_a_map_of_the_committed_changes(
+        steps in prop::collection::vec(any_step(), 30..50),
+        format_version in 2..=3u8,
+        is_partitioned: bool,
+    ) {
+        let maintenance = Maintenance { keep_snapshots: Some(3), delete_after: Duration::ZERO, ..Default::default() };
+        let settings = IcebergSettings { format_version, target_file_size: None, maintenance: Some(maintenance) };
+        let partition_by = is_partitioned.then(|| vec![PartitionField { column: "depot.zone".into(), transform: "bucket[2]".into() }]);
+        let (_folder, catalog) = warehouse();
+        let (mut sink, start) = start_with(&catalog, settings, partition_by.clone());
+        let (mut history, mut pending) = (vec![(start, BTreeMap::new())], BTreeMap::new());
+        for (number, step) in steps.iter().enumerate() {
+            let mut recovered = None;
+            match step {
+                Step::Write(changes) => {
+                    sink.write(&batch(changes)).unwrap();
+                    for &(op, id, value) in changes {
+                        if op == Op::Delete { pending.remove(&id) } else { pending.insert(id, value) };
+                    }
+                }
+                Step::Truncate => {
+                    sink.truncate().unwrap();
+                    pending.clear();
+                }
+                Step::Commit => {
+                    sink.commit(&at(number)).unwrap();
+                    history.push((at(number), pending.clone()));
+                }
+                Step::Maintain(to_the_end) => sink.maintain(*to_the_end).unwrap(),
+                Step::Fault => recovered = sink.recover().unwrap(),
+                Step::Crash => {
+                    drop(sink);
+                    let progress;
+                    (sink, progress) = start_with(&catalog, settings, partition_by.clone());
+                    recovered = Some(progress);
+                }
+                Step::OtherCompacts => compact(&catalog),
+                Step::OtherRollsBack => {
+                    roll_back(&catalog);
+                    recovered = sink.recover().unwrap();
+                    history.truncate(1 + history.iter().position(|(progress, _)| Some(progress) == recovered.as_ref()).unwrap());
+                }
+            }
+            let (progress, committed) = history.last().unwrap();
+            if let Some(recovered) = recovered {
+                prop_assert_eq!(&recovered, progress);
+                pending = committed.clone();
+            }
+            if !matches!(step, Step::Write(_) | Step::Truncate) {
+                prop_assert_eq!(rows(&catalog), Vec::from_iter(committed.clone()), "after step {}", number);
+            }
+        }
+        sink.commit(&at(steps.len())).unwrap();
+        sink.maintain(true).unwrap();
+        let [named, there] = data_files(&catalog);
+        prop_assert_eq!(named, there);
+    }
+}
