@@ -9,7 +9,7 @@ import sys
 from contextlib import ExitStack
 from dataclasses import replace
 
-from bench import report, tenon
+from bench import endurance, report, tenon
 from bench.race import BenchError, Setup, run
 from bench.workloads import WORKLOADS
 from testbed import Unavailable, cache_dir, unwind_on_sigterm
@@ -23,7 +23,8 @@ def parse() -> argparse.Namespace:
         "Data and specs are kept in ${TENON_CACHE:-~/.cache/tenon}/bench.",
     )
     add = parser.add_argument
-    add("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)}, or files")
+    choices = f"{', '.join(WORKLOADS)}, or files; or {endurance.NAME}, which runs only if named"
+    add("workloads", nargs="*", metavar="WORKLOAD", help=choices)
     add("--scale", type=float, default=1.0, metavar="F", help="multiplies row counts (default 1)")
     add("--runs", type=int, default=3, metavar="N", help="runs of each contender (default 3)")
     add("--only", action="append", metavar="CONTENDER", help="skips the others; may be repeated")
@@ -32,9 +33,22 @@ def parse() -> argparse.Namespace:
         action="store_true",
         help="times nothing: prints the commands and keeps servers up until interrupted",
     )
+    add(
+        "--commits",
+        type=int,
+        default=endurance.COMMITS,
+        metavar="N",
+        help=f"the length of {endurance.NAME} (default %(default)s)",
+    )
     args = parser.parse_args()
     if args.scale <= 0 or args.runs < 1:
         parser.error("--scale and --runs must be above 0")
+    if endurance.NAME in args.workloads:
+        if len(args.workloads) > 1 or args.hold or args.only:
+            parser.error(f"{endurance.NAME} takes no other workload, --hold or --only")
+        if args.commits < endurance.FEWEST_COMMITS:
+            parser.error(f"--commits must be at least {endurance.FEWEST_COMMITS}")
+        return args
     names = []
     for word in args.workloads or WORKLOADS:
         matches = [name for name in WORKLOADS if word in (name, name.partition("-")[0])]
@@ -82,6 +96,8 @@ def main() -> None:
         setups = [Setup(name, cache, args.scale, binary) for name in args.workloads]
         if args.hold:
             hold(setups)
+        elif args.workloads == [endurance.NAME]:
+            print(endurance.run(setups[0], args.commits))
         else:
             compare(setups, args.only, args.runs)
     except (BenchError, Unavailable, subprocess.CalledProcessError) as error:

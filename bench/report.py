@@ -38,11 +38,17 @@ def table(name: str, race: Race, samples: dict[str, list[Sample]]) -> str:
 
 
 def footer(runs: int) -> str:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / (1 << 30)
     return (
         f"Medians of {runs} interleaved run{'s' * (runs != 1)}, each a fresh process. "
         "Every output matched the expected join.\n"
         "Ratio is wall time over the fastest peer's; lower is better.\n"
+        f"{hardware()}"
+    )
+
+
+def hardware() -> str:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / (1 << 30)
+    return (
         f"Hardware: {_processor()}, {os.cpu_count()} logical cores, {memory:.0f} GiB, "
         f"{platform.system()} {platform.machine()}."
     )

@@ -93,16 +93,17 @@ MISTAKES = {
     "unknown TLS mode": ("/shop", "/shop?sslmode=verify", "verify-ca"),
     "two passwords": ("kind: mysql", f"kind: mysql\n  password: {WRONG_PASSWORD}", "password"),
     "no workers": ("kind: mysql", "kind: mysql\n  copyWorkers: 0", "copyWorkers"),
-}
-NOT_BUILT = {
-    "format 3": ("type: iceberg", "formatVersion: 3", "formatVersion"),
-    "partitions": ("    enrich:", "    partitionBy: [id]\n    enrich:", "partitionBy"),
+    "unknown format": ("type: iceberg", "formatVersion: 4", "formatVersion"),
+    "unknown transform": ("    enrich:", "    partitionBy: [week(at)]\n    enrich:", "week"),
+    "young orphans": ("type: iceberg", "maintenance: {orphansAfter: 59m}", "1h"),
+    "no snapshot kept": ("type: iceberg", "maintenance: {keepSnapshots: 0}", "keepSnapshots"),
+    "unknown task": ("type: iceberg", "maintenance: {compakt: true}", "`compact`"),
 }
 
 
-@pytest.mark.parametrize("case", MISTAKES | NOT_BUILT)
+@pytest.mark.parametrize("case", MISTAKES)
 def test_what_cannot_run_is_refused_with_its_line(tenon: Tenon, case: str) -> None:
-    right, wrong, expected = (MISTAKES | NOT_BUILT)[case]
+    right, wrong, expected = MISTAKES[case]
     errors = tenon.check(SPEC.replace(right, wrong), "--offline", status=BAD_SPEC).errors
     assert any(expected in problem for problem in problems(errors).values()), errors
 

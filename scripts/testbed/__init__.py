@@ -10,6 +10,7 @@ A server that this machine cannot get raises `Unavailable`, which says how to ge
 """
 
 from .catalog import OAuth, RestCatalog
+from .engine import EngineError, IcebergEngine
 from .install import Unavailable, cache_dir
 from .kafka import Kafka
 from .mariadb import MariaDb
@@ -19,6 +20,8 @@ from .postgres import Postgres
 from .server import Server, unwind_on_sigterm
 
 __all__ = [
+    "EngineError",
+    "IcebergEngine",
     "Kafka",
     "MariaDb",
     "Minio",

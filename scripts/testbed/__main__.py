@@ -2,13 +2,24 @@
 
 import sys
 
-from . import Kafka, MariaDb, Minio, MySql, Postgres, RestCatalog, Unavailable, unwind_on_sigterm
+from . import (
+    IcebergEngine,
+    Kafka,
+    MariaDb,
+    Minio,
+    MySql,
+    Postgres,
+    RestCatalog,
+    Unavailable,
+    unwind_on_sigterm,
+)
 
 
 def main() -> int:
     unwind_on_sigterm()
     missing = 0
-    for server in (MySql(), MariaDb(), Postgres(), Minio(), RestCatalog(), Kafka()):
+    servers = MySql(), MariaDb(), Postgres(), Minio(), RestCatalog(), IcebergEngine(), Kafka()
+    for server in servers:
         try:
             with server:
                 print(f"{type(server).__name__}: starts")

@@ -2,18 +2,16 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from .install import Unavailable, install_once
+from . import java
 from .minio import Minio
 from .server import Server
 
 SOURCES = Path(__file__).parent / "catalog_server"
-JAVA_RELEASE = 17
 
 
 @dataclass(frozen=True)
@@ -29,9 +27,11 @@ class OAuth:
 class RestCatalog(Server):
     """Tables live in `s3`, or else on local disk.
 
-    With `vend_s3_settings` the catalog hands clients the S3 endpoint and keys. With `warehouse`,
-    clients must ask for that name. With `prefix`, they must put it in their paths. `log` has a
-    line `METHOD PATH STATUS` for each request, and tokens start with `token_prefix`.
+    With `vend_s3_settings` the catalog hands clients the S3 endpoint and keys. With
+    `lease_seconds` it hands out only keys, to those who ask, and S3 refuses them after that long.
+    With `warehouse`, clients must ask for that name. With `prefix`, they must put it in their
+    paths. `log` has a line `METHOD PATH STATUS` for each request, and tokens start with
+    `token_prefix`.
     """
 
     token_prefix = "catalog-token-"
@@ -42,6 +42,7 @@ class RestCatalog(Server):
         *java_options: str,
         s3: Minio | None = None,
         vend_s3_settings: bool = True,
+        lease_seconds: int | None = None,
         oauth: OAuth | None = None,
         warehouse: str | None = None,
         prefix: str | None = None,
@@ -49,32 +50,29 @@ class RestCatalog(Server):
     ) -> None:
         self.java_options = java_options
         self.s3 = s3
-        self.vend_s3_settings = vend_s3_settings
+        self.vend_s3_settings = vend_s3_settings and not lease_seconds
+        self.lease_seconds = lease_seconds
         self.oauth = oauth
         self.warehouse = warehouse
         self.prefix = prefix
         self.base_path = base_path
 
     def prepare(self) -> None:
-        _require_jdk()
-        self._jars = install_once("iceberg", (SOURCES / "pom.xml").read_text(), _copy_jars)
+        self._class_path = java.build("the REST catalog", SOURCES)
 
     def launch(self) -> subprocess.Popen[bytes]:
         return self.spawn(
             [
                 "java",
-                # These two favour a quick start on few cores.
-                "-XX:TieredStopAtLevel=1",
-                "-XX:+UseSerialGC",
+                *java.QUICK_START,
                 "-Xmx512m",
-                "-XX:-UsePerfData",
                 f"-Djava.io.tmpdir={self.folder}",
                 "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
                 # Without it, small responses wait for a delayed acknowledgement.
                 "-Dsun.net.httpserver.nodelay=true",
                 *self.java_options,
-                f"--class-path={self._jars}/*",
-                SOURCES / "CatalogServer.java",
+                f"--class-path={self._class_path}",
+                "CatalogServer",
                 *(f"{key}={value}" for key, value in self._settings().items() if value),
             ],
             env=os.environ | {"AWS_EC2_METADATA_DISABLED": "true"},
@@ -98,13 +96,20 @@ class RestCatalog(Server):
             sink["clientSecret"] = self.oauth.client_secret
             sink["scope"] = self.oauth.scope
         if self.s3 and not self.vend_s3_settings:
-            sink["properties"] = self.s3.properties
+            sink["properties"] = self.s3.address if self.lease_seconds else self.s3.properties
         return sink
+
+    @property
+    def leases(self) -> list[tuple[str, str, str]]:
+        """The key id, secret key and session token of each lease so far."""
+        return re.findall(r"^lease (\S+) (\S+) (\S+)\n", self.log, re.MULTILINE)
 
     @property
     def pyiceberg_properties(self) -> dict[str, str]:
         """The keyword arguments of pyiceberg's `RestCatalog`."""
         properties = {"uri": self.uri} | (self.s3.properties if self.s3 else {})
+        if self.lease_seconds:
+            properties["header.X-Iceberg-Access-Delegation"] = "none"
         if self.warehouse:
             properties["warehouse"] = self.warehouse
         if self.oauth:
@@ -126,6 +131,7 @@ class RestCatalog(Server):
             settings |= self.s3.properties
             settings["location"] = f"s3://{self.s3.bucket}/{self.folder.name}"
             settings["vend"] = self.vend_s3_settings
+            settings["lease-seconds"] = self.lease_seconds
         if self.oauth:
             settings["client-id"] = self.oauth.client_id
             settings["client-secret"] = self.oauth.client_secret
@@ -133,26 +139,3 @@ class RestCatalog(Server):
             settings["token-seconds"] = self.oauth.token_seconds
             settings["token-prefix"] = self.token_prefix
         return settings
-
-
-def _require_jdk() -> None:
-    if shutil.which("javac"):
-        done = subprocess.run(["javac", "-version"], capture_output=True, text=True, check=False)
-        release = re.search(r"javac (\d+)", done.stdout)
-        if release and int(release[1]) >= JAVA_RELEASE:
-            return
-    raise Unavailable(f"the REST catalog is missing: install a JDK, {JAVA_RELEASE} or later")
-
-
-def _copy_jars(folder: Path) -> list[str]:
-    if not shutil.which("mvn"):
-        raise Unavailable("the REST catalog is missing: install Maven, which fetches its jars")
-    return [
-        "mvn",
-        "--batch-mode",
-        "--quiet",
-        f"--file={SOURCES / 'pom.xml'}",
-        "dependency:copy-dependencies",
-        f"-DoutputDirectory={folder}",
-        f"-DmarkersDirectory={folder}",
-    ]

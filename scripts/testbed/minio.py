@@ -56,13 +56,17 @@ class Minio(Server):
         return f"http://{self.host}:{self.port}"
 
     @property
-    def properties(self) -> dict[str, str]:
+    def address(self) -> dict[str, str]:
         """Iceberg's settings for reaching this server, and nothing but it."""
         return {
             "s3.endpoint": self.endpoint,
             "s3.region": self.region,
-            "s3.access-key-id": self.access_key,
-            "s3.secret-access-key": self.secret_key,
             "s3.path-style-access": "true",
             "s3.disable-ec2-metadata": "true",
         }
+
+    @property
+    def properties(self) -> dict[str, str]:
+        """The address, with the keys."""
+        keys = {"s3.access-key-id": self.access_key, "s3.secret-access-key": self.secret_key}
+        return self.address | keys

@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 from pyiceberg.catalog import Catalog, rest, sql
 from pyiceberg.exceptions import NoSuchTableError
-from pyiceberg.manifest import DataFile
+from pyiceberg.manifest import DataFile, DataFileContent
 from pyiceberg.table import Table
 from pyiceberg.table.snapshots import Snapshot
 from sqlalchemy.exc import OperationalError
@@ -98,6 +98,33 @@ class Lake:
         table = self.table(name)
         manifests = {m.manifest_path: m for s in table.snapshots() for m in s.manifests(table.io)}
         return [e.data_file for m in manifests.values() for e in m.fetch_manifest_entry(table.io)]
+
+    def live_files(self, name: str, *contents: DataFileContent) -> list[DataFile]:
+        """The files of the current snapshot: those with these contents, or all."""
+        table = self.table(name)
+        snapshot = table.current_snapshot()
+        manifests = snapshot.manifests(table.io) if snapshot else []
+        files = (e.data_file for m in manifests for e in m.fetch_manifest_entry(table.io))
+        return [file for file in files if not contents or file.content in contents]
+
+    def needed_paths(self, name: str) -> set[str]:
+        """The manifest lists, manifests, data files and delete files of every snapshot."""
+        table = self.table(name)
+        return (
+            {snapshot.manifest_list for snapshot in table.snapshots()}
+            | {m.manifest_path for s in table.snapshots() for m in s.manifests(table.io)}
+            | {file.file_path for file in self.files(name)}
+        )
+
+    def operations(self, name: str) -> list[str]:
+        """What each snapshot did, oldest first."""
+        return [s.summary.operation.value for s in self.snapshots(name) if s.summary]
+
+    def head(self, name: str) -> int:
+        """The id of the current snapshot."""
+        snapshot = self.table(name).current_snapshot()
+        assert snapshot, f"{name} has no snapshot"
+        return snapshot.snapshot_id
 
 
 @cache

@@ -128,8 +128,11 @@ impl Open {
     pub fn rebase(&mut self, remote: &Remote, now: TableMetadata) -> Result<()> {
         let (now, is_reshaped) = (Arc::new(now), |now: &TableMetadata| shape(now) != shape(&self.table.metadata));
         if is_reshaped(&now) {
-            if self.evolution.is_pending() {
-                return Err(Error::transient("another engine has changed its schema too"));
+            let mut written =
+                self.table.metadata.current_schema().as_struct().fields().iter().filter(|_| !self.changes.is_empty());
+            if self.evolution.is_pending() || written.any(|field| now.current_schema().field_by_id(field.id).is_none())
+            {
+                return Err(Error::transient("another engine has changed the columns that were being written"));
             }
             (self.evolution, self.is_fitted) = (Evolution::of(&now), false);
         }

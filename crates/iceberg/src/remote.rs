@@ -125,10 +125,7 @@ fn requirements(base: &TableMetadata, updates: &[TableUpdate]) -> Vec<TableRequi
         TableRequirement::UuidMatch { uuid: base.uuid() },
         TableRequirement::RefSnapshotIdMatch { r#ref: MAIN_BRANCH.to_owned(), snapshot_id: base.current_snapshot_id() },
     ];
-    if updates
-        .iter()
-        .any(|update| matches!(update, TableUpdate::SetCurrentSchema { .. } | TableUpdate::SetDefaultSpec { .. }))
-    {
+    if updates.iter().any(|update| matches!(update, TableUpdate::AddSnapshot { .. })) {
         requirements.extend([
             TableRequirement::CurrentSchemaIdMatch { current_schema_id: base.current_schema_id() },
             TableRequirement::LastAssignedFieldIdMatch { last_assigned_field_id: base.last_column_id() },

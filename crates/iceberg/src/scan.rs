@@ -39,8 +39,11 @@ pub fn is_readable(file: &File) -> bool {
 }
 
 pub fn unreadable(file: &File) -> Error {
-    let (content, format) = (file.listing.content_type(), file.listing.file_format());
-    Error::failed(format!("{} holds {content:?} as {format}, which Tenon does not read", file.path()))
+    let what = match file.listing.content_type() {
+        DataContentType::EqualityDeletes => "holds equality deletes".to_owned(),
+        _ => format!("is a file of {} rows in the format {}", file.listing.record_count(), file.listing.file_format()),
+    };
+    Error::failed(format!("{} {what}, which Tenon does not read", file.path()))
         .with_help("compact the table into Parquet with another engine")
 }
 

@@ -1,5 +1,6 @@
 //! Between Tenon's columns and a table's.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema as ArrowSchema, SchemaRef};
@@ -34,8 +35,10 @@ pub fn arrow_field(field: &NestedField) -> Result<Field> {
         other => types::parse(&other.to_string())
             .map_err(|_| Error::failed(format!("column `{}` is a {other}, which Tenon does not handle", field.name)))?,
     };
-    let id = [(PARQUET_FIELD_ID_META_KEY.to_owned(), field.id.to_string())];
-    Ok(Field::new(escaped(&field.name, char::is_alphanumeric), data_type, !field.required).with_metadata(id.into()))
+    let mut metadata = HashMap::from([(PARQUET_FIELD_ID_META_KEY.to_owned(), field.id.to_string())]);
+    // Without it, Parquet has only sixteen bytes.
+    metadata.extend((data_type == types::UUID).then(|| ("ARROW:extension:name".to_owned(), "arrow.uuid".to_owned())));
+    Ok(Field::new(escaped(&field.name, char::is_alphanumeric), data_type, !field.required).with_metadata(metadata))
 }
 
 /// Some of a table's columns, as they are written to Parquet and read from it.

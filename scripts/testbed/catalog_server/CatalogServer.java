@@ -8,18 +8,13 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.PropertyNamingStrategies;
 import com.sun.net.httpserver.HttpExchange;
 import com.sun.net.httpserver.HttpServer;
-import java.io.File;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.net.URLDecoder;
-import java.time.Instant;
-import java.util.Base64;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
-import java.util.UUID;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executors;
-import org.apache.iceberg.Files;
 import org.apache.iceberg.aws.s3.S3FileIO;
 import org.apache.iceberg.catalog.Namespace;
 import org.apache.iceberg.catalog.TableIdentifier;
@@ -32,28 +27,29 @@ import org.apache.iceberg.exceptions.NotAuthorizedException;
 import org.apache.iceberg.exceptions.NotFoundException;
 import org.apache.iceberg.exceptions.ValidationException;
 import org.apache.iceberg.io.FileIO;
-import org.apache.iceberg.io.InputFile;
-import org.apache.iceberg.io.OutputFile;
 import org.apache.iceberg.jdbc.JdbcCatalog;
 import org.apache.iceberg.rest.CatalogHandlers;
 import org.apache.iceberg.rest.RESTCatalogProperties.SnapshotMode;
 import org.apache.iceberg.rest.RESTRequest;
 import org.apache.iceberg.rest.RESTSerializers;
+import org.apache.iceberg.rest.credentials.Credential;
 import org.apache.iceberg.rest.requests.CreateNamespaceRequest;
 import org.apache.iceberg.rest.requests.CreateTableRequest;
 import org.apache.iceberg.rest.requests.UpdateTableRequest;
+import org.apache.iceberg.rest.responses.ImmutableLoadCredentialsResponse;
 import org.apache.iceberg.rest.responses.LoadTableResponse;
 
 /**
- * HTTP routing and OAuth2 around Iceberg's CatalogHandlers, which validate and apply every commit.
+ * HTTP routing around Iceberg's CatalogHandlers, which validate and apply every commit.
  * The arguments are the key=value settings that catalog.py lists.
  */
 public final class CatalogServer {
-  private record Reply(int status, Object body) {}
+  record Reply(int status, Object body) {}
 
   private final Map<String, String> settings;
   private final Map<String, String> vended = new HashMap<>();
-  private final Map<String, Instant> tokenExpiries = new ConcurrentHashMap<>();
+  private final Tokens tokens;
+  private final Leases leases;
   private final ObjectMapper json = new ObjectMapper();
   private final JdbcCatalog catalog;
 
@@ -73,6 +69,7 @@ public final class CatalogServer {
 
   private CatalogServer(Map<String, String> settings) {
     this.settings = settings;
+    tokens = new Tokens(settings);
     json.setVisibility(PropertyAccessor.FIELD, JsonAutoDetect.Visibility.ANY);
     json.configure(DeserializationFeature.FAIL_ON_UNKNOWN_PROPERTIES, false);
     json.setPropertyNamingStrategy(new PropertyNamingStrategies.KebabCaseStrategy());
@@ -83,6 +80,8 @@ public final class CatalogServer {
     if (settings.containsKey("vend")) {
       vended.putAll(s3);
     }
+    String seconds = settings.get("lease-seconds");
+    leases = seconds == null ? null : new Leases(s3, Integer.parseInt(seconds));
     FileIO io = s3.isEmpty() ? new LocalFileIO() : s3FileIO(s3);
     catalog = new JdbcCatalog(properties -> io, null, true);
     catalog.initialize(
@@ -133,9 +132,10 @@ public final class CatalogServer {
     Map<String, String> query = form(exchange.getRequestURI().getRawQuery());
     if (settings.containsKey("client-id")) {
       if (method.equals("POST") && path.equals("oauth/tokens")) {
-        return issueToken(exchange);
+        String body = new String(exchange.getRequestBody().readAllBytes(), UTF_8);
+        return tokens.issue(exchange, form(body));
       }
-      authenticate(exchange);
+      tokens.authenticate(exchange);
     }
     if (method.equals("GET") && path.equals("config")) {
       return config(query.get("warehouse"));
@@ -175,11 +175,15 @@ public final class CatalogServer {
       case "POST namespaces/*/tables":
         CreateTableRequest create = read(exchange, CreateTableRequest.class);
         return withStorage(
+            exchange,
             create.stageCreate()
                 ? CatalogHandlers.stageTableCreate(catalog, namespace, create)
                 : CatalogHandlers.createTable(catalog, namespace, create));
       case "GET namespaces/*/tables/*":
-        return withStorage(CatalogHandlers.loadTable(catalog, table, SnapshotMode.ALL));
+        return withStorage(exchange, CatalogHandlers.loadTable(catalog, table, SnapshotMode.ALL));
+      case "GET namespaces/*/tables/*/credentials":
+        List<Credential> leased = lease(catalog.loadTable(table).location());
+        return ok(ImmutableLoadCredentialsResponse.builder().credentials(leased).build());
       case "HEAD namespaces/*/tables/*":
         CatalogHandlers.tableExists(catalog, table);
         return new Reply(204, null);
@@ -205,46 +209,19 @@ public final class CatalogServer {
     return ok(Map.of("defaults", vended, "overrides", overrides));
   }
 
-  private Reply withStorage(LoadTableResponse table) {
+  private Reply withStorage(HttpExchange exchange, LoadTableResponse table) {
+    String delegation = exchange.getRequestHeaders().getFirst("X-Iceberg-Access-Delegation");
+    boolean asked = delegation != null && delegation.contains("vended-credentials");
     return ok(
         LoadTableResponse.builder()
             .withTableMetadata(table.tableMetadata())
             .addAllConfig(vended)
+            .addAllCredentials(asked ? lease(table.tableMetadata().location()) : List.of())
             .build());
   }
 
-  private Reply issueToken(HttpExchange exchange) throws IOException {
-    Map<String, String> form = form(new String(exchange.getRequestBody().readAllBytes(), UTF_8));
-    String basic = credentials(exchange, "Basic ");
-    String client =
-        basic.isEmpty()
-            ? form.get("client_id") + ":" + form.get("client_secret")
-            : new String(Base64.getDecoder().decode(basic), UTF_8);
-    if (!"client_credentials".equals(form.get("grant_type"))) {
-      return new Reply(400, Map.of("error", "unsupported_grant_type"));
-    }
-    if (!client.equals(settings.get("client-id") + ":" + settings.get("client-secret"))) {
-      return new Reply(401, Map.of("error", "invalid_client"));
-    }
-    if (!settings.get("scope").equals(form.get("scope"))) {
-      return new Reply(400, Map.of("error", "invalid_scope"));
-    }
-    int seconds = Integer.parseInt(settings.get("token-seconds"));
-    String token = settings.get("token-prefix") + UUID.randomUUID();
-    tokenExpiries.put(token, Instant.now().plusSeconds(seconds));
-    return ok(Map.of("access_token", token, "token_type", "bearer", "expires_in", seconds));
-  }
-
-  private void authenticate(HttpExchange exchange) {
-    Instant expiry = tokenExpiries.get(credentials(exchange, "Bearer "));
-    if (expiry == null || expiry.isBefore(Instant.now())) {
-      throw new NotAuthorizedException("The token is missing, unknown or expired");
-    }
-  }
-
-  private static String credentials(HttpExchange exchange, String scheme) {
-    String header = exchange.getRequestHeaders().getFirst("Authorization");
-    return header != null && header.startsWith(scheme) ? header.substring(scheme.length()) : "";
+  private List<Credential> lease(String location) {
+    return leases == null ? List.of() : List.of(leases.grant(location));
   }
 
   private <T extends RESTRequest> T read(HttpExchange exchange, Class<T> type) throws IOException {
@@ -308,27 +285,5 @@ public final class CatalogServer {
 
   private static String decode(String text) {
     return URLDecoder.decode(text, UTF_8);
-  }
-
-  /** Local disk, for which Iceberg itself would need Hadoop. */
-  private static final class LocalFileIO implements FileIO {
-    @Override
-    public InputFile newInputFile(String location) {
-      return Files.localInput(file(location));
-    }
-
-    @Override
-    public OutputFile newOutputFile(String location) {
-      return Files.localOutput(file(location));
-    }
-
-    @Override
-    public void deleteFile(String location) {
-      file(location).delete();
-    }
-
-    private static File file(String location) {
-      return new File(location.replaceFirst("^file:(//)?", ""));
-    }
   }
 }

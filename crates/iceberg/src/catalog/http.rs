@@ -120,7 +120,7 @@ impl Reply {
         let reason = reason.map_or_else(|| text::excerpt(body.as_bytes()), str::to_owned);
         let message = format!("the catalog answered {}: {reason}", self.status);
         Err(match self.status.as_u16() {
-            408 | 429 | 500 | 502..=504 => Error::transient(message),
+            408 | 429 | 500 | 502..=599 => Error::transient(message),
             401 | 403 | 419 => Error::failed(message)
                 .with_help("check `clientId` and `clientSecret`, or `token`, and their privileges"),
             _ => Error::failed(message),

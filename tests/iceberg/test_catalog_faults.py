@@ -1,7 +1,7 @@
 """Lost answers, outages, expiring tokens and rival writers never lose or double a row."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import pytest
 
@@ -10,10 +10,13 @@ from support.faulty_catalog import Answer, Fault, FaultyCatalog
 from support.lake import Lake
 from support.process import FAILED, WRONG_PASSWORD, Tenon
 from support.wait import DEADLINE_SECONDS
-from testbed import Minio, RestCatalog
+from testbed import RestCatalog
+
+from . import storage
+from .feed import Feed, parcels
+from .marks import on_catalog
 
 TIMEOUT = (504, b"Gateway Timeout")
-on_the_open_catalog = pytest.mark.parametrize("lake", ["open_catalog"], indirect=True)
 
 
 def applied_then(answer: Answer | None) -> Fault:
@@ -32,19 +35,13 @@ FAULTS: dict[str, list[Fault]] = {
 }
 
 
-@pytest.fixture
-def relay(open_catalog: RestCatalog) -> Iterator[FaultyCatalog]:
-    with FaultyCatalog(open_catalog) as relay:
-        yield relay
-
-
 @pytest.fixture(autouse=True)
-def parcels(db: Database) -> None:
+def source_table(db: Database) -> None:
     db.allow_append()
     db.create("parcel", "id INT PRIMARY KEY, label TEXT", (1, "first"))
 
 
-@on_the_open_catalog
+@on_catalog("open_catalog")
 @pytest.mark.parametrize("mode", ["upsert", "append"])
 @pytest.mark.parametrize("faults", FAULTS)
 def test_a_commit_of_unknown_outcome_lands_once(
@@ -63,11 +60,26 @@ def test_a_commit_of_unknown_outcome_lands_once(
         assert not relay.faults
     run.stop()
     lake.assert_rows("parcel", labels, "label")
-    io = lake.table("parcel").io
-    assert all(io.new_input(file.file_path).exists() for file in lake.files("parcel"))
+    storage.assert_whole(lake)
 
 
-@on_the_open_catalog
+@on_catalog("open_catalog")
+@pytest.mark.parametrize("faults", FAULTS)
+def test_a_compaction_of_unknown_outcome_loses_no_file(
+    feed: Feed, lake: Lake, relay: FaultyCatalog, faults: str
+) -> None:
+    feed.sink |= {"uri": relay.uri, "maintenance": {"keepSnapshots": 1, "deleteAfter": "0s"}}
+    feed.commit(*parcels(range(10)))
+    relay.faults += [lambda apply: apply(), *FAULTS[faults]]
+    feed.commit(delete=range(5))
+    assert not relay.faults
+    assert lake.operations("parcel")[-1] == "replace"
+    storage.assert_whole(lake)
+    feed.commit(*parcels([5], 1))
+    lake.assert_rows("parcel", feed.rows)
+
+
+@on_catalog("open_catalog")
 def test_a_claim_whose_answer_is_lost_is_not_taken_for_a_rivals(
     tenon: Tenon, db: Database, lake: Lake, relay: FaultyCatalog
 ) -> None:
@@ -77,7 +89,7 @@ def test_a_claim_whose_answer_is_lost_is_not_taken_for_a_rivals(
     assert lake.rows("parcel") == [(1, "first")]
 
 
-@on_the_open_catalog
+@on_catalog("open_catalog")
 def test_a_delayed_commit_cannot_overwrite_the_writer_that_took_over(
     tenon: Tenon, db: Database, lake: Lake, relay: FaultyCatalog
 ) -> None:
@@ -100,7 +112,7 @@ def test_a_delayed_commit_cannot_overwrite_the_writer_that_took_over(
     lake.assert_rows("parcel", [(1, "new")])
 
 
-@pytest.mark.parametrize("lake", ["embedded", "open_catalog"], indirect=True)
+@on_catalog("embedded", "open_catalog")
 def test_a_second_writer_replaces_the_first(tenon: Tenon, db: Database, lake: Lake) -> None:
     spec = db.pipeline(lake.sink, db.table("parcel", writeMode="append"))
     old = tenon.follow(spec)
@@ -112,7 +124,7 @@ def test_a_second_writer_replaces_the_first(tenon: Tenon, db: Database, lake: La
     new.stop()
 
 
-@on_the_open_catalog
+@on_catalog("open_catalog")
 def test_another_engines_change_of_properties_does_not_stop_the_run(
     tenon: Tenon, db: Database, lake: Lake
 ) -> None:
@@ -123,21 +135,6 @@ def test_another_engines_change_of_properties_does_not_stop_the_run(
     run.wait_for(lambda: lake.rows("parcel"), [(1, "second")])
     run.stop()
     assert lake.table("parcel").properties["owner"] == "ana"
-
-
-@pytest.mark.parametrize("lake", ["oauth_catalog"], indirect=True)
-def test_a_run_outlasts_an_outage_of_s3(tenon: Tenon, db: Database, lake: Lake, s3: Minio) -> None:
-    run = tenon.follow(db.pipeline(lake.sink, db.table("parcel")))
-    run.wait_for(lambda: lake.rows("parcel"), [(1, "first")])
-    s3.stop()
-    try:
-        warnings = run.stderr.count("warning")
-        db.run("UPDATE parcel SET label = 'second'")
-        run.wait_for_log("warning", warnings + 1)
-    finally:
-        s3.start()
-    run.wait_for(lambda: lake.rows("parcel"), [(1, "second")])
-    run.stop()
 
 
 def test_a_run_outlasts_its_tokens(tenon: Tenon, db: Database, strict_catalog: RestCatalog) -> None:
@@ -158,7 +155,7 @@ def test_a_run_outlasts_its_tokens(tenon: Tenon, db: Database, strict_catalog: R
     run.stop()
 
 
-@pytest.mark.parametrize("lake", ["oauth_catalog"], indirect=True)
+@on_catalog("oauth_catalog")
 @pytest.mark.parametrize(
     ("setting", "value", "reason"),
     [

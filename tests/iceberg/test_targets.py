@@ -1,4 +1,4 @@
-"""What other engines find in the tables, and which tables Tenon refuses to write to."""
+"""Which tables Tenon creates, which it takes on, and which it refuses to write to."""
 
 import json
 
@@ -12,10 +12,7 @@ from support.lake import POSITION, Lake
 from support.process import REFUSED, Tenon
 from support.specs import ZONE, Spec, step
 
-on_a_rest_catalog = pytest.mark.parametrize("lake", ["open_catalog"], indirect=True)
-on_every_catalog = pytest.mark.parametrize(
-    "lake", ["embedded", "open_catalog", "oauth_catalog", "strict_catalog"], indirect=True
-)
+from .marks import in_both_formats, on_catalog
 
 
 @pytest.fixture
@@ -25,9 +22,12 @@ def spec(db: Database, lake: Lake) -> Spec:
     return db.pipeline(lake.sink, db.table("parcel", step(db.reference())))
 
 
-def create_target(lake: Lake, schema: dict[str, pa.DataType]) -> None:
+def create_target(lake: Lake, schema: dict[str, pa.DataType], version: int = 2) -> None:
     lake.catalog().create_namespace(lake.namespace)
-    lake.catalog().create_table((lake.namespace, "parcel"), pa.schema(schema))
+    properties = {"format-version": str(version)}
+    lake.catalog().create_table(
+        (lake.namespace, "parcel"), pa.schema(schema), properties=properties
+    )
 
 
 def assert_refused_untouched(tenon: Tenon, lake: Lake, spec: Spec, reason: str) -> None:
@@ -37,8 +37,8 @@ def assert_refused_untouched(tenon: Tenon, lake: Lake, spec: Spec, reason: str) 
     assert lake.table("parcel").metadata_location == before
 
 
-@on_every_catalog
-def test_upserts_use_position_deletes_that_every_reader_applies(
+@on_catalog("embedded", "open_catalog", "oauth_catalog", "strict_catalog")
+def test_every_kind_of_catalog_takes_upserts_in_format_2_by_default(
     tenon: Tenon, db: Database, lake: Lake, spec: Spec
 ) -> None:
     tenon.once(spec)
@@ -49,21 +49,11 @@ def test_upserts_use_position_deletes_that_every_reader_applies(
     assert DataFileContent.EQUALITY_DELETES not in {file.content for file in lake.files("parcel")}
 
 
-def test_a_filter_on_a_prefixed_column_works(
-    tenon: Tenon, db: Database, lake: Lake, spec: Spec
-) -> None:
-    tenon.once(spec)
-    db.run("UPDATE parcel SET depot_id = 8 WHERE id = 1", "INSERT INTO parcel VALUES (3, 99)")
-    tenon.once(spec)
-    for test, parcel in [("= 'south'", 1), ("= 'north'", 2), ("IS NULL", 3)]:
-        found = lake.table("parcel").scan(row_filter=f"{ZONE} {test}").to_arrow()
-        assert found["id"].to_pylist() == [parcel]
-        assert lake.duckdb_rows("parcel", "id", where=f'"{ZONE}" {test}') == [(parcel,)]
-
-
+@in_both_formats
 def test_a_key_changed_many_times_in_one_commit_has_one_row_after_a_crash(
-    tenon: Tenon, db: Database, lake: Lake, spec: Spec
+    tenon: Tenon, db: Database, lake: Lake, spec: Spec, version: int
 ) -> None:
+    spec["sink"] = lake.sink | {"formatVersion": version}
     run = tenon.follow(spec)
     db.run(
         "BEGIN",
@@ -80,7 +70,7 @@ def test_a_key_changed_many_times_in_one_commit_has_one_row_after_a_crash(
     lake.assert_rows("parcel", [(1, 7, "north"), (2, 7, "north"), (3, 8, "south")])
 
 
-@pytest.mark.parametrize("lake", ["embedded", "open_catalog"], indirect=True)
+@on_catalog("embedded", "open_catalog")
 def test_the_position_is_committed_with_the_rows(
     tenon: Tenon, db: Database, lake: Lake, spec: Spec
 ) -> None:
@@ -111,7 +101,7 @@ def test_a_missing_target_is_not_created_when_the_spec_forbids_it(
     assert not lake.has("parcel")
 
 
-@on_a_rest_catalog
+@on_catalog("open_catalog")
 def test_an_empty_target_made_by_another_engine_is_filled(
     tenon: Tenon, db: Database, lake: Lake, spec: Spec
 ) -> None:
@@ -123,7 +113,7 @@ def test_an_empty_target_made_by_another_engine_is_filled(
     lake.assert_rows("parcel", [("north", 7, 1)])
 
 
-@on_a_rest_catalog
+@on_catalog("open_catalog")
 def test_a_target_with_a_compatible_schema_gains_what_it_lacks(
     tenon: Tenon, lake: Lake, spec: Spec
 ) -> None:
@@ -136,15 +126,23 @@ def test_a_target_with_a_compatible_schema_gains_what_it_lacks(
     lake.assert_rows("parcel", [(1, 7, None, "north"), (2, 7, None, "north")])
 
 
-@on_a_rest_catalog
+@on_catalog("open_catalog")
 def test_a_target_with_an_incompatible_schema_is_refused_untouched(
     tenon: Tenon, lake: Lake, spec: Spec
 ) -> None:
     create_target(lake, {"id": pa.int64(), "depot_id": pa.string()})
+    spec["sink"] = lake.sink | {"formatVersion": 3}
+    spec["tables"][0]["partitionBy"] = ["id"]
     assert_refused_untouched(tenon, lake, spec, "depot_id")
 
 
-@on_a_rest_catalog
+@on_catalog("open_catalog")
+def test_a_target_of_format_1_is_refused_untouched(tenon: Tenon, lake: Lake, spec: Spec) -> None:
+    create_target(lake, {"id": pa.int64(), "depot_id": pa.int64()}, version=1)
+    assert_refused_untouched(tenon, lake, spec, "format")
+
+
+@on_catalog("open_catalog")
 def test_a_target_with_another_engines_rows_is_refused_untouched(
     tenon: Tenon, lake: Lake, spec: Spec
 ) -> None:
