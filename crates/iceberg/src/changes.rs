@@ -31,6 +31,8 @@ pub struct Changes {
     deleted: BTreeMap<u32, RoaringBitmap>,
     /// For when another engine moves the rows before the commit.
     deleted_keys: Vec<Keys>,
+    /// The rows among `deleted` that another row of the same key has outdone, which holds only while that is there.
+    outdone: Vec<Location>,
     truncates: bool,
     /// Whether a commit may have taken the closed files.
     pub is_offered: bool,
@@ -51,7 +53,7 @@ impl Changes {
 
     /// Later rows go to other files, unless they would be written just as the earlier ones.
     pub fn set_writer(&mut self, writer: Writer, key: Vec<usize>) -> Result<()> {
-        if !self.writer.as_ref().is_some_and(|old| old.writes_as(&writer)) {
+        if !self.writer.as_ref().is_some_and(|old| !old.is_empty() && old.writes_as(&writer)) {
             self.close_files()?;
             self.writer = Some(writer);
         }
@@ -123,7 +125,8 @@ impl Changes {
     }
 
     fn clear(&mut self) {
-        (self.closed, self.deleted, self.deleted_keys, self.truncates, self.is_offered) = Default::default();
+        (self.closed, self.deleted, self.deleted_keys, self.outdone) = Default::default();
+        (self.truncates, self.is_offered) = (false, false);
     }
 
     /// Finishes the data files, and writes the deletes against the table as the ledger has it.
@@ -147,6 +150,11 @@ impl Changes {
     /// changes stay on top; their files must be closed. `key` is empty in append mode.
     pub fn catch_up(&mut self, table: &Table, ledger: &mut Ledger, key: &[String]) -> Result<()> {
         let revived = ledger.catch_up(table)?;
+        for Location { file, row } in self.outdone.drain(..) {
+            self.deleted.entry(file).or_default().remove(row);
+            self.indexed.remove(&file);
+        }
+        self.deleted.retain(|_, rows| !rows.is_empty());
         self.indexed.retain(|number| ledger.live.contains_key(number) && !revived.contains(number));
         if key.is_empty() || self.truncates {
             return Ok(());
@@ -182,6 +190,7 @@ impl Changes {
                             ledger.live.get(&other.file).is_some_and(|live| !live.is_deleted(other.row))
                         }),
                     };
+                    self.outdone.extend(loser);
                     self.delete(loser);
                 }
                 Ok(())

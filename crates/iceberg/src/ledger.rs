@@ -195,7 +195,8 @@ impl Ledger {
             delta.positions.push((file.id(), [(data.path().to_owned(), positions)].into()));
             delta.added.push(Arc::new(file));
         }
-        if !delta.is_empty() {
+        // An `append` snapshot may remove nothing.
+        if !delta.removed.is_empty() || !delta.positions.is_empty() {
             delta.removed.extend(self.dangling.iter().cloned());
         }
         Ok(delta)

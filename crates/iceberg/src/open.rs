@@ -7,11 +7,11 @@ use iceberg::TableUpdate;
 use iceberg::spec::{MAIN_BRANCH, SnapshotReference, SnapshotRetention, TableMetadata};
 use tenon_core::{Error, Position, Result};
 
-use crate::catalog::{Table, references};
+use crate::catalog::{Table, retention_of_main};
 use crate::changes::Changes;
 use crate::evolution::Evolution;
 use crate::ledger::{Delta, Ledger};
-use crate::remote::{Outcome, Remote, shape};
+use crate::remote::{Outcome, Remote, recreated, shape};
 use crate::{position, snapshot};
 
 /// Another engine that keeps committing may win several races.
@@ -28,7 +28,7 @@ pub struct Open {
     pub is_fitted: bool,
     merges_manifests: bool,
     /// The settings of `main`, which every move of it has to repeat.
-    retention: SnapshotRetention,
+    pub retention: SnapshotRetention,
 }
 
 impl Open {
@@ -39,7 +39,7 @@ impl Open {
             earlier.changes.discard(&table);
             (ledger, changes) = (std::mem::take(&mut earlier.ledger), std::mem::take(&mut earlier.changes));
         }
-        let (evolution, retention) = (Evolution::of(&table.metadata), retention(&table.metadata)?);
+        let (evolution, retention) = (Evolution::of(&table.metadata), retention_of_main(&table.metadata)?);
         Ok(Self { table, position, ledger, changes, evolution, is_fitted: false, merges_manifests, retention })
     }
 
@@ -126,8 +126,11 @@ impl Open {
 
     /// Puts what is uncommitted on top of another engine's commit.
     pub fn rebase(&mut self, remote: &Remote, now: TableMetadata) -> Result<()> {
-        let (now, is_reshaped) = (Arc::new(now), |now: &TableMetadata| shape(now) != shape(&self.table.metadata));
-        if is_reshaped(&now) {
+        let now = Arc::new(now);
+        if now.uuid() != self.table.metadata.uuid() {
+            return Err(recreated());
+        }
+        if shape(&now) != shape(&self.table.metadata) {
             let mut written =
                 self.table.metadata.current_schema().as_struct().fields().iter().filter(|_| !self.changes.is_empty());
             if self.evolution.is_pending() || written.any(|field| now.current_schema().field_by_id(field.id).is_none())
@@ -136,7 +139,7 @@ impl Open {
             }
             (self.evolution, self.is_fitted) = (Evolution::of(&now), false);
         }
-        self.retention = retention(&now)?;
+        self.retention = retention_of_main(&now)?;
         self.move_to(remote, now)
     }
 
@@ -148,12 +151,6 @@ impl Open {
         }
         if is_same_snapshot { Ok(()) } else { self.catch_up() }
     }
-}
-
-fn retention(metadata: &TableMetadata) -> Result<SnapshotRetention> {
-    Ok(references(metadata)?
-        .remove(MAIN_BRANCH)
-        .map_or(SnapshotRetention::branch(None, None, None), |main| main.retention))
 }
 
 impl Drop for Open {

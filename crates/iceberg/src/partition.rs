@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Date32Type, Int32Type, TimestampMicrosecondType};
+use arrow_array::types::{Date32Type, Decimal128Type, Int32Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{Array, ArrayRef, new_null_array};
 use arrow_schema::{DataType, Schema as ArrowSchema};
 use chrono::{Datelike, NaiveDate};
@@ -87,7 +87,7 @@ impl Partitioner {
     pub fn split(&self, arrays: &[ArrayRef]) -> Result<Split> {
         let rows = arrays[0].len();
         let values = self.fields.iter().map(|(at, transform, of)| match at.filter(|_| *transform != Transform::Void) {
-            Some(at) => apply(*transform, &arrays[at]),
+            Some(at) => apply(*transform, &arrays[at]).and_then(within_precision),
             None => Ok(new_null_array(&type_to_arrow_type(of).map_err(failure)?, rows)),
         });
         let values = values.collect::<Result<Vec<_>>>()?;
@@ -117,7 +117,7 @@ impl Partitioner {
     }
 }
 
-/// The `iceberg` crate puts some times before 1970 on the wrong day, so it is left only buckets and truncation.
+/// The `iceberg` crate puts some times before 1970 on the wrong day, and overflows, so it is left only the rest.
 fn apply(transform: Transform, column: &ArrayRef) -> Result<ArrayRef> {
     let units = |micros: i64| {
         column.as_primitive::<TimestampMicrosecondType>().unary::<_, Date32Type>(|time| time.div_euclid(micros) as i32)
@@ -130,10 +130,29 @@ fn apply(transform: Transform, column: &ArrayRef) -> Result<ArrayRef> {
         Transform::Day => Arc::new(days()),
         Transform::Month => Arc::new(days().unary::<_, Int32Type>(months_since_1970)),
         Transform::Year => Arc::new(days().unary::<_, Int32Type>(|day| months_since_1970(day).div_euclid(12))),
+        // The lowest values wrap around, as they do in Java.
+        Transform::Truncate(width) if *column.data_type() == DataType::Int32 => Arc::new(
+            column.as_primitive::<Int32Type>().unary::<_, Int32Type>(|n| n.wrapping_sub(n.rem_euclid(width as i32))),
+        ),
+        Transform::Truncate(width) if *column.data_type() == DataType::Int64 => Arc::new(
+            column.as_primitive::<Int64Type>().unary::<_, Int64Type>(|n| n.wrapping_sub(n.rem_euclid(width.into()))),
+        ),
         _ => create_transform_function(&transform)
             .and_then(|function| function.transform(column.clone()))
             .map_err(failure)?,
     })
+}
+
+/// A negative decimal is truncated downward, which may give it another digit.
+fn within_precision(values: ArrayRef) -> Result<ArrayRef> {
+    match values.as_primitive_opt::<Decimal128Type>() {
+        Some(decimals) if decimals.validate_decimal_precision(decimals.precision()).is_err() => {
+            let of = types::name(values.data_type());
+            Err(Error::failed(format!("`truncate` takes a row's partition below the lowest {of}"))
+                .with_help("give the column another digit, or change `partitionBy`"))
+        }
+        _ => Ok(values),
+    }
 }
 
 fn months_since_1970(day: i32) -> i32 {
@@ -145,9 +164,23 @@ fn months_since_1970(day: i32) -> i32 {
 
 #[cfg(test)]
 mod tests {
-    use arrow_array::TimestampMicrosecondArray;
+    use arrow_array::{Decimal128Array, Int32Array, Int64Array, TimestampMicrosecondArray};
 
     use super::*;
+
+    #[test]
+    fn the_lowest_numbers_are_truncated_as_in_java_or_refused() {
+        let truncated = |column: ArrayRef| {
+            apply(Transform::Truncate(10), &column)
+                .and_then(within_precision)
+                .map(|value| tenon_core::text::cell(&value, 0))
+        };
+        let decimal = |value| Arc::new(Decimal128Array::from(vec![value]).with_precision_and_scale(2, 0).unwrap());
+        assert_eq!(truncated(Arc::new(Int32Array::from(vec![i32::MIN]))).unwrap(), "2147483646");
+        assert_eq!(truncated(Arc::new(Int64Array::from(vec![i64::MIN]))).unwrap(), "9223372036854775806");
+        assert_eq!(truncated(decimal(-81)).unwrap(), "-90");
+        assert!(truncated(decimal(-91)).unwrap_err().message().contains("lowest decimal(2"));
+    }
 
     #[test]
     fn times_before_1970_round_down() {

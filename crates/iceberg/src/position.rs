@@ -43,8 +43,13 @@ pub fn read(metadata: &TableMetadata) -> Result<Option<Position>> {
         (Some((_, summary)), _) => summary,
         (None, None) => return Ok(None),
         (None, Some(property)) => {
-            let current = metadata.current_snapshot().map(|snapshot| snapshot.sequence_number());
-            if number(SEQUENCE_NUMBER).is_none_or(|stored| current < Some(stored)) {
+            // As far as what is left of the history shows, it must go back to that snapshot.
+            let oldest = ancestors_of(metadata, metadata.current_snapshot_id()).last();
+            let follows = oldest.zip(number(SEQUENCE_NUMBER)).is_some_and(|(oldest, stored)| {
+                oldest.parent_snapshot_id() == number(SNAPSHOT_ID)
+                    || oldest.sequence_number() > stored.saturating_add(1)
+            });
+            if !follows {
                 return Err(Error::failed("it was rolled back to a snapshot whose position is not known")
                     .with_help(format!("undo the rollback, or {RESYNC}")));
             }

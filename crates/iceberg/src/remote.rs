@@ -88,11 +88,7 @@ impl Remote {
                 Ok(Some(now)) if ours.is_some_and(|ours| now.snapshot_by_id(ours).is_some()) => {
                     return Ok(Outcome::Landed(now));
                 }
-                Ok(Some(now)) if now.uuid() != base.uuid() => {
-                    return Err(
-                        Error::failed("it was dropped and created again during the run").with_help("start again")
-                    );
-                }
+                Ok(Some(now)) if now.uuid() != base.uuid() => return Err(recreated()),
                 Ok(Some(now)) if state(&now) != state(base) => return Ok(Outcome::Overtaken { now, is_sure }),
                 Err(error) if error.kind() != ErrorKind::Transient => return Err(error),
                 _ if error.kind() != ErrorKind::Transient || backoff.attempts() == RETRIES_OF_A_COMMIT => {
@@ -102,6 +98,10 @@ impl Remote {
             }
         }
     }
+}
+
+pub fn recreated() -> Error {
+    Error::failed("it was dropped and created again during the run").with_help("start again")
 }
 
 /// What decides how a file is written.

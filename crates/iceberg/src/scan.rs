@@ -9,7 +9,7 @@ use arrow_select::filter::filter_record_batch;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
-use iceberg::spec::{DataContentType, DataFileFormat};
+use iceberg::spec::{DataContentType, DataFileFormat, Transform};
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
@@ -104,6 +104,14 @@ pub fn read_file(table: &Table, file: &File, columns: &Columns, on_columns: OnCo
     let is_wanted = |id: &i32| columns.fields.iter().any(|field| field.id == *id);
     let projection = ProjectionMask::roots(builder.parquet_schema(), (0..ids.len()).filter(|&at| is_wanted(&ids[at])));
     ids.retain(is_wanted);
+    let partitions = table.metadata.partition_spec_by_id(file.spec_id).map_or(&[][..], |spec| spec.fields());
+    for (field, value) in partitions.iter().zip(file.listing.partition().iter()) {
+        let is_left_out = is_wanted(&field.source_id) && !ids.contains(&field.source_id);
+        if is_left_out && field.transform == Transform::Identity && value.is_some() {
+            return Err(Error::failed(format!("{path} leaves the column `{}` to its partition", field.name))
+                .with_help("compact the table with another engine"));
+        }
+    }
 
     let mut batches = builder.with_projection(projection).with_batch_size(BATCH_ROWS).build().map_err(parquet_error)?;
     let mut position = 0;

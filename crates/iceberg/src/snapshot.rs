@@ -1,6 +1,6 @@
 //! Writes the manifests of the next snapshot.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use iceberg::io::FileIO;
@@ -8,7 +8,7 @@ use iceberg::spec::{
     DataContentType, DataFile, DataFileFormat, FormatVersion, Literal, ManifestContentType, ManifestFile,
 };
 use iceberg::spec::{ManifestListWriter, ManifestWriterBuilder, Operation, PrimitiveLiteral, PrimitiveType, Snapshot};
-use iceberg::spec::{StructType, Summary, TableMetadata};
+use iceberg::spec::{PartitionField, PartitionSpec, Schema, StructType, Summary, TableMetadata};
 use tenon_core::{Error, Result, now_millis};
 
 use crate::catalog::Table;
@@ -144,12 +144,8 @@ fn write_manifest(
     draft: &Draft<'_>,
 ) -> Result<ManifestFile> {
     let spec = staged.partition_spec_by_id(spec_id).ok_or_else(|| Error::transient("its partitioning has changed"))?;
-    // An old partitioning may be of a column that has been dropped.
-    let mut schemas = Vec::from_iter(staged.schemas_iter());
-    schemas.sort_by_key(|schema| (schema.schema_id() != staged.current_schema_id(), -schema.schema_id()));
-    let fitting = schemas.into_iter().find_map(|schema| Some((schema, spec.partition_type(schema).ok()?)));
-    let (schema, types) =
-        fitting.ok_or_else(|| Error::failed(format!("its partitioning {spec_id} fits none of its schemas")))?;
+    let schema = Arc::new(schema_for(spec, staged)?);
+    let types = spec.partition_type(&schema).map_err(failure)?;
     through_memory(table, location, async |output| {
         let builder = ManifestWriterBuilder::new(output, Some(snapshot_id), schema.clone(), (**spec).clone());
         let mut manifest = match (table.metadata.format_version(), is_data) {
@@ -168,6 +164,26 @@ fn write_manifest(
         }
         manifest.write_manifest_file().await
     })
+}
+
+/// The present schema, since bounds are read in its types, with the dropped columns that an old partitioning is of.
+fn schema_for(spec: &PartitionSpec, metadata: &TableMetadata) -> Result<Schema> {
+    let current = metadata.current_schema();
+    let mut fields = current.as_struct().fields().to_vec();
+    for id in BTreeSet::from_iter(spec.fields().iter().map(|field| field.source_id)) {
+        let holders =
+            metadata.schemas_iter().filter(|old| current.field_by_id(id).is_none() && old.field_by_id(id).is_some());
+        fields.extend(holders.max_by_key(|old| old.schema_id()).and_then(|old| old.field_by_id(id)).cloned());
+    }
+    // A later column may have taken the name of a dropped one, or of a partition.
+    for (at, field) in fields.iter_mut().enumerate() {
+        let clashes = |partition: &PartitionField| partition.name == field.name && partition.source_id != field.id;
+        if at >= current.as_struct().fields().len() || spec.fields().iter().any(clashes) {
+            Arc::make_mut(field).name = format!("{}_{}", field.name, field.id);
+        }
+    }
+    let schema = Schema::builder().with_schema_id(current.schema_id()).with_fields(fields);
+    schema.with_identifier_field_ids(current.identifier_field_ids()).build().map_err(failure)
 }
 
 /// With its partition in the types that its columns have been widened to since.

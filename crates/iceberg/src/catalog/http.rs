@@ -1,8 +1,10 @@
 //! Requests to a REST catalog, with a bearer token that is renewed before it expires.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use reqwest::header::RETRY_AFTER;
 use reqwest::{Client, Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -10,12 +12,17 @@ use tenon_core::settings::RestSettings;
 use tenon_core::{Error, ErrorKind, Result, Secret, text};
 
 use crate::block_on;
+use crate::storage::Properties;
+
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
 
 pub struct Http {
     client: Client,
     pub settings: RestSettings,
     /// With the time at which to renew it.
     token: Mutex<Option<(Secret, Option<Instant>)>>,
+    /// As the catalog last asked with `Retry-After`.
+    not_before: Mutex<Instant>,
 }
 
 pub struct Reply {
@@ -34,27 +41,41 @@ impl Http {
             // A redirect would carry the client's secret to wherever it points.
             .redirect(reqwest::redirect::Policy::none());
         let client = client.build().map_err(|error| Error::caused_by(ErrorKind::Failed, &error))?;
-        Ok(Self { client, token: Mutex::new(settings.token.clone().map(|token| (token, None))), settings })
+        let token = Mutex::new(settings.token.clone().map(|token| (token, None)));
+        Ok(Self { client, settings, token, not_before: Mutex::new(Instant::now()) })
     }
 
-    pub fn request(&self, method: Method, url: &str, body: Option<&Value>) -> Result<Reply> {
-        let attempt = |renew| {
-            let token = self.token(renew)?;
+    /// `properties` give the headers. A `table_token` goes first, since the catalog may have scoped it to the table.
+    pub fn request(
+        &self,
+        method: Method,
+        url: &str,
+        body: Option<&Value>,
+        properties: &Properties,
+        table_token: Option<Secret>,
+    ) -> Result<Reply> {
+        let attempt = |token: Option<Secret>| {
             let mut request = self.client.request(method.clone(), url);
+            let mut headers = BTreeMap::new();
             if !self.settings.properties.contains_key("s3.access-key-id") {
-                request = request.header("X-Iceberg-Access-Delegation", "vended-credentials");
+                headers.insert("x-iceberg-access-delegation".to_owned(), "vended-credentials");
             }
-            for (name, value) in &self.settings.properties {
-                if let Some(header) = name.strip_prefix("header.") {
-                    request = request.header(header, value.expose());
-                }
-            }
+            headers.extend(
+                properties
+                    .iter()
+                    .filter_map(|(name, value)| Some((name.strip_prefix("header.")?.to_lowercase(), value.as_str()))),
+            );
+            request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
             request = token.iter().fold(request, |request, token| request.bearer_auth(token.expose()));
             self.send(body.iter().fold(request, RequestBuilder::json), token)
         };
-        let reply = attempt(false)?;
-        let is_expired = matches!(reply.status.as_u16(), 401 | 419) && self.settings.client_secret.is_some();
-        if is_expired { attempt(true) } else { Ok(reply) }
+        if let Some(reply) =
+            table_token.map(|token| attempt(Some(token))).transpose()?.filter(|reply| !reply.is_expired())
+        {
+            return Ok(reply);
+        }
+        let reply = attempt(self.token(false)?)?;
+        if reply.is_expired() && self.settings.client_secret.is_some() { attempt(self.token(true)?) } else { Ok(reply) }
     }
 
     fn send(&self, request: RequestBuilder, token: Option<Secret>) -> Result<Reply> {
@@ -64,8 +85,16 @@ impl Http {
                 .within("cannot reach the catalog")
                 .with_help("check `sink.uri`, and that the catalog is up")
         };
+        let not_before = || self.not_before.lock().unwrap_or_else(PoisonError::into_inner);
+        let wait = not_before().saturating_duration_since(Instant::now());
+        std::thread::sleep(wait);
         block_on(async {
             let response = request.send().await.map_err(unreachable)?;
+            let asked =
+                response.headers().get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.trim().parse().ok());
+            if let Some(seconds) = asked.filter(|_| !response.status().is_success()) {
+                *not_before() = Instant::now() + LONGEST_RETRY_AFTER.min(Duration::from_secs(seconds));
+            }
             let secrets = token.into_iter().chain(self.settings.client_secret.clone()).collect();
             Ok(Reply { status: response.status(), body: response.bytes().await.map_err(unreachable)?.into(), secrets })
         })
@@ -108,6 +137,10 @@ impl Http {
 }
 
 impl Reply {
+    fn is_expired(&self) -> bool {
+        matches!(self.status.as_u16(), 401 | 419)
+    }
+
     pub fn check(&self) -> Result<()> {
         if self.status.is_success() {
             return Ok(());

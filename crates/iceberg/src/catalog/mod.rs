@@ -5,7 +5,8 @@ mod rest;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use iceberg::spec::{FormatVersion, Schema, SnapshotRef, SnapshotReference, TableMetadata, UnboundPartitionSpec};
+use iceberg::spec::{FormatVersion, MAIN_BRANCH, Schema, SnapshotRef, SnapshotReference, SnapshotRetention};
+use iceberg::spec::{TableMetadata, UnboundPartitionSpec};
 use iceberg::{TableRequirement, TableUpdate};
 use tenon_core::settings::CatalogSettings;
 use tenon_core::{Error, Result};
@@ -56,6 +57,11 @@ pub fn ancestors_of(metadata: &TableMetadata, id: Option<i64>) -> impl Iterator<
 pub fn references(metadata: &TableMetadata) -> Result<HashMap<String, SnapshotReference>> {
     let mut json = serde_json::to_value(metadata).map_err(Error::failed)?;
     serde_json::from_value::<Option<_>>(json["refs"].take()).map(Option::unwrap_or_default).map_err(Error::failed)
+}
+
+pub fn retention_of_main(metadata: &TableMetadata) -> Result<SnapshotRetention> {
+    let main = references(metadata)?.remove(MAIN_BRANCH);
+    Ok(main.map_or(SnapshotRetention::branch(None, None, None), |main| main.retention))
 }
 
 /// Tables go by their full names, with dots between the levels.

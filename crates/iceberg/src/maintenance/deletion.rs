@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
-use iceberg::spec::{SnapshotRef, TableMetadata};
+use bytes::Bytes;
+use iceberg::spec::{ManifestFile, SnapshotRef, TableMetadata};
 use tenon_core::{Result, Stop, now_millis};
 
-use super::expiry::{NOTE_VERSION, NOTES, Note};
-use crate::catalog::{Table, ancestors_of};
+use super::expiry::{NOTE_VERSION, NOTES, Note, is_allowed};
+use crate::catalog::Table;
 use crate::contents::{Contents, Manifest, parse_list};
 use crate::storage::{file_name, is_within};
 use crate::{in_parallel, position};
@@ -22,22 +23,28 @@ struct Reach {
     files: HashSet<String>,
 }
 
+/// The files of an expired snapshot may be partly deleted.
+fn read(table: &Table, location: &str, is_expired: bool) -> Result<Option<Bytes>> {
+    if is_expired { table.storage.read_if_present(location) } else { table.storage.read(location).map(Some) }
+}
+
+fn read_list(table: &Table, list: &str, is_expired: bool) -> Result<Vec<ManifestFile>> {
+    read(table, list, is_expired)?.map_or(Ok(Vec::new()), |bytes| parse_list(list, &bytes))
+}
+
 impl Reach {
-    /// Adds a snapshot, except for the manifests that `beside` has. One that is expired may be partly deleted.
-    fn add(&mut self, table: &Table, list: &str, is_expired: bool, known: &Contents, beside: &Reach) -> Result<()> {
-        let read = |location: &str| {
-            if is_expired { table.storage.read_if_present(location) } else { table.storage.read(location).map(Some) }
-        };
-        let mut listed = read(list)?.map_or(Ok(Vec::new()), |bytes| parse_list(list, &bytes))?;
-        listed.retain(|manifest| {
-            !beside.manifests.contains(&manifest.manifest_path) && self.manifests.insert(manifest.manifest_path.clone())
-        });
+    fn add_list(&mut self, table: &Table, list: &str, is_expired: bool, known: &Contents) -> Result<()> {
+        self.add(table, read_list(table, list, is_expired)?, is_expired, known)
+    }
+
+    fn add(&mut self, table: &Table, mut listed: Vec<ManifestFile>, is_expired: bool, known: &Contents) -> Result<()> {
+        listed.retain(|manifest| self.manifests.insert(manifest.manifest_path.clone()));
         let paths =
             |manifest: &Manifest| Vec::from_iter(manifest.entries.iter().map(|entry| entry.file.path().to_owned()));
         let files = in_parallel(listed, |listing| {
             match known.manifests.iter().find(|known| known.listing.manifest_path == listing.manifest_path) {
                 Some(known) => Ok(paths(known)),
-                None => read(&listing.manifest_path)?
+                None => read(table, &listing.manifest_path, is_expired)?
                     .map_or(Ok(Vec::new()), |bytes| Ok(paths(&Manifest::parse(&listing, &bytes)?))),
             }
         })?;
@@ -46,14 +53,13 @@ impl Reach {
     }
 }
 
-/// A file is live over one unbroken stretch of our history. So of those snapshots, the two ends stand for all.
-fn witnesses(metadata: &TableMetadata) -> impl Iterator<Item = &SnapshotRef> {
-    let line = Vec::from_iter(ancestors_of(metadata, metadata.current_snapshot_id()));
-    let between: HashSet<i64> =
-        line.iter().take(line.len().saturating_sub(1)).skip(1).map(|snapshot| snapshot.snapshot_id()).collect();
-    metadata
-        .snapshots()
-        .filter(move |snapshot| !between.contains(&snapshot.snapshot_id()) || !position::is_ours(snapshot))
+/// The snapshots that between them have every kept file that was added by the sequence number `added_by`.
+/// A later commit of ours only takes such files away, so its parent stands for it.
+fn witnesses(metadata: &TableMetadata, added_by: i64) -> impl Iterator<Item = &SnapshotRef> {
+    metadata.snapshots().filter(move |snapshot| {
+        let has_parent = snapshot.parent_snapshot_id().is_some_and(|id| metadata.snapshot_by_id(id).is_some());
+        !(has_parent && position::is_ours(snapshot) && snapshot.sequence_number() > added_by)
+    })
 }
 
 /// This table's, oldest first, each with its location. Those that `is_wanted` refuses by their time are not read.
@@ -86,23 +92,39 @@ fn delete(table: &Table, locations: impl IntoIterator<Item = String>, stop: &Sto
 /// Acts on the notes that are `delay` old. Returns how long it is until the next one is.
 pub fn delete_expired(load: Load<'_>, known: &Contents, delay: Duration, stop: &Stop) -> Result<Option<Duration>> {
     let (cutoff, mut next) = (now_millis() - delay.as_millis() as i64, None);
-    let notes = notes(&load()?, |time| {
-        next = next.or((time > cutoff).then(|| Duration::from_millis((time - cutoff) as u64)));
-        time <= cutoff
+    let mut notes = notes(&load()?, |time| {
+        let is_first_young = time > cutoff && next.is_none();
+        next = next.or(is_first_young.then(|| Duration::from_millis((time - cutoff) as u64)));
+        time <= cutoff || is_first_young
     })?;
+    // An expiry that failed is followed by another of the same snapshots, from which the delay counts.
+    let retried =
+        notes.pop_if(|(_, note)| note.expired_at > cutoff).map(|(_, note)| note.snapshots).unwrap_or_default();
     let Some((_, last)) = notes.last() else { return Ok(next) };
-    let (table, nothing, mut kept, mut dead) = (load()?, Reach::default(), Reach::default(), Reach::default());
-    witnesses(&table.metadata)
-        .try_for_each(|snapshot| kept.add(&table, snapshot.manifest_list(), false, known, &nothing))?;
-    // It stands for the snapshots that have expired more lately.
-    kept.add(&table, &last.successor, true, known, &nothing)?;
+    let table = load()?;
+    if !is_allowed(&table.metadata) {
+        return Ok(Some(super::LOOK_INTERVAL));
+    }
+    let (spared, expired): (Vec<_>, Vec<_>) =
+        notes.iter().flat_map(|(_, note)| &note.snapshots).partition(|snapshot| {
+            table.metadata.snapshot_by_id(snapshot.0).is_some()
+                || retried.contains(snapshot)
+                || last.stayed.contains(&snapshot.1)
+        });
+    let lists = Vec::from_iter(expired.into_iter().map(|(_, list)| list.clone()));
+    let mut manifests = in_parallel(Vec::from_iter(&lists), |list| read_list(&table, list, true))?.concat();
+    let added_by = manifests.iter().map(|manifest| manifest.sequence_number).max().unwrap_or(0);
 
-    let expired = notes
-        .iter()
-        .flat_map(|(_, note)| &note.snapshots)
-        .filter(|(id, _)| table.metadata.snapshot_by_id(*id).is_none());
-    let lists = Vec::from_iter(expired.map(|(_, list)| list.clone()).filter(|list| *list != last.successor));
-    lists.iter().try_for_each(|list| stop.check().and_then(|()| dead.add(&table, list, true, known, &kept)))?;
+    let (mut kept, mut dead) = (Reach::default(), Reach::default());
+    for snapshot in witnesses(&table.metadata, added_by) {
+        stop.check().and_then(|()| kept.add_list(&table, snapshot.manifest_list(), false, known))?;
+    }
+    // These stand for the snapshots that have expired more lately.
+    for list in last.stayed.iter().chain(spared.iter().map(|(_, list)| list)) {
+        kept.add_list(&table, list, true, known)?;
+    }
+    manifests.retain(|manifest| !kept.manifests.contains(&manifest.manifest_path));
+    dead.add(&table, manifests, true, known)?;
     let needed: HashSet<&str> = kept.files.iter().chain(&kept.manifests).map(|location| file_name(location)).collect();
     for locations in [
         Vec::from_iter(dead.files),
@@ -129,13 +151,16 @@ pub fn delete_orphans(load: Load<'_>, known: &Contents, age: Duration, stop: &St
         );
     }
     // Read after the listing, so that it has every commit of a listed file.
-    let (table, nothing, mut reach) = (load()?, Reach::default(), Reach::default());
+    let (table, mut reach) = (load()?, Reach::default());
+    if !is_allowed(&table.metadata) {
+        return Ok(());
+    }
     let kept = table.metadata.snapshots().map(|snapshot| (snapshot.manifest_list().to_owned(), false));
     let expired =
         notes(&table, |_| true)?.into_iter().flat_map(|(_, note)| note.snapshots).map(|(_, list)| (list, true));
     let lists = Vec::from_iter(kept.chain(expired));
     lists.iter().try_for_each(|(list, is_expired)| {
-        stop.check().and_then(|()| reach.add(&table, list, *is_expired, known, &nothing))
+        stop.check().and_then(|()| reach.add_list(&table, list, *is_expired, known))
     })?;
     let named = reach.files.iter().chain(&reach.manifests).chain(lists.iter().map(|(list, _)| list));
     let named: HashSet<&str> = named.map(|location| file_name(location)).collect();

@@ -1,14 +1,15 @@
 //! Takes old snapshots out of the table's metadata, and leaves a note by which their files are deleted later.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use iceberg::TableUpdate;
-use iceberg::spec::{MAIN_BRANCH, SnapshotRef, TableMetadata};
+use iceberg::spec::{MAIN_BRANCH, SnapshotRef, SnapshotRetention, TableMetadata};
 use serde::{Deserialize, Serialize};
 use tenon_core::settings::Maintenance;
 use tenon_core::{Error, Result, now_millis};
 
-use crate::catalog::{ancestors_of, references};
+use crate::catalog::{ancestors_of, references, retention_of_main};
 use crate::open::Open;
 use crate::remote::{Outcome, Remote};
 
@@ -16,7 +17,7 @@ const DEFAULT_KEPT: usize = 100;
 pub const NOTES: &str = "metadata/tenon-expired";
 pub const NOTE_VERSION: u32 = 1;
 
-/// Written before the expiry, so it counts only if its snapshots are gone. Tables hold these, so they are a stored format.
+/// Written before the expiry, so it counts only if its snapshots are gone. A stored format.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Note {
@@ -26,8 +27,8 @@ pub struct Note {
     pub expired_at: i64,
     /// Each with its manifest list.
     pub snapshots: Vec<(i64, String)>,
-    /// The list of the oldest snapshot of `main` that stayed.
-    pub successor: String,
+    /// The lists of the oldest snapshot of `main` that stayed, and of all that stayed outside its history.
+    pub stayed: Vec<String>,
 }
 
 pub fn is_allowed(metadata: &TableMetadata) -> bool {
@@ -35,10 +36,27 @@ pub fn is_allowed(metadata: &TableMetadata) -> bool {
 }
 
 /// Those that are due, if there are enough to be worth a commit.
-fn due<'a>(metadata: &'a TableMetadata, settings: &Maintenance) -> Result<Vec<&'a SnapshotRef>> {
-    let property = |name: &str| metadata.properties().get(name)?.parse::<u64>().ok();
-    let kept = settings.keep_snapshots.or(property("history.expire.min-snapshots-to-keep").map(|count| count as usize));
-    let age = settings.keep_for.map(|age| age.as_millis() as u64).or(property("history.expire.max-snapshot-age-ms"));
+fn due<'a>(
+    metadata: &'a TableMetadata,
+    main: &SnapshotRetention,
+    settings: &Maintenance,
+) -> Result<Vec<&'a SnapshotRef>> {
+    let (main_count, main_age) = match *main {
+        SnapshotRetention::Branch { min_snapshots_to_keep, max_snapshot_age_ms, .. } => {
+            (min_snapshots_to_keep.map(i64::from), max_snapshot_age_ms)
+        }
+        SnapshotRetention::Tag { .. } => (None, None),
+    };
+    let of_table = |of_main: Option<i64>, name: &str| {
+        u64::try_from(of_main.or_else(|| metadata.properties().get(name)?.parse().ok())?).ok()
+    };
+    let kept = settings
+        .keep_snapshots
+        .or(of_table(main_count, "history.expire.min-snapshots-to-keep").map(|count| count as usize));
+    let age = settings
+        .keep_for
+        .map(|age| age.as_millis() as u64)
+        .or(of_table(main_age, "history.expire.max-snapshot-age-ms"));
     let (kept, cutoff) = (kept.unwrap_or(DEFAULT_KEPT).max(1), now_millis().saturating_sub_unsigned(age.unwrap_or(0)));
 
     let mut due = Vec::from_iter(metadata.snapshots());
@@ -66,37 +84,42 @@ fn due<'a>(metadata: &'a TableMetadata, settings: &Maintenance) -> Result<Vec<&'
     Ok(if due.len() < kept.div_ceil(10) { Vec::new() } else { due })
 }
 
-/// Returns whether it expired any.
-pub fn expire(remote: &Remote, open: &mut Open, settings: &Maintenance) -> Result<bool> {
-    if due(&open.table.metadata, settings)?.is_empty() {
-        return Ok(false);
+/// Returns the table as it is afterwards, unless nothing seemed due.
+pub fn expire(remote: &Remote, open: &Open, settings: &Maintenance) -> Result<Option<TableMetadata>> {
+    if due(&open.table.metadata, &open.retention, settings)?.is_empty() {
+        return Ok(None);
     }
     // A tag may have been set since the last commit, and no requirement would catch that.
-    let Some(fresh) = remote.load()? else { return Ok(false) };
-    open.rebase(remote, std::sync::Arc::unwrap_or_clone(fresh.metadata))?;
-    let metadata = open.table.metadata.clone();
-    let due = due(&metadata, settings)?;
-    let ids = Vec::from_iter(due.iter().map(|snapshot| snapshot.snapshot_id()));
-    let staying = ancestors_of(&metadata, metadata.current_snapshot_id())
-        .take_while(|snapshot| !ids.contains(&snapshot.snapshot_id()));
-    let Some(successor) = staying.last().filter(|_| !ids.is_empty() && is_allowed(&metadata)) else { return Ok(false) };
+    let Some(table) = remote.load()? else { return Ok(None) };
+    let metadata = &table.metadata;
+    let due = due(metadata, &retention_of_main(metadata)?, settings)?;
+    let is_as_we_left_it = metadata.current_snapshot_id() == open.table.metadata.current_snapshot_id();
+    if due.is_empty() || !is_allowed(metadata) || !is_as_we_left_it {
+        return Ok(Some(Arc::unwrap_or_clone(table.metadata)));
+    }
+    let ids = BTreeSet::from_iter(due.iter().map(|snapshot| snapshot.snapshot_id()));
+    let stays = |snapshot: &&SnapshotRef| !ids.contains(&snapshot.snapshot_id());
+    let line = ancestors_of(metadata, metadata.current_snapshot_id()).take_while(stays);
+    let mut above_oldest = Vec::from_iter(line.map(|snapshot| snapshot.snapshot_id()));
+    above_oldest.pop();
+    let stayed = metadata.snapshots().filter(stays).filter(|snapshot| !above_oldest.contains(&snapshot.snapshot_id()));
 
     let note = Note {
         version: NOTE_VERSION,
         table: metadata.uuid().to_string(),
         expired_at: now_millis(),
         snapshots: due.iter().map(|snapshot| (snapshot.snapshot_id(), snapshot.manifest_list().to_owned())).collect(),
-        successor: successor.manifest_list().to_owned(),
+        stayed: stayed.map(|snapshot| snapshot.manifest_list().to_owned()).collect(),
     };
-    let location = open.table.path(NOTES, &format!("{:015}-{}.json", note.expired_at, open.table.new_file_id()));
-    open.table.storage.write(&location, &serde_json::to_vec(&note).map_err(Error::failed)?)?;
+    let location = table.path(NOTES, &format!("{:015}-{}.json", note.expired_at, table.new_file_id()));
+    table.storage.write(&location, &serde_json::to_vec(&note).map_err(Error::failed)?)?;
 
     let described = ids.iter().filter(|id| metadata.statistics_for_snapshot(**id).is_some());
     let mut updates = Vec::from_iter(described.map(|&snapshot_id| TableUpdate::RemoveStatistics { snapshot_id }));
     // Some catalogs take only one id in each update.
     updates.extend(ids.iter().map(|id| TableUpdate::RemoveSnapshots { snapshot_ids: vec![*id] }));
-    let (Outcome::Landed(now) | Outcome::Overtaken { now, .. }) = remote.publish(&metadata, &updates)?;
-    open.rebase(remote, now).map(|()| true)
+    let (Outcome::Landed(now) | Outcome::Overtaken { now, .. }) = remote.publish(metadata, &updates)?;
+    Ok(Some(now))
 }
 
 #[cfg(test)]
@@ -105,7 +128,7 @@ mod tests {
 
     #[test]
     fn a_note_of_format_1_is_read_and_written_to_the_letter() {
-        let json = r#"{"version":1,"table":"u","expiredAt":7,"snapshots":[[1,"s3://b/snap-1.avro"]],"successor":"s3://b/snap-2.avro"}"#;
+        let json = r#"{"version":1,"table":"u","expiredAt":7,"snapshots":[[1,"/1.avro"]],"stayed":["/2.avro"]}"#;
         assert_eq!(serde_json::to_string(&serde_json::from_str::<Note>(json).unwrap()).unwrap(), json);
     }
 }

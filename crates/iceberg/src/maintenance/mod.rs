@@ -58,6 +58,10 @@ impl Turn {
         self.at.is_some_and(|at| at <= Instant::now())
     }
 
+    fn by(&mut self, due: Instant) {
+        self.at = Some(self.at.map_or(due, |at| at.min(due)));
+    }
+
     fn put_off(&mut self, target: &str, what: &str, error: &Error) {
         tracing::warn!("{target}: {what} failed, and will be tried again: {error}");
         (self.at, self.pause) = (Some(Instant::now() + self.pause), LONGEST_PAUSE.min(self.pause * 2));
@@ -71,7 +75,9 @@ pub struct Maintainer {
     /// The table when it was last found to need nothing, and when that was.
     settled: Option<(Arc<TableMetadata>, Instant)>,
     compaction: Turn,
+    expiry: Turn,
     deletion: Turn,
+    deleted_last: bool,
     orphans_at: Instant,
 }
 
@@ -83,7 +89,9 @@ impl Maintainer {
             task: None,
             settled: None,
             compaction: Turn::now(),
+            expiry: Turn::now(),
             deletion: Turn::now(),
+            deleted_last: false,
             orphans_at: Instant::now(),
         }
     }
@@ -104,12 +112,18 @@ impl Maintainer {
                 .as_ref()
                 .is_some_and(|(then, at)| Arc::ptr_eq(then, &open.table.metadata) && at.elapsed() < LOOK_INTERVAL);
             let may_delete = self.settings.expire && expiry::is_allowed(&open.table.metadata);
-            if may_delete && !is_settled && expiry::expire(remote, open, &self.settings)? {
-                let due = Instant::now() + self.settings.delete_after;
-                self.deletion.at = Some(self.deletion.at.map_or(due, |at| at.min(due)));
+            if may_delete && !is_settled && self.expiry.is_due() {
+                self.expire(remote, open)?;
             }
-            if self.task.is_none() && !self.start_deletion(remote, open) && !is_settled && self.compaction.is_due() {
+            // The two take turns, since on a busy table either may always be due.
+            if self.task.is_none() && !self.deleted_last {
+                self.start_deletion(remote, open);
+            }
+            if self.task.is_none() && !is_settled && self.compaction.is_due() {
                 self.start_compaction(open, target_bytes);
+            }
+            if self.task.is_none() {
+                self.start_deletion(remote, open);
             }
             if !is_settled {
                 self.settled = Some((open.table.metadata.clone(), Instant::now()));
@@ -121,7 +135,22 @@ impl Maintainer {
         Ok(())
     }
 
+    /// The stream does not depend on it, so a catalog that refuses it does not stop the run.
+    fn expire(&mut self, remote: &Remote, open: &mut Open) -> Result<()> {
+        match expiry::expire(remote, open, &self.settings) {
+            Ok(None) => {}
+            Ok(Some(now)) => {
+                self.expiry = Turn::now();
+                self.deletion.by(Instant::now() + self.settings.delete_after);
+                open.rebase(remote, now)?;
+            }
+            Err(error) => self.expiry.put_off(&remote.target.name, "expiry", &error),
+        }
+        Ok(())
+    }
+
     fn start(&mut self, inputs: HashSet<u32>, work: impl FnOnce(&Stop) -> Result<Done> + Send + 'static) {
+        self.deleted_last = inputs.is_empty();
         let cancel = self.stop.child();
         let stop = cancel.clone();
         self.task = Some(Task { thread: std::thread::spawn(move || work(&stop)), cancel, inputs });
@@ -141,12 +170,12 @@ impl Maintainer {
         }
     }
 
-    fn start_deletion(&mut self, remote: &Remote, open: &Open) -> bool {
+    fn start_deletion(&mut self, remote: &Remote, open: &Open) {
         let orphans = self.settings.orphans_after.filter(|_| self.orphans_at <= Instant::now());
         if !(self.deletion.is_due() || (orphans.is_some() && self.deletion.pause == FIRST_PAUSE))
             || !expiry::is_allowed(&open.table.metadata)
         {
-            return false;
+            return;
         }
         self.deletion.at = None;
         self.orphans_at = if orphans.is_some() { Instant::now() + ORPHAN_INTERVAL } else { self.orphans_at };
@@ -164,7 +193,6 @@ impl Maintainer {
                 .map_or(Ok(()), |age| deletion::delete_orphans(&load, &known, age, stop))
                 .map(|()| Done::Deletion(next))
         });
-        true
     }
 
     fn finish(&mut self, task: Task, remote: &Remote, open: &mut Open) -> Result<()> {

@@ -80,7 +80,7 @@ impl S3 {
         let any_region = || is_elsewhere.then(|| std::env::var("AWS_REGION").unwrap_or("us-east-1".into()));
         let mut config = S3Config::default();
         config.endpoint = text("s3.endpoint");
-        config.region = text("client.region").or(text("s3.region")).or_else(any_region);
+        config.region = text("s3.region").or_else(any_region);
         config.enable_virtual_host_style = !flag("s3.path-style-access").unwrap_or(is_elsewhere);
         config.access_key_id = text("s3.access-key-id");
         config.secret_access_key = text("s3.secret-access-key");
