@@ -138,7 +138,7 @@ class Storm:
         # SQLite's readers need room too.
         with self._auditor.pause:
             try:
-                assert reached(has_hit), f"a full disk went unnoticed:\n{self._supervisor.last_lines}"
+                assert reached(has_hit), f"a full disk was missed:\n{self._supervisor.last_lines}"
             finally:
                 disk.free()
         if NO_SPACE.search(run.stderr, logged):

@@ -128,6 +128,32 @@ def test_the_files_of_snapshots_that_were_rolled_back_go_and_the_others_stay(
     java.assert_all_read(feed.rows)
 
 
+def test_a_tag_that_a_rollback_left_behind_keeps_the_files_of_its_expired_parents(
+    feed: Feed, lake: Lake, java: Java
+) -> None:
+    feed.commit(*parcels([1]))
+    first = lake.head("parcel")
+    feed.commit(*parcels([2]))
+    feed.commit(*parcels([3]))
+    tagged, rows = lake.head("parcel"), feed.rows
+    java.do("tag", name="before", snapshot=tagged)
+    java.do("roll back", snapshot=first)
+    feed.sink["maintenance"] = {"keepSnapshots": 1, "deleteAfter": "0s"}
+    feed.commit(*parcels([4]))
+    assert len(numbers(lake)) == 2
+    assert storage.stored(lake) == storage.needed(lake)
+    assert java.rows(snapshot=tagged) == rows
+
+
+def test_the_retention_of_main_goes_before_the_tables(feed: Feed, lake: Lake, java: Java) -> None:
+    feed.rewrite(1)
+    java.do("set", name="history.expire.min-snapshots-to-keep", value=1)
+    branches = lake.table("parcel").manage_snapshots()
+    branches.create_branch(lake.head("parcel"), "main", min_snapshots_to_keep=3).commit()
+    feed.rewrite(4)
+    assert numbers(lake) == [3, 4, 5]
+
+
 KEPT_OF_FIVE: dict[str, tuple[object, dict[str, object], int]] = {
     "the defaults": ({}, {}, 5),
     "keepFor": (AT_ONCE | {"keepFor": "1h"}, {}, 5),

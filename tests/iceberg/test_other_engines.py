@@ -205,6 +205,45 @@ def test_a_rollback_past_what_the_source_still_has_stops_the_run(
     assert lake.rows("parcel") == rows
 
 
+def test_a_rollback_is_noticed_after_another_commit_and_the_expiry_of_the_rest(
+    feed: Feed, lake: Lake, java: Java
+) -> None:
+    feed.commit(*parcels([1]))
+    earlier = lake.head("parcel")
+    feed.commit(*parcels([2]))
+    java.do("roll back", snapshot=earlier)
+    java.do("compact")
+    java.do("expire")
+    assert "rolled back" in feed.commit(*parcels([3]), status=REFUSED).errors
+
+
+def test_a_row_that_a_rollback_takes_away_leaves_its_older_double_in_place(
+    stream: Stream, lake: Lake, java: Java
+) -> None:
+    stream.start()
+    stream.run.stop()
+    earlier = lake.head("parcel")
+    java.append((1, "theirs", 0))
+    stream.start(ordered([(1, "theirs", 0), *(row for row in stream.rows if row[0] != 1)]))
+    java.do("roll back", snapshot=earlier)
+    stream.change(touch(2))
+    java.assert_all_read(stream.rows)
+
+
+def test_files_of_a_dropped_partition_column_are_listed_with_bounds_of_the_present_types(
+    feed: Feed, lake: Lake, java: Java
+) -> None:
+    feed.table["partitionBy"] = ["zone"]
+    feed.commit(*parcels(range(4), 7))
+    del feed.table["partitionBy"], feed.columns["zone"]
+    java.do("unpartition", name="zone")
+    java.do("drop column", name="zone")
+    feed.columns["weight"] = "long"
+    feed.commit((0, 1 << 40), delete=[2])
+    expected = [(0, 1 << 40), (1, 7), (3, 7)]
+    assert sorted(lake.rows("parcel", "id", "weight")) == expected
+
+
 @on_catalog("embedded", "open_catalog")
 def test_another_engines_changes_of_schema_are_taken_up(
     stream: Stream, lake: Lake, java: Java

@@ -1,4 +1,4 @@
-"""An HTTP relay in front of a REST catalog, which mistreats the commits that a test chooses."""
+"""An HTTP relay in front of a REST catalog, which mistreats the requests that a test chooses."""
 
 import http.client
 import threading
@@ -9,16 +9,24 @@ from typing import Self
 
 from testbed import RestCatalog
 
+RETRY_AFTER_SECONDS = 2
+
 Answer = tuple[int, bytes]
 Fault = Callable[[Callable[[], Answer]], Answer | None]
-"""Is given the call that applies the commit. Returns the answer, or `None` to hang up."""
+"""Is given the call that passes the request on. Returns the answer, or `None` to hang up."""
 
 
 class FaultyCatalog:
-    """Each commit that adds a snapshot uses up the first of `faults`. The rest passes through."""
+    """Each request that has `chosen` in it uses up the first of `faults`. The rest passes through.
+
+    By default those are the commits that add a snapshot.
+    """
 
     def __init__(self, catalog: RestCatalog) -> None:
         self.faults: list[Fault] = []
+        self.chosen = '"add-snapshot"'
+        self.authorizations: list[str | None] = []
+        """Of the chosen requests."""
         self._catalog = catalog
         relay = self._relay
 
@@ -56,12 +64,16 @@ class FaultyCatalog:
                 response = catalog.getresponse()
                 return response.status, response.read()
 
-        chosen = self.faults and b'"add-snapshot"' in body
-        if answer := self.faults.pop(0)(forward) if chosen else forward():
+        is_chosen = self.chosen in f"{request.requestline}\n{body.decode()}"
+        if is_chosen:
+            self.authorizations.append(request.headers.get("Authorization"))
+        if answer := self.faults.pop(0)(forward) if is_chosen and self.faults else forward():
             status, content = answer
             request.send_response(status)
             request.send_header("Content-Type", "application/json")
             request.send_header("Content-Length", str(len(content)))
             request.send_header("Connection", "close")
+            if status == http.client.TOO_MANY_REQUESTS:
+                request.send_header("Retry-After", str(RETRY_AFTER_SECONDS))
             request.end_headers()
             request.wfile.write(content)
