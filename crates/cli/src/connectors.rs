@@ -150,6 +150,7 @@ impl Connectors for BuiltIn<'_> {
                     Box::new(SourceTable { name: topic, columns, ..Default::default() }),
                 ));
             }
+            ReferenceSpec::Followed(name) => return Err(Error::failed(format!("{name} is read by the source"))),
             ReferenceSpec::Mysql { address, query } => Box::new(MysqlReference::new(address, query, stop)),
             ReferenceSpec::Postgres { address, query } => Box::new(PostgresReference::new(address, query, stop)),
             ReferenceSpec::Sqlite { path, query } => Box::new(SqliteReference::new(path, query)),
@@ -162,7 +163,8 @@ impl Connectors for BuiltIn<'_> {
             Destination::Kafka { cluster, enveloped } => {
                 let options = tenon_kafka::SinkOptions {
                     cluster: (*cluster).clone(),
-                    enveloped: *enveloped,
+                    enveloped: *enveloped && !table.source.is_followed(),
+                    is_mirror: table.source.is_followed(),
                     id: table.source.id.clone(),
                     all_ids: self.spec.tables.iter().map(|table| table.source.id.clone()).collect(),
                     source_topics: table

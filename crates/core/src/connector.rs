@@ -2,7 +2,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
 use crate::settings::{SourceTable, WriteMode};
-use crate::{Batch, Contract, Error, Headers, Message, Progress, Result, Shape, Stop};
+use crate::{Batch, Contract, Error, Headers, Message, Progress, Repairable, Reread, Result, Shape, Stop};
 
 /// What a source knows about one of its tables before it reads any row.
 #[derive(Clone, Debug)]
@@ -120,6 +120,11 @@ pub trait Source: Send {
     fn acknowledger(&mut self) -> Result<Option<Acknowledge>> {
         Ok(None)
     }
+
+    /// Only a database has one.
+    fn rereader(&self, _table: usize) -> Option<Box<dyn Reread>> {
+        None
+    }
 }
 
 /// Takes a table's number and the progress that its target has committed.
@@ -197,6 +202,15 @@ pub trait Sink: Send {
     fn recover(&mut self) -> Result<Option<Progress>>;
 
     fn write(&mut self, batch: &Batch) -> Result<()>;
+
+    /// Sends changes and truncations that add up to what a mirror holds, right after `recover`.
+    fn replay(&mut self, _on_event: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
+        Err(Error::failed("this sink cannot be read back"))
+    }
+
+    fn repairable(&mut self) -> Result<&mut dyn Repairable> {
+        Err(Error::failed("this sink cannot be repaired"))
+    }
 
     /// Adds a message to the commit. Only a Kafka sink can.
     fn send(&mut self, message: &Message) -> Result<()> {

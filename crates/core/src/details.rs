@@ -28,6 +28,9 @@ pub enum Detail {
     FirstMiss,
     /// Until when `hold` waits for it.
     Deadline,
+    /// A number that rises from one transaction to the next, between two checkpoints. It orders the changes of a
+    /// table among those of the tables that it follows.
+    Transaction,
 }
 
 /// The clock of all times in details: milliseconds since 1970.
@@ -60,6 +63,10 @@ impl Details {
         move |row| column.filter(|column| column.is_valid(row)).map(|column| column.value(row))
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (Detail, &ArrayRef)> {
+        self.0.iter().map(|(detail, column)| (*detail, column))
+    }
+
     pub fn map(&self, change: impl Fn(&ArrayRef) -> Result<ArrayRef>) -> Result<Self> {
         self.0.iter().map(|(detail, column)| Ok((*detail, change(column)?))).collect::<Result<_>>().map(Self)
     }
@@ -74,7 +81,7 @@ pub struct DetailsBuilder(Vec<(Detail, ColumnBuilder)>);
 impl DetailsBuilder {
     pub fn new(details: impl IntoIterator<Item = Detail>) -> Self {
         let builder = |detail| match detail {
-            Detail::Time | Detail::Partition | Detail::FirstMiss | Detail::Deadline => {
+            Detail::Time | Detail::Partition | Detail::FirstMiss | Detail::Deadline | Detail::Transaction => {
                 ColumnBuilder::new(&DataType::Int64)
             }
             _ => ColumnBuilder::new(&DataType::Binary),

@@ -14,6 +14,7 @@ pub mod json;
 mod keys;
 mod message;
 mod position;
+mod repair;
 pub mod settings;
 mod stop;
 pub mod text;
@@ -34,4 +35,5 @@ pub use message::{Headers, Message, Resend};
 pub use position::{
     ColumnOrigin, Contract, CopyProgress, Epoch, LogCoordinate, Position, Progress, RESYNC, SourceColumn, TopicProgress,
 };
+pub use repair::{Mend, Repairable, Reread, Rereading, Search};
 pub use stop::{Backoff, Stop};

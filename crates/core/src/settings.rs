@@ -49,12 +49,29 @@ pub struct SourceTable {
     pub details: Vec<Detail>,
     /// The longest that a resent message waits for its next pass.
     pub resend_interval: Duration,
+    pub role: Role,
+}
+
+/// A table that follows others is added to its source just before them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Role {
+    #[default]
+    Alone,
+    Follows,
+    /// With the columns in which a row is looked up, if only one row should have their values.
+    Followed {
+        unique: Vec<String>,
+    },
 }
 
 impl SourceTable {
     pub fn write_mode(&self, has_key: bool) -> WriteMode {
         let default = if has_key { WriteMode::Upsert } else { WriteMode::Append };
         self.write_mode.as_deref().copied().unwrap_or(default)
+    }
+
+    pub fn is_followed(&self) -> bool {
+        matches!(self.role, Role::Followed { .. })
     }
 
     pub fn topics(&self) -> impl Iterator<Item = &Name> {
@@ -270,6 +287,15 @@ pub enum Merge {
     Table,
 }
 
+/// When a row that is in its target is joined again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnChange {
+    Ignore,
+    Repair,
+    /// Only when the repair of an earlier step has changed its lookup key.
+    Inherit,
+}
+
 #[derive(Clone, Debug)]
 pub enum Select {
     All,
@@ -295,6 +321,7 @@ pub struct JoinSettings {
     pub ignore_case: bool,
     pub within: Option<Duration>,
     pub rekey: bool,
+    pub on_change: OnChange,
 }
 
 impl JoinSettings {
@@ -303,6 +330,17 @@ impl JoinSettings {
             Some((_, to)) => to.value.clone(),
             None if self.merge == Merge::Prefix => format!("{}.{column}", self.table),
             None => column.to_owned(),
+        }
+    }
+
+    /// Whether it could add a column of this name, whatever its reference has.
+    pub fn may_add(&self, name: &str) -> bool {
+        match &self.select {
+            Select::Columns(columns) => columns.iter().any(|column| self.output_name(column) == name),
+            Select::All if self.merge != Merge::Prefix => true,
+            Select::All => {
+                name.starts_with(&self.output_name("")) || self.renames.iter().any(|(_, to)| to.value == name)
+            }
         }
     }
 

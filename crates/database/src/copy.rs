@@ -6,6 +6,9 @@
 //!
 //! **Append.** A replayed change would be a second row, so all readers share one snapshot at an exact point.
 //!
+//! **Followed tables** are read first, and in one exact snapshot with their leader. Their own replay starts from an
+//! earlier point, as for an upsert, and has caught up before the leader's next transaction.
+//!
 //! Ranges are read in waves, one for each reader. A checkpoint follows a whole wave, so a resumed copy repeats nothing.
 
 use std::thread;
@@ -14,11 +17,21 @@ use tenon_core::settings::{CopySettings, WriteMode};
 use tenon_core::{Batch, Context, CopyProgress, Error, Event, Reshape, Result, Stop};
 
 use crate::changes::Emit;
-use crate::{End, Key, Point, Range, RangeReader, Server, Snapshot, Table, Tracked, UNHELD};
+use crate::{Definition, End, Key, Point, Range, RangeReader, Server, Snapshot, Table, Tracked, UNHELD};
 
-pub(crate) enum Job<P> {
-    First(usize, Box<Table>),
-    Owed(Box<Tracked<P>>),
+/// A table of a group that goes to the copier.
+pub(crate) enum Member<P> {
+    Uncopied(usize, Box<Table>),
+    Tracked(Box<Tracked<P>>),
+}
+
+impl<P> Member<P> {
+    fn table(&self) -> &Table {
+        match self {
+            Self::Uncopied(_, table) => table,
+            Self::Tracked(tracked) => &tracked.table,
+        }
+    }
 }
 
 pub(crate) struct Copier<'a, S> {
@@ -29,47 +42,98 @@ pub(crate) struct Copier<'a, S> {
 }
 
 impl<S: Server> Copier<'_, S> {
-    pub fn run(&self, job: Job<S::Point>) -> Result<Tracked<S::Point>> {
-        let table = match &job {
-            Job::First(_, table) => Table::clone(table),
-            Job::Owed(tracked) => tracked.table.clone(),
-        };
-        self.copy(&table, job).within(&table)
+    /// Copies those of a group that need it. If the leader is uncopied, all must be.
+    pub fn run(&self, mut group: Vec<Member<S::Point>>) -> Result<Vec<Tracked<S::Point>>> {
+        let leader = group.remove(0);
+        if matches!(leader, Member::Uncopied(..)) && !group.is_empty() {
+            return self.copy_together(leader, group);
+        }
+        let followed = group.into_iter().map(|member| self.copy_alone(member)).collect::<Result<Vec<_>>>()?;
+        Ok([self.copy_alone(leader)?].into_iter().chain(followed).collect())
     }
 
-    fn copy(&self, table: &Table, job: Job<S::Point>) -> Result<Tracked<S::Point>> {
+    fn copy_alone(&self, member: Member<S::Point>) -> Result<Tracked<S::Point>> {
+        let member = match member {
+            Member::Tracked(tracked) if !tracked.is_ready_to_copy() => return Ok(*tracked),
+            member => member,
+        };
+        let table = member.table().clone();
+        let workers = if table.is_followed() { 1 } else { self.settings.workers };
         let Snapshot { point, definition, mut readers } =
-            self.server.snapshot(table, self.settings.workers, self.stop)?;
-        table.check_primary_key(&definition.primary_key)?;
-        let (sorting, order) =
-            (definition.order.clone(), Vec::from_iter(definition.order.iter().map(|(name, _)| name.clone())));
+            self.server.snapshot(&table, &[], workers, self.stop).within(&table)?;
+        self.copy(member, point, definition, &mut readers).within(&table)
+    }
+
+    fn copy_together(
+        &self,
+        leader: Member<S::Point>,
+        followed: Vec<Member<S::Point>>,
+    ) -> Result<Vec<Tracked<S::Point>>> {
+        let (table, beside) =
+            (leader.table().clone(), Vec::from_iter(followed.iter().map(|member| member.table().clone())));
+        let starts = beside.iter().map(|table| {
+            self.server.snapshot(table, &[], 1, self.stop).map(|start| (start.point, start.definition)).within(table)
+        });
+        let starts = starts.collect::<Result<Vec<_>>>()?;
+        let Snapshot { point, definition, mut readers } =
+            self.server.snapshot(&table, &Vec::from_iter(&beside), self.settings.workers, self.stop).within(&table)?;
+        let mut group = Vec::new();
+        for ((member, (point, definition)), table) in followed.into_iter().zip(starts).zip(&beside) {
+            group.push(self.copy(member, point, definition, &mut readers[..1]).within(table)?);
+        }
+        if table.mode == WriteMode::Upsert {
+            readers.iter_mut().try_for_each(RangeReader::release).within(&table)?;
+        }
+        group.insert(0, self.copy(leader, point, definition, &mut readers).within(&table)?);
+        Ok(group)
+    }
+
+    /// Checks the table against the snapshot, and tells its target what is coming.
+    fn begin(&self, member: Member<S::Point>, point: S::Point, definition: Definition) -> Result<Tracked<S::Point>> {
+        let is_followed = member.table().is_followed();
+        member.table().check_primary_key(&definition.primary_key)?;
+        match member {
+            Member::Tracked(tracked) if !point.covers(&tracked.held) => Err(lagging()),
+            Member::Tracked(tracked) if !S::agree(&tracked.definition, &definition) => Err(changed()),
+            Member::Tracked(tracked) => {
+                if is_followed || tracked.copy.as_ref().is_some_and(|owed| owed.replaces) {
+                    (self.emit)(tracked.number, Event::Replace)?;
+                }
+                Ok(*tracked)
+            }
+            Member::Uncopied(number, table) => {
+                let tracked = Tracked::new(number, *table, point, definition)?;
+                if is_followed {
+                    (self.emit)(number, Event::Replace)?;
+                }
+                (self.emit)(number, Event::Reshape(Reshape::to(tracked.schema.clone()))).map(|()| tracked)
+            }
+        }
+    }
+
+    fn copy(
+        &self,
+        member: Member<S::Point>,
+        point: S::Point,
+        definition: Definition,
+        readers: &mut [S::Reader],
+    ) -> Result<Tracked<S::Point>> {
+        let (table, sorting) = (&member.table().clone(), definition.order.clone());
+        // A followed table is of no use in part, so it is read as one range.
+        let order = Vec::from_iter(sorting.iter().filter(|_| !table.is_followed()).map(|(name, _)| name.clone()));
         // A key says how far a copy has come only under the same collation.
         let key =
             Vec::from_iter(sorting.iter().map(|(name, collation)| format!("{name} {collation}").trim_end().to_owned()));
-        let mut tracked = match job {
-            Job::Owed(tracked) if !point.covers(&tracked.held) => {
-                return Err(Error::transient("the server does not show yet what its log has sent"));
-            }
-            Job::Owed(tracked) if S::agree(&tracked.definition, &definition) => *tracked,
-            Job::Owed(_) => return Err(changed()),
-            Job::First(number, table) => {
-                let tracked = Tracked::new(number, *table, point, definition)?;
-                (self.emit)(number, Event::Reshape(Reshape::to(tracked.schema.clone())))?;
-                tracked
-            }
-        };
+        let mut tracked = self.begin(member, point, definition)?;
         let owed = tracked.copy.take();
-        if owed.as_ref().is_some_and(|owed| owed.replaces) {
-            (self.emit)(tracked.number, Event::Replace)?;
-        }
         let how =
             owed.as_ref().map_or("", |owed| if owed.after.is_empty() { " again" } else { ", from where it stopped" });
         tracing::info!("{table}: copying{how}");
 
         let mut after = owed.filter(|owed| owed.key == key && !owed.after.is_empty()).map(|owed| owed.after);
         loop {
-            let range = Range { table, schema: &tracked.schema, order: &order, after, end: End::OfTable };
-            let wave = self.read_wave(tracked.number, range, &mut readers);
+            let range = Range { table, schema: &tracked.schema, order: &order, after, end: End::OfTable, among: &[] };
+            let wave = self.read_wave(tracked.number, range, readers);
             // A range that failed, or was read under other columns, is tried again once the log has explained why.
             if table.mode == WriteMode::Upsert {
                 let now =
@@ -83,7 +147,7 @@ impl<S: Server> Copier<'_, S> {
             }
             tracked.copy = after.clone().map(|after| CopyProgress { key: key.clone(), after, replaces: false });
             if after.is_none() || table.mode == WriteMode::Upsert {
-                (self.emit)(tracked.number, Event::Checkpoint(tracked.progress(&tracked.held)))?;
+                (self.emit)(tracked.number, tracked.checkpoint())?;
             }
             if after.is_none() {
                 tracked.copied_until =
@@ -129,6 +193,10 @@ impl<S: Server> Copier<'_, S> {
     }
 }
 
-fn changed() -> Error {
+pub(crate) fn lagging() -> Error {
+    Error::transient("the server does not show yet what its log has sent")
+}
+
+pub(crate) fn changed() -> Error {
     Error::transient("its columns changed during the copy")
 }

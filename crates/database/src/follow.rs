@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use tenon_core::{Context, Error, ErrorKind, Result, Stop};
 
-use crate::{Changes, Definition, Point, Server};
+use crate::{Changes, Definition, Point, Server, group};
 
 /// Small transactions are gathered for this long, so that a trickle still makes batches.
 const LINGER: Duration = Duration::from_millis(50);
@@ -90,9 +90,7 @@ impl<'a, S: Server> Follower<'a, S> {
     }
 
     fn is_over(&self) -> bool {
-        self.is_caught_up()
-            || (self.is_interrupted)()
-            || self.changes.tables.iter().any(|tracked| tracked.is_ready_to_copy())
+        self.is_caught_up() || (self.is_interrupted)() || group::due_for_copy(self.changes.tables).is_some()
     }
 
     /// Looks at the tables that have changed, or at all.

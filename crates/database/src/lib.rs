@@ -7,14 +7,18 @@
 mod changes;
 mod copy;
 mod follow;
+mod group;
+mod reread;
 mod server;
 mod socket;
 mod source;
 mod table;
 mod tracked;
+mod waiting;
 
 pub use changes::Changes;
 pub use follow::{Follower, LogReader};
+pub use reread::{Among, Literal};
 pub use server::{Alteration, Definition, End, Key, Point, Range, RangeReader, Server, Snapshot};
 pub use socket::Socket;
 pub use source::DatabaseSource;

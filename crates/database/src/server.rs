@@ -7,7 +7,7 @@ use arrow_schema::SchemaRef;
 use tenon_core::settings::SourceTable;
 use tenon_core::{Acknowledge, Error, LogCoordinate, OnBatch, Result, SourceColumn, Stop};
 
-use crate::{Follower, Table};
+use crate::{Among, Follower, Table};
 
 /// A place in a log, which stands for all the transactions before it.
 pub trait Point: Clone + Display + Send + Sync + Sized {
@@ -69,6 +69,8 @@ pub struct Range<'a> {
     pub order: &'a [String],
     pub after: Option<Key>,
     pub end: End,
+    /// Further conditions on its rows.
+    pub among: &'a [Among],
 }
 
 pub trait RangeReader: Send {
@@ -79,9 +81,13 @@ pub trait RangeReader: Send {
     fn read(&mut self, range: &Range<'_>, on_batch: OnBatch<'_>) -> Result<(Option<Key>, u64)>;
 
     fn definition(&mut self, table: &Table) -> Result<Definition>;
+
+    /// Leaves an exact snapshot, after which each read sees the table as it then is.
+    fn release(&mut self) -> Result<()>;
 }
 
-/// The start of a copy. Its readers see every transaction before `point`, and for an append target no other.
+/// The start of a copy. Its readers see every transaction before `point`. It is exact, and they see no other change of
+/// the table, if that is appended or has others beside it.
 pub struct Snapshot<S: Server> {
     pub point: S::Point,
     pub definition: Definition,
@@ -118,7 +124,13 @@ pub trait Server: Send + Sync + Sized {
     /// Accounts for a difference from the catalog that the log has not explained.
     fn reconcile(tracked: &Definition, catalog: Definition) -> Result<Alteration>;
 
-    fn snapshot(&self, table: &Table, readers: usize, stop: &Stop) -> Result<Snapshot<Self>>;
+    /// Whether comparing the column with a value that was read from it finds that row.
+    fn is_searchable(_column: &SourceColumn) -> bool {
+        true
+    }
+
+    /// The first reader can read the tables `beside` it too, as they were at the same moment.
+    fn snapshot(&self, table: &Table, beside: &[&Table], readers: usize, stop: &Stop) -> Result<Snapshot<Self>>;
 
     /// Opens the log at `follower.changes.seen()`, and has the follower read it.
     fn follow(&self, follower: &mut Follower<'_, Self>) -> Result<()>;

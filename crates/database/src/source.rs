@@ -1,18 +1,22 @@
-//! Moves each table between two threads: one copies, and the other follows the log for all the rest.
+//! Moves each group of tables between two threads: one copies, and the other follows the log for all the rest.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, mpsc};
 use std::thread;
 
 use tenon_core::settings::{CopySettings, SourceTable};
-use tenon_core::{Acknowledge, Context, Error, Event, Feed, Reshape, Result, Shape, Source, Start, Stop, Stream};
+use tenon_core::{
+    Acknowledge, Context, Error, Event, Feed, Reread, Reshape, Result, Shape, Source, Start, Stop, Stream,
+};
 
 use crate::changes::Emit;
-use crate::copy::{Copier, Job};
-use crate::{Changes, Follower, Server, Table, Tracked};
+use crate::copy::{Copier, Member};
+use crate::reread::Rereader;
+use crate::{Changes, Follower, Point, Server, Table, Tracked, group};
 
 pub struct DatabaseSource<S> {
-    server: S,
+    server: Arc<RwLock<S>>,
     copy: CopySettings,
     /// Whether to stop on catching up.
     once: bool,
@@ -21,18 +25,40 @@ pub struct DatabaseSource<S> {
 
 impl<S: Server> DatabaseSource<S> {
     pub fn new(server: S, copy: CopySettings, once: bool) -> Self {
-        Self { server, copy, once, tables: Vec::new() }
+        Self { server: Arc::new(server.into()), copy, once, tables: Vec::new() }
+    }
+
+    /// `None` for each table of a group that needs a first copy.
+    fn resume(&self, group: Range<usize>, starts: &[Start]) -> Result<Vec<Option<Tracked<S::Point>>>> {
+        let mut resumed: Vec<Option<Tracked<S::Point>>> = Vec::new();
+        for at in group {
+            let table = &self.tables[at];
+            let stored = starts[at].progress.as_ref().filter(|_| !matches!(resumed.first(), Some(None)));
+            let tracked = stored.map_or(Ok(None), |stored| Tracked::resume(at, table, stored)).within(table)?;
+            if let Some(Some(leader)) = resumed.first()
+                && tracked.as_ref().is_none_or(|followed| !leader.held.covers(&followed.held))
+            {
+                tracing::warn!(
+                    "{table}: its mirror is missing, or newer than the target of {}, so the changes that \
+                     are waiting will be joined to later values",
+                    leader.table
+                );
+            }
+            resumed.push(tracked);
+        }
+        Ok(resumed)
     }
 
     fn capture(
         &self,
         mut following: Vec<Tracked<S::Point>>,
-        first: Vec<usize>,
+        mut waiting: Vec<Vec<Member<S::Point>>>,
         emit: Emit<'_>,
         stop: &Stop,
     ) -> Result<()> {
         let (copy_stop, finished) = (stop.child(), AtomicUsize::new(0));
-        let copier = Copier { server: &self.server, settings: self.copy, emit, stop: &copy_stop };
+        let server = &*self.server.read().unwrap_or_else(PoisonError::into_inner);
+        let copier = Copier { server, settings: self.copy, emit, stop: &copy_stop };
         thread::scope(|scope| {
             let ((jobs, queue), (results, copied)) = (mpsc::channel(), mpsc::channel());
             let (finished, copier) = (&finished, &copier);
@@ -46,27 +72,25 @@ impl<S: Server> DatabaseSource<S> {
                     }
                 }
             });
-            let mut waiting =
-                Vec::from_iter(first.into_iter().map(|at| Job::First(at, self.tables[at].clone().into())));
             let (mut sent, mut received) = (0, 0);
             let mut alternate = || loop {
-                waiting.extend(
-                    following.extract_if(.., |tracked| tracked.is_ready_to_copy()).map(|owed| Job::Owed(owed.into())),
-                );
+                while let Some(due) = group::due_for_copy(&following) {
+                    waiting.push(following.drain(due).map(|tracked| Member::Tracked(tracked.into())).collect());
+                }
                 sent += waiting.len();
                 // A copier that has ended has left its error among the results.
                 waiting.drain(..).for_each(|job| drop(jobs.send(job)));
                 let has_result = || finished.load(Ordering::SeqCst) > received || copying.is_finished();
                 // A run that is to end has no hurry, and reads the log once.
                 if has_result() || following.is_empty() || (self.once && received < sent) {
-                    following.push(copied.recv().map_err(|_| Error::failed("the copy ended early"))??);
+                    following.extend(copied.recv().map_err(|_| Error::failed("the copy ended early"))??);
                     received += 1;
                     continue;
                 }
                 // Taken after the copies, so that the replay covers whatever changed under them.
-                let until = self.once.then(|| self.server.now(stop)).transpose()?;
+                let until = self.once.then(|| server.now(stop)).transpose()?;
                 let Some(changes) = Changes::new(&mut following, emit) else { continue };
-                if Follower::new(&self.server, changes, until, &has_result, stop).run()? || stop.is_raised() {
+                if Follower::new(server, changes, until, &has_result, stop).run()? || stop.is_raised() {
                     return Ok(());
                 }
             };
@@ -77,9 +101,9 @@ impl<S: Server> DatabaseSource<S> {
     }
 }
 
-impl<S: Server> Source for DatabaseSource<S> {
+impl<S: Server + 'static> Source for DatabaseSource<S> {
     fn add_table(&mut self, settings: &SourceTable) -> Result<Stream> {
-        let (table, warnings) = self.server.describe(settings)?;
+        let (table, warnings) = self.server.write().unwrap_or_else(PoisonError::into_inner).describe(settings)?;
         let shape = Shape::Rows(table.schema_of(table.kept())?);
         let primary_key = table.key.clone();
         self.tables.push(table);
@@ -87,28 +111,43 @@ impl<S: Server> Source for DatabaseSource<S> {
     }
 
     fn run(&mut self, starts: &[Start], feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
-        let resumed = self.tables.iter().zip(starts).enumerate().map(|(number, (table, start))| {
-            start.progress.as_ref().map_or(Ok(None), |stored| Tracked::resume(number, table, stored)).within(table)
-        });
-        let resumed = resumed.collect::<Result<Vec<Option<Tracked<S::Point>>>>>()?;
+        let (groups, mut resumed) = (group::ranges(self.tables.iter()), Vec::new());
+        for group in &groups {
+            resumed.extend(self.resume(group.clone(), starts)?);
+        }
         let held = resumed.iter().map(|tracked| tracked.as_ref().map(|tracked| &tracked.held));
-        self.server.prepare(&Vec::from_iter(self.tables.iter().zip(held)), stop)?;
+        let held = Vec::from_iter(self.tables.iter().zip(held));
+        self.server.write().unwrap_or_else(PoisonError::into_inner).prepare(&held, stop)?;
 
-        let first = (0..resumed.len()).filter(|&at| resumed[at].is_none()).collect();
-        let following = Vec::from_iter(resumed.into_iter().flatten());
-        for tracked in &following {
+        for tracked in resumed.iter().flatten() {
             feed.send(tracked.number, Event::Reshape(Reshape::to(tracked.schema.clone())))?;
+        }
+        let (mut following, mut waiting) = (Vec::new(), Vec::new());
+        for group in groups {
+            if resumed[group.clone()].iter().all(Option::is_some) {
+                following.extend(group.filter_map(|at| resumed[at].take()));
+            } else {
+                let member = |at: usize| match resumed[at].take() {
+                    Some(tracked) => Member::Tracked(tracked.into()),
+                    None => Member::Uncopied(at, self.tables[at].clone().into()),
+                };
+                waiting.push(group.map(member).collect());
+            }
         }
         let feed = Mutex::new(feed);
         self.capture(
             following,
-            first,
+            waiting,
             &|table, event| feed.lock().unwrap_or_else(PoisonError::into_inner).send(table, event),
             stop,
         )
     }
 
     fn acknowledger(&mut self) -> Result<Option<Acknowledge>> {
-        Ok(self.server.acknowledger())
+        Ok(self.server.read().unwrap_or_else(PoisonError::into_inner).acknowledger())
+    }
+
+    fn rereader(&self, table: usize) -> Option<Box<dyn Reread>> {
+        Some(Box::new(Rereader { server: self.server.clone(), table: self.tables.get(table)?.clone() }))
     }
 }

@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use tenon_core::settings::{Name, SourceTable, WriteMode};
+use tenon_core::settings::{Name, Role, SourceTable, WriteMode};
 use tenon_core::{Detail, Error, RESYNC, Result, SourceColumn, types};
 
 use crate::Definition;
@@ -42,7 +42,28 @@ impl Table {
         Error::all(unknown.map(|name| types::no_such_column(known(), name, &format!("`{}`", settings.name))))?;
         let key = settings.declared_key().unwrap_or_else(|| definition.primary_key.clone());
         let mode = settings.write_mode(!key.is_empty());
-        Ok(Self { namespace, name, mode, key, settings: settings.clone(), at_start: definition, type_of })
+        let mut settings = settings.clone();
+        if settings.is_followed() {
+            if key.is_empty() {
+                return Err(Error::spec(
+                    settings.name.span,
+                    format!("`{}` has no primary key, so it cannot be followed", settings.name),
+                )
+                .with_help("give it one, or use a `query`"));
+            }
+            let names = key.iter().map(|name| Name { value: name.clone(), span: settings.name.span });
+            settings.column_filter.iter_mut().for_each(|kept| kept.extend(names.clone()));
+        }
+        Ok(Self { namespace, name, mode, key, settings, at_start: definition, type_of })
+    }
+
+    pub fn is_followed(&self) -> bool {
+        self.settings.is_followed()
+    }
+
+    /// Whether its first copy has to stand at an exact point of the log.
+    pub fn needs_exact_point(&self) -> bool {
+        self.mode == WriteMode::Append || self.settings.role == Role::Follows
     }
 
     pub fn split_name(name: &str) -> (&str, &str) {
@@ -89,8 +110,16 @@ impl Table {
 
     /// A warning, unless one of these sets of columns makes the key unique.
     pub fn check_key_is_unique(&self, unique_keys: &[Vec<String>]) -> Option<Error> {
-        let is_unique = unique_keys.iter().any(|unique| unique.iter().all(|column| self.key.contains(column)));
-        (self.mode == WriteMode::Upsert && !self.key.is_empty() && !is_unique).then(|| {
+        let may_repeat = |key: &[String]| {
+            !key.is_empty() && !unique_keys.iter().any(|unique| unique.iter().all(|column| key.contains(column)))
+        };
+        if let Role::Followed { unique } = &self.settings.role {
+            return may_repeat(unique).then(|| {
+                Error::spec(self.settings.name.span, format!("no unique index of {self} backs `on`"))
+                    .with_help("where rows share a key, events are joined to any one of them")
+            });
+        }
+        (self.mode == WriteMode::Upsert && may_repeat(&self.key)).then(|| {
             Error::spec(self.settings.name.span, format!("no unique index of {self} backs `primaryKey`"))
                 .with_help("rows that share the key replace each other in the target")
         })

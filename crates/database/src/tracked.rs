@@ -2,7 +2,7 @@
 
 use arrow_schema::{Schema, SchemaRef};
 use tenon_core::settings::WriteMode;
-use tenon_core::{CopyProgress, Error, Progress, RESYNC, Reshape, Result, types};
+use tenon_core::{CopyProgress, Error, Event, Progress, RESYNC, Reshape, Result, types};
 
 use crate::{Alteration, Definition, Point, Table};
 
@@ -78,9 +78,9 @@ impl<P: Point> Tracked<P> {
         Ok(())
     }
 
-    pub(crate) fn progress(&self, held: &P) -> Progress {
-        let Definition { columns, charset, .. } = self.definition.clone();
-        Progress { log: Some(held.store()), copy: self.copy.clone(), schema: columns, charset, ..Default::default() }
+    pub(crate) fn checkpoint(&self) -> Event {
+        let (Definition { columns, charset, .. }, log) = (self.definition.clone(), Some(self.held.store()));
+        Event::Checkpoint(Progress { log, copy: self.copy.clone(), schema: columns, charset, ..Default::default() })
     }
 
     /// Takes what else the catalog says of the same columns.
@@ -117,6 +117,13 @@ impl<P: Point> Tracked<P> {
 
         let mut next = Self { definition, is_current: false, ..self.clone() };
         next.select()?;
+        let is_gone = |name: &&str| self.schema.index_of(name).is_ok() && next.schema.index_of(name).is_err();
+        if let Some(name) =
+            self.table.kept().map(|column| &*column.name).find(is_gone).filter(|_| self.table.is_followed())
+        {
+            return Err(Error::failed(format!("`{name}`, which a step takes from it, was dropped or renamed"))
+                .with_help(format!("correct the spec and start again; if the column is back, {RESYNC}")));
+        }
         let mut change = Reshape::to(next.schema.clone());
         change
             .dropped
@@ -140,10 +147,11 @@ impl<P: Point> Tracked<P> {
             }
         }
         // Names that have come round to what they were let a copy read on, and some of its rows are from afterwards.
+        // A followed table's image has its values by their old names.
         let was_being_copied = self.copied_until.as_ref().is_some_and(|until| !self.held.covers(until));
         if replaced
             || rewritten.iter().any(|at| next.kept.contains(at))
-            || (was_being_copied && !change.renamed.is_empty())
+            || ((was_being_copied || self.table.is_followed()) && !change.renamed.is_empty())
         {
             // Rows under keys that were rewritten would stay behind.
             next.owe_copy(replaced || rewritten.iter().any(|at| next.key.contains(at)));

@@ -6,12 +6,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tenon_core::settings::WriteMode;
+use tenon_core::settings::{OnChange, WriteMode};
 use tenon_core::{Context, Error, ErrorKind, Event, RESYNC, Reshape, Result, Shape, Stop};
 use tenon_join::Tally;
 
 use crate::deliver::Delivery;
+use crate::follow::Feeder;
 use crate::metadata::Annotator;
+use crate::repair::{Filters, Note};
 use crate::step::Step;
 
 /// The most that the joins may add to one batch.
@@ -22,18 +24,38 @@ const ADDED_BYTES: usize = 32 << 20;
 pub struct Chain {
     /// The source table's name, and its columns at this point of the stream.
     table: String,
-    input: Shape,
+    pub input: Shape,
     pub steps: Vec<Step>,
     pub stages: Vec<Range<usize>>,
     mode: WriteMode,
-    annotator: Annotator,
+    pub annotator: Annotator,
+    /// Set if this is a followed table.
+    pub feeder: Option<Feeder>,
+    pub filters: Filters,
 }
 
 impl Chain {
     pub fn new(table: String, input: Shape, steps: Vec<Step>, mode: WriteMode, annotator: Annotator) -> Self {
         let cuts: Vec<usize> =
             [0].into_iter().chain((0..steps.len()).filter(|&at| steps[at].holds())).chain([steps.len()]).collect();
-        Self { table, input, stages: cuts.windows(2).map(|cut| cut[0]..cut[1]).collect(), steps, mode, annotator }
+        let (stages, filters) = (cuts.windows(2).map(|cut| cut[0]..cut[1]).collect(), Filters::of(&steps, &input));
+        Self { table, input, stages, steps, mode, annotator, feeder: None, filters }
+    }
+
+    pub fn is_repaired(&self) -> bool {
+        self.steps.iter().any(|step| step.on_change() == OnChange::Repair)
+    }
+
+    /// What the references of one stage have changed. The rows that were joined to their old values have gone ahead.
+    pub fn take_marks(&self, stage: usize) -> impl Iterator<Item = Note> {
+        let repaired = self
+            .stages
+            .get(stage)
+            .cloned()
+            .unwrap_or_default()
+            .filter(|&at| self.steps[at].on_change() == OnChange::Repair);
+        let marks = repaired.map(|at| (at, self.steps[at].slot.take_marks()));
+        marks.filter(|(_, stale)| !stale.is_empty()).map(|(at, stale)| Note::Stale(at, stale))
     }
 
     /// Cuts a source's batch into as many as it takes to keep each small after the joins.
@@ -82,11 +104,16 @@ impl Chain {
     }
 
     /// A stage that only other tables have changes nothing.
-    pub fn apply(&mut self, stage: usize, delivery: Delivery, stop: &Stop) -> Result<Delivery> {
+    pub fn apply(&mut self, stage: usize, delivery: Delivery, notes: &mut Vec<Note>, stop: &Stop) -> Result<Delivery> {
+        if let Some(feeder) = self.feeder.as_mut().filter(|feeder| feeder.stage == stage) {
+            feeder.take(&delivery.event)?;
+        }
         let (mut batch, range) = match (delivery.event, self.stages.get(stage)) {
             (Event::Changes(batch), Some(range)) => (batch, range.clone()),
             (Event::Reshape(change), Some(_)) => {
-                return Ok(Delivery { event: Event::Reshape(self.pass_reshape(stage, change)?), ..delivery });
+                let event = Event::Reshape(self.pass_reshape(stage, change)?);
+                notes.extend((stage == 0 && self.is_repaired()).then(|| Note::Replanned(self.clone().into())));
+                return Ok(Delivery { event, ..delivery });
             }
             (event, _) => return Ok(Delivery { event, ..delivery }),
         };
@@ -94,8 +121,10 @@ impl Chain {
         if stage == 0 {
             (counts.read, counts.tallies) = (batch.len() as u64, vec![Tally::default(); self.steps.len()]);
         }
-        for (step, tally) in self.steps[range.clone()].iter().zip(&mut counts.tallies[range.clone()]) {
-            batch = step.apply(batch, self.mode, tally, &mut messages, stop).within(step)?;
+        for at in range.clone() {
+            let (step, tally) = (&self.steps[at], &mut counts.tallies[at]);
+            let join = |batch| step.apply(batch, self.mode, tally, &mut messages, stop).within(step);
+            batch = self.filters.watch(at, batch, join, &mut |keys| notes.push(Note::Dropped(keys)))?;
         }
         match self.steps.get(range.end) {
             Some(next) => next.scout(&mut batch, stop).within(next)?,

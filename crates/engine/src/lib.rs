@@ -5,17 +5,22 @@
 //! away and the source is read again from what the sinks say they hold. The price is some repeated reading.
 
 mod chain;
+mod checks;
 mod deliver;
+mod follow;
 mod infer;
 mod live;
 mod metadata;
+mod outlet;
 mod plan;
 mod queue;
 mod references;
 mod refresh;
 mod rejects;
+mod repair;
 mod run;
 mod slot;
+mod stage;
 mod step;
 mod summary;
 

@@ -6,9 +6,9 @@ use tenon_core::settings::WriteMode;
 use tenon_core::{Backoff, Batch, Error, ErrorKind, Event, Feed, Progress, Result, Source, Start, Stop};
 use tenon_join::LiveImage;
 
-use crate::references::Demand;
+use crate::references::{Demand, check_max_rows, check_min_rows};
 use crate::rejects::Rejects;
-use crate::slot::Content;
+use crate::slot::{Content, Stale};
 
 pub fn run(source: &mut dyn Source, demand: &mut Demand, rejects: &mut Rejects, stop: &Stop) -> Result<()> {
     let images = demand.users.iter().map(|_| Arc::default()).collect();
@@ -51,7 +51,9 @@ impl Updater<'_> {
             }
             rows = rows.max(image.rows());
             slot.set_widest_row(image.widest_row);
+            let stale = Stale { all: batch.is_none(), digests: std::mem::take(&mut image.changed) };
             if self.demand.summary.loads > 0 {
+                slot.mark(stale);
                 slot.announce_change();
             }
         }
@@ -62,7 +64,7 @@ impl Updater<'_> {
             );
         }
         self.demand.summary.rows = rows;
-        self.demand.check_max_rows(rows)
+        check_max_rows(&self.demand.loading, rows)
     }
 }
 
@@ -77,7 +79,7 @@ impl Feed for Updater<'_> {
                 self.demand.summary.bad_records += 1;
             }
             Event::Complete if self.demand.summary.loads == 0 => {
-                self.demand.check_min_rows(self.demand.summary.rows)?;
+                check_min_rows(&self.demand.loading, self.demand.summary.rows)?;
                 self.demand.record_load(self.demand.summary.rows);
                 self.demand
                     .users

@@ -1,17 +1,22 @@
 //! From a spec to a pipeline that is ready to run. Planning reads schemas and changes nothing.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tenon_core::settings::{Name, WriteMode};
-use tenon_core::{Contract, DeadLetter, Error, Keys, Outbox, Result, Shape, Sink, Source, Stop, Stream, Target, types};
+use tenon_core::settings::WriteMode;
+use tenon_core::{Contract, DeadLetter, Error, Outbox, Result, Shape, Sink, Source, Stop, Stream, Target};
 
+use tenon_join::Join;
 use tenon_spec::{DeadLetterSpec, ReferenceSpec, Retry, SinkSpec, Spec, TableSpec};
 
 use crate::chain::Chain;
+use crate::checks::{check_key, check_repair, needs_columns};
+use crate::follow::Feeder;
 use crate::infer;
 use crate::metadata::Annotator;
 use crate::references::{Connected, Loaders};
 use crate::rejects::Rejects;
+use crate::repair::Repairer;
 use crate::step::Step;
 
 /// Builds the connectors that a spec names, so that the engine need not know any.
@@ -37,6 +42,7 @@ pub struct Pipeline {
     pub(crate) source: Box<dyn Source>,
     pub(crate) chains: Vec<Chain>,
     pub(crate) sinks: Vec<Box<dyn Sink>>,
+    pub(crate) repairers: Vec<Option<Repairer>>,
     pub(crate) loaders: Loaders,
     pub(crate) rejects: Rejects,
     pub(crate) commit_interval: Duration,
@@ -78,6 +84,7 @@ impl Pipeline {
             source,
             chains: Vec::new(),
             sinks: Vec::new(),
+            repairers: Vec::new(),
             loaders,
             rejects: Rejects::new(connectors.dead_letter(&halt), topic_in_transaction),
             commit_interval: spec.commit_interval,
@@ -96,41 +103,86 @@ impl Pipeline {
         connectors: &dyn Connectors,
         on_sink: OnSink<'_>,
     ) -> Result<()> {
-        let stream = self.source.add_table(&table.source).map_err(|error| error.at(table.source.name.span))?;
+        let (number, stream) = (self.chains.len(), self.describe(table)?);
         let mode = table.source.write_mode(!stream.primary_key.is_empty());
-        self.replayable &= stream.replayable;
-        self.warnings.extend(stream.warnings.iter().cloned());
-
-        let (mut shape, mut steps, mut problems) = (stream.shape.clone(), Vec::new(), Vec::new());
-        for step in &table.steps {
+        let (mut shape, mut steps, mut mirrors, mut problems) =
+            (stream.shape.clone(), Vec::new(), Vec::new(), Vec::new());
+        for (at, step) in table.steps.iter().enumerate() {
             // A reference that could not be described has been reported, and later steps may need its columns.
-            let Some(loader) = self.loaders.find(&step.reference) else { return Error::all(problems) };
-            match loader.serve(&step.join, &shape) {
+            let (columns, served) = match (&step.mirror, self.loaders.find(&step.reference)) {
+                (None, None) => return Error::all(problems),
+                (None, Some(loader)) => (loader.columns(), loader.serve(&step.join, &shape)),
+                (Some(mirror), _) => {
+                    let followed = self.describe(mirror).map_err(|error| error.and(problems.clone()))?;
+                    let Shape::Rows(columns) = followed.shape.clone() else {
+                        return Err(Error::failed("a table sent documents"));
+                    };
+                    let served = Join::followed(step.join.clone(), &shape, &columns, &followed.primary_key)
+                        .map(Arc::new)
+                        .map(|join| {
+                            let feeder = Feeder::new(number, at, join.clone(), columns.clone(), step.loading);
+                            let slot = feeder.slot.clone();
+                            mirrors.push((mirror, followed, feeder));
+                            (join, slot)
+                        });
+                    (columns, served)
+                }
+            };
+            match served {
                 Ok((join, slot)) => {
                     shape = join.output();
                     self.warnings.extend(join.warnings().iter().cloned());
-                    // The sink's transaction takes notifications, unless the event has to wait for their answer.
-                    let sends_itself =
-                        spec.sink.cluster().is_none() || matches!(step.on_miss.retry, Some(Retry::Hold { .. }));
-                    let notify = step.on_miss.notify.as_ref().filter(|_| sends_itself);
-                    let outbox =
-                        notify.and_then(|notify| connectors.outbox(&notify.topic, &step.reference, &self.halt));
-                    steps.push(Step::new(join, slot, step, outbox));
+                    steps.push(Step::new(join, slot, step, self.outbox(spec, step, connectors)));
                 }
                 Err(error) => {
                     problems.push(error);
                     if let Shape::Rows(schema) = &shape {
-                        shape = Shape::Rows(tenon_join::guess_output(&step.join, schema, &loader.columns()));
+                        shape = Shape::Rows(tenon_join::guess_output(&step.join, schema, &columns));
                     }
                 }
             }
         }
+        problems.extend(check_repair(table, mode).err());
         problems.extend(check_key(table, &stream, mode, &steps).err());
         if shape == Shape::Documents && matches!(*spec.sink, SinkSpec::Iceberg { .. }) {
             problems.push(needs_columns(table, infer::columns_block(&table.source, connectors, &self.halt)));
         }
         Error::all(problems)?;
 
+        self.add_target(spec, table, stream, steps, connectors, on_sink)?;
+        for (mirror, followed, mut feeder) in mirrors {
+            feeder.stage =
+                self.chains[number].stages.iter().position(|steps| steps.contains(&feeder.step)).unwrap_or(0);
+            self.add_target(spec, mirror, followed, Vec::new(), connectors, on_sink)?.feeder = Some(feeder);
+        }
+        Ok(())
+    }
+
+    fn describe(&mut self, table: &TableSpec) -> Result<Stream> {
+        let stream = self.source.add_table(&table.source).map_err(|error| error.at(table.source.name.span))?;
+        self.replayable &= stream.replayable;
+        self.warnings.extend(stream.warnings.iter().cloned());
+        Ok(stream)
+    }
+
+    /// The sink's transaction takes notifications, unless the event has to wait for their answer.
+    fn outbox(&self, spec: &Spec, step: &tenon_spec::Step, connectors: &dyn Connectors) -> Option<Box<dyn Outbox>> {
+        let sends_itself = spec.sink.cluster().is_none() || matches!(step.on_miss.retry, Some(Retry::Hold { .. }));
+        let notify = step.on_miss.notify.as_ref().filter(|_| sends_itself)?;
+        connectors.outbox(&notify.topic, &step.reference, &self.halt)
+    }
+
+    fn add_target(
+        &mut self,
+        spec: &Spec,
+        table: &TableSpec,
+        stream: Stream,
+        steps: Vec<Step>,
+        connectors: &dyn Connectors,
+        on_sink: OnSink<'_>,
+    ) -> Result<&mut Chain> {
+        let mode = table.source.write_mode(!stream.primary_key.is_empty());
+        let shape = steps.last().map_or_else(|| stream.shape.clone(), |step| step.join.output());
         let marks_ops = mode == WriteMode::Append && stream.has_changes && !connectors.records_operations(table);
         let annotator = Annotator::new(table, shape, marks_ops)?;
         let contract = Contract {
@@ -152,52 +204,11 @@ impl Pipeline {
         let sink = connectors.sink(table, target.clone(), &self.halt);
         let checked = sink.and_then(|mut sink| on_sink(sink.as_mut()).map(|()| sink));
         self.sinks.push(checked.map_err(|error| error.within(&table.target).at(table.target.span))?);
-        self.chains.push(Chain::new(table.source.name.value.clone(), stream.shape, steps, mode, annotator));
+        let (number, chain) =
+            (self.chains.len(), Chain::new(table.source.name.value.clone(), stream.shape, steps, mode, annotator));
+        self.repairers.push(chain.is_repaired().then(|| Repairer::new(chain.clone(), self.source.rereader(number))));
         self.targets.push(target);
-        Ok(())
+        self.chains.push(chain);
+        Ok(&mut self.chains[number])
     }
-}
-
-fn needs_columns(table: &TableSpec, inferred: Option<String>) -> Error {
-    let help = inferred.map_or("declare the table's `columns`, as in {id: long, note: string}".to_owned(), |block| {
-        format!("check these types, which come from a sample, and add them to the table:\n{block}")
-    });
-    Error::spec(table.source.name.span, "an Iceberg table needs typed columns, and these events are JSON documents")
-        .with_help(help)
-}
-
-fn check_key(table: &TableSpec, stream: &Stream, mode: WriteMode, steps: &[Step]) -> Result<()> {
-    let source = &table.source;
-    if mode == WriteMode::Upsert && stream.primary_key.is_empty() {
-        let span = source.write_mode.as_ref().map_or(source.name.span, |mode| mode.span);
-        return Err(Error::spec(span, format!("an upsert needs a key, and `{}` has none", source.name))
-            .with_help("set `primaryKey`, or use writeMode: append"));
-    }
-    let Shape::Rows(schema) = &stream.shape else { return Ok(()) };
-    if mode == WriteMode::Append && source.primary_key.is_none() {
-        return Ok(());
-    }
-    let check = |(part, name): (usize, &String)| {
-        let span = source.primary_key.as_ref().map_or(source.name.span, |declared| declared[part].span);
-        if !source.keeps(name) {
-            return Err(
-                Error::spec(span, format!("`columnFilter` leaves out the key's column `{name}`")).with_help("add it")
-            );
-        }
-        let column = types::find_column(schema, &Name { value: name.clone(), span }, &format!("`{}`", source.name))?;
-        let data_type = schema.field(column).data_type();
-        if !Keys::supports(data_type) {
-            return Err(Error::spec(span, format!("`{name}` is a {}, which cannot be a key", types::name(data_type)))
-                .with_help("choose another `primaryKey`, or use writeMode: append"));
-        }
-        match steps.iter().find(|step| step.join.overwrites(name)) {
-            None => Ok(()),
-            Some(step) => Err(Error::spec(
-                step.join.settings().table.span,
-                format!("the merge would replace the key's column `{name}`"),
-            )
-            .with_help("leave it out of `select`, or rename it with `as`")),
-        }
-    };
-    Error::all(stream.primary_key.iter().enumerate().filter_map(|part| check(part).err()))
 }

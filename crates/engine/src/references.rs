@@ -46,7 +46,8 @@ pub struct Demand {
 impl Loaders {
     /// Returns those that could be described, and the problems of the others.
     pub fn describe(spec: &Spec, connectors: &dyn Connectors, stop: &Stop) -> (Self, Vec<Error>) {
-        let steps: Vec<_> = spec.tables.iter().flat_map(|table| &table.steps).collect();
+        let steps: Vec<_> =
+            spec.tables.iter().flat_map(|table| &table.steps).filter(|step| step.mirror.is_none()).collect();
         let (mut loaders, mut problems) = (Vec::new(), Vec::new());
         for (number, first) in steps.iter().enumerate() {
             if steps[..number].iter().any(|earlier| earlier.reference == first.reference) {
@@ -119,23 +120,23 @@ impl Loader {
     }
 }
 
+pub fn check_max_rows(loading: &Loading, rows: usize) -> Result<()> {
+    match loading.max_rows {
+        most if rows > most => Err(Error::failed(format!("it has more than {most} rows, which is its `maxRows`"))
+            .with_help("narrow the reference, or raise `maxRows` if it fits in memory")),
+        _ => Ok(()),
+    }
+}
+
+pub fn check_min_rows(loading: &Loading, rows: usize) -> Result<()> {
+    match loading.min_rows {
+        least if rows < least => Err(Error::failed(format!("it has {rows} rows, and its `minRows` is {least}"))
+            .with_help("check that the reference is complete")),
+        _ => Ok(()),
+    }
+}
+
 impl Demand {
-    pub fn check_max_rows(&self, rows: usize) -> Result<()> {
-        match self.loading.max_rows {
-            most if rows > most => Err(Error::failed(format!("it has more than {most} rows, which is its `maxRows`"))
-                .with_help("narrow the reference, or raise `maxRows` if it fits in memory")),
-            _ => Ok(()),
-        }
-    }
-
-    pub fn check_min_rows(&self, rows: usize) -> Result<()> {
-        match self.loading.min_rows {
-            least if rows < least => Err(Error::failed(format!("it has {rows} rows, and its `minRows` is {least}"))
-                .with_help("check that the reference is complete")),
-            _ => Ok(()),
-        }
-    }
-
     pub fn record_load(&mut self, rows: usize) {
         (self.summary.rows, self.summary.loads) = (rows, self.summary.loads + 1);
         tracing::info!("reference {}: loaded {rows} rows", self.summary.name);

@@ -3,11 +3,12 @@
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::SchemaRef;
 use arrow_select::concat::concat;
+use tenon_core::settings::OnChange;
 use tenon_core::{Backoff, Error, ErrorKind, Reference, Result, Stop};
 use tenon_join::Image;
 
-use crate::references::Demand;
-use crate::slot::Content;
+use crate::references::{Demand, check_max_rows, check_min_rows};
+use crate::slot::{Content, Stale};
 
 pub fn run(reference: &mut dyn Reference, described: &SchemaRef, demand: &mut Demand, stop: &Stop) -> Result<()> {
     let mut backoff = Backoff::default();
@@ -16,9 +17,10 @@ pub fn run(reference: &mut dyn Reference, described: &SchemaRef, demand: &mut De
         let wait = match load(reference, described, demand, &mut rows, stop) {
             Ok(images) => {
                 demand.record_load(rows);
-                demand.users.iter().zip(images).for_each(|((_, slot), image)| {
+                demand.users.iter().zip(images).for_each(|((_, slot), (image, changed))| {
                     slot.set_widest_row(image.widest_row());
                     slot.store(Content::Fixed(Box::new(image)));
+                    slot.mark(changed);
                 });
                 backoff = Backoff::default();
                 demand.loading.refresh
@@ -47,19 +49,29 @@ fn load(
     demand: &Demand,
     rows: &mut usize,
     stop: &Stop,
-) -> Result<Vec<Image>> {
+) -> Result<Vec<(Image, Stale)>> {
     let mut batches = Vec::new();
     reference.load(demand.loading.max_rows + 1, &mut |batch| {
         *rows += batch.num_rows();
-        demand.check_max_rows(*rows)?;
+        check_max_rows(&demand.loading, *rows)?;
         let fields = batch.schema_ref().fields();
         let wanted: Vec<usize> = (0..fields.len()).filter(|&at| demand.wanted.includes(fields[at].name())).collect();
         batches.push(batch.project(&wanted)?);
         stop.check()
     })?;
-    demand.check_min_rows(*rows)?;
+    check_min_rows(&demand.loading, *rows)?;
     let whole = combine(batches, described)?;
-    demand.users.iter().map(|(join, _)| Image::build(join, &whole)).collect()
+    let images = demand.users.iter().map(|(join, slot)| {
+        let image = Image::build(join, &whole)?;
+        let changed = match slot.current().as_deref() {
+            Some(Content::Fixed(before)) if join.settings().on_change == OnChange::Repair => {
+                image.changed_since(before)?
+            }
+            _ => Vec::new(),
+        };
+        Ok((image, Stale { all: false, digests: changed }))
+    });
+    images.collect()
 }
 
 /// Frees each column's pieces as it goes, so that the rows are never held twice.

@@ -5,13 +5,13 @@ use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tenon_core::{Backoff, Context, Error, ErrorKind, Event, Feed, Progress, Result, Sink, Start, Stop, ignore_stop};
+use tenon_core::{Backoff, Context, Error, ErrorKind, Progress, Result, Sink, Start, ignore_stop};
 
-use crate::chain::Chain;
-use crate::deliver::{Deliverer, Delivery, Outlet};
-use crate::queue::{self, End, Received};
+use crate::deliver::Deliverer;
+use crate::outlet::Outlet;
+use crate::stage::{Inlet, join};
 use crate::summary::TargetSummary;
-use crate::{Pipeline, Summary};
+use crate::{Pipeline, Summary, queue};
 
 const QUEUE_BYTES: usize = 8 << 20;
 /// A run that is meant to end gives up after this many retries in a row, which take about a minute.
@@ -79,17 +79,21 @@ impl Pipeline {
 
         // A stream that cannot be replayed has no next attempt, and waits for input under the run's own stop.
         let stop = &if self.replayable { self.halt.child() } else { self.halt.clone() };
-        let outlets = self.sinks.iter_mut().zip(targets).zip(&starts);
-        let outlets = outlets.map(|((sink, summary), start)| {
-            Outlet::new(sink.as_mut(), summary, start.progress.as_ref().is_none_or(|held| *held == Progress::default()))
-        });
+        let mut outlets = Vec::new();
+        let parts = self.sinks.iter_mut().zip(targets).zip(&mut self.repairers).zip(&self.chains);
+        for (table, (((sink, summary), repairer), chain)) in parts.enumerate() {
+            let leader = chain.feeder.as_ref().map(|feeder| feeder.leader);
+            // A mirror is of no use to a target that is copied afresh.
+            let held = held(&starts[table]).filter(|_| leader.is_none_or(|leader| held(&starts[leader]).is_some()));
+            if let Some(feeder) = &chain.feeder {
+                feeder.load(held.map(|_| sink.as_mut() as &mut dyn Sink)).within(&summary.name)?;
+            }
+            repairer.iter_mut().for_each(|repairer| repairer.begin(chain, held));
+            outlets.push(Outlet::new(sink.as_mut(), summary, held, leader, repairer.as_mut()));
+        }
         let acknowledge = self.source.acknowledger()?;
-        let mut deliverer = Deliverer {
-            outlets: outlets.collect(),
-            rejects: &mut self.rejects,
-            acknowledge,
-            interval: self.commit_interval,
-        };
+        let mut deliverer =
+            Deliverer { outlets, stop, rejects: &mut self.rejects, acknowledge, interval: self.commit_interval };
         let (source, chains) = (&mut self.source, &self.chains);
         let outcomes = thread::scope(|scope| {
             let (inlet, mut queue) = queue::bounded(QUEUE_BYTES);
@@ -124,54 +128,15 @@ impl Pipeline {
     }
 }
 
+fn held(start: &Start) -> Option<&Progress> {
+    start.progress.as_ref().filter(|held| **held != Progress::default())
+}
+
 /// To the source, a target that awaits a resync holds nothing.
 fn recover(sink: &mut dyn Sink) -> Result<Option<Progress>> {
     match sink.recover()? {
         Some(progress) if progress.resync => sink.replace().map(|()| Some(Progress::default())),
         progress => Ok(progress),
-    }
-}
-
-struct Inlet(End<Delivery>);
-
-impl Feed for Inlet {
-    fn send(&mut self, table: usize, event: Event) -> Result<()> {
-        match &event {
-            Event::Changes(batch) if batch.is_empty() => Ok(()),
-            Event::Counted { count: 0, .. } => Ok(()),
-            _ => forward(&self.0, Delivery::new(table, event)),
-        }
-    }
-}
-
-fn forward(queue: &End<Delivery>, delivery: Delivery) -> Result<()> {
-    let bytes = delivery.memory_size();
-    queue.send(delivery, bytes)
-}
-
-fn join(
-    mut chains: Vec<Chain>,
-    stage: usize,
-    input: &End<Delivery>,
-    output: &End<Delivery>,
-    reference_failure: &OnceLock<Error>,
-    stop: &Stop,
-) -> Result<()> {
-    if stage == 0 {
-        chains.iter().flat_map(|chain| &chain.steps).try_for_each(|step| step.prepare(stop))?;
-    }
-    loop {
-        match input.receive(Stop::POLL) {
-            _ if reference_failure.get().is_some() => return Err(Error::stopped()),
-            Received::Item(delivery) => {
-                let chain = &mut chains[delivery.table];
-                for piece in if stage == 0 { chain.split(delivery)? } else { vec![delivery] } {
-                    forward(output, chain.apply(stage, piece, stop)?)?;
-                }
-            }
-            Received::Nothing => {}
-            Received::Closed => return Ok(()),
-        }
     }
 }
 

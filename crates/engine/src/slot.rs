@@ -3,7 +3,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
 use std::time::Instant;
 
 use arc_swap::ArcSwapOption;
-use tenon_core::{Batch, Result, Stop};
+use tenon_core::{Batch, Error, Result, Stop};
 use tenon_join::{Image, Join, LiveImage, Lookup, Matches};
 
 pub enum Content {
@@ -13,11 +13,31 @@ pub enum Content {
 
 impl Content {
     /// A live image is locked for the whole probe, so a batch sees one state of it.
-    pub fn probe(&self, join: &Join, batch: &Batch) -> Result<Matches> {
+    pub fn probe(&self, join: &Join, batch: &Batch, view: fn(&LiveImage) -> Lookup<'_>) -> Result<Matches> {
         match self {
             Self::Fixed(image) => join.probe(batch, Lookup::Image(image)),
-            Self::Live(image) => join.probe(batch, Lookup::Live(&image.read().unwrap_or_else(PoisonError::into_inner))),
+            Self::Live(image) => join.probe(batch, view(&image.read().unwrap_or_else(PoisonError::into_inner))),
         }
+    }
+}
+
+/// The keys of a reference whose rows in the target may be out of date.
+#[derive(Clone, Default)]
+pub struct Stale {
+    pub all: bool,
+    pub digests: Vec<u32>,
+}
+
+impl Stale {
+    pub const ALL: Self = Self { all: true, digests: Vec::new() };
+
+    pub fn is_empty(&self) -> bool {
+        !self.all && self.digests.is_empty()
+    }
+
+    pub fn add(&mut self, more: Self) {
+        self.all |= more.all;
+        if self.all { self.digests = Vec::new() } else { self.digests.extend(more.digests) }
     }
 }
 
@@ -28,12 +48,29 @@ pub struct Slot {
     version: AtomicU64,
     widest_row: AtomicUsize,
     changed: (Mutex<()>, Condvar),
+    stale: Mutex<Stale>,
 }
 
 impl Slot {
     pub fn store(&self, content: Content) {
         self.content.store(Some(Arc::new(content)));
         self.announce_change();
+    }
+
+    /// Comes after the change, so that whoever takes the mark also sees that.
+    pub fn mark(&self, stale: Stale) {
+        self.stale.lock().unwrap_or_else(PoisonError::into_inner).add(stale);
+    }
+
+    pub fn take_marks(&self) -> Stale {
+        std::mem::take(&mut self.stale.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// For a repair, which waits until every reference has loaded.
+    pub fn probe_settled(&self, join: &Join, batch: &Batch) -> Result<Matches> {
+        self.current()
+            .ok_or_else(|| Error::failed("it has not been loaded"))?
+            .probe(join, batch, |image| Lookup::Settled(image))
     }
 
     pub fn set_widest_row(&self, bytes: usize) {

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use arrow_array::Int64Array;
 use arrow_buffer::BooleanBuffer;
-use tenon_core::settings::WriteMode;
+use tenon_core::settings::{OnChange, WriteMode};
 use tenon_core::{Batch, Detail, Headers, Message, Outbox, Resend, Result, Stop, json, now_millis};
 use tenon_join::{Join, Lookup, Matches, Tally};
 use tenon_spec::{ColdStart, Notify, OnMiss, Retry};
 
-use crate::slot::Slot;
+use crate::slot::{Slot, Stale};
 
 /// A batch that is held is probed again at most this often, however busy its reference is.
 const HOLD_PACE: Duration = Duration::from_millis(5);
@@ -45,6 +45,10 @@ impl Step {
         }
     }
 
+    pub fn on_change(&self) -> OnChange {
+        self.join.settings().on_change
+    }
+
     pub fn holds(&self) -> bool {
         matches!(self.on_miss.retry, Some(Retry::Hold { .. }))
     }
@@ -60,10 +64,12 @@ impl Step {
             self.slot.wait_for_change(0, Some(*self.waiting_since.get_or_init(Instant::now) + longest), stop)?;
         }
         match self.slot.current() {
-            Some(content) => content.probe(&self.join, batch),
-            None => self
-                .join
-                .probe(batch, if self.cold_start == ColdStart::Drop { Lookup::AllDropped } else { Lookup::AllMiss }),
+            Some(content) => content.probe(&self.join, batch, |image| Lookup::Live(image)),
+            None => {
+                self.slot.mark(Stale::ALL);
+                self.join
+                    .probe(batch, if self.cold_start == ColdStart::Drop { Lookup::AllDropped } else { Lookup::AllMiss })
+            }
         }
     }
 

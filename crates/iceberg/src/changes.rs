@@ -14,7 +14,7 @@ use tenon_core::{Error, Keys, Op, Result};
 use crate::catalog::Table;
 use crate::contents::File;
 use crate::key_index::{KeyIndex, Location};
-use crate::ledger::{Delta, Ledger};
+use crate::ledger::{Delta, Ledger, LiveFile};
 use crate::scan;
 use crate::schema::Columns;
 use crate::writer::Writer;
@@ -107,6 +107,29 @@ impl Changes {
 
     fn close_files(&mut self) -> Result<()> {
         self.writer.as_mut().map_or(Ok(()), |writer| writer.close(&mut self.closed))
+    }
+
+    /// Finishes the open files, and lists all that hold rows.
+    pub fn files(&mut self, ledger: &Ledger) -> Result<Vec<(u32, Arc<File>)>> {
+        self.close_files()?;
+        let live = ledger.live.iter().filter(|_| !self.truncates).map(|(number, live)| (*number, live.file.clone()));
+        Ok(live.chain(self.closed.iter().cloned()).collect())
+    }
+
+    /// The rows that are gone from a file, committed or not.
+    pub fn gone_from(&self, ledger: &Ledger, file: u32) -> RoaringBitmap {
+        let committed = ledger.live.get(&file).map(LiveFile::deleted).unwrap_or_default();
+        self.deleted.get(&file).into_iter().fold(committed, |all, more| all | more)
+    }
+
+    /// Which of these rows have a key that no finished file holds.
+    pub fn lacks(&self, ledger: &Ledger, arrays: &[ArrayRef]) -> Result<BooleanArray> {
+        let keys = Keys::encode(&Vec::from_iter(self.key.iter().map(|&at| arrays[at].clone())))?;
+        let is_live = |Location { file, row }| match ledger.live.get(&file) {
+            Some(live) => !live.is_deleted(row),
+            None => self.closed.iter().any(|(number, _)| *number == file),
+        };
+        Ok((0..keys.as_array().len()).map(|at| Some(!self.index.get(&keys, at).is_some_and(is_live))).collect())
     }
 
     pub fn truncate(&mut self, table: &Table) {

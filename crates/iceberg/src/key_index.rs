@@ -20,6 +20,12 @@ pub struct KeyIndex {
 }
 
 impl KeyIndex {
+    pub fn get(&self, keys: &Keys, at: usize) -> Option<Location> {
+        match keys {
+            Keys::Int(keys) => self.integers.get(keys.value(at)),
+            Keys::Bytes(keys) => self.bytes.get(keys.value(at)),
+        }
+    }
     /// Gives the key in `keys[at]` a new location, or none, and returns the one that it had.
     #[inline]
     pub fn replace(&mut self, keys: &Keys, at: usize, location: Option<Location>) -> Option<Location> {
@@ -78,6 +84,12 @@ impl IntegerKeys {
             (None, Some(location)) => self.others.insert(key, location),
             (None, None) => self.others.remove(&key),
         }
+    }
+
+    fn get(&self, key: i64) -> Option<Location> {
+        let entries = &self.pages[self.page_of(key)].1.entries;
+        let paged = entries.binary_search_by_key(&key, |entry| entry.0).ok().map(|at| entries[at].1);
+        paged.filter(|location| *location != REMOVED).or_else(|| self.others.get(&key).copied())
     }
 
     /// A key after a wide gap starts a page, since another range may yet fill the gap.
@@ -152,6 +164,11 @@ impl ByteKeys {
         }
     }
 
+    fn get(&self, key: &[u8]) -> Option<Location> {
+        let found = self.entries.find(self.hasher.hash_one(key), |(start, _)| key_at(&self.buffer, *start) == key);
+        found.map(|(_, location)| *location)
+    }
+
     fn reclaim(&mut self, bytes: usize) {
         self.removed_bytes += bytes;
         if self.removed_bytes > (self.buffer.len() / 2).max(self.entries.capacity()) {
@@ -195,6 +212,7 @@ mod tests {
                 let (mut index, mut model) = (KeyIndex::default(), std::collections::HashMap::new());
                 for (at, &(key, is_put)) in changes.iter().enumerate() {
                     let location = is_put.then_some(Location { file: at as u32 / 50, row: at as u32 });
+                    prop_assert_eq!(index.get(&keys, at), model.get(&key).copied().flatten());
                     prop_assert_eq!(index.replace(&keys, at, location), model.insert(key, location).flatten());
                 }
             }

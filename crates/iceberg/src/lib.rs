@@ -20,6 +20,7 @@ mod open;
 mod partition;
 mod position;
 mod remote;
+mod revisit;
 mod scan;
 mod schema;
 mod sink;

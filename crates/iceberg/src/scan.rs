@@ -1,4 +1,4 @@
-//! Reads a table's live rows: for the key index, for compaction, and for `tenon show`.
+//! Reads a table's live rows: for the key index, for compaction, for repairs, and for `tenon show`.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,12 +10,13 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use iceberg::spec::{DataContentType, DataFileFormat, Transform};
-use parquet::arrow::arrow_reader::ArrowReaderOptions;
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, RowSelection};
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
-use tenon_core::{BATCH_ROWS, Context, Error, Result};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+use roaring::RoaringBitmap;
+use tenon_core::{BATCH_ROWS, Context, Error, OnBatch, Result};
 use tenon_formats::parquet::parquet_error;
 
 use crate::block_on;
@@ -27,6 +28,9 @@ use crate::storage::Storage;
 
 /// This much of a file's end is read at once, which is all of a small file.
 const TAIL_BYTES: u64 = 256 << 10;
+
+/// Fewer than one row in this many are fetched page by page. More would take a request for nearly every page.
+const SPARSE: u64 = 5_000;
 
 pub fn is_readable(file: &File) -> bool {
     match (file.listing.content_type(), file.listing.file_format()) {
@@ -52,13 +56,14 @@ struct Reader {
     location: String,
     size: u64,
     tail: Bytes,
+    seeks_pages: bool,
 }
 
 impl Reader {
-    fn open(table: &Table, file: &File) -> Result<Self> {
+    fn open(table: &Table, file: &File, seeks_pages: bool) -> Result<Self> {
         let (location, size) = (file.path().to_owned(), file.listing.file_size_in_bytes());
         let tail = block_on(table.storage.read_range(&location, size.saturating_sub(TAIL_BYTES)..size))?;
-        Ok(Self { storage: table.storage.clone(), location, size, tail })
+        Ok(Self { storage: table.storage.clone(), location, size, tail, seeks_pages })
     }
 }
 
@@ -79,8 +84,10 @@ impl AsyncFileReader for Reader {
         &'a mut self,
         _: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>, ParquetError>> {
-        let size = self.size;
-        async move { ParquetMetaDataReader::new().load_and_finish(self, size).await.map(Arc::new) }.boxed()
+        let (size, policy) =
+            (self.size, if self.seeks_pages { PageIndexPolicy::Optional } else { PageIndexPolicy::Skip });
+        let reader = ParquetMetaDataReader::new().with_offset_index_policy(policy);
+        async move { reader.load_and_finish(self, size).await.map(Arc::new) }.boxed()
     }
 }
 
@@ -88,13 +95,30 @@ type OnColumns<'a> = &'a mut dyn FnMut(Vec<ArrayRef>, u32) -> Result<()>;
 
 /// Hands over batches of the columns, in the table's present types, each with the position of its first row.
 pub fn read_file(table: &Table, file: &File, columns: &Columns, on_columns: OnColumns<'_>) -> Result<()> {
+    read_rows(table, file, columns, None, on_columns)
+}
+
+/// With `only`, it reads just those rows, and the positions count among them.
+pub fn read_rows(
+    table: &Table,
+    file: &File,
+    columns: &Columns,
+    only: Option<&RoaringBitmap>,
+    on_columns: OnColumns<'_>,
+) -> Result<()> {
     let path = file.path();
-    let reader = Reader::open(table, file).within(path)?;
+    let is_sparse = only.is_some_and(|only| only.len() * SPARSE < file.listing.record_count());
+    let reader = Reader::open(table, file, is_sparse).within(path)?;
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let builder = block_on(async {
         ParquetRecordBatchStreamBuilder::new_with_options(reader, options).await.map_err(parquet_error)
     });
-    let builder = builder.within(path)?;
+    let mut builder = builder.within(path)?;
+    if let Some(only) = only {
+        let (mut rows, total) = (only.iter(), file.listing.record_count() as usize);
+        let runs = std::iter::from_fn(|| rows.next_range()).map(|run| *run.start() as usize..*run.end() as usize + 1);
+        builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(runs, total));
+    }
 
     let stored = builder.parquet_schema().root_schema().get_fields().iter().map(|field| field.get_basic_info());
     let ids: Option<Vec<i32>> = stored.map(|info| info.has_id().then(|| info.id())).collect();
@@ -137,17 +161,21 @@ pub fn read_table(
     let table = catalog
         .load(name)?
         .ok_or_else(|| Error::failed("there is no such table yet").with_help("run the pipeline first"))?;
+    let mut ledger = Ledger::default();
+    ledger.catch_up(&table)?;
+    read_live(&table, &ledger, on_rows)
+}
+
+pub fn read_live(table: &Table, ledger: &Ledger, on_rows: OnBatch<'_>) -> Result<SchemaRef> {
     let columns = Columns::new(table.metadata.current_schema().as_struct().fields().to_vec())?;
     let fields = columns.fields.iter().zip(columns.parquet.fields());
     let schema = Arc::new(Schema::new(Vec::from_iter(
         fields.map(|(field, stored)| Field::new(&field.name, stored.data_type().clone(), true)),
     )));
-    let mut ledger = Ledger::default();
-    ledger.catch_up(&table)?;
-    ledger.fault.map_or(Ok(()), Err)?;
+    ledger.fault.clone().map_or(Ok(()), Err)?;
     for live in ledger.live.values() {
         let deleted = live.deleted();
-        read_file(&table, &live.file, &columns, &mut |arrays, first| {
+        read_file(table, &live.file, &columns, &mut |arrays, first| {
             let rows = RecordBatch::try_new(schema.clone(), arrays)?;
             let live: BooleanArray =
                 (first..).take(rows.num_rows()).map(|position| Some(!deleted.contains(position))).collect();

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
+use arrow_array::{BooleanArray, RecordBatch};
 use arrow_schema::SchemaRef;
 use iceberg::TableUpdate;
 use iceberg::spec::FormatVersion;
 use tenon_core::settings::{IcebergSettings, PartitionField, WriteMode};
-use tenon_core::{Batch, Data, Epoch, Error, Position, Progress, Reshape, Result, Shape, Sink, Stop, Target};
+use tenon_core::{
+    Batch, Data, Epoch, Error, Event, Mend, Position, Progress, Repairable, Reshape, Result, Search, Shape, Sink, Stop,
+    Target,
+};
 
 use crate::catalog::{Catalog, NewTable, Table};
 use crate::evolution::{self, Evolution};
@@ -14,9 +18,10 @@ use crate::ledger::Delta;
 use crate::maintenance::{self, Maintainer};
 use crate::open::{Open, RACES};
 use crate::remote::{Outcome, Remote};
+use crate::revisit::Finder;
 use crate::schema::Columns;
 use crate::writer::Writer;
-use crate::{partition, position};
+use crate::{partition, position, scan};
 
 const DEFAULT_FILE_BYTES: usize = 256 << 20;
 
@@ -31,6 +36,7 @@ pub struct IcebergSink {
     replacing: Option<Progress>,
     maintainer: Option<Maintainer>,
     open: Option<Open>,
+    finder: Finder,
 }
 
 impl IcebergSink {
@@ -57,7 +63,18 @@ impl IcebergSink {
         };
         let maintainer = settings.maintenance.map(|settings| Maintainer::new(settings, stop));
         let (remote, writer) = (Remote { catalog, target, epoch: None }, Epoch::new_writer());
-        Ok(Self { remote, settings, partition_by, columns, new_table, writer, replacing: None, maintainer, open: None })
+        Ok(Self {
+            remote,
+            settings,
+            partition_by,
+            columns,
+            new_table,
+            writer,
+            replacing: None,
+            maintainer,
+            open: None,
+            finder: Finder::default(),
+        })
     }
 
     /// Commits a snapshot with nothing but a position. Returns whether it won the race.
@@ -187,6 +204,16 @@ impl Sink for IcebergSink {
         changes.write(ledger, rows.columns(), &batch.ops)
     }
 
+    fn replay(&mut self, on_event: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
+        let Open { table, ledger, .. } = opened(&mut self.open)?;
+        scan::read_live(table, ledger, &mut |rows| on_event(Event::Changes(Batch::inserts(rows)))).map(drop)
+    }
+
+    fn repairable(&mut self) -> Result<&mut dyn Repairable> {
+        self.fit_once()?;
+        Ok(self)
+    }
+
     fn truncate(&mut self) -> Result<()> {
         if self.remote.target.contract.write_mode == WriteMode::Upsert {
             let Open { table, changes, .. } = opened(&mut self.open)?;
@@ -228,5 +255,16 @@ impl Sink for IcebergSink {
             maintainer.run(&self.remote, open, target_bytes, to_the_end)?;
         }
         Ok(())
+    }
+}
+
+impl Repairable for IcebergSink {
+    fn revisit(&mut self, searches: Option<&[Search<'_>]>, mend: Mend<'_>) -> Result<()> {
+        self.finder.revisit(opened(&mut self.open)?, &self.columns, searches, mend)
+    }
+
+    fn lacks(&mut self, rows: &RecordBatch) -> Result<BooleanArray> {
+        let Open { changes, ledger, .. } = opened(&mut self.open)?;
+        changes.lacks(ledger, rows.columns())
     }
 }

@@ -5,6 +5,7 @@ use arrow_array::types::{Decimal128Type, Int64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Field};
+use tenon_core::settings::OnChange;
 use tenon_core::types::{self, TextKind};
 use tenon_core::{Context, Error, Keys, Result, text};
 
@@ -19,6 +20,8 @@ pub struct Image {
     /// Whether decimal keys are held as 64-bit integers, as `BIGINT UNSIGNED` ones nearly always can be.
     narrowed: bool,
     pub(crate) payload: Vec<ArrayRef>,
+    /// Kept only if the join repairs, to tell what the next load has changed.
+    pub(crate) keys: Vec<ArrayRef>,
 }
 
 impl Image {
@@ -42,7 +45,9 @@ impl Image {
             return Err(Error::failed(format!("duplicate key: more than one row has {key}"))
                 .with_help("keep one row a key, or add columns to `on`"));
         }
-        Ok(Self { index, narrowed, payload: payload(join, reference.num_rows(), |field| column_of(reference, field))? })
+        let payload = payload(join, reference.num_rows(), |field| column_of(reference, field))?;
+        let keys = if join.settings.on_change == OnChange::Repair { keys } else { Vec::new() };
+        Ok(Self { index, narrowed, payload, keys })
     }
 
     /// The most bytes that a hit adds.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Int32Type, Int64Type};
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, BinaryArray};
+use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
 use tenon_core::settings::KeyPair;
 use tenon_core::types::{self, TextKind};
@@ -162,4 +163,16 @@ fn mismatch(pair: &KeyPair, event: &DataType, reference: &DataType) -> Error {
         format!("the key `{event_name}` is a {event_type}, and the reference's `{name}` is a {reference_type}");
     Error::spec(event_name.span, message)
         .with_help(format!("cast it in the query: {cast}; for a file, declare it as {event_type} in `columns`"))
+}
+
+/// Converted keys as bytes, whatever their type.
+pub(crate) fn as_bytes(columns: &[ArrayRef]) -> Result<BinaryArray> {
+    Ok(match Keys::encode(columns)? {
+        Keys::Bytes(keys) => keys,
+        Keys::Int(keys) => BinaryArray::try_new(
+            OffsetBuffer::from_repeated_length(8, keys.len()),
+            keys.values().inner().clone(),
+            keys.nulls().cloned(),
+        )?,
+    })
 }

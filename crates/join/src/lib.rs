@@ -13,14 +13,14 @@ mod key_text;
 mod live;
 mod near_miss;
 mod plan;
+mod repair;
 mod step;
 
 pub use image::Image;
 pub use live::LiveImage;
 pub use plan::{Join, guess_output, wanted};
+pub use repair::differing_rows;
 pub use step::{Lookup, Matches, Tally};
 
-#[cfg(test)]
-mod live_tests;
 #[cfg(test)]
 mod tests;

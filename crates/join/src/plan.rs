@@ -36,8 +36,17 @@ pub struct Join {
     pub(crate) output: Output,
     /// Whether a hit adds every member of a document, whose names are not known beforehand.
     pub(crate) takes_whole_documents: bool,
+    pub(crate) identity: Identity,
     pub(crate) near_misses: NearMisses,
     warnings: Vec<Error>,
+}
+
+/// What tells one record of a live reference from another.
+#[derive(Clone)]
+pub(crate) enum Identity {
+    JoinKey,
+    MessageKey,
+    Columns(Vec<Field>),
 }
 
 pub(crate) struct Key {
@@ -94,6 +103,18 @@ impl Join {
         }
     }
 
+    /// For a table with this primary key.
+    pub fn followed(settings: JoinSettings, input: &Shape, reference: &Schema, key: &[String]) -> Result<Self> {
+        let join = Self::new(settings, input, reference)?;
+        let is_on = |name: &String| join.keys.iter().any(|key| key.reference.name() == name && !key.form.folds_case());
+        // A delete may have no other columns than those of the key.
+        if key.iter().all(is_on) && join.keys.len() == key.len() {
+            return Ok(Self { identity: Identity::JoinKey, ..join });
+        }
+        let fields = key.iter().map(|name| reference.field_with_name(name).cloned());
+        Ok(Self { identity: Identity::Columns(fields.collect::<Result<_, _>>()?), ..join })
+    }
+
     /// Fails with every problem that it finds.
     pub fn new(settings: JoinSettings, input: &Shape, reference: &Schema) -> Result<Self> {
         let mut problems = Vec::new();
@@ -125,7 +146,9 @@ impl Join {
         let output = output(&settings, input, &selected, &mut problems);
         Error::all(problems)?;
         let warnings = case_warnings(&settings, &keys);
+        let is_on_message_key = keys.iter().all(|key| key.reference.name() == MESSAGE_KEY);
         Ok(Self {
+            identity: if is_on_message_key { Identity::JoinKey } else { Identity::MessageKey },
             settings,
             keys,
             selected,
@@ -155,6 +178,7 @@ impl Join {
             selected: selected.clone(),
             output,
             takes_whole_documents: *takes_whole_documents,
+            identity: self.identity.clone(),
             near_misses: Default::default(),
             warnings: Vec::new(),
         })
@@ -173,7 +197,12 @@ impl Join {
 
     /// Whether a match replaces the event's own value of this column.
     pub fn overwrites(&self, column: &str) -> bool {
-        self.settings.merge == Merge::Table && self.selected.iter().any(|selected| selected.name == column)
+        self.settings.merge == Merge::Table && self.selects(column)
+    }
+
+    /// Whether one of the reference's columns has this name in the output.
+    pub fn selects(&self, column: &str) -> bool {
+        self.selected.iter().any(|selected| selected.name == column)
     }
 
     pub fn warnings(&self) -> &[Error] {

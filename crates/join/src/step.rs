@@ -12,6 +12,7 @@ use tenon_core::settings::{JoinType, WriteMode};
 use tenon_core::{Batch, Data, Detail, Error, Op, Result};
 
 use crate::key::Misfit;
+use crate::live::BEFORE_ALL;
 use crate::plan::{EventKey, Output};
 use crate::{Image, Join, LiveImage, documents};
 
@@ -20,6 +21,8 @@ use crate::{Image, Join, LiveImage, documents};
 pub enum Lookup<'a> {
     Image(&'a Image),
     Live(&'a LiveImage),
+    /// A live image without the changes of transactions that may not have ended.
+    Settled(&'a LiveImage),
     /// No image yet, and every event misses.
     AllMiss,
     /// No image yet, and every event but a delete is dropped.
@@ -53,15 +56,27 @@ pub struct Matches {
     pub unanswered: BooleanBuffer,
 }
 
+impl Matches {
+    /// For each event, its value of one selected column.
+    pub(crate) fn column(&self, selected: usize, data_type: &DataType) -> Result<ArrayRef> {
+        Ok(match self.payload.get(selected) {
+            Some(reference) if self.hits.count_set_bits() > 0 => take(reference, &self.rows, None)?,
+            _ => new_null_array(data_type, self.rows.len()),
+        })
+    }
+}
+
 impl Join {
     pub fn probe(&self, batch: &Batch, lookup: Lookup<'_>) -> Result<Matches> {
         let asked = !batch.is_delete().values();
         let (keys, clashes) = self.event_keys(batch)?;
+        let probe_live = |image: &LiveImage, as_of: &dyn Fn(usize) -> Option<i64>| {
+            image.probe(self, &keys, &asked, &batch.details, as_of).map(|(rows, found)| (rows, Cow::Owned(found)))
+        };
         let (rows, payload) = match lookup {
             Lookup::Image(image) => (image.probe(&keys, &asked)?, Cow::Borrowed(&image.payload)),
-            Lookup::Live(image) => {
-                image.probe(self, &keys, &asked, &batch.details).map(|(rows, found)| (rows, Cow::Owned(found)))?
-            }
+            Lookup::Live(image) => probe_live(image, &batch.details.numbers(Detail::Transaction))?,
+            Lookup::Settled(image) => probe_live(image.settled(), &|_| Some(BEFORE_ALL))?,
             Lookup::AllMiss | Lookup::AllDropped => (UInt32Array::new_null(batch.len()), Cow::default()),
         };
         let hits = rows.nulls().map_or_else(|| BooleanBuffer::new_set(batch.len()), |nulls| nulls.inner().clone());
@@ -89,12 +104,7 @@ impl Join {
         let Matches { hits, asked, drops_all, .. } = &matches;
         let stays = resent.map_or_else(|| BooleanBuffer::new_set(batch.len()), |resent| !resent);
         let judged = asked & &stays;
-        let dropped = match self.settings.join_type {
-            _ if *drops_all => judged.clone(),
-            JoinType::Left => BooleanBuffer::new_unset(batch.len()),
-            JoinType::Inner | JoinType::Semi => &judged & &!hits,
-            JoinType::Anti => hits.clone(),
-        };
+        let dropped = if *drops_all { judged.clone() } else { self.drops(&matches, &judged) };
         let count = |events: &BooleanBuffer| events.count_set_bits() as u64;
         if *drops_all {
             tally.dropped_cold += count(&dropped);
@@ -131,6 +141,15 @@ impl Join {
         }
     }
 
+    /// Those of the `judged` events that the join type drops.
+    pub(crate) fn drops(&self, matches: &Matches, judged: &BooleanBuffer) -> BooleanBuffer {
+        match self.settings.join_type {
+            JoinType::Left => BooleanBuffer::new_unset(judged.len()),
+            JoinType::Inner | JoinType::Semi => judged & &!&matches.hits,
+            JoinType::Anti => judged & &matches.hits,
+        }
+    }
+
     /// The keys in the form in which they are compared, and for documents what the scan saw of clashes.
     fn event_keys(&self, batch: &Batch) -> Result<(Vec<ArrayRef>, Option<Vec<bool>>)> {
         let scan = if let Data::Documents(events) = &batch.data { documents::scan(self, events)? } else { None };
@@ -161,10 +180,7 @@ impl Join {
         let hits = BooleanArray::from(matches.hits.clone());
         let mut columns = rows.columns().to_vec();
         for (selected, place) in places.iter().enumerate().filter_map(|(selected, place)| Some((selected, (*place)?))) {
-            let gathered = match matches.payload.get(selected) {
-                Some(reference) if hits.true_count() > 0 => take(reference, &matches.rows, None)?,
-                _ => new_null_array(schema.field(place).data_type(), rows.num_rows()),
-            };
+            let gathered = matches.column(selected, schema.field(place).data_type())?;
             match columns.get_mut(place) {
                 Some(own) => *own = zip(&hits, &gathered, own)?,
                 None => columns.push(gathered),

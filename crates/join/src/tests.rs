@@ -48,6 +48,7 @@ pub fn settings(on: &[(&str, &str)], join_type: JoinType) -> JoinSettings {
         ignore_case: false,
         within: None,
         rekey: false,
+        on_change: tenon_core::settings::OnChange::Ignore,
     }
 }
 

@@ -8,6 +8,7 @@ mod admin;
 mod client;
 mod follow;
 mod keys;
+mod mirror;
 mod native;
 mod offsets;
 mod positions;

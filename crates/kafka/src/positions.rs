@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaError;
+use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use tenon_core::{Error, ErrorKind, Position, Result, Stop};
@@ -15,10 +16,10 @@ use crate::producer::Record;
 
 const TOPIC: &str = "__tenon_positions";
 /// Small segments, since the newest is never compacted and every start reads it.
-const SETTINGS: [(&str, &str); 2] = [("cleanup.policy", "compact"), ("segment.bytes", "52428800")];
+pub const COMPACTED: [(&str, &str); 2] = [("cleanup.policy", "compact"), ("segment.bytes", "52428800")];
 
 pub fn create_topic(admin: &Admin) -> Result<()> {
-    admin.ensure_topic(TOPIC, 1, &SETTINGS)
+    admin.ensure_topic(TOPIC, 1, &COMPACTED)
 }
 
 pub fn record<'a>(id: &'a str, encoded: &'a str) -> Record<'a> {
@@ -61,30 +62,44 @@ pub fn read_settled(admin: &Admin, prefix: &str, stop: &Stop) -> Result<BTreeMap
 /// `None` for a tombstone.
 fn last_values(consumer: &Consumer, from: i64, prefix: &str, stop: &Stop) -> Result<BTreeMap<String, Option<String>>> {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let mut last = BTreeMap::new();
+    read_to_end(consumer, TOPIC, from, stop, |message| {
+        if let Some(id) = message.key().filter(|id| id.starts_with(prefix.as_bytes())) {
+            last.insert(text(id), message.payload().map(text));
+        }
+        Ok(())
+    })?;
+    Ok(last)
+}
+
+/// Reads a topic's first partition.
+pub fn read_to_end(
+    consumer: &Consumer,
+    topic: &str,
+    from: i64,
+    stop: &Stop,
+    mut on_message: impl FnMut(&BorrowedMessage<'_>) -> Result<()>,
+) -> Result<()> {
     let mut partition = TopicPartitionList::new();
     let assigned =
-        partition.add_partition_offset(TOPIC, 0, Offset::Offset(from)).and_then(|()| consumer.assign(&partition));
+        partition.add_partition_offset(topic, 0, Offset::Offset(from)).and_then(|()| consumer.assign(&partition));
     assigned.map_err(|error| failure(&error))?;
-    let (mut last, mut last_heard) = (BTreeMap::new(), Instant::now());
+    let mut last_heard = Instant::now();
     loop {
         stop.check()?;
         match consumer.poll(Stop::POLL) {
             Some(Ok(message)) => {
+                on_message(&message)?;
                 last_heard = Instant::now();
-                if let Some(id) = message.key().filter(|id| id.starts_with(prefix.as_bytes())) {
-                    last.insert(text(id), message.payload().map(text));
-                }
             }
-            Some(Err(KafkaError::PartitionEOF(_))) => break,
+            Some(Err(KafkaError::PartitionEOF(_))) => return consumer.unassign().map_err(|error| failure(&error)),
             Some(Err(error)) if failure(&error).kind() == ErrorKind::Failed => {
-                return Err(failure(&error).within(TOPIC));
+                return Err(failure(&error).within(topic));
             }
             _ if last_heard.elapsed() > REQUEST_TIMEOUT => {
-                return Err(Error::transient(format!("{TOPIC} cannot be read")));
+                return Err(Error::transient(format!("{topic} cannot be read")));
             }
             _ => {}
         }
     }
-    consumer.unassign().map_err(|error| failure(&error))?;
-    Ok(last)
 }

@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::Producer as _;
 use tenon_core::settings::Cluster;
 use tenon_core::{
-    Batch, Detail, Epoch, Error, Message, Op, Position, Progress, RESYNC, Reshape, Result, Sink, Stop, Target,
+    Batch, Detail, Epoch, Error, Event, Message, Op, Position, Progress, RESYNC, Reshape, Result, Sink, Stop, Target,
 };
 use tenon_formats::RecordEncoder;
 
@@ -20,7 +20,7 @@ use crate::client::REQUEST_TIMEOUT;
 use crate::keys::KeyEncoder;
 use crate::offsets::oldest;
 use crate::producer::{Producer, Record};
-use crate::{positions, resend};
+use crate::{mirror, positions, resend};
 
 /// What brokers allow by default.
 const LONGEST_TRANSACTION: Duration = Duration::from_secs(15 * 60);
@@ -28,6 +28,7 @@ const LONGEST_TRANSACTION: Duration = Duration::from_secs(15 * 60);
 pub struct SinkOptions {
     pub cluster: Cluster,
     pub enveloped: bool,
+    pub is_mirror: bool,
     /// The table's id, and those of all the pipeline's tables.
     pub id: String,
     pub all_ids: Vec<String>,
@@ -79,6 +80,9 @@ impl KafkaSink {
 
     fn new_producer(&self) -> Result<Producer> {
         positions::create_topic(&self.admin)?;
+        if self.options.is_mirror {
+            mirror::create_topic(&self.admin, &self.target.name)?;
+        }
         for topic in self.options.side_topics.iter().chain([&self.target.name]) {
             self.admin.ensure_topic(topic, BROKER_DEFAULT, &[])?;
         }
@@ -195,8 +199,11 @@ impl Sink for KafkaSink {
     fn recover(&mut self) -> Result<Option<Progress>> {
         self.position = self.stored_position()?.continued_under(&self.target.contract)?;
         self.epoch.as_ref().map_or(Ok(()), |ours| self.position.check_not_replaced(ours))?;
-        let (epoch, progress) = (self.position.epoch_for(&self.writer), self.position.progress.clone());
-        if self.position.claim(&epoch) {
+        // A copy starts with a message, so a mirror that has none was deleted, and its position is left over.
+        let is_gone = self.options.is_mirror && self.admin.offsets(&self.target.name, 0)?.1 == 0;
+        let progress = if is_gone { Progress::default() } else { self.position.progress.clone() };
+        let epoch = self.position.epoch_for(&self.writer);
+        if self.position.claim(&epoch) || is_gone {
             self.commit(&progress)?;
         }
         self.epoch = Some(epoch);
@@ -205,9 +212,11 @@ impl Sink for KafkaSink {
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
         self.begin()?;
-        let (producer, SinkOptions { enveloped, source_topics, .. }) = (self.producer()?, &self.options);
-        let (values, primary_keys) =
-            (RecordEncoder::new(batch, *enveloped)?, KeyEncoder::new(batch, &self.target.key, *enveloped)?);
+        let (producer, SinkOptions { enveloped, is_mirror, source_topics, .. }) = (self.producer()?, &self.options);
+        let (values, primary_keys) = (
+            RecordEncoder::new(batch, *enveloped)?,
+            KeyEncoder::new(batch, &self.target.key, *enveloped || *is_mirror)?,
+        );
         let (keys, headers, times) = (
             batch.details.bytes(Detail::Key),
             batch.details.bytes(Detail::Headers),
@@ -246,7 +255,15 @@ impl Sink for KafkaSink {
         self.producer()?.send(Record { headers: &headers.0, ..message.into() })
     }
 
+    fn replay(&mut self, on_event: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
+        mirror::replay(&self.admin, &self.target, on_event, &self.stop)
+    }
+
     fn truncate(&mut self) -> Result<()> {
+        if self.options.is_mirror {
+            self.begin()?;
+            return self.producer()?.send(mirror::truncation(&self.target.name));
+        }
         if !self.options.enveloped {
             tracing::warn!("{}: the source was truncated, which plain messages cannot say", self.target.name);
             return Ok(());

@@ -179,7 +179,7 @@ impl<'a> TableReader<'a> {
             Detail::Position => position.as_ref().map(String::as_bytes).into(),
             Detail::OriginalValue => message.payload().into(),
             Detail::FirstMiss => resend.map(|resend| resend.first_miss).into(),
-            Detail::Deadline => Value::Null,
+            Detail::Deadline | Detail::Transaction => Value::Null,
         })
     }
 

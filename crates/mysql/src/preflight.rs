@@ -2,7 +2,7 @@
 //!
 //! Privileges are found by trying what they allow, since roles and wildcards make SHOW GRANTS hard to judge.
 
-use tenon_core::settings::{SourceTable, WriteMode};
+use tenon_core::settings::SourceTable;
 use tenon_core::{Error, Result, Span, Stop};
 use tenon_database::Table;
 
@@ -115,13 +115,13 @@ pub fn check_table(connection: &mut Connection, table: &Table, engine: &str, dia
                 .with_help(format!("run: ALTER TABLE {} FORCE;", catalog::quoted(&table.namespace, &table.name))),
         );
     }
-    if table.mode == WriteMode::Append && engine != "InnoDB" {
+    if (table.needs_exact_point() || table.is_followed()) && engine != "InnoDB" {
         problems.push(
-            Error::failed(format!("an append copy needs a snapshot, which {engine} tables lack"))
-                .with_help("convert the table to InnoDB, or upsert it"),
+            Error::failed(format!("`append` and `follow` need a snapshot, which {engine} tables lack"))
+                .with_help("convert the table to InnoDB, or upsert it and use a `query`"),
         );
     }
-    if table.mode == WriteMode::Append && !dialect.is_mariadb {
+    if table.needs_exact_point() && !dialect.is_mariadb {
         // The privilege is checked before the name is looked up, so this locks nothing.
         let attempt = connection.query(&format!("LOCK TABLES {}.`tenon: no such table` READ", quote(&table.namespace)));
         if attempt.as_ref().is_err_and(|error| error.message().contains("to database")) {

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tenon_core::{Error, OnBatch, Result};
-use tenon_database::{Definition, End, Key, Range, RangeReader, Table};
+use tenon_database::{Among, Definition, End, Key, Literal, Range, RangeReader, Table};
 
 use crate::catalog;
 
@@ -29,6 +29,16 @@ fn compare(order: &[String], sign: char, or_equal: bool, key: &Key, bound: &mut 
     Ok(format!("({})", Vec::from_iter((0..order.len()).map(alternative)).join(" OR ")))
 }
 
+/// Text goes as hex, which no `sql_mode` reads otherwise, and gives way to the column's collation.
+fn is_among(Among { column, values }: &Among) -> String {
+    let values = values.iter().map(|value| match value {
+        Literal::Number(digits) => digits.clone(),
+        Literal::Text(text) => format!("_utf8mb4 X'{}'", Literal::hex(text.as_bytes())),
+        Literal::Bytes(bytes) => format!("X'{}'", Literal::hex(bytes)),
+    });
+    format!("{} IN ({})", quote(column), Vec::from_iter(values).join(", "))
+}
+
 impl Reader {
     fn select(
         &mut self,
@@ -48,6 +58,8 @@ impl Reader {
             let upper =
                 if let End::At(key) = end { compare(order, '<', true, key, &mut bound)? } else { "TRUE".to_owned() };
             sql += &format!(" FORCE INDEX (PRIMARY) WHERE {lower} AND {upper} ORDER BY {}", list(*order));
+        } else if !range.among.is_empty() {
+            sql += &format!(" WHERE {}", Vec::from_iter(range.among.iter().map(is_among)).join(" AND "));
         }
         if let End::AfterRows(rows) = end {
             sql += &format!(" LIMIT {skipped}, {rows}");
@@ -90,6 +102,10 @@ impl RangeReader for Reader {
             }
         }
         on_batch(decoder.rows.finish()?).map(|()| (last, decoder.invalid_dates))
+    }
+
+    fn release(&mut self) -> Result<()> {
+        self.0.query("COMMIT").map(drop)
     }
 
     fn definition(&mut self, table: &Table) -> Result<Definition> {

@@ -148,8 +148,13 @@ impl Server for Mysql {
         Err(Error::failed(message).with_help(RESYNC))
     }
 
-    fn snapshot(&self, table: &Table, readers: usize, stop: &Stop) -> Result<Snapshot<Self>> {
-        self.take_snapshot(table, readers, stop)
+    fn is_searchable(column: &SourceColumn) -> bool {
+        let kinds = ["tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "binary", "varbinary", "uuid"];
+        column.charset.is_some() || kinds.iter().any(|kind| column.declared_type.starts_with(kind))
+    }
+
+    fn snapshot(&self, table: &Table, beside: &[&Table], readers: usize, stop: &Stop) -> Result<Snapshot<Self>> {
+        self.take_snapshot(table, beside, readers, stop)
     }
 
     fn follow(&self, follower: &mut Follower<'_, Self>) -> Result<()> {

@@ -22,22 +22,27 @@ const SHORT_WAITS: &str = "SET lock_wait_timeout = 2";
 const LONGEST_WAIT_FOR_QUIET: Duration = Duration::from_secs(5);
 
 impl Mysql {
-    pub(crate) fn take_snapshot(&self, table: &Table, readers: usize, stop: &Stop) -> Result<Snapshot<Self>> {
+    pub(crate) fn take_snapshot(
+        &self,
+        table: &Table,
+        beside: &[&Table],
+        readers: usize,
+        stop: &Stop,
+    ) -> Result<Snapshot<Self>> {
         let mut control = self.open(stop)?;
         let definition = catalog::definition(&mut control, &table.namespace, &table.name)?;
         let count = if definition.order.is_empty() { 1 } else { readers };
         let mut readers = (0..count).map(|_| self.open_reader(stop)).collect::<Result<Vec<_>>>()?;
-        let point = match (self.dialect.is_mariadb, table.mode) {
-            (true, WriteMode::Append) => shared_snapshot(&mut readers, table)?,
-            (true, WriteMode::Upsert) => {
-                mariadb_point(&mut control).and_then(|point| control.query("COMMIT").map(|_| point))?
-            }
-            (false, WriteMode::Append) => self.locked_point(&mut control, &mut readers, table)?,
-            (false, WriteMode::Upsert) => match self.settled_point(&mut control, stop)? {
+        let point = match (self.dialect.is_mariadb, table.mode == WriteMode::Append || !beside.is_empty()) {
+            (true, true) => shared_snapshot(&mut readers, table)?,
+            (true, false) => mariadb_point(&mut control).and_then(|point| control.query("COMMIT").map(|_| point))?,
+            (false, true) => self.locked_point(&mut control, &mut readers, table)?,
+            (false, false) => match self.settled_point(&mut control, stop)? {
                 Some(point) => point,
                 None => self.locked_point(&mut control, &mut [], table)?,
             },
         };
+        beside.iter().try_for_each(|table| hold(&mut readers[0], table))?;
         // An open snapshot keeps changes of columns out, and one that waits would block any other connection.
         if catalog::definition(&mut readers[0], &table.namespace, &table.name)? != definition {
             return Err(Error::transient("its columns changed as the copy began"));

@@ -9,7 +9,7 @@ use crate::catalog::{Catalog, WITH_TABLE};
 use crate::log::{Log, Lookups};
 use crate::lsn::Lsn;
 use crate::publication::Publication;
-use crate::ranges::Reader;
+use crate::ranges::{Readable, Reader};
 use crate::slot::Slot;
 use crate::wire::{Connection, literal, malformed, quoted};
 use crate::{lineage, preflight, types};
@@ -55,6 +55,13 @@ impl Postgres {
         let mut catalog = taken.map_or_else(|| self.open_catalog(stop), Ok)?;
         catalog.connection.socket.stop = stop.clone();
         question(&mut catalog).inspect(|_| *kept() = Some(catalog))
+    }
+
+    fn readable(&self, table: &Table, stop: &Stop) -> Result<Readable> {
+        let (name, definition) = (quoted(table), self.definition(table, stop)?);
+        let kind = format!("{WITH_TABLE} SELECT max(relkind::text) FROM root");
+        let [kind] = self.ask(stop, |catalog| catalog.connection.values(&kind, &[&table.namespace, &table.name]))?;
+        Ok(Readable { from: format!("{}{name}", if kind == "p" { "" } else { "ONLY " }), name, definition })
     }
 
     fn open_catalog(&self, stop: &Stop) -> Result<Catalog> {
@@ -116,13 +123,11 @@ impl Server for Postgres {
     }
 
     /// A new slot waits until every transaction before its point is visible, and exports a snapshot of just those.
-    fn snapshot(&self, table: &Table, readers: usize, stop: &Stop) -> Result<Snapshot<Self>> {
-        let definition = self.definition(table, stop)?;
-        let kind = format!("{WITH_TABLE} SELECT max(relkind::text) FROM root");
-        let [kind] = self.ask(stop, |catalog| catalog.connection.values(&kind, &[&table.namespace, &table.name]))?;
-        let from = format!("{}{}", if kind == "p" { "" } else { "ONLY " }, quoted(table));
-        let reader =
-            |_| Ok(Reader { catalog: self.open_catalog(stop)?, definition: definition.clone(), from: from.clone() });
+    fn snapshot(&self, table: &Table, beside: &[&Table], readers: usize, stop: &Stop) -> Result<Snapshot<Self>> {
+        let all = || [table].into_iter().chain(beside.iter().copied());
+        let tables = all().map(|table| self.readable(table, stop)).collect::<Result<Vec<_>>>()?;
+        let definition = tables[0].definition.clone();
+        let reader = |_| Ok(Reader { catalog: self.open_catalog(stop)?, tables: tables.clone() });
         let mut readers =
             (0..if definition.order.is_empty() { 1 } else { readers }).map(reader).collect::<Result<Vec<_>>>()?;
 
@@ -131,7 +136,8 @@ impl Server for Postgres {
         let created = exporter
             .script(&format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL pgoutput (SNAPSHOT 'export')"))?;
         let [_, point, snapshot, ..] = &created[..] else { return Err(malformed()) };
-        for reader in readers.iter_mut().filter(|_| table.mode == WriteMode::Append) {
+        let from = Vec::from_iter(tables.iter().map(|readable| &*readable.from)).join(", ");
+        for reader in readers.iter_mut().filter(|_| table.mode == WriteMode::Append || !beside.is_empty()) {
             // The lock keeps out TRUNCATE and rewrites, after which the snapshot would see no rows.
             reader.catalog.connection.script(&format!(
                 "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {}; \
@@ -140,8 +146,10 @@ impl Server for Postgres {
             ))?;
         }
         exporter.script(&format!("DROP_REPLICATION_SLOT {slot}"))?;
-        if self.definition(table, stop)? != definition {
-            return Err(Error::transient("it was altered as the copy began"));
+        for (table, readable) in all().zip(&tables) {
+            if self.definition(table, stop)? != readable.definition {
+                return Err(Error::transient("it was altered as the copy began"));
+            }
         }
         Ok(Snapshot { point: point.parse()?, definition, readers })
     }

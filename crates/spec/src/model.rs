@@ -124,6 +124,8 @@ pub struct Step {
     pub loading: Loading,
     pub cold_start: ColdStart,
     pub on_miss: OnMiss,
+    /// For a followed table: its copy in the sink, from which a later run takes it up.
+    pub mirror: Option<TableSpec>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -148,11 +150,31 @@ pub enum Retry {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ReferenceSpec {
-    Topic { cluster: Cluster, topic: Name, enveloped: bool, columns: Option<Vec<Column>> },
-    Mysql { address: Address, query: String },
-    Postgres { address: Address, query: String },
-    Sqlite { path: PathBuf, query: String },
-    File { path: PathBuf, options: FileOptions, columns: Option<Vec<Column>> },
+    /// A table of the pipeline's own source.
+    Followed(Name),
+    Topic {
+        cluster: Cluster,
+        topic: Name,
+        enveloped: bool,
+        columns: Option<Vec<Column>>,
+    },
+    Mysql {
+        address: Address,
+        query: String,
+    },
+    Postgres {
+        address: Address,
+        query: String,
+    },
+    Sqlite {
+        path: PathBuf,
+        query: String,
+    },
+    File {
+        path: PathBuf,
+        options: FileOptions,
+        columns: Option<Vec<Column>>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -178,13 +178,11 @@ impl<'a> Value<'a> {
         Some(entries.iter().map(|(key, node)| (key, self.reader.value(node, key))).collect())
     }
 
-    /// A map with these keys. Keys in `unsupported` have a meaning, which this release does not carry out.
-    pub fn section(self, known: &'a [&'a str], unsupported: &[&str]) -> Option<Section<'a>> {
+    /// A map with these keys.
+    pub fn section(self, known: &'a [&'a str]) -> Option<Section<'a>> {
         let mut section = Section { whole: self, entries: self.entries()?, misspelt: Vec::new() };
         for (key, _) in section.entries.iter().filter(|(key, _)| !known.contains(&key.as_str())) {
-            if unsupported.contains(&key.as_str()) {
-                self.reader.report(key.span, format!("`{key}` is not supported by this release"), "remove it");
-            } else if let Some((start, _)) = key.split_once([':', '=', ' ']) {
+            if let Some((start, _)) = key.split_once([':', '=', ' ']) {
                 // What follows may be a secret.
                 self.reader.report(key.span, format!("`{start}` is not followed by `: `"), "write key: value");
             } else {

@@ -8,7 +8,7 @@ mod scan;
 mod write;
 
 pub use pointer::Pointer;
-pub use scan::{MAX_DEPTH, Member, Members, SyntaxError, members, text_of, value_end};
+pub use scan::{MAX_DEPTH, Member, Members, SyntaxError, items, members, text_of, value_end};
 pub use write::{DocumentsBuilder, JsonColumn, RowEncoder, write_string};
 
 #[cfg(test)]

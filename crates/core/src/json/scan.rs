@@ -86,6 +86,17 @@ fn hex_unit(text: &[u8]) -> Option<u16> {
     text.get(..4)?.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
 }
 
+/// The items of a valid array, or `None` for any other value.
+pub fn items(value: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
+    let mut rest = value.strip_prefix(b"[")?;
+    Some(std::iter::from_fn(move || {
+        let start = rest.trim_ascii_start();
+        let (item, after) = start.split_at(value_end(start, 0).ok()?);
+        rest = after.trim_ascii_start().get(1..)?;
+        Some(item)
+    }))
+}
+
 #[inline(always)]
 fn digits_end(text: &[u8], start: usize) -> Scan<usize> {
     let mut at = start;

@@ -4,7 +4,7 @@ use arrow_schema::DataType;
 
 use tenon_core::json::{self, DocumentsBuilder, Pointer};
 use tenon_core::settings::Column;
-use tenon_core::{BATCH_BYTES, BATCH_ROWS, Batch, Data, Op, Result, RowsBuilder};
+use tenon_core::{BATCH_BYTES, BATCH_ROWS, Batch, Data, Op, Result, RowsBuilder, Value, text};
 
 use crate::reader::{Selection, schema_of};
 use crate::values::{missing_key, mistyped, value_of};
@@ -150,6 +150,19 @@ impl Rows {
                 // `true` and `1234` happen to be base64.
                 Some(value) if column.data_type == DataType::Binary && value[0] != b'"' => {
                     return Err(mistyped(value, column));
+                }
+                Some(value) if matches!(column.data_type, DataType::List(_)) => {
+                    let mut items = json::items(value).ok_or_else(|| mistyped(value, column))?;
+                    values.push_list(|list| {
+                        items.try_for_each(|item| {
+                            let parsed = match item {
+                                b"null" => Some(Value::Null),
+                                _ => json::text_of(item, unescaped)
+                                    .and_then(|text| text::parse(text, list.data_type(), scratch)),
+                            };
+                            list.push(parsed.ok_or_else(|| mistyped(item, column))?)
+                        })
+                    })?;
                 }
                 Some(value) => {
                     let text = json::text_of(value, unescaped).ok_or_else(|| mistyped(value, column))?;

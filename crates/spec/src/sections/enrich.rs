@@ -3,7 +3,7 @@ use std::time::Duration;
 use tenon_core::settings::{JoinSettings, JoinType, KeyPair, MESSAGE_KEY, Merge, Name, Select};
 use tenon_core::{Located, suggest};
 
-use super::{Ends, address, files, kafka, on_miss, scheme};
+use super::{Ends, address, files, follow, kafka, on_change, on_miss, scheme};
 use crate::reader::{Section, Value, all};
 use crate::{ColdStart, Loading, ReferenceSpec, SourceSpec, Step};
 
@@ -25,7 +25,9 @@ const KEYS: &[&str] = &[
     "name",
     "within",
     "rekey",
+    "onChange",
 ];
+const SOURCE_KEYS: &[&str] = &["follow", "uri", "password", "query", "columns", "format", "csv", "topic", "properties"];
 const JOIN_TYPES: &[(&str, JoinType)] = &[
     ("left", JoinType::Left),
     ("left outer", JoinType::Left),
@@ -42,14 +44,19 @@ const DEFAULT_REFRESH: Duration = Duration::from_secs(5 * 60);
 
 /// `has_message_key` says whether events have one when they reach this step, and is set if it gives them one.
 pub fn read(value: Value<'_>, ends: Ends<'_>, has_message_key: &mut bool) -> Option<Step> {
-    let step = value.section(KEYS, &["onChange"])?;
+    let step = value.section(KEYS)?;
     let table = step.require("table", "name the reference; the name prefixes its columns").and_then(Value::name);
-    let reference = step.require("source", "add source: {uri: ..., query: ...}").and_then(reference);
+    let reference =
+        step.require("source", "add source: {uri: ..., query: ...}").and_then(|source| reference(source, ends));
     let is_topic = reference.as_deref().map(|reference| matches!(reference, ReferenceSpec::Topic { .. }));
     let on = on(value, &step, is_topic, *has_message_key);
     let rekey = step.get("rekey").and_then(Value::flag).unwrap_or(false);
     *has_message_key |= rekey;
     match (is_topic, ends.source) {
+        _ if matches!(reference.as_deref(), Some(ReferenceSpec::Followed(_))) => step.forbid(
+            &["within", "refresh", "onColdStart", "bufferLimits"],
+            "to a followed table, which keeps step with the events",
+        ),
         (Some(false), _) => step.forbid(&["within"], "to a query or a file, whose rows have no time"),
         (Some(true), Some(SourceSpec::File { .. })) => {
             step.forbid(&["within", "refresh"], "to a file's events joined with a topic")
@@ -82,6 +89,7 @@ pub fn read(value: Value<'_>, ends: Ends<'_>, has_message_key: &mut bool) -> Opt
     };
     let loading = loading(&step);
     let cold_start = cold_start(&step, join_type);
+    let on_change = on_change::read(&step, ends);
 
     let join = JoinSettings {
         table: table?,
@@ -93,13 +101,17 @@ pub fn read(value: Value<'_>, ends: Ends<'_>, has_message_key: &mut bool) -> Opt
         ignore_case,
         within,
         rekey,
+        on_change,
     };
-    Some(Step { join, reference: reference?, loading, cold_start, on_miss: on_miss? })
+    Some(Step { join, reference: reference?, loading, cold_start, on_miss: on_miss?, mirror: None })
 }
 
-fn reference(value: Value<'_>) -> Option<Located<ReferenceSpec>> {
-    let source =
-        value.section(&["uri", "password", "query", "columns", "format", "csv", "topic", "properties"], &["follow"])?;
+fn reference(value: Value<'_>, ends: Ends<'_>) -> Option<Located<ReferenceSpec>> {
+    let source = value.section(SOURCE_KEYS)?;
+    if let Some(table) = source.get("follow") {
+        source.forbid(&SOURCE_KEYS[1..], "beside `follow`, which reads the pipeline's own source");
+        return follow::read(table, ends);
+    }
     let help = "give a mysql://, postgres://, sqlite: or kafka:// URI, or the path of a file";
     let uri = source.require("uri", help)?;
     let text = uri.text()?;
@@ -213,7 +225,7 @@ fn loading(step: &Section<'_>) -> Loading {
 }
 
 fn cold_start(step: &Section<'_>, join_type: Option<JoinType>) -> ColdStart {
-    let limits = step.get("bufferLimits").and_then(|limits| limits.section(&["maxEvents", "maxWait"], &[]));
+    let limits = step.get("bufferLimits").and_then(|limits| limits.section(&["maxEvents", "maxWait"]));
     let limit = |key| limits.as_ref()?.get(key);
     // Checked and then unused: the stream waits as a whole, so there is no queue to bound.
     limit("maxEvents").and_then(|events| events.count(0..=u64::MAX));

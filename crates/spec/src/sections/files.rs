@@ -31,7 +31,7 @@ pub fn options(section: &Section<'_>) -> FileOptions {
 }
 
 fn csv(value: Value<'_>) -> Option<CsvOptions> {
-    let csv = value.section(&["delimiter", "encoding", "header", "decimal", "null", "escapeFormulas"], &[])?;
+    let csv = value.section(&["delimiter", "encoding", "header", "decimal", "null", "escapeFormulas"])?;
     let defaults = CsvOptions::default();
     Some(CsvOptions {
         delimiter: csv.get("delimiter").and_then(delimiter),
@@ -85,7 +85,7 @@ fn column(name: &Name, value: Value<'_>) -> Option<Column> {
     if !value.is_map() {
         return Some(Column { name: name.clone(), data_type: data_type(value)?, from: None, format: None });
     }
-    let column = value.section(&["type", "from", "format"], &[])?;
+    let column = value.section(&["type", "from", "format"])?;
     let from = column.get("from").and_then(Value::text);
     let data_type = data_type(column.require("type", "give an Iceberg type, such as long or string")?)?;
     if !data_type.is_temporal() {

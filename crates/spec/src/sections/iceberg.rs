@@ -36,8 +36,7 @@ fn maintenance(value: Value<'_>) -> Option<Maintenance> {
     if !value.is_map() {
         return value.flag()?.then_some(defaults);
     }
-    let section =
-        value.section(&["compact", "expire", "keepSnapshots", "keepFor", "deleteAfter", "orphansAfter"], &[])?;
+    let section = value.section(&["compact", "expire", "keepSnapshots", "keepFor", "deleteAfter", "orphansAfter"])?;
     let (flag, duration) = (|key| section.get(key)?.flag(), |key, shortest| section.get(key)?.duration(shortest));
     Some(Maintenance {
         compact: flag("compact").unwrap_or(defaults.compact),

@@ -2,8 +2,10 @@
 
 mod enrich;
 mod files;
+mod follow;
 mod iceberg;
 mod kafka;
+mod on_change;
 mod on_miss;
 mod sink;
 mod source;
@@ -47,7 +49,7 @@ pub fn pipeline(root: Value<'_>) -> Option<Spec> {
     if !root.is_map() {
         return root.refuse("this is not a pipeline spec", "it needs the keys `pipeline`, `source` and `tables`");
     }
-    let spec = root.section(&["pipeline", "source", "sink", "deadLetter", "tables"], &[])?;
+    let spec = root.section(&["pipeline", "source", "sink", "deadLetter", "tables"])?;
     let name = spec.require("pipeline", "name the pipeline; its targets remember the name").and_then(Value::text);
     let source = spec.require("source", "add source: {kind: mysql, uri: ...}").and_then(source::read);
     let (sink, commit_interval) = spec.get("sink").map(sink::read).unwrap_or_else(|| {
@@ -70,6 +72,12 @@ pub fn pipeline(root: Value<'_>) -> Option<Spec> {
     }
     let mut tables: Vec<_> = items.into_iter().map(|item| table::read(item, ends)).collect();
     assign_ids(name.as_deref().unwrap_or_default(), tables.iter_mut().flatten());
+    tables.iter_mut().flatten().for_each(|table| follow::add_mirrors(name.as_deref().unwrap_or_default(), table, ends));
+    let mirrors = tables.iter().flatten().flat_map(|table| &table.steps).filter_map(|step| step.mirror.as_ref());
+    reader.report_repeats(mirrors.clone().map(|mirror| &mirror.target), "that is a mirror's name; change this `table`");
+    for table in tables.iter().flatten().filter(|table| mirrors.clone().any(|mirror| mirror.target == table.target)) {
+        reader.report(table.target.span, "this is the name of a followed table's mirror", "choose another target");
+    }
     if ends.sink_lacks_kafka() {
         reader
             .report_repeats(tables.iter().flatten().map(|table| &table.target), "give each table a target of its own");
@@ -91,7 +99,7 @@ pub fn pipeline(root: Value<'_>) -> Option<Spec> {
 }
 
 fn dead_letter(value: Value<'_>, ends: Ends<'_>) -> Option<DeadLetterSpec> {
-    let section = value.section(&["uri", "topic"], &[])?;
+    let section = value.section(&["uri", "topic"])?;
     let Some(topic) = section.get("topic") else {
         return section
             .require("uri", "write {uri: rejected.jsonl} or {topic: rejected}")?

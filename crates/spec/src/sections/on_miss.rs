@@ -11,7 +11,7 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 pub fn read(step: &Section<'_>, table: &str, reference: Option<&ReferenceSpec>, ends: Ends<'_>) -> Option<OnMiss> {
     let joiner = step.get("name").and_then(Value::text).unwrap_or_else(|| table.to_owned());
     let Some(value) = step.get("onMiss") else { return Some(OnMiss::default()) };
-    let on_miss = value.section(&["notify", "retry", "interval", "maxWait"], &[])?;
+    let on_miss = value.section(&["notify", "retry", "interval", "maxWait"])?;
     let notify = on_miss.get("notify").and_then(|notify| {
         let topic = match notify.text()?.as_str() {
             "false" => return None,
@@ -30,14 +30,20 @@ pub fn read(step: &Section<'_>, table: &str, reference: Option<&ReferenceSpec>, 
         };
         Some(Notify { topic, joiner, table })
     });
-    Some(OnMiss { notify, retry: retry(&on_miss, ends) })
+    Some(OnMiss { notify, retry: retry(&on_miss, reference, ends) })
 }
 
-fn retry(on_miss: &Section<'_>, ends: Ends<'_>) -> Option<Retry> {
+fn retry(on_miss: &Section<'_>, reference: Option<&ReferenceSpec>, ends: Ends<'_>) -> Option<Retry> {
     let Some(value) = on_miss.get("retry") else {
         on_miss.forbid(&["interval", "maxWait"], "without `retry`");
         return None;
     };
+    if let Some(ReferenceSpec::Followed(_)) = reference {
+        return value.refuse(
+            "a followed table is never behind the events, so there is nothing to wait for",
+            "remove `retry`; onChange: repair fills in rows whose key comes later",
+        );
+    }
     let max_wait = |value: Value<'_>| value.duration(Duration::ZERO);
     if value.choice(&[("resend", false), ("hold", true)])? {
         on_miss.forbid(&["interval"], "to `hold`, which joins as soon as the key arrives");

@@ -39,7 +39,7 @@ enum Type {
 
 /// The sink and its commit interval.
 pub fn read(value: Value<'_>) -> (Option<Located<SinkSpec>>, Option<Duration>) {
-    let Some(sink) = value.section(KEYS, &[]) else { return (None, None) };
+    let Some(sink) = value.section(KEYS) else { return (None, None) };
     let interval = sink.get("commitInterval").and_then(|interval| interval.duration(Duration::from_millis(100)));
     let span = sink.get("uri").unwrap_or(value).span();
     let destination = destination(value, &sink);

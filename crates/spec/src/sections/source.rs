@@ -33,7 +33,7 @@ enum Kind {
 }
 
 pub fn read(value: Value<'_>) -> Option<Located<SourceSpec>> {
-    let source = value.section(KEYS, &[])?;
+    let source = value.section(KEYS)?;
     let allow = |keys: &[&str], reason| {
         let others = KEYS.iter().copied().filter(|key| !["kind", "uri"].contains(key) && !keys.contains(key));
         source.forbid(&Vec::from_iter(others), reason);

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
-use tenon_core::settings::{JoinSettings, MESSAGE_KEY, Merge, Name, Select, SourceTable, WriteMode};
+use tenon_core::settings::{MESSAGE_KEY, Name, Role, SourceTable, WriteMode};
 use tenon_core::{Address, Detail, Located};
 
-use super::{Ends, enrich, files, iceberg, kafka};
+use super::{Ends, enrich, files, iceberg, kafka, on_change};
 use crate::reader::{Value, all};
 use crate::{Fact, Retry, SinkSpec, SourceSpec, Step, TableSpec};
 
@@ -19,21 +19,18 @@ const FACTS: &[(&str, Fact)] = &[
 pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TableSpec> {
     let Ends { source, sink } = ends;
     let reader = value.reader;
-    let table = value.section(
-        &[
-            "source",
-            "target",
-            "primaryKey",
-            "writeMode",
-            "createIfNotExists",
-            "columns",
-            "columnFilter",
-            "enrich",
-            "metadata",
-            "partitionBy",
-        ],
-        &[],
-    )?;
+    let table = value.section(&[
+        "source",
+        "target",
+        "primaryKey",
+        "writeMode",
+        "createIfNotExists",
+        "columns",
+        "columnFilter",
+        "enrich",
+        "metadata",
+        "partitionBy",
+    ])?;
     let names = table
         .require("source", "name the table, the topics or the files to read")
         .and_then(|names| source_names(names, source));
@@ -76,7 +73,9 @@ pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TableSpec> {
     let metadata = table.get("metadata").map_or(Some(Vec::new()), |list| all(list.list()?.into_iter().map(fact)))?;
     reader.report_repeats(metadata.iter().map(|(_, name)| name), "give each column a name of its own");
 
-    let (mut names, steps) = (names?, all(steps.into_iter())?);
+    let mut steps = all(steps.into_iter())?;
+    on_change::spread(reader, &mut steps, ends);
+    let mut names = names?;
     let resend_interval = steps.iter().filter_map(resend_interval).max();
     let source = SourceTable {
         name: names.remove(0),
@@ -89,21 +88,17 @@ pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TableSpec> {
         id: String::new(),
         details: needed_details(&metadata, resend_interval.is_some()),
         resend_interval: resend_interval.unwrap_or_default(),
+        role: Role::Alone,
     };
     Some(TableSpec { source, target: target?, create, partition_by, steps, metadata })
 }
 
 /// The event's side of each `on`, unless an earlier step may add a column of that name.
 fn lookup_columns(steps: &[Step]) -> Vec<String> {
-    let may_add = |join: &JoinSettings, name: &str| match &join.select {
-        Select::Columns(columns) => columns.iter().any(|column| join.output_name(column) == name),
-        Select::All if join.merge != Merge::Prefix => true,
-        Select::All => name.starts_with(&join.output_name("")) || join.renames.iter().any(|(_, to)| to.value == name),
-    };
     let keys =
         steps.iter().enumerate().flat_map(|(at, step)| step.join.on.iter().map(move |pair| (at, &pair.event.value)));
     let own =
-        keys.filter(|(at, name)| *name != MESSAGE_KEY && !steps[..*at].iter().any(|step| may_add(&step.join, name)));
+        keys.filter(|(at, name)| *name != MESSAGE_KEY && !steps[..*at].iter().any(|step| step.join.may_add(name)));
     own.map(|(_, name)| name.clone()).collect()
 }
 
@@ -124,7 +119,7 @@ fn needed_details(metadata: &[(Fact, Name)], resends: bool) -> Vec<Detail> {
 }
 
 fn fact(value: Value<'_>) -> Option<(Fact, Name)> {
-    let entry = value.section(&["from", "as"], &[])?;
+    let entry = value.section(&["from", "as"])?;
     let from = entry.require("from", "write {from: op, as: _op}")?;
     let (fact, named) = (from.choice(FACTS)?, from.name()?);
     Some((fact, entry.get("as").map_or_else(|| Some(Name { value: format!("_{named}"), ..named }), Value::name)?))
@@ -139,7 +134,7 @@ fn source_names(value: Value<'_>, source: Option<&SourceSpec>) -> Option<Vec<Nam
     }
 }
 
-fn source_name(value: Value<'_>, source: Option<&SourceSpec>) -> Option<Name> {
+pub fn source_name(value: Value<'_>, source: Option<&SourceSpec>) -> Option<Name> {
     let mut name = value.name()?;
     let owner = match source.filter(|_| !name.contains('.')) {
         Some(SourceSpec::Mysql { address: Address { database: Some(database), .. }, .. }) => database,

@@ -4,22 +4,29 @@
 //! of many small ones, has its live rows moved to a new segment. So a change never copies the image, and dead
 //! rows are never more than half of it.
 
+mod history;
+mod segment;
+
+use std::collections::BTreeSet;
 use std::hash::BuildHasher;
-use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BinaryArray, UInt32Array};
-use arrow_buffer::{BooleanBuffer, OffsetBuffer};
-use arrow_schema::Field;
+use arrow_array::{Array, ArrayRef, UInt32Array};
+use arrow_buffer::BooleanBuffer;
 use arrow_select::interleave::interleave;
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
-use tenon_core::settings::MESSAGE_KEY;
-use tenon_core::{BATCH_ROWS, Batch, Data, Detail, Details, Keys, Op, Result, now_millis};
+use hashbrown::hash_table::Entry;
+use hashbrown::{HashMap, HashTable};
+use tenon_core::settings::OnChange;
+use tenon_core::{BATCH_ROWS, Batch, Detail, Details, Op, Result, now_millis};
 
-use crate::key::Misfit;
-use crate::step::message_keys;
-use crate::{Join, documents, image};
+use self::history::History;
+use self::segment::{Segment, segment_of};
+use crate::key::as_bytes;
+use crate::plan::Identity;
+use crate::{Join, image, repair};
+
+pub(crate) const BEFORE_ALL: i64 = i64::MIN;
 
 const SMALL_ROWS: usize = 1024;
 const MOST_SMALL_SEGMENTS: usize = 32;
@@ -27,24 +34,22 @@ const MOST_SMALL_SEGMENTS: usize = 32;
 /// A segment's number, and a row of it.
 type Place = (u32, u32);
 
-/// The two ways to find a row. The second is used only if the join is not on the message key itself.
+/// The two ways to find a row. The second is used only if the join is not on what identifies a record.
 const JOIN_KEY: usize = 0;
 const RECORD_KEY: usize = 1;
-
-struct Segment {
-    keys: [BinaryArray; 2],
-    /// Empty unless the join has `within`.
-    times: Vec<i64>,
-    payload: Vec<ArrayRef>,
-    is_live: Vec<bool>,
-    live_rows: usize,
-}
 
 #[derive(Default)]
 pub struct LiveImage {
     segments: Vec<Option<Segment>>,
     indexes: [HashTable<Place>; 2],
     hasher: RandomState,
+    /// A followed table's live rows whose join key the index has for another row.
+    twins: HashMap<Box<[u8]>, BTreeSet<Place>, RandomState>,
+    history: History,
+    /// What it was before it was emptied, until the next `settle`.
+    emptied: Option<Box<Self>>,
+    /// The digests of the keys that have changed, if the join repairs.
+    pub changed: Vec<u32>,
     /// The most bytes that any hit has ever added.
     pub widest_row: usize,
 }
@@ -55,20 +60,9 @@ fn key_at(segments: &[Option<Segment>], index: usize, (segment, row): Place) -> 
     keys.is_valid(row as usize).then(|| keys.value(row as usize))
 }
 
-fn as_bytes(columns: &[ArrayRef]) -> Result<BinaryArray> {
-    Ok(match Keys::encode(columns)? {
-        Keys::Bytes(keys) => keys,
-        Keys::Int(keys) => BinaryArray::try_new(
-            OffsetBuffer::from_repeated_length(8, keys.len()),
-            keys.values().inner().clone(),
-            keys.nulls().cloned(),
-        )?,
-    })
-}
-
 impl LiveImage {
     pub fn rows(&self) -> usize {
-        self.indexes[JOIN_KEY].len()
+        self.indexes[JOIN_KEY].len().max(self.indexes[RECORD_KEY].len())
     }
 
     /// Counting the dead ones.
@@ -82,23 +76,63 @@ impl LiveImage {
         let segment = segment_of(join, batch)?;
         self.widest_row = self.widest_row.max(image::widest_row(&segment.payload));
         let number = self.add(segment);
-        let mut skipped = 0;
+        let (transactions, mut skipped) = (batch.details.numbers(Detail::Transaction), 0);
         for (row, op) in (0..).zip(&batch.ops) {
             let place = (number, row);
-            // A record that is deleted may have lost its join key to another, which must stay.
-            let is_record_delete = *op == Op::Delete && key_at(&self.segments, RECORD_KEY, place).is_some();
-            for index in [RECORD_KEY, JOIN_KEY].into_iter().take(if is_record_delete { 1 } else { 2 }) {
-                if let Some(old) = key_at(&self.segments, index, place).and_then(|key| self.find(index, key)) {
-                    self.set_live(old, false);
+            let [key, record] = [JOIN_KEY, RECORD_KEY].map(|index| key_at(&self.segments, index, place));
+            // Another record with the same join key stays if this one is deleted, or is a row of a table.
+            let evicts = record.is_none() || (*op != Op::Delete && !matches!(join.identity, Identity::Columns(_)));
+            let own = record.and_then(|record| self.find(RECORD_KEY, record));
+            let evicted = key.filter(|_| evicts).and_then(|key| self.find(JOIN_KEY, key));
+            let (old, new) =
+                ([own, evicted.filter(|_| evicted != own)], key.filter(|_| *op != Op::Delete).map(|_| place));
+            skipped += usize::from(key.is_none() && *op != Op::Delete);
+
+            let touched =
+                old.into_iter().chain([new]).flatten().filter_map(|place| key_at(&self.segments, JOIN_KEY, place));
+            if let Some(transaction) = transactions(row as usize) {
+                for key in touched.clone() {
+                    let before = self.find(JOIN_KEY, key);
+                    self.history.note(key, transaction, before);
                 }
             }
-            match (op, key_at(&self.segments, JOIN_KEY, place)) {
-                (Op::Delete, _) => {}
-                (_, None) => skipped += 1,
-                _ => self.set_live(place, true),
+            if join.settings.on_change == OnChange::Repair && !self.is_repeat(old, new)? {
+                self.changed.extend(touched.map(repair::digest));
             }
+            old.into_iter().flatten().for_each(|old| self.set_live(old, false));
+            new.into_iter().for_each(|new| self.set_live(new, true));
         }
-        self.reclaim().map(|()| skipped)
+        if self.history.is_empty() {
+            self.reclaim()?;
+        }
+        Ok(skipped)
+    }
+
+    /// Whether a row takes the place of just one, with the same key and selected values.
+    fn is_repeat(&self, old: [Option<Place>; 2], new: Option<Place>) -> Result<bool> {
+        let (([Some(old), None] | [None, Some(old)]), Some(new)) = (old, new) else { return Ok(false) };
+        let [before, after] = [old, new]
+            .map(|(segment, _)| self.segments[segment as usize].as_ref().map_or(&[][..], |segment| &segment.payload));
+        Ok(key_at(&self.segments, JOIN_KEY, old) == key_at(&self.segments, JOIN_KEY, new)
+            && !repair::comparison(before, after)?(old.1 as usize, new.1 as usize))
+    }
+
+    /// Empties a followed table. A repair goes on seeing what it had, since the transaction may fill it again.
+    pub fn empty(&mut self) {
+        let mut before = std::mem::take(self);
+        self.emptied = before.emptied.take().or(Some(Box::new(before)));
+    }
+
+    /// Forgets a followed table's earlier states, once all events up to its last change have been joined.
+    /// Returns whether it had been emptied.
+    pub fn settle(&mut self) -> Result<bool> {
+        self.history = History::default();
+        self.reclaim().map(|()| self.emptied.take().is_some())
+    }
+
+    /// The image to probe as of `BEFORE_ALL`, for what it held at the last `settle`.
+    pub(crate) fn settled(&self) -> &Self {
+        self.emptied.as_deref().unwrap_or(self)
     }
 
     fn add(&mut self, segment: Segment) -> u32 {
@@ -117,13 +151,28 @@ impl LiveImage {
 
     /// Puts a row into the indexes, or takes it out.
     fn set_live(&mut self, place: Place, is_live: bool) {
-        let Self { segments, indexes, hasher, .. } = self;
+        let Self { segments, indexes, hasher, twins, .. } = self;
         for (index, table) in indexes.iter_mut().enumerate() {
-            let hash = |place: &Place| key_at(segments, index, *place).map(|key| hasher.hash_one(key));
-            match hash(&place) {
-                Some(own) if is_live => drop(table.insert_unique(own, place, |other| hash(other).unwrap_or_default())),
-                Some(own) => drop(table.find_entry(own, |other| *other == place).map(|entry| entry.remove())),
-                None => {}
+            let key_of = |place: &Place| key_at(segments, index, *place);
+            let Some(key) = key_of(&place) else { continue };
+            let hash = |place: &Place| hasher.hash_one(key_of(place).unwrap_or_default());
+            match (table.entry(hasher.hash_one(key), |other| key_of(other) == Some(key), hash), is_live) {
+                (Entry::Vacant(slot), true) => drop(slot.insert(place)),
+                (Entry::Vacant(_), false) => {}
+                (Entry::Occupied(mut slot), true) => {
+                    twins.entry(key.into()).or_default().insert(std::mem::replace(slot.get_mut(), place));
+                }
+                (Entry::Occupied(mut slot), false) => match twins.get_mut(key).filter(|_| index == JOIN_KEY) {
+                    None => drop(slot.remove()),
+                    Some(others) => {
+                        if !others.remove(&place) {
+                            *slot.get_mut() = others.pop_last().unwrap_or(place);
+                        }
+                        if others.is_empty() {
+                            twins.remove(key);
+                        }
+                    }
+                },
             }
         }
         if let Some(segment) = &mut segments[place.0 as usize] {
@@ -192,13 +241,15 @@ impl LiveImage {
             .collect()
     }
 
-    /// A copy of the payload of the hits, and for each event its row of that.
+    /// A copy of the payload of the hits, and for each event its row of that. An event sees the changes up to the
+    /// transaction that `as_of` gives for it, or else all.
     pub(crate) fn probe(
         &self,
         join: &Join,
         keys: &[ArrayRef],
         asked: &BooleanBuffer,
         details: &Details,
+        as_of: &dyn Fn(usize) -> Option<i64>,
     ) -> Result<(UInt32Array, Vec<ArrayRef>)> {
         let (keys, times, now) = (as_bytes(keys)?, details.numbers(Detail::Time), now_millis());
         let is_timely = |event, place| {
@@ -216,46 +267,16 @@ impl LiveImage {
 
         let mut places = Vec::with_capacity(keys.len());
         let rows = keys.iter().enumerate().map(|(event, key)| {
-            let (key, likely) = (key.filter(|_| asked.value(event))?, likely[event]?);
+            let key = key.filter(|_| asked.value(event))?;
             let is_right = first_bytes[event] == key.first().copied() && likely_keys[event] == Some(key);
-            places.push(
-                if is_right { Some(likely) } else { self.find(JOIN_KEY, key) }
-                    .filter(|place| is_timely(event, *place))?,
-            );
+            let now = || if is_right { likely[event] } else { likely[event].and_then(|_| self.find(JOIN_KEY, key)) };
+            let place = self.history.as_of(key, || as_of(event)).unwrap_or_else(now);
+            places.push(place.filter(|place| is_timely(event, *place))?);
             Some(places.len() as u32 - 1)
         });
         Ok((rows.collect(), self.gather_payload(&places)?))
     }
 }
 
-fn segment_of(join: &Join, batch: &Batch) -> Result<Segment> {
-    let column = |field: &Field| match &batch.data {
-        Data::Rows(rows) => image::column_of(rows, field),
-        Data::Documents(records) => documents::member_column(records, field.name()),
-    };
-    let keys = join.keys.iter().map(|key| match key.reference.name() == MESSAGE_KEY {
-        true => key.form.convert_bytes(&message_keys(batch), Misfit::Miss),
-        false => key.form.convert(&key.reference, &column(&key.reference)?, Misfit::Miss),
-    });
-    let keys = as_bytes(&keys.collect::<Result<Vec<_>>>()?)?;
-    let is_on_message_key = join.keys.iter().all(|key| key.reference.name() == MESSAGE_KEY);
-    // All null, and sharing buffers that are there anyway.
-    let unused = || {
-        BinaryArray::try_new(
-            keys.offsets().clone(),
-            keys.values().clone(),
-            Some(arrow_buffer::NullBuffer::new_null(keys.len())),
-        )
-    };
-    let record_keys = if is_on_message_key { unused()? } else { message_keys(batch).as_binary().clone() };
-
-    let payload = match &batch.data {
-        Data::Documents(records) if join.takes_whole_documents => {
-            vec![Arc::new(documents::rename_members(join, records)?) as ArrayRef]
-        }
-        _ => image::payload(join, batch.len(), column)?,
-    };
-    let (time, now) = (batch.details.numbers(Detail::Time), now_millis());
-    let times = (0..join.settings.within.map_or(0, |_| batch.len())).map(|row| time(row).unwrap_or(now)).collect();
-    Ok(Segment { keys: [keys, record_keys], times, payload, is_live: vec![false; batch.len()], live_rows: 0 })
-}
+#[cfg(test)]
+mod tests;

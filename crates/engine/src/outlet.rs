@@ -1,0 +1,129 @@
+//! One target during an attempt: what it has been given, and what it has committed.
+
+use std::time::{Duration, Instant};
+
+use tenon_core::{Progress, Result, Sink, Stop};
+
+use crate::repair::Repairer;
+use crate::summary::{Counts, TargetSummary};
+
+/// A target that has no new rows stores its progress once in this many commit intervals.
+const QUIET_INTERVALS: u32 = 6;
+const LOG_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Outlet<'a> {
+    pub sink: &'a mut dyn Sink,
+    pub summary: &'a mut TargetSummary,
+    /// For a mirror, the table that follows it.
+    pub leader: Option<usize>,
+    pub repairer: Option<&'a mut Repairer>,
+    /// Set while everything written lies before a checkpoint.
+    pub checkpoint: Option<Progress>,
+    is_committed: bool,
+    pub has_changes: bool,
+    /// Whether the target has no position yet. Its first is stored at once, since "latest" moves on.
+    pub is_new: bool,
+    pub uncommitted: Counts,
+    /// Changes committed since the last line of the log, and when that was.
+    unlogged: (u64, Option<Instant>),
+    pub last_commit: Instant,
+    commit_time: Duration,
+}
+
+impl<'a> Outlet<'a> {
+    /// `held` is `None` for a target that has nothing yet.
+    pub fn new(
+        sink: &'a mut dyn Sink,
+        summary: &'a mut TargetSummary,
+        held: Option<&Progress>,
+        leader: Option<usize>,
+        repairer: Option<&'a mut Repairer>,
+    ) -> Self {
+        Self {
+            sink,
+            summary,
+            leader,
+            repairer,
+            // A database has yet to say which columns it had there.
+            checkpoint: held.filter(|held| held.log.is_none()).cloned(),
+            is_committed: true,
+            has_changes: false,
+            is_new: held.is_none(),
+            unlogged: (0, None),
+            uncommitted: Counts::default(),
+            last_commit: Instant::now(),
+            commit_time: Duration::ZERO,
+        }
+    }
+
+    /// The sink, for a change that no checkpoint covers yet.
+    pub fn change(&mut self) -> &mut dyn Sink {
+        (self.checkpoint, self.has_changes) = (None, true);
+        self.sink
+    }
+
+    pub fn reach(&mut self, checkpoint: Progress) {
+        (self.checkpoint, self.is_committed) = (Some(checkpoint), false);
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.is_committed && self.checkpoint.is_some()
+    }
+
+    /// How long after the last commit the next is due, if one could be made.
+    pub fn wait(&self, interval: Duration) -> Option<Duration> {
+        let checkpoint = self.checkpoint.as_ref()?;
+        match self {
+            _ if self.repairer.as_ref().is_some_and(|repairer| repairer.is_due(checkpoint)) => Some(interval),
+            Self { is_committed: true, .. } => None,
+            Self { has_changes: true, leader: None, .. } => Some(interval),
+            Self { has_changes: true, .. } | Self { is_new: true, .. } => Some(Duration::ZERO),
+            _ => Some(interval * QUIET_INTERVALS),
+        }
+    }
+
+    /// Returns the progress that it has stored, unless the sink holds that back.
+    pub fn commit(&mut self, stop: &Stop) -> Result<Option<&Progress>> {
+        let (Some(progress), started) = (self.checkpoint.take(), Instant::now()) else { return Ok(None) };
+        self.repairer.iter_mut().try_for_each(|repairer| repairer.run(self.sink, &progress, stop))?;
+        if !self.sink.commit(&progress)? {
+            return Ok(None);
+        }
+        self.commit_time = started.elapsed();
+        self.record_commit();
+        if let Some(rows @ 1..) = self.repairer.as_mut().map(|repairer| repairer.committed(&progress)) {
+            tracing::info!("{}: repaired {rows} rows in {:.1?}", self.summary.name, self.commit_time);
+            self.count("rows repaired", rows);
+        }
+        (self.is_committed, self.has_changes, self.is_new, self.last_commit) = (true, false, false, Instant::now());
+        Ok(Some(self.checkpoint.insert(progress)))
+    }
+
+    pub fn count(&mut self, reason: &'static str, count: u64) {
+        *self.summary.others.entry(reason).or_default() += count;
+    }
+
+    pub fn record_commit(&mut self) {
+        let counts = std::mem::take(&mut self.uncommitted);
+        self.unlogged.0 += counts.written();
+        self.summary.counts.add(&counts);
+        self.log_commits();
+    }
+
+    pub fn warn_of_uncommitted(&self) {
+        if self.uncommitted.read > 0 {
+            tracing::warn!(
+                "{}: stopped part way, so its last {} changes were not delivered and will be read again",
+                self.summary.name,
+                self.uncommitted.read
+            );
+        }
+    }
+
+    pub fn log_commits(&mut self) {
+        if self.unlogged.0 > 0 && self.unlogged.1.is_none_or(|last| last.elapsed() >= LOG_INTERVAL) {
+            tracing::info!("{}: committed {} changes in {:.1?}", self.summary.name, self.unlogged.0, self.commit_time);
+            self.unlogged = (0, Some(Instant::now()));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Finds the rows that use some keys of a reference, and has them mended.
+//!
+//! A file never changes, so its lookup keys are read once, when it is first searched, into a sorted list of eight
+//! bytes a row. A search then reads only the pages that hold its rows.
+
+use std::collections::{HashMap, HashSet};
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::SchemaRef;
+use roaring::RoaringBitmap;
+use tenon_core::{Data, Mend, Result, Search};
+
+use crate::catalog::Table;
+use crate::contents::File;
+use crate::open::Open;
+use crate::scan;
+use crate::schema::Columns;
+
+/// The digest of each row's lookup key, above its position.
+struct Listing(Vec<u64>);
+
+/// By the file's path and the step.
+#[derive(Default)]
+pub struct Finder(HashMap<(String, usize), Listing>);
+
+impl Finder {
+    /// `schema` is the pipeline's columns.
+    pub fn revisit(
+        &mut self,
+        open: &mut Open,
+        schema: &SchemaRef,
+        searches: Option<&[Search<'_>]>,
+        mend: Mend<'_>,
+    ) -> Result<()> {
+        let Open { table, ledger, changes, evolution, .. } = open;
+        let (files, stored) = (changes.files(ledger)?, evolution.staged().current_schema());
+        let columns_of = |schema: &SchemaRef| Columns::named(stored, schema.fields().iter().map(|field| field.name()));
+        let paths: HashSet<&str> = files.iter().map(|(_, file)| file.path()).collect();
+        self.0.retain(|(path, _), _| paths.contains(path.as_str()));
+        for search in searches.unwrap_or_default() {
+            let key = SchemaRef::new(schema.project(&search.columns)?);
+            let (columns, name) = (columns_of(&key)?, |file: &File| (file.path().to_owned(), search.step));
+            let unlisted =
+                Vec::from_iter(files.iter().map(|(_, file)| file).filter(|file| !self.0.contains_key(&name(file))));
+            let listed = crate::in_parallel(unlisted, |file| {
+                Ok((name(file), Listing::read(table, file, &columns, &key, search)?))
+            });
+            self.0.extend(listed?);
+        }
+
+        let columns = columns_of(schema)?;
+        for (number, file) in &files {
+            let mut rows = RoaringBitmap::new();
+            match searches {
+                None => _ = rows.insert_range(0..file.listing.record_count() as u32),
+                Some(searches) => rows.extend(searches.iter().flat_map(|search| {
+                    self.0
+                        .get(&(file.path().to_owned(), search.step))
+                        .into_iter()
+                        .flat_map(|listing| listing.rows(search.digests))
+                })),
+            }
+            if !rows.is_empty() {
+                rows -= changes.gone_from(ledger, *number);
+            }
+            if rows.is_empty() {
+                continue;
+            }
+            scan::read_rows(table, file, &columns, Some(&rows), &mut |arrays, _| {
+                let mended = mend(typed(arrays, schema)?)?;
+                match &mended.data {
+                    Data::Rows(rows) if !mended.is_empty() => changes.write(ledger, rows.columns(), &mended.ops),
+                    _ => Ok(()),
+                }
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl Listing {
+    fn read(table: &Table, file: &File, columns: &Columns, key: &SchemaRef, search: &Search<'_>) -> Result<Self> {
+        let mut entries = Vec::new();
+        scan::read_file(table, file, columns, &mut |arrays, first| {
+            let digests = (search.digest)(&typed(arrays, key)?)?;
+            entries.extend(
+                digests.iter().zip(first..).filter_map(|(digest, row)| Some(u64::from(digest?) << 32 | u64::from(row))),
+            );
+            Ok(())
+        })?;
+        entries.shrink_to_fit();
+        entries.sort_unstable();
+        Ok(Self(entries))
+    }
+
+    fn rows<'a>(&'a self, digests: &'a [u32]) -> impl Iterator<Item = u32> + 'a {
+        digests.iter().map(|&digest| u64::from(digest)).flat_map(|digest| {
+            let from = &self.0[self.0.partition_point(|entry| entry >> 32 < digest)..];
+            from.iter().take_while(move |entry| *entry >> 32 == digest).map(|entry| *entry as u32)
+        })
+    }
+}
+
+/// The table's type of a column may be wider than the pipeline's.
+fn typed(arrays: Vec<ArrayRef>, schema: &SchemaRef) -> Result<RecordBatch> {
+    let exactly = CastOptions { safe: false, ..Default::default() };
+    let columns =
+        arrays.iter().zip(schema.fields()).map(|(array, field)| cast_with_options(array, field.data_type(), &exactly));
+    Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?)
+}

@@ -1,0 +1,54 @@
+//! One batch of a live reference's changes, as a join needs them.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BinaryArray};
+use arrow_buffer::NullBuffer;
+use arrow_schema::Field;
+use tenon_core::settings::MESSAGE_KEY;
+use tenon_core::{Batch, Data, Detail, Result, now_millis};
+
+use crate::key::{Misfit, as_bytes};
+use crate::plan::Identity;
+use crate::step::message_keys;
+use crate::{Join, documents, image};
+
+pub struct Segment {
+    pub keys: [BinaryArray; 2],
+    /// Empty unless the join has `within`.
+    pub times: Vec<i64>,
+    pub payload: Vec<ArrayRef>,
+    pub is_live: Vec<bool>,
+    pub live_rows: usize,
+}
+
+pub fn segment_of(join: &Join, batch: &Batch) -> Result<Segment> {
+    let column = |field: &Field| match &batch.data {
+        Data::Rows(rows) => image::column_of(rows, field),
+        Data::Documents(records) => documents::member_column(records, field.name()),
+    };
+    let keys = join.keys.iter().map(|key| match key.reference.name() == MESSAGE_KEY {
+        true => key.form.convert_bytes(&message_keys(batch), Misfit::Miss),
+        false => key.form.convert(&key.reference, &column(&key.reference)?, Misfit::Miss),
+    });
+    let keys = as_bytes(&keys.collect::<Result<Vec<_>>>()?)?;
+    let record_keys = match &join.identity {
+        // All null, and sharing buffers that are there anyway.
+        Identity::JoinKey => {
+            BinaryArray::try_new(keys.offsets().clone(), keys.values().clone(), Some(NullBuffer::new_null(keys.len())))?
+        }
+        Identity::MessageKey => message_keys(batch).as_binary().clone(),
+        Identity::Columns(key) => as_bytes(&key.iter().map(column).collect::<Result<Vec<_>>>()?)?,
+    };
+
+    let payload = match &batch.data {
+        Data::Documents(records) if join.takes_whole_documents => {
+            vec![Arc::new(documents::rename_members(join, records)?) as ArrayRef]
+        }
+        _ => image::payload(join, batch.len(), column)?,
+    };
+    let (time, now) = (batch.details.numbers(Detail::Time), now_millis());
+    let times = (0..join.settings.within.map_or(0, |_| batch.len())).map(|row| time(row).unwrap_or(now)).collect();
+    Ok(Segment { keys: [keys, record_keys], times, payload, is_live: vec![false; batch.len()], live_rows: 0 })
+}
