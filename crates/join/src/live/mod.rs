@@ -110,7 +110,7 @@ impl LiveImage {
 
     /// Whether a row takes the place of just one, with the same key and selected values.
     fn is_repeat(&self, old: [Option<Place>; 2], new: Option<Place>) -> Result<bool> {
-        let (([Some(old), None] | [None, Some(old)]), Some(new)) = (old, new) else { return Ok(false) };
+        let ([Some(old), None] | [None, Some(old)], Some(new)) = (old, new) else { return Ok(false) };
         let [before, after] = [old, new]
             .map(|(segment, _)| self.segments[segment as usize].as_ref().map_or(&[][..], |segment| &segment.payload));
         Ok(key_at(&self.segments, JOIN_KEY, old) == key_at(&self.segments, JOIN_KEY, new)

@@ -1,0 +1,1 @@
+"""References that follow the database, and rows that follow their references."""
