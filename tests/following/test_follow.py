@@ -2,10 +2,12 @@
 
 import pytest
 
-from support.database import MYSQL, Database
+from support.database import MYSQL
+from support.faulty_catalog import FaultyCatalog
 from support.lake import Lake
 from support.process import BAD_SPEC, FAILED, Tenon
 from support.specs import TO_FILES, ZONE, Spec, from_files, step, table
+from testbed import RestCatalog
 
 from .network import POSTGRES, Source, followed, on, pipeline, start
 
@@ -31,7 +33,12 @@ def test_a_backlog_sees_the_table_as_each_transaction_left_it(
     tenon: Tenon, source: Source, lake: Lake, copied: Spec
 ) -> None:
     source.run(
-        *("BEGIN", "INSERT INTO parcel VALUES (2, 8)", "INSERT INTO depot VALUES (8, 'new')", "COMMIT"),
+        *(
+            "BEGIN",
+            "INSERT INTO parcel VALUES (2, 8)",
+            "INSERT INTO depot VALUES (8, 'new')",
+            "COMMIT",
+        ),
         "UPDATE depot SET zone = 'south' WHERE id = 7",
         "INSERT INTO parcel VALUES (3, 7)",
         "UPDATE depot SET zone = 'east' WHERE id = 7",
@@ -88,7 +95,9 @@ def test_a_key_that_many_rows_share_is_there_until_the_last_goes(
 
 @on(MYSQL, POSTGRES)
 def test_a_table_can_follow_itself(tenon: Tenon, source: Source, lake: Lake) -> None:
-    source.create("depot", "id INT PRIMARY KEY, zone VARCHAR(9), hub INT", (1, "a", None), (2, "b", 1))
+    source.create(
+        "depot", "id INT PRIMARY KEY, zone VARCHAR(9), hub INT", (1, "a", None), (2, "b", 1)
+    )
     hub = followed(table="hub", on={"hub": "id"}, onChange="repair")
     spec = pipeline(source, lake.sink, source.table("depot", hub))
     tenon.once(spec)
@@ -97,21 +106,23 @@ def test_a_table_can_follow_itself(tenon: Tenon, source: Source, lake: Lake) -> 
     lake.assert_rows("depot", [(1, "b"), (2, "c")], "id", "hub.zone")
 
 
-@on(MYSQL, POSTGRES)
-def test_a_mirror_that_is_behind_its_target_catches_up_first(
-    tenon: Tenon, source: Source, lake: Lake, copied: Spec
+@pytest.mark.parametrize("lake", ["open_catalog"], indirect=True)
+def test_a_mirror_whose_commit_failed_catches_up_from_the_log(
+    tenon: Tenon, source: Source, lake: Lake, copied: Spec, open_catalog: RestCatalog
 ) -> None:
-    """As after a crash between the two commits."""
-    before = lake.head(MIRROR)
-    if not isinstance(source, Database):
-        source.query("SELECT pg_copy_logical_replication_slot(%s, 'kept')", [source.slot])
     source.run("UPDATE depot SET zone = 'south'", "INSERT INTO parcel VALUES (2, 7)")
-    tenon.once(copied)
-    lake.table(MIRROR).manage_snapshots().rollback_to_snapshot(before).commit()
+    with FaultyCatalog(open_catalog) as relay:
+        relay.chosen = f"/{MIRROR} HTTP/1.1\n{{"  # A request with a body.
+        # The first commit of a run only claims the table.
+        relay.faults += [lambda forward: forward(), *[lambda _: (400, b"")] * 5]
+        tenon.once(copied | {"sink": lake.sink | {"uri": relay.uri}}, FAILED)
+    assert lake.rows("parcel", "id") == [(1,), (2,)]
+    assert lake.rows(MIRROR) == [(7, "north")]
+
     source.run("INSERT INTO parcel VALUES (3, 7)", "UPDATE depot SET zone = 'east'")
-    if not isinstance(source, Database):
-        copied["source"]["slotName"] = "kept"
-    assert "warning" not in tenon.once(copied).stderr.lower()
+    run = tenon.once(copied)
+    assert "copying" not in run.stderr
+    assert "mirror is missing" not in run.stderr
     lake.assert_rows("parcel", [(1, "north"), (2, "south"), (3, "south")], "id", ZONE)
 
 
@@ -127,8 +138,14 @@ def test_a_lost_mirror_is_copied_again_with_a_warning(
 
 
 @on(MYSQL, POSTGRES)
-def test_a_resync_copies_the_mirror_too(tenon: Tenon, source: Source, lake: Lake, copied: Spec) -> None:
-    source.run("DELETE FROM depot", "INSERT INTO depot VALUES (8, 'south')", "UPDATE parcel SET depot_id = 8")
+def test_a_resync_copies_the_mirror_too(
+    tenon: Tenon, source: Source, lake: Lake, copied: Spec
+) -> None:
+    source.run(
+        "DELETE FROM depot",
+        "INSERT INTO depot VALUES (8, 'south')",
+        "UPDATE parcel SET depot_id = 8",
+    )
     tenon.resync(copied, f"{lake.namespace}.parcel")
     tenon.once(copied)
     lake.assert_rows("parcel", [(1, "south")], "id", ZONE)
@@ -158,7 +175,10 @@ def test_other_columns_come_and_go_and_a_selected_one_stops_the_run(
         "INSERT INTO parcel VALUES (2, 7, 5)",
     )
     expected = [(1, None, "north"), (2, 5, "south")]
-    run.wait_for(lambda: "weight" in lake.types("parcel") and lake.rows("parcel", "id", "weight", ZONE), expected)
+    run.wait_for(
+        lambda: "weight" in lake.types("parcel") and lake.rows("parcel", "id", "weight", ZONE),
+        expected,
+    )
     source.run(
         "ALTER TABLE depot RENAME COLUMN zone TO area",
         "UPDATE depot SET size = 4",
@@ -195,7 +215,9 @@ def test_a_value_that_outgrows_its_planned_type_needs_a_new_start(
 def test_a_table_that_is_swapped_in_is_copied(tenon: Tenon, source: Source, lake: Lake) -> None:
     source.create_parcels((1, 7), (2, 8))
     source.create_depots((7, "north"))
-    run = start(tenon, pipeline(source, lake.sink, source.table("parcel", followed(onChange="repair"))))
+    run = start(
+        tenon, pipeline(source, lake.sink, source.table("parcel", followed(onChange="repair")))
+    )
     source.create("fresh", "id BIGINT PRIMARY KEY, zone VARCHAR(20)", (8, "south"))
     source.run("RENAME TABLE depot TO old, fresh TO depot")
     run.wait_for(lambda: lake.rows("parcel", "id", ZONE), [(1, None), (2, "south")])
@@ -205,7 +227,9 @@ def test_a_table_that_is_swapped_in_is_copied(tenon: Tenon, source: Source, lake
 def test_check_names_what_the_table_lacks(tenon: Tenon, source: Source, lake: Lake) -> None:
     source.create_parcels()
     source.create("heap", "id BIGINT, zone VARCHAR(9)")
-    source.create("depot", "n INT PRIMARY KEY, id BIGINT, zone VARCHAR(9)", (1, 7, "a"), (2, 8, "b"))
+    source.create(
+        "depot", "n INT PRIMARY KEY, id BIGINT, zone VARCHAR(9)", (1, 7, "a"), (2, 8, "b")
+    )
 
     def refusal(wrong: Spec) -> str:
         return tenon.check(history(source, lake, wrong), status=BAD_SPEC).errors
@@ -229,12 +253,18 @@ def from_mysql(*tables: Spec, sink: Spec | None = None) -> Spec:
         (from_files(table("a.csv", "a", followed()), sink=None), "this source is not a database"),
         (from_mysql(table("a", "a.csv", followed()), sink=TO_FILES), "which files cannot hold"),
         (from_mysql(table("a", "a", followed(refresh="1s"))), "`refresh` does not apply"),
-        (from_mysql(table("a", "a", step({"follow": "d", "query": "q"}))), "`query` does not apply"),
+        (
+            from_mysql(table("a", "a", step({"follow": "d", "query": "q"}))),
+            "`query` does not apply",
+        ),
         (
             from_mysql(table("a", "a", followed(onMiss={"retry": "hold", "maxWait": "1s"}))),
             "there is nothing to wait for",
         ),
-        (from_mysql(table("a", "a", followed()), table("b", "a__depot")), "a followed table's mirror"),
+        (
+            from_mysql(table("a", "a", followed()), table("b", "a__depot")),
+            "a followed table's mirror",
+        ),
     ],
 )
 def test_a_spec_that_cannot_follow_says_why(tenon: Tenon, spec: Spec, expected: str) -> None:

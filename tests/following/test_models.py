@@ -37,7 +37,9 @@ def assert_history(network: Network, copied: Sequence[Row], logged: Sequence[Row
         if len(later) == len(logged):
             assert ordered(logged) == ordered(later)
             tables = transaction.after
-            copies.append(ordered(("insert", *enriched(p, tables)) for p in tables["parcel"].values()))
+            copies.append(
+                ordered(("insert", *enriched(p, tables)) for p in tables["parcel"].values())
+            )
         later += transaction.history()
     assert ordered(copied) in copies
 
@@ -81,7 +83,10 @@ def joins(depot: Spec, region: Spec) -> dict[str, tuple[list[Spec], str]]:
         for kind in JOIN_TYPES
     }
     for kind, clause in chained.items():
-        steps = [step(depot, select=list(DEPOT), **repair), region_step(region, joinType=kind, **repair)]
+        steps = [
+            step(depot, select=list(DEPOT), **repair),
+            region_step(region, joinType=kind, **repair),
+        ]
         columns = "p.*, zone, region_id" + ", name" * projects(kind)
         query = f"SELECT {columns} FROM parcel p LEFT JOIN {match} {clause}"
         found[f"chained_{kind.replace(' ', '_')}"] = (steps, query)
@@ -105,7 +110,9 @@ def check_repairs(tenon: Tenon, source: Source, lake: Lake, depot: Spec, region:
         lake.assert_rows(name, source.rows(query))
 
 
-def test_a_repaired_target_equals_the_servers_join(tenon: Tenon, source: Source, lake: Lake) -> None:
+def test_a_repaired_target_equals_the_servers_join(
+    tenon: Tenon, source: Source, lake: Lake
+) -> None:
     check_repairs(tenon, source, lake, {"follow": "depot"}, {"follow": "region"})
 
 

@@ -45,7 +45,9 @@ def test_a_run_with_no_new_events_mends_what_changed_meanwhile(tenon: Tenon, lak
     assert tenon.files() == files
 
 
-def test_a_step_that_ignores_changes_is_joined_again_only_for_a_new_key(tenon: Tenon, lake: Lake) -> None:
+def test_a_step_that_ignores_changes_is_joined_again_only_for_a_new_key(
+    tenon: Tenon, lake: Lake
+) -> None:
     tenon.write("in/parcels.csv", "id,depot_id\n1,7\n2,8\n")
     tenon.write("depots.csv", "id,zone,region_id\n7,north,1\n8,south,1\n")
     tenon.write("regions.csv", "id,name\n1,old one\n2,old two\n")
@@ -71,7 +73,12 @@ def test_a_refresh_rewrites_only_the_rows_of_changed_keys(
     tenon: Tenon, source: Source, lake: Lake, version: int
 ) -> None:
     source.create_parcels(*((n, n % 20_000) for n in range(60_000)))
-    source.create("depot", "id BIGINT PRIMARY KEY, zone VARCHAR(9), size INT", (7, "north", 1), (8, "south", 1))
+    source.create(
+        "depot",
+        "id BIGINT PRIMARY KEY, zone VARCHAR(9), size INT",
+        (7, "north", 1),
+        (8, "south", 1),
+    )
     depots = step(source.reference("SELECT * FROM depot"), refresh="100ms", **REPAIR)
     parcels = source.table("parcel", depots, partitionBy=[ZONE])
     run = start(tenon, pipeline(source, lake.sink | {"formatVersion": version}, parcels))
@@ -93,11 +100,15 @@ def test_a_refresh_rewrites_only_the_rows_of_changed_keys(
 
 
 @on(MYSQL)
-def test_rows_that_passed_before_the_first_load_are_filled_in(tenon: Tenon, source: Database, lake: Lake) -> None:
+def test_rows_that_passed_before_the_first_load_are_filled_in(
+    tenon: Tenon, source: Database, lake: Lake
+) -> None:
     source.create_parcels((1, 7))
     source.create_depots((7, "north"))
     slow = source.reference(f"SELECT id, zone FROM depot WHERE {source.gate}")
-    spec = pipeline(source, lake.sink, source.table("parcel", step(slow, onColdStart="pass", **REPAIR)))
+    spec = pipeline(
+        source, lake.sink, source.table("parcel", step(slow, onColdStart="pass", **REPAIR))
+    )
     with source.closed_gate():
         run = tenon.start(spec)
         run.wait_for(lambda: lake.rows("parcel"), [(1, 7, None)])
@@ -105,7 +116,9 @@ def test_rows_that_passed_before_the_first_load_are_filled_in(tenon: Tenon, sour
 
 
 @on(MYSQL)
-def test_the_source_is_asked_only_for_keys_that_were_dropped(tenon: Tenon, source: Database, lake: Lake) -> None:
+def test_the_source_is_asked_only_for_keys_that_were_dropped(
+    tenon: Tenon, source: Database, lake: Lake
+) -> None:
     source.create_parcels((1, 7), (2, 8), (3, 9))
     source.create_depots((7, "north"))
     source.set_global("log_output", "TABLE")
@@ -113,7 +126,9 @@ def test_the_source_is_asked_only_for_keys_that_were_dropped(tenon: Tenon, sourc
     run = start(tenon, pipeline(source, lake.sink, source.table("parcel", inner)))
     source.run("TRUNCATE mysql.general_log")
     source.set_global("general_log", "ON")
-    source.run("INSERT INTO depot VALUES (5, 'unused')", "UPDATE depot SET zone = 'west' WHERE id = 7")
+    source.run(
+        "INSERT INTO depot VALUES (5, 'unused')", "UPDATE depot SET zone = 'west' WHERE id = 7"
+    )
     run.wait_for(lambda: lake.rows("parcel"), [(1, 7, "west")])
     source.insert("depot", (8, "south"))
     run.wait_for(lambda: lake.rows("parcel"), [(1, 7, "west"), (2, 8, "south")])
@@ -153,12 +168,16 @@ def test_rows_are_read_back_by_any_kind_of_key(
 
 
 @on(MYSQL, POSTGRES)
-def test_repairs_go_on_through_changes_of_the_tables_columns(tenon: Tenon, source: Source, lake: Lake) -> None:
+def test_repairs_go_on_through_changes_of_the_tables_columns(
+    tenon: Tenon, source: Source, lake: Lake
+) -> None:
     source.create("parcel", "id INT PRIMARY KEY, old INT, depot_id INT", (1, 0, 7), (2, 0, 8))
     source.create_depots((7, "north"))
     inner = followed(joinType="inner", **REPAIR)
     run = start(tenon, pipeline(source, lake.sink, source.table("parcel", inner)))
-    widen = "MODIFY depot_id BIGINT" if isinstance(source, Database) else "ALTER depot_id TYPE BIGINT"
+    widen = (
+        "MODIFY depot_id BIGINT" if isinstance(source, Database) else "ALTER depot_id TYPE BIGINT"
+    )
     source.run(
         "UPDATE depot SET zone = 'west'",
         "ALTER TABLE parcel DROP COLUMN old",
@@ -184,7 +203,11 @@ def test_repair_can_be_turned_on_for_rows_that_were_dropped_without_it(
     lake.assert_rows("parcel", [(2, 8, "north")])
 
 
-TOPIC = {"uri": "kafka://127.0.0.1:1", "topic": "depots", "columns": {"id": "long", "zone": "string"}}
+TOPIC = {
+    "uri": "kafka://127.0.0.1:1",
+    "topic": "depots",
+    "columns": {"id": "long", "zone": "string"},
+}
 
 
 @pytest.mark.parametrize(
@@ -196,13 +219,18 @@ TOPIC = {"uri": "kafka://127.0.0.1:1", "topic": "depots", "columns": {"id": "lon
         ([step("d.csv", **REPAIR), step("e.csv", table="e", merge="table")], "cannot stand beside"),
         ([step(TOPIC, within="1s", **REPAIR)], "`within`"),
         (
-            [step("d.csv", select=["region_id"], **REPAIR), region_step({"uri": "r.csv"}, joinType="inner")],
+            [
+                step("d.csv", select=["region_id"], **REPAIR),
+                region_step({"uri": "r.csv"}, joinType="inner"),
+            ],
             "looks up a column that is repaired",
         ),
         ([step("d.csv", onChange="fix")], "`repair`"),
     ],
 )
-def test_a_step_that_cannot_be_repaired_says_why(tenon: Tenon, lake: Lake, steps: list[Spec], expected: str) -> None:
+def test_a_step_that_cannot_be_repaired_says_why(
+    tenon: Tenon, lake: Lake, steps: list[Spec], expected: str
+) -> None:
     assert expected in tenon.check(from_csv(lake, *steps), "--offline", status=BAD_SPEC).errors
 
 

@@ -80,18 +80,27 @@ fn write_parquet(table: &Table, data: &File, positions: &RoaringBitmap) -> Resul
     file.finish()
 }
 
+fn vector_blob(positions: &RoaringBitmap) -> Result<Vec<u8>> {
+    let (mut checked, mut compact) = (VECTOR_MAGIC.to_vec(), positions.clone());
+    compact.optimize();
+    RoaringTreemap::from_bitmaps([(0, compact)]).serialize_into(&mut checked)?;
+    Ok([&(checked.len() as u32).to_be_bytes()[..], &checked, &crc32fast::hash(&checked).to_be_bytes()].concat())
+}
+
 /// All go into one Puffin file: its magic, the blobs, and a footer that lists them.
+///
+/// DuckDB 1.5 stretches a read over a following gap that is no longer than the read, and later takes a blob in that gap
+/// for the first one. So the blobs go from short to long, a byte apart, and no such gap can hold one.
 fn write_vectors(table: &Table, deletes: &[(Arc<File>, Arc<RoaringBitmap>)]) -> Result<Vec<File>> {
-    let (mut puffin, mut places, mut blobs) = (PUFFIN_MAGIC.to_vec(), Vec::new(), Vec::new());
-    for (data, positions) in deletes {
-        let (mut checked, mut compact) = (VECTOR_MAGIC.to_vec(), RoaringBitmap::clone(positions));
-        compact.optimize();
-        RoaringTreemap::from_bitmaps([(0, compact)]).serialize_into(&mut checked)?;
-        let (offset, length) = (puffin.len(), checked.len() + 8);
-        puffin.extend(
-            [&(checked.len() as u32).to_be_bytes()[..], &checked, &crc32fast::hash(&checked).to_be_bytes()].concat(),
-        );
-        places.push((offset as i64, length as i64));
+    let vectors = deletes.iter().map(|(_, positions)| vector_blob(positions));
+    let mut vectors = Vec::from_iter(vectors.collect::<Result<Vec<_>>>()?.into_iter().enumerate());
+    vectors.sort_by_key(|(_, blob)| blob.len());
+    let (mut puffin, mut places, mut blobs) = (PUFFIN_MAGIC.to_vec(), vec![(0, 0); deletes.len()], Vec::new());
+    for (at, blob) in vectors {
+        puffin.extend((!blobs.is_empty()).then_some(0));
+        let ((data, positions), offset, length) = (&deletes[at], puffin.len(), blob.len());
+        puffin.extend(blob);
+        places[at] = (offset as i64, length as i64);
         blobs.push(json!({
             "type": "deletion-vector-v1", "fields": [ROW_POSITION_FIELD], "snapshot-id": -1, "sequence-number": -1,
             "offset": offset, "length": length,
