@@ -9,10 +9,12 @@ import sys
 from contextlib import ExitStack
 from dataclasses import replace
 
-from bench import endurance, report, tenon
+from bench import endurance, repair, report, tenon
 from bench.race import BenchError, Setup, run
 from bench.workloads import WORKLOADS
 from testbed import Unavailable, cache_dir, unwind_on_sigterm
+
+SOLO = (endurance.NAME, repair.NAME)
 
 
 def parse() -> argparse.Namespace:
@@ -23,7 +25,7 @@ def parse() -> argparse.Namespace:
         "Data and specs are kept in ${TENON_CACHE:-~/.cache/tenon}/bench.",
     )
     add = parser.add_argument
-    choices = f"{', '.join(WORKLOADS)}, or files; or {endurance.NAME}, which runs only if named"
+    choices = f"{', '.join(WORKLOADS)}, or files; or {' or '.join(SOLO)}, which run only if named"
     add("workloads", nargs="*", metavar="WORKLOAD", help=choices)
     add("--scale", type=float, default=1.0, metavar="F", help="multiplies row counts (default 1)")
     add("--runs", type=int, default=3, metavar="N", help="runs of each contender (default 3)")
@@ -43,9 +45,9 @@ def parse() -> argparse.Namespace:
     args = parser.parse_args()
     if args.scale <= 0 or args.runs < 1:
         parser.error("--scale and --runs must be above 0")
-    if endurance.NAME in args.workloads:
+    if solo := set(SOLO) & set(args.workloads):
         if len(args.workloads) > 1 or args.hold or args.only:
-            parser.error(f"{endurance.NAME} takes no other workload, --hold or --only")
+            parser.error(f"{min(solo)} takes no other workload, --hold or --only")
         if args.commits < endurance.FEWEST_COMMITS:
             parser.error(f"--commits must be at least {endurance.FEWEST_COMMITS}")
         return args
@@ -91,13 +93,17 @@ def main() -> None:
     unwind_on_sigterm()
     cache = cache_dir() / "bench"
     try:
-        runs_tenon = not args.hold and (not args.only or "tenon" in args.only)
+        times_tenon = not args.only or any(name.startswith("tenon") for name in args.only)
+        # It makes the table that the changes go to, whoever is timed.
+        runs_tenon = "changes" in args.workloads or (times_tenon and not args.hold)
         binary = tenon.build() if runs_tenon else None
         setups = [Setup(name, cache, args.scale, binary) for name in args.workloads]
         if args.hold:
             hold(setups)
         elif args.workloads == [endurance.NAME]:
             print(endurance.run(setups[0], args.commits))
+        elif args.workloads == [repair.NAME]:
+            print(repair.run(setups[0], args.runs))
         else:
             compare(setups, args.only, args.runs)
     except (BenchError, Unavailable, subprocess.CalledProcessError) as error:

@@ -99,21 +99,28 @@ class Dataset:
             query = f"FROM {_literal(self.file(table, 'parquet'))}"
         return cached(self.folder / f"{table}.{extension}", _writer(query, extension))
 
-    def expected(self) -> digest.Digest:
-        """The digest of the left join that every contender must produce."""
-        orders, customers = self.file("orders", "parquet"), self.file("customers", "parquet")
+    def sql(self, table: str) -> str:
+        """The table as DuckDB's FROM takes it."""
+        return _literal(self.file(table, "parquet"))
+
+    def expected(self, orders: str | None = None, customers: str | None = None) -> digest.Digest:
+        """The digest of the left join that every contender must produce.
+
+        A table that has changed since it was loaded is given as a query.
+        """
+        orders = orders or f"FROM {self.sql('orders')}"
+        customers = customers or f"FROM {self.sql('customers')}"
         return digest.of_query(f"""
             SELECT o.*, c.name AS "customers.name", c.tier AS "customers.tier"
-            FROM {_literal(orders)} o LEFT JOIN {_literal(customers)} c ON o.customer_id = c.id
+            FROM ({orders}) o LEFT JOIN ({customers}) c ON o.customer_id = c.id
         """)
 
     def expected_messages(self) -> digest.Digest:
         """The same join as keyed JSON objects. A match adds two members; a miss adds none."""
-        orders, customers = self.file("orders", "parquet"), self.file("customers", "parquet")
         return digest.of_query(f"""
             SELECT o.*, c.name, c.tier, o.customer_id::VARCHAR AS key,
                 if(c.id IS NULL, 7, 9)::BIGINT AS members
-            FROM {_literal(orders)} o LEFT JOIN {_literal(customers)} c ON o.customer_id = c.id
+            FROM {self.sql("orders")} o LEFT JOIN {self.sql("customers")} c ON o.customer_id = c.id
         """)
 
 

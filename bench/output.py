@@ -1,5 +1,7 @@
 """Where contenders write."""
 
+import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -46,3 +48,22 @@ class Folder:
     @property
     def reset_by_hand(self) -> str:
         return f"empty {self.path}"
+
+
+@dataclass(frozen=True)
+class Restored(Folder):
+    """A folder that every run finds as a copy of `image`."""
+
+    image: Path
+
+    def reset(self) -> None:
+        clear(self.path)
+        shutil.copytree(self.image, self.path, dirs_exist_ok=True)
+        os.sync()
+
+    def size(self) -> int:
+        return super().size() - Folder(self.image).size()
+
+    @property
+    def reset_by_hand(self) -> str:
+        return f"make {self.path} a copy of {self.image}"

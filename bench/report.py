@@ -13,7 +13,8 @@ MIB = 1 << 20
 
 def table(name: str, race: Race, samples: dict[str, list[Sample]]) -> str:
     walls = {who: median(run.wall for run in runs) for who, runs in samples.items()}
-    best_peer = min((wall for who, wall in walls.items() if who != "tenon"), default=None)
+    peers = (wall for who, wall in walls.items() if not who.startswith("tenon"))
+    best_peer = min(peers, default=None)
     lines = [
         f"### {name}\n\n{race.description}\n",
         "| contender | wall | range | CPU | peak memory | output | rows/s | ratio |",

@@ -19,6 +19,22 @@ TABLES = {
 # TLS is off so that clients with different defaults do the same work.
 OPTIONS = ("--innodb-buffer-pool-size=2G", "--tls-version=")
 
+SPEC = """\
+pipeline: bench
+source: {{kind: mysql, uri: "{uri}"}}
+sink: {{type: iceberg, uri: out, commitInterval: {interval}}}
+tables:
+  - source: shop.orders
+    target: {target}
+    enrich:
+      - table: customers
+        source: {reference}
+        on: {{customer_id: id}}
+        select: [name, tier]
+        joinType: left
+        onChange: {on_change}
+"""
+
 
 class Shop(MySql):
     """Runs on a private copy of a data folder that is loaded once."""
@@ -33,10 +49,27 @@ class Shop(MySql):
         image = cached(self.data.folder / f"mysql-{tag}", self._load)
         shutil.copytree(image, self.folder, dirs_exist_ok=True)
 
+    def allow_following(self) -> None:
+        self.execute(f"GRANT LOCK TABLES ON shop.* TO {self.user}")
+
     def warm(self) -> None:
         """Pulls both tables into the buffer pool, so that the first contender does not pay."""
         for table in TABLES:
             self.execute(f"SELECT sum(id) FROM shop.{table}")
+
+    def spec(
+        self, target: str, follows: bool = False, repairs: bool = False, interval: str = "10s"
+    ) -> str:
+        """Upserts the orders, joined to the customers, into the embedded catalog."""
+        uri = self.uri("shop")
+        query = f'{{uri: "{uri}", query: "SELECT id, name, tier FROM customers"}}'
+        return SPEC.format(
+            uri=uri,
+            target=target,
+            interval=interval,
+            reference="{follow: shop.customers}" if follows else query,
+            on_change="repair" if repairs else "ignore",
+        )
 
     def _load(self, image: Path) -> None:
         with MySql(*OPTIONS, "--local-infile=ON", "--innodb-doublewrite=OFF") as server:

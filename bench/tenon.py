@@ -28,12 +28,14 @@ def build() -> Path:
     raise BenchError("cargo built no binary named tenon")
 
 
-def contender(setup: Setup, spec: str, settings: str, read: Callable[[], Digest]) -> Contender:
+def contender(
+    setup: Setup, spec: str, settings: str, read: Callable[[], Digest], name: str = "tenon"
+) -> Contender:
     """Writes the spec beside the output folder, where it stays for profiling by hand."""
-    path = setup.folder / "pipeline.yaml"
+    path = setup.folder / f"{name}.yaml"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(spec)
     banner = subprocess.check_output([setup.binary, "--version"], text=True) if setup.binary else ""
     version = banner.removeprefix("tenon").strip()
     command: list[str | Path] = [setup.binary or "tenon", "run", path, "--once"]
-    return Contender("tenon", version, settings, command, read)
+    return Contender(name, version, settings, command, read)

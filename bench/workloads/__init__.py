@@ -5,10 +5,11 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from bench.race import Race, Setup
-from bench.workloads import files, snapshot, topics
+from bench.workloads import changes, files, snapshot, topics
 
 WORKLOADS: dict[str, Callable[[Setup], AbstractContextManager[Race]]] = {
     "snapshot": snapshot.prepare,
+    "changes": changes.prepare,
     "topics": topics.prepare,
     "files-jsonl": partial(files.prepare, extension="jsonl"),
     "files-parquet": partial(files.prepare, extension="parquet"),

@@ -13,29 +13,6 @@ from bench.shop import OPTIONS, Shop
 
 ORDERS = 2_000_000
 
-SPEC = """\
-pipeline: bench-snapshot
-source:
-  kind: mysql
-  uri: {uri}
-sink:
-  type: iceberg
-  uri: out
-tables:
-  - source: shop.orders
-    target: bronze.orders
-    primaryKey: [id]
-    writeMode: upsert
-    enrich:
-      - table: customers
-        source:
-          uri: {uri}
-          query: SELECT id, name, tier FROM customers
-        on: {{customer_id: id}}
-        select: [name, tier]
-        joinType: left
-"""
-
 
 @contextmanager
 def prepare(setup: Setup) -> Iterator[Race]:
@@ -44,7 +21,7 @@ def prepare(setup: Setup) -> Iterator[Race]:
     with Shop(data) as shop:
         shop.warm()
         [(version,)] = shop.execute("SELECT version()")
-        spec = SPEC.format(uri=shop.uri("shop"))
+        spec = shop.spec("bronze.orders")
         read = partial(digest.of_iceberg, setup.output, "bronze.orders")
         settings = "defaults; upserts into a new table of the embedded catalog, read by pyiceberg"
         contenders = [tenon.contender(setup, spec, settings, read), _client(shop, version)]

@@ -132,7 +132,8 @@ def test_the_source_is_asked_only_for_keys_that_were_dropped(
     run.wait_for(lambda: lake.rows("parcel"), [(1, 7, "west")])
     source.insert("depot", (8, "south"))
     run.wait_for(lambda: lake.rows("parcel"), [(1, 7, "west"), (2, 8, "south")])
-    log = "SELECT CONVERT(argument USING utf8mb4) FROM mysql.general_log WHERE command_type = 'Execute'"
+    executed = "mysql.general_log WHERE command_type = 'Execute'"
+    log = f"SELECT CONVERT(argument USING utf8mb4) FROM {executed}"
     reads = [sql for (sql,) in source.query(log) if f"FROM `{source.name}`.`parcel`" in sql]
     assert [sql.partition("WHERE ")[2] for sql in reads] == ["`depot_id` IN (8)"]
 
