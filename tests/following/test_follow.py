@@ -179,19 +179,38 @@ def test_other_columns_come_and_go_and_a_selected_one_stops_the_run(
         lambda: "weight" in lake.types("parcel") and lake.rows("parcel", "id", "weight", ZONE),
         expected,
     )
-    source.run(
-        "ALTER TABLE depot RENAME COLUMN zone TO area",
-        "UPDATE depot SET size = 4",
-        "INSERT INTO parcel VALUES (3, 7, 6)",
-    )
-    assert "`zone`, which a step takes from it, was dropped or renamed" in run.finish(FAILED).errors
-    lake.assert_rows("parcel", expected, "id", "weight", ZONE)
+    source.run("ALTER TABLE depot RENAME COLUMN zone TO area")
+    assert "`zone`, which a step takes from it, was dropped" in run.finish(FAILED).errors
+    source.insert("parcel", (3, 7, 6))
+    tenon.once(history(source, lake, followed(select=["area"], **{"as": {"depot.area": ZONE}})))
+    lake.assert_rows("parcel", [*expected, (3, 6, "south")], "id", "weight", ZONE)
 
+
+@on(MYSQL, POSTGRES)
+def test_a_backlog_has_values_for_a_column_that_was_renamed_within_it(
+    tenon: Tenon, source: Source, lake: Lake, copied: Spec
+) -> None:
+    source.run(
+        "INSERT INTO parcel VALUES (2, 7)",
+        "ALTER TABLE depot RENAME COLUMN zone TO area",
+        "INSERT INTO parcel VALUES (3, 7)",
+    )
     renamed = history(source, lake, followed(select=["area"], **{"as": {"depot.area": ZONE}}))
-    tenon.once(renamed)
-    source.insert("parcel", (4, 7, 7))
-    tenon.once(renamed)
-    assert lake.rows("parcel", "id", ZONE)[2:] == [(3, "south"), (4, "south")]
+    assert "will see later values" in tenon.once(renamed).stderr
+    lake.assert_rows("parcel", [(n, "north") for n in (1, 2, 3)], "id", ZONE)
+
+
+@on(MYSQL)
+def test_in_a_backlog_the_events_after_a_swap_see_the_new_table(
+    tenon: Tenon, source: Source, lake: Lake, copied: Spec
+) -> None:
+    source.insert("parcel", (2, 7))
+    source.create("fresh", "id BIGINT PRIMARY KEY, zone VARCHAR(20)", (8, "south"))
+    source.run(
+        "RENAME TABLE depot TO old, fresh TO depot", "INSERT INTO parcel VALUES (3, 7), (4, 8)"
+    )
+    tenon.once(copied)
+    lake.assert_rows("parcel", list(enumerate(["north", "north", None, "south"], 1)), "id", ZONE)
 
 
 @on(MYSQL)

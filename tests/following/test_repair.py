@@ -7,6 +7,7 @@ import pytest
 
 from support.database import MARIADB, MYSQL, Database
 from support.lake import Lake
+from support.postgres import PgDatabase
 from support.process import BAD_SPEC, Tenon
 from support.rows import Row
 from support.specs import PARCEL_COLUMNS, TO_FILES, ZONE, Spec, from_files, step, table
@@ -138,6 +139,41 @@ def test_the_source_is_asked_only_for_keys_that_were_dropped(
     assert [sql.partition("WHERE ")[2] for sql in reads] == ["`depot_id` IN (8)"]
 
 
+@on(MYSQL)
+def test_a_row_that_is_mended_at_the_start_is_not_read_back_as_well(
+    tenon: Tenon, source: Source, lake: Lake
+) -> None:
+    source.create_parcels((1, 7))
+    source.create_depots((7, "north"))
+    first = step(source.reference(), table="first")
+    inner = step(source.reference(), joinType="inner", **REPAIR)
+    spec = pipeline(source, lake.sink, source.table("parcel", first, inner))
+    tenon.once(spec)
+    source.run("UPDATE depot SET zone = 'west'")
+    tenon.once(spec)
+    lake.assert_rows("parcel", [(1, 7, "north", "west")])
+
+
+@on(POSTGRES)
+def test_an_open_transaction_delays_only_the_reading_of_a_table_that_it_writes(
+    tenon: Tenon, source: PgDatabase, lake: Lake
+) -> None:
+    source.create_parcels((1, 7), (2, 8))
+    source.create_depots()
+    source.create("other", "n int")
+    inner = followed(joinType="inner", **REPAIR)
+    run = start(tenon, pipeline(source, lake.sink, source.table("parcel", inner)))
+    with source.server.connect(source.name) as other, other.transaction():
+        other.execute("INSERT INTO other VALUES (1)")
+        source.insert("depot", (7, "north"))
+        run.wait_for(lambda: lake.rows("parcel", "id"), [(1,)])
+        other.execute("INSERT INTO parcel VALUES (3, 9)")
+        source.run("INSERT INTO depot VALUES (8, 'south')", "INSERT INTO parcel VALUES (4, 7)")
+        run.wait_for_log("wait for an open transaction")
+        run.wait_for(lambda: lake.rows("parcel", "id"), [(1,), (4,)])
+    run.wait_for(lambda: lake.rows("parcel", "id"), [(1,), (2,), (4,)])
+
+
 AWKWARD = "o'k \\ é%"
 KEY_TYPES = [
     (MYSQL, "VARCHAR(20) CHARACTER SET latin1", AWKWARD),
@@ -226,6 +262,7 @@ TOPIC = {
             ],
             "looks up a column that is repaired",
         ),
+        ([step("d.csv", onColdStart="drop", **REPAIR)], "would never come back"),
         ([step("d.csv", onChange="fix")], "`repair`"),
     ],
 )

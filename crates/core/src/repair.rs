@@ -24,7 +24,7 @@ pub trait Repairable {
     /// Mends the rows that any of the searches picks, or with `None` all.
     fn revisit(&mut self, searches: Option<&[Search<'_>]>, mend: Mend<'_>) -> Result<()>;
 
-    /// Which of these have a primary key that it did not hold at the start of the last `revisit`.
+    /// Which of these have a primary key that it did not hold at the end of the last `revisit`.
     fn lacks(&mut self, rows: &RecordBatch) -> Result<BooleanArray>;
 }
 
@@ -39,6 +39,6 @@ pub struct Rereading<'a> {
 
 /// A source table whose rows can be read as they are now.
 pub trait Reread: Send {
-    /// Returns false, having read nothing, if the table has other columns by now.
+    /// Returns false, having read nothing, if the table has other columns by now or cannot be read at once.
     fn read(&self, wanted: &Rereading<'_>, on_batch: OnBatch<'_>, stop: &Stop) -> Result<bool>;
 }

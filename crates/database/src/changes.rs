@@ -22,6 +22,8 @@ pub struct Changes<'a, P> {
     /// Whether there is anything new for the next checkpoints.
     advanced: bool,
     transaction: i64,
+    /// Whether a followed table has to be copied before the next transaction.
+    pub(crate) has_outdated: bool,
 }
 
 struct Gathered {
@@ -62,7 +64,15 @@ impl<'a, P: Point> Changes<'a, P> {
                     unheld: 0,
                 }
             });
-        Some(Self { gathered: gathered.collect(), tables, emit, seen, advanced: true, transaction: 0 })
+        Some(Self {
+            gathered: gathered.collect(),
+            tables,
+            emit,
+            seen,
+            advanced: true,
+            transaction: 0,
+            has_outdated: false,
+        })
     }
 
     pub fn seen(&self) -> &P {
@@ -114,6 +124,7 @@ impl<'a, P: Point> Changes<'a, P> {
             self.gathered[at].rows = RowsBuilder::new(schema.clone());
             self.send_open(at, Event::Reshape(change))?;
         }
+        self.has_outdated |= next.is_outdated();
         self.tables[at] = next;
         Ok(())
     }

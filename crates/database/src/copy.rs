@@ -49,11 +49,22 @@ impl<S: Server> Copier<'_, S> {
             return self.copy_together(leader, group);
         }
         let followed = group.into_iter().map(|member| self.copy_alone(member)).collect::<Result<Vec<_>>>()?;
-        Ok([self.copy_alone(leader)?].into_iter().chain(followed).collect())
+        let leader = match leader {
+            Member::Tracked(leader) if followed.iter().any(|followed| !followed.held.covers(&leader.held)) => *leader,
+            leader => self.copy_alone(leader)?,
+        };
+        Ok([leader].into_iter().chain(followed).collect())
     }
 
     fn copy_alone(&self, member: Member<S::Point>) -> Result<Tracked<S::Point>> {
         let member = match member {
+            Member::Tracked(tracked) if tracked.is_outdated() => {
+                tracing::warn!(
+                    "{}: it has to be copied again, so the changes that are waiting will see later values",
+                    tracked.table
+                );
+                Member::Uncopied(tracked.number, tracked.table.into())
+            }
             Member::Tracked(tracked) if !tracked.is_ready_to_copy() => return Ok(*tracked),
             member => member,
         };
@@ -90,20 +101,27 @@ impl<S: Server> Copier<'_, S> {
 
     /// Checks the table against the snapshot, and tells its target what is coming.
     fn begin(&self, member: Member<S::Point>, point: S::Point, definition: Definition) -> Result<Tracked<S::Point>> {
-        let is_followed = member.table().is_followed();
         member.table().check_primary_key(&definition.primary_key)?;
         match member {
-            Member::Tracked(tracked) if !point.covers(&tracked.held) => Err(lagging()),
+            Member::Tracked(tracked) if !point.covers(&tracked.held) => {
+                Err(Error::transient("the server does not show yet what its log has sent"))
+            }
             Member::Tracked(tracked) if !S::agree(&tracked.definition, &definition) => Err(changed()),
             Member::Tracked(tracked) => {
-                if is_followed || tracked.copy.as_ref().is_some_and(|owed| owed.replaces) {
+                if tracked.copy.as_ref().is_some_and(|owed| owed.replaces) {
                     (self.emit)(tracked.number, Event::Replace)?;
                 }
                 Ok(*tracked)
             }
             Member::Uncopied(number, table) => {
                 let tracked = Tracked::new(number, *table, point, definition)?;
-                if is_followed {
+                if tracked.table.is_followed() {
+                    if let Some(name) = tracked.missing_column() {
+                        return Err(Error::failed(format!(
+                            "`{name}`, which a step takes from it, was dropped or renamed"
+                        ))
+                        .with_help("correct the spec, and start again"));
+                    }
                     (self.emit)(number, Event::Replace)?;
                 }
                 (self.emit)(number, Event::Reshape(Reshape::to(tracked.schema.clone()))).map(|()| tracked)
@@ -191,10 +209,6 @@ impl<S: Server> Copier<'_, S> {
         })?;
         (self.emit)(number, Event::Counted { reason: UNHELD, count: unheld }).map(|()| last)
     }
-}
-
-pub(crate) fn lagging() -> Error {
-    Error::transient("the server does not show yet what its log has sent")
 }
 
 pub(crate) fn changed() -> Error {

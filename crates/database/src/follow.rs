@@ -70,7 +70,7 @@ impl<'a, S: Server> Follower<'a, S> {
                 if self.stop.is_raised() && stopping.get_or_insert_with(Instant::now).elapsed() > GRACE {
                     return Err(Error::stopped());
                 }
-            } else if self.stop.is_raised() || self.is_caught_up() {
+            } else if self.stop.is_raised() || self.changes.has_outdated || self.is_caught_up() {
                 return Ok(());
             } else if last_flush.elapsed() >= LINGER {
                 let is_due = S::CATALOG_INTERVAL.is_some_and(|interval| self.last_look.elapsed() >= interval);

@@ -23,6 +23,8 @@ pub fn is_in_step<P: Point>(group: &[Tracked<P>]) -> bool {
 
 /// The first that should go to the copier.
 pub fn due_for_copy<P: Point>(tables: &[Tracked<P>]) -> Option<Range<usize>> {
-    let is_due = |group: &[Tracked<P>]| group.iter().any(Tracked::is_ready_to_copy) && is_in_step(group);
+    let is_due = |group: &[Tracked<P>]| {
+        group.iter().any(Tracked::is_outdated) || (group[0].is_ready_to_copy() && is_in_step(group))
+    };
     ranges(tables.iter().map(|tracked| &tracked.table)).into_iter().find(|group| is_due(&tables[group.clone()]))
 }

@@ -11,8 +11,8 @@ use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
 use tenon_core::{Context, OnBatch, Reread, Rereading, Result, Stop, text};
 
-use crate::copy::{changed, lagging};
-use crate::{Definition, End, Point, Range, RangeReader, Server, Snapshot, Table, Tracked};
+use crate::copy::changed;
+use crate::{Definition, End, Range, RangeReader, Server, Table, Tracked};
 
 /// The most values in one query.
 const VALUES: usize = 10_000;
@@ -42,25 +42,22 @@ impl<S: Server> Rereader<S> {
         let (server, table) = (self.server.read().unwrap_or_else(PoisonError::into_inner), &self.table);
         let tracked = Tracked::<S::Point>::resume(0, table, wanted.held)?;
         let Some(tracked) = tracked.filter(|tracked| tracked.schema == *wanted.schema) else { return Ok(false) };
-        let Snapshot { point, definition, mut readers } = server.snapshot(table, &[], 1, stop)?;
-        if !point.covers(&tracked.held) {
-            return Err(lagging());
-        }
-        if !S::agree(&tracked.definition, &definition) {
+        let reader = server.reader_after(table, &tracked.held, stop)?;
+        let Some((definition, mut reader)) = reader.filter(|(now, _)| S::agree(&tracked.definition, now)) else {
             return Ok(false);
-        }
+        };
         let mut queries = Vec::from_iter(wanted.among.into_iter().flat_map(|keys| queries::<S>(keys, &definition)));
         if wanted.among.is_none() || queries.iter().any(Vec::is_empty) {
             queries = vec![Vec::new()];
         }
         for among in &queries {
             let range = Range { table, schema: wanted.schema, order: &[], after: None, end: End::OfTable, among };
-            readers[0].read(&range, &mut |rows| match rows.schema_ref() == wanted.schema {
+            reader.read(&range, &mut |rows| match rows.schema_ref() == wanted.schema {
                 true => stop.check().and_then(|()| on_batch(rows)),
                 false => Err(changed()),
             })?;
         }
-        if S::agree(&tracked.definition, &readers[0].definition(table)?) { Ok(true) } else { Err(changed()) }
+        if S::agree(&tracked.definition, &reader.definition(table)?) { Ok(true) } else { Err(changed()) }
     }
 }
 

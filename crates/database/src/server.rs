@@ -132,6 +132,15 @@ pub trait Server: Send + Sync + Sized {
     /// The first reader can read the tables `beside` it too, as they were at the same moment.
     fn snapshot(&self, table: &Table, beside: &[&Table], readers: usize, stop: &Stop) -> Result<Snapshot<Self>>;
 
+    /// A reader that sees all of the table's changes before `held`, with the columns that it sees. It is `None` if making
+    /// sure of that would take long, since commits are waiting.
+    fn reader_after(
+        &self,
+        table: &Table,
+        held: &Self::Point,
+        stop: &Stop,
+    ) -> Result<Option<(Definition, Self::Reader)>>;
+
     /// Opens the log at `follower.changes.seen()`, and has the follower read it.
     fn follow(&self, follower: &mut Follower<'_, Self>) -> Result<()>;
 

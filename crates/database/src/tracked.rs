@@ -56,7 +56,9 @@ impl<P: Point> Tracked<P> {
         let mut tracked = Self::new(number, table.clone(), P::load(log)?, definition)?;
         tracked.copy = stored.copy.clone();
         let had_filter = stored.schema.iter().any(|column| column.listed);
-        if had_filter && tracked.kept.iter().any(|&at| !stored.schema[at].listed) {
+        if (had_filter && tracked.kept.iter().any(|&at| !stored.schema[at].listed))
+            || (table.is_followed() && tracked.missing_column().is_some())
+        {
             tracked.owe_copy(false);
         }
         Ok(Some(tracked))
@@ -89,6 +91,16 @@ impl<P: Point> Tracked<P> {
         (self.definition, self.is_current) = (catalog, true);
     }
 
+    /// Whether this is a followed table whose image no event should see any more.
+    pub(crate) fn is_outdated(&self) -> bool {
+        self.table.is_followed() && self.copy.is_some()
+    }
+
+    /// A column that the table had at the start, and has not here.
+    pub(crate) fn missing_column(&self) -> Option<&str> {
+        self.table.kept().map(|column| &*column.name).find(|name| self.schema.index_of(name).is_err())
+    }
+
     pub(crate) fn is_ready_to_copy(&self) -> bool {
         self.copy.is_some() && self.is_current
     }
@@ -117,13 +129,6 @@ impl<P: Point> Tracked<P> {
 
         let mut next = Self { definition, is_current: false, ..self.clone() };
         next.select()?;
-        let is_gone = |name: &&str| self.schema.index_of(name).is_ok() && next.schema.index_of(name).is_err();
-        if let Some(name) =
-            self.table.kept().map(|column| &*column.name).find(is_gone).filter(|_| self.table.is_followed())
-        {
-            return Err(Error::failed(format!("`{name}`, which a step takes from it, was dropped or renamed"))
-                .with_help(format!("correct the spec and start again; if the column is back, {RESYNC}")));
-        }
         let mut change = Reshape::to(next.schema.clone());
         change
             .dropped
@@ -147,11 +152,13 @@ impl<P: Point> Tracked<P> {
             }
         }
         // Names that have come round to what they were let a copy read on, and some of its rows are from afterwards.
-        // A followed table's image has its values by their old names.
         let was_being_copied = self.copied_until.as_ref().is_some_and(|until| !self.held.covers(until));
+        // A followed table's image has its values by their old names.
+        let loses_names = !change.renamed.is_empty() || !change.dropped.is_empty();
         if replaced
             || rewritten.iter().any(|at| next.kept.contains(at))
-            || ((was_being_copied || self.table.is_followed()) && !change.renamed.is_empty())
+            || (was_being_copied && !change.renamed.is_empty())
+            || (self.table.is_followed() && loses_names)
         {
             // Rows under keys that were rewritten would stay behind.
             next.owe_copy(replaced || rewritten.iter().any(|at| next.key.contains(at)));

@@ -23,7 +23,7 @@ const ADDED_BYTES: usize = 32 << 20;
 #[derive(Clone)]
 pub struct Chain {
     /// The source table's name, and its columns at this point of the stream.
-    table: String,
+    pub table: String,
     pub input: Shape,
     pub steps: Vec<Step>,
     pub stages: Vec<Range<usize>>,

@@ -87,9 +87,10 @@ impl Deliverer<'_> {
         if matches!(event, Event::Reshape(_) | Event::Replace | Event::Complete) {
             self.commit(table)?;
         }
-        // The leader's own checkpoint comes after the mirror's.
+        // The leader's own checkpoint comes after the mirror's, and its commit must not keep that one waiting.
         if let Some(leader) = self.outlets[table].leader.filter(|_| !matches!(event, Event::Counted { .. })) {
             self.outlets[leader].checkpoint = None;
+            self.outlets[leader].has_changes |= !matches!(event, Event::Checkpoint(_));
         }
         let outlet = &mut self.outlets[table];
         let outcome = match event {

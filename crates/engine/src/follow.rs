@@ -89,16 +89,19 @@ impl Feeder {
     }
 }
 
-/// The rows may be from before the column was added or widened, or from after it was widened.
+/// The rows may be from before or after the column was widened. If they lack it, a copy is about to replace them.
 fn planned_column(rows: &RecordBatch, field: &Field) -> Result<ArrayRef> {
     let Some(column) = rows.column_by_name(field.name()) else {
         return Ok(new_null_array(field.data_type(), rows.num_rows()));
     };
-    let planned = cast(column, field.data_type())?;
-    if types::widens(field.data_type(), column.data_type()) && *cast(&planned, column.data_type())? != **column {
-        let (name, before) = (field.name(), types::name(field.data_type()));
-        return Err(Error::failed(format!("`{name}` was widened, and has a value that is no longer a {before}"))
-            .with_help("start again, to take up the new type"));
-    }
-    Ok(planned)
+    let (ours, theirs) = (field.data_type(), column.data_type());
+    let planned = cast(column, ours).ok().filter(|planned| match types::widens(ours, theirs) {
+        true => cast(planned, theirs).is_ok_and(|back| *back == **column),
+        false => ours.equals_datatype(theirs) || types::widens(theirs, ours),
+    });
+    planned.ok_or_else(|| {
+        let (name, before) = (field.name(), types::name(ours));
+        Error::failed(format!("`{name}` was widened or changed, and has a value that is no longer a {before}"))
+            .with_help("start again, to take up the new type")
+    })
 }

@@ -105,7 +105,7 @@ impl Changes {
         }
     }
 
-    fn close_files(&mut self) -> Result<()> {
+    pub fn close_files(&mut self) -> Result<()> {
         self.writer.as_mut().map_or(Ok(()), |writer| writer.close(&mut self.closed))
     }
 

@@ -75,7 +75,7 @@ impl Finder {
                 }
             })?;
         }
-        Ok(())
+        changes.close_files()
     }
 }
 

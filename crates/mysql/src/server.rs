@@ -157,6 +157,14 @@ impl Server for Mysql {
         self.take_snapshot(table, beside, readers, stop)
     }
 
+    fn reader_after(&self, table: &Table, held: &Point, stop: &Stop) -> Result<Option<(Definition, Reader)>> {
+        let mut connection = self.open_reader(stop)?;
+        if !self.visible_point(&mut connection, stop)?.is_some_and(|visible| visible.covers(held)) {
+            return Ok(None);
+        }
+        Ok(Some((catalog::definition(&mut connection, &table.namespace, &table.name)?, Reader(connection))))
+    }
+
     fn follow(&self, follower: &mut Follower<'_, Self>) -> Result<()> {
         let (lookups, from) = (Asker { server: self, stop: follower.stop }, follower.changes.seen());
         let connection = self.open(follower.stop)?;

@@ -35,9 +35,8 @@ impl Mysql {
         let mut readers = (0..count).map(|_| self.open_reader(stop)).collect::<Result<Vec<_>>>()?;
         let point = match (self.dialect.is_mariadb, table.mode == WriteMode::Append || !beside.is_empty()) {
             (true, true) => shared_snapshot(&mut readers, table)?,
-            (true, false) => mariadb_point(&mut control).and_then(|point| control.query("COMMIT").map(|_| point))?,
             (false, true) => self.locked_point(&mut control, &mut readers, table)?,
-            (false, false) => match self.settled_point(&mut control, stop)? {
+            (_, false) => match self.visible_point(&mut control, stop)? {
                 Some(point) => point,
                 None => self.locked_point(&mut control, &mut [], table)?,
             },
@@ -50,7 +49,7 @@ impl Mysql {
         Ok(Snapshot { point, definition, readers: readers.into_iter().map(Reader).collect() })
     }
 
-    fn open_reader(&self, stop: &Stop) -> Result<Connection> {
+    pub(crate) fn open_reader(&self, stop: &Stop) -> Result<Connection> {
         let mut connection = self.open(stop)?;
         let time_limit = if self.dialect.is_mariadb { "max_statement_time" } else { "max_execution_time" };
         connection.query(&format!("{SESSION}, {time_limit} = 0"))?;
@@ -59,7 +58,11 @@ impl Mysql {
     }
 
     /// `None` if the server was never seen with no commit under way.
-    fn settled_point(&self, connection: &mut Connection, stop: &Stop) -> Result<Option<Point>> {
+    pub(crate) fn visible_point(&self, connection: &mut Connection, stop: &Stop) -> Result<Option<Point>> {
+        if self.dialect.is_mariadb {
+            let point = mariadb_point(connection)?;
+            return connection.query("COMMIT").map(|_| Some(point));
+        }
         let (point, started) = (self.end_of_log(connection)?, Instant::now());
         while matches!(point, Point::File(..)) && is_committing(connection)? {
             if started.elapsed() > LONGEST_WAIT_FOR_QUIET {

@@ -1,5 +1,5 @@
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tenon_core::settings::{SourceTable, WriteMode};
 use tenon_core::{Acknowledge, Address, Context, Error, Result, Stop};
@@ -18,6 +18,9 @@ const LONGEST_NAME: usize = 63;
 /// Taking a transaction id makes the server write a commit, so the log gets past this point by itself.
 const NOW: &str = "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() \
     WHEN pg_current_xact_id() IS NOT NULL THEN pg_current_wal_insert_lsn() END";
+const WRITERS: &str = "SELECT virtualtransaction FROM pg_locks JOIN tree ON tree.oid = relation WHERE mode IN ('RowExclusiveLock', 'AccessExclusiveLock') \
+    AND granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+const LONGEST_WAIT_FOR_WRITERS: Duration = Duration::from_secs(1);
 
 pub struct Postgres {
     address: Address,
@@ -152,6 +155,22 @@ impl Server for Postgres {
             }
         }
         Ok(Snapshot { point: point.parse()?, definition, readers })
+    }
+
+    /// A commit is logged before it is visible, and keeps its locks until it is. So the table's writers are waited out.
+    fn reader_after(&self, table: &Table, _: &Lsn, stop: &Stop) -> Result<Option<(Definition, Reader)>> {
+        let (mut catalog, started) = (self.open_catalog(stop)?, Instant::now());
+        let mut writers =
+            || catalog.connection.query::<1>(&format!("{WITH_TABLE} {WRITERS}"), &[&table.namespace, &table.name]);
+        let first = writers()?;
+        while !first.is_empty() && writers()?.iter().any(|writer| first.contains(writer)) {
+            if started.elapsed() > LONGEST_WAIT_FOR_WRITERS {
+                return Ok(None);
+            }
+            stop.sleep(Duration::from_millis(5))?;
+        }
+        let readable = self.readable(table, stop)?;
+        Ok(Some((readable.definition.clone(), Reader { catalog, tables: vec![readable] })))
     }
 
     fn follow(&self, follower: &mut Follower<'_, Self>) -> Result<()> {

@@ -25,6 +25,10 @@ impl DroppedKeys {
         Ok(Self { schema, converter, keys: HashSet::new(), taken: Vec::new() })
     }
 
+    pub fn len(&self) -> usize {
+        self.keys.len()
+    }
+
     pub fn add(&mut self, keys: &RecordBatch) -> Result<()> {
         for key in &self.converter.convert_columns(keys.columns())? {
             if !self.keys.contains(key.data()) {

@@ -13,6 +13,9 @@ use tenon_join::Tally;
 use super::dropped::DroppedKeys;
 use crate::chain::Chain;
 
+/// Keys stay when their rows are deleted. Past this many, and twice those of the last scan, they are learned afresh.
+const MANY_KEYS: usize = 1 << 20;
+
 pub struct Readback {
     table: Box<dyn Reread>,
     dropped: Option<DroppedKeys>,
@@ -21,11 +24,21 @@ pub struct Readback {
     /// The last commit, if that was so then.
     complete_at: Option<Progress>,
     pub is_due: bool,
+    most_keys: usize,
+    has_warned: bool,
 }
 
 impl Readback {
     pub fn new(table: Box<dyn Reread>) -> Self {
-        Self { table, dropped: None, is_complete: false, complete_at: None, is_due: false }
+        Self {
+            table,
+            dropped: None,
+            is_complete: false,
+            complete_at: None,
+            is_due: false,
+            most_keys: MANY_KEYS,
+            has_warned: false,
+        }
     }
 
     /// `held` is `None` for a target that has nothing yet.
@@ -43,16 +56,16 @@ impl Readback {
         if keys.num_rows() == 0 { Ok(()) } else { self.keys_like(keys)?.add(keys) }
     }
 
-    /// Starts afresh if a column has been widened.
+    /// Starts afresh if a column has been widened, or there are too many.
     fn keys_like(&mut self, keys: &RecordBatch) -> Result<&mut DroppedKeys> {
-        if self.dropped.take_if(|dropped| dropped.schema != keys.schema()).is_some() {
+        if self.dropped.take_if(|dropped| dropped.schema != keys.schema() || dropped.len() > self.most_keys).is_some() {
             (self.is_complete, self.is_due) = (false, true);
         }
         let dropped = self.dropped.take().map_or_else(|| DroppedKeys::new(keys.schema()), Ok)?;
         Ok(self.dropped.insert(dropped))
     }
 
-    /// Returns how many rows it wrote. It stays due if the table has columns that the log has not come to yet.
+    /// Returns how many rows it wrote. It stays due if the table cannot be read yet.
     pub fn run(&mut self, chain: &Chain, sink: &mut dyn Sink, held: &Progress, stop: &Stop) -> Result<u64> {
         let Shape::Rows(schema) = &chain.input else { return Ok(0) };
         self.keys_like(&chain.filters.keys_of(&RecordBatch::new_empty(schema.clone()), BooleanBuffer::new_set(0))?)?;
@@ -72,9 +85,18 @@ impl Readback {
             Some(keys) if keys.num_rows() == 0 => Ok(true),
             among => self.table.read(&Rereading { held, schema, among }, &mut on_batch, stop),
         };
+        if among.is_none() {
+            self.most_keys = MANY_KEYS.max(dropped.len() * 2);
+        }
         match is_done {
-            Ok(true) => (self.is_complete, self.is_due) = (true, false),
+            Ok(true) => (self.is_complete, self.is_due, self.has_warned) = (true, false, false),
             _ => dropped.put_back(),
+        }
+        if matches!(is_done, Ok(false)) && !std::mem::replace(&mut self.has_warned, true) {
+            tracing::warn!(
+                "{}: rows that have begun to qualify wait for an open transaction, or for a change of columns",
+                chain.table
+            );
         }
         is_done.map(|_| written)
     }

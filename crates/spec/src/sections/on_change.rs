@@ -1,10 +1,10 @@
 //! `onChange`: which steps are joined again, and what rules that out.
 
-use tenon_core::settings::{JoinSettings, JoinType, MESSAGE_KEY, Merge, OnChange};
+use tenon_core::settings::{JoinType, MESSAGE_KEY, Merge, OnChange};
 
 use super::Ends;
 use crate::reader::{Reader, Section};
-use crate::{SinkSpec, Step};
+use crate::{ColdStart, SinkSpec, Step};
 
 pub fn read(step: &Section<'_>, ends: Ends<'_>) -> OnChange {
     let Some(value) = step.get("onChange") else { return OnChange::Ignore };
@@ -30,8 +30,8 @@ pub fn spread(reader: &Reader<'_>, steps: &mut [Step], ends: Ends<'_>) {
         }
     }
     if steps.iter().any(is_reached) {
-        for Step { join, .. } in &*steps {
-            if let Some((obstacle, help)) = obstacle(join, ends) {
+        for step @ Step { join, .. } in &*steps {
+            if let Some((obstacle, help)) = obstacle(step, ends) {
                 let subject = match join.on_change {
                     OnChange::Repair => "`repair` cannot be used here",
                     OnChange::Inherit => "this step looks up a column that is repaired, and cannot be repaired itself",
@@ -43,13 +43,16 @@ pub fn spread(reader: &Reader<'_>, steps: &mut [Step], ends: Ends<'_>) {
     }
 }
 
-fn obstacle(join: &JoinSettings, ends: Ends<'_>) -> Option<(String, &'static str)> {
+fn obstacle(Step { join, cold_start, .. }: &Step, ends: Ends<'_>) -> Option<(String, &'static str)> {
     let is_reached = join.on_change != OnChange::Ignore;
     if join.merge == Merge::Table || (is_reached && join.merge == Merge::Stream) {
         return Some(("after its `merge`, the target does not show where a value came from".into(), "remove `merge`"));
     }
     if !is_reached {
         return None;
+    }
+    if *cold_start == ColdStart::Drop {
+        return Some(("rows that are dropped at a cold start would never come back".into(), "use onColdStart: pass"));
     }
     if join.within.is_some() {
         return Some(("`within` needs the time of an event, which the target does not keep".into(), "remove `within`"));
