@@ -99,6 +99,9 @@ class SchemaChanges:
         columns = self._take([c for c in table.payload if c.type.wider and not c.options])
         for column in columns:
             assert column.type.wider
+            # A generated column may get more digits from a double.
+            if column.type.tenon == "float" and set(table.payload) - set(table.writable):
+                self._source.rewritten.add(table)
             column.type = column.type.wider()
             self._source.run(*column.type.setup)
         return [self._source.retype(table, column, rewrite=False) for column in columns]
