@@ -1,10 +1,8 @@
 """Parcels, their depots and the depots' regions, under seeded random transactions."""
 
 import random
-import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import time
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import pytest
@@ -14,6 +12,7 @@ from support.postgres import PgDatabase
 from support.process import Run, Tenon
 from support.rows import Row
 from support.specs import Spec, step
+from support.wait import repeating
 
 Source = Database | PgDatabase
 POSTGRES = "postgres"
@@ -111,22 +110,9 @@ class Network:
                 self.source.run("COMMIT")
                 self.log.append(Transaction(changes, tables))
 
-    @contextmanager
-    def in_background(self) -> Iterator[None]:
+    def in_background(self) -> AbstractContextManager[None]:
         """Meanwhile, nothing else may use the source's connection."""
-        done = threading.Event()
-
-        def work() -> None:
-            while not done.wait(0.002):
-                self.transact(1)
-
-        with ThreadPoolExecutor(1) as pool:
-            writer = pool.submit(work)
-            try:
-                yield
-            finally:
-                done.set()
-            writer.result()
+        return repeating(lambda: self.transact(1), pause=0.002)
 
     def _row(self, name: str, key: int) -> Row:
         self._version += 1
@@ -159,7 +145,7 @@ def disturb(tenon: Tenon, spec: Spec, network: Network, seed: int) -> None:
     with network.in_background():
         for turn in range(7):
             run = start(tenon, spec) if turn else tenon.start(spec)
-            threading.Event().wait(dice.uniform(0.05, 0.7))
+            time.sleep(dice.uniform(0.05, 0.7))
             if turn % 4 == 3:
                 run.stop()
             else:

@@ -1,7 +1,10 @@
-"""Waits for a state, with a deadline that only a hang should reach."""
+"""Waits for a state, with a deadline that only a hang should reach, or repeats work meanwhile."""
 
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 DEADLINE_SECONDS = 60
 POLL_SECONDS = 0.05
@@ -19,3 +22,21 @@ def reached(condition: Callable[[], object]) -> bool:
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
     assert reached(condition), f"gave up waiting for {what}"
+
+
+@contextmanager
+def repeating(work: Callable[[], object], pause: float = 0) -> Iterator[None]:
+    """Calls `work` again and again on another thread, and raises its failure at the end."""
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(pause):
+            work()
+
+    with ThreadPoolExecutor(1) as pool:
+        worker = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            done.set()
+        worker.result()

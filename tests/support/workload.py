@@ -1,16 +1,15 @@
 """Seeded random changes to a table, with the history of those that were committed."""
 
 import random
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from decimal import Decimal
 
 from support.database import Database
 from support.rows import Row
 from support.specs import ZONE, projects
+from support.wait import repeating
 
 DEPOTS = [(number, f"zone {number}") for number in range(1, 21)]
 
@@ -75,22 +74,9 @@ class Workload:
             else:
                 self.db.run("COMMIT")
 
-    @contextmanager
-    def in_background(self) -> Iterator[None]:
+    def in_background(self) -> AbstractContextManager[None]:
         """Transacts without pause. Meanwhile, nothing else may use the database's connection."""
-        done = threading.Event()
-
-        def work() -> None:
-            while not done.is_set():
-                self.transact(1)
-
-        with ThreadPoolExecutor(1) as pool:
-            writer = pool.submit(work)
-            try:
-                yield
-            finally:
-                done.set()
-            writer.result()
+        return repeating(lambda: self.transact(1))
 
     def output_columns(self, join_type: str = "left") -> list[str]:
         return [*self._columns, ZONE] if projects(join_type) else self._columns

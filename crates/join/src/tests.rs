@@ -4,7 +4,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BinaryArray, RecordBatch};
 use arrow_schema::{Field, Schema};
 use proptest::prelude::*;
-use tenon_core::settings::{JoinSettings, JoinType, KeyPair, Merge, Select, WriteMode};
+use tenon_core::settings::{JoinSettings, JoinType, KeyPair, Merge, OnChange, Select, WriteMode};
 use tenon_core::types::{self, TextKind};
 use tenon_core::{Batch, ColumnBuilder, Data, Op, Result, Shape, Value, json, text};
 
@@ -48,7 +48,7 @@ pub fn settings(on: &[(&str, &str)], join_type: JoinType) -> JoinSettings {
         ignore_case: false,
         within: None,
         rekey: false,
-        on_change: tenon_core::settings::OnChange::Ignore,
+        on_change: OnChange::Ignore,
     }
 }
 

@@ -279,4 +279,6 @@ impl LiveImage {
 }
 
 #[cfg(test)]
+mod followed_tests;
+#[cfg(test)]
 mod tests;
