@@ -1,10 +1,8 @@
 """Spark maintains a table while Tenon writes to it. Only `scripts/spark-check` collects this."""
 
 import random
-import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 import pytest
 
@@ -14,6 +12,7 @@ from support.lake import POSITION, Lake
 from support.process import Tenon
 from support.rows import ordered
 from support.specs import step
+from support.wait import repeating
 from support.workload import DEPOTS
 from testbed import RestCatalog
 from testbed.spark import Spark, SparkError
@@ -32,26 +31,18 @@ def spark(open_catalog: RestCatalog) -> Iterator[Spark]:
         yield server
 
 
-@contextmanager
-def changing(db: Database, keys: range) -> Iterator[None]:
+def changing(db: Database, keys: range) -> AbstractContextManager[None]:
     """Inserts, updates and deletes about 200 rows a second, on the database's one connection."""
-    done, dice = threading.Event(), random.Random(keys.start)
+    dice = random.Random(keys.start)
 
-    def work() -> None:
-        while not done.wait(0.005):
-            row = dice.choice(keys), dice.randrange(30), dice.randrange(10**9)
-            if dice.random() < 0.3:
-                db.query("DELETE FROM parcel WHERE id = %s", row[:1])
-            else:
-                db.query("REPLACE INTO parcel VALUES (%s, %s, %s)", row)
+    def change() -> None:
+        row = dice.choice(keys), dice.randrange(30), dice.randrange(10**9)
+        if dice.random() < 0.3:
+            db.query("DELETE FROM parcel WHERE id = %s", row[:1])
+        else:
+            db.query("REPLACE INTO parcel VALUES (%s, %s, %s)", row)
 
-    with ThreadPoolExecutor(1) as pool:
-        writer = pool.submit(work)
-        try:
-            yield
-        finally:
-            done.set()
-        writer.result()
+    return repeating(change, pause=0.005)
 
 
 @in_both_formats

@@ -64,8 +64,8 @@ pub fn to_catalog(tracked: &Definition, catalog: Definition) -> Alteration {
         (version != origin(column).version && before.storage != now.storage)
             || (version == 0 && catalog.filled.contains(&column.name))
             || (from.is_none() && is_doubtful(old, &column.name))
- // It was there, generated and unpublished.
- || (version == 0 && old.iter().any(|old| origin(old).version != 0 && number(old) > number(column)))
+            // It was there, generated and unpublished.
+            || (version == 0 && old.iter().any(|old| origin(old).version != 0 && number(old) > number(column)))
     });
     let rewritten = rewritten.map(|(at, _)| at).collect();
     Alteration { definition: catalog, lineage, rewritten, replaced: false }
@@ -137,9 +137,14 @@ fn align<'a>(old: &'a [SourceColumn], described: &[Described], catalog: &'a [Sou
         let is_named = |&(from, now): &(Option<usize>, Option<&SourceColumn>)| {
             from.map(|from| &old[from]).into_iter().chain(now).any(|column| column.name == *name)
         };
+        let is_exactly = |column: &SourceColumn| column.name == *name && origin(column).type_id == *type_id;
+        let is_replaced = |from: Option<usize>| {
+            !from.is_some_and(|from| is_exactly(&old[from]))
+                && candidates.iter().any(|(from, now)| from.is_none() && now.is_some_and(is_exactly))
+        };
         // One that is gone today was gone by then, unless only it can account for this name.
-        while let [first @ (_, None), later @ ..] = rest
-            && !is_named(first)
+        while let [first @ (from, None), later @ ..] = rest
+            && (!is_named(first) || is_replaced(*from))
             && (later.iter().any(is_named) || later.iter().all(|(from, now)| from.is_none() || now.is_none()))
         {
             rest = later;
@@ -198,6 +203,15 @@ mod tests {
     fn a_name_that_is_used_again_goes_by_the_time_of_the_transaction() {
         assert_eq!(traced("a1 b2", "ab", "a1 b3", 4), "same");
         assert_eq!(traced("a1 b2", "ab", "a1 b3", 9), "a+?");
+    }
+
+    #[test]
+    fn a_name_that_is_used_again_for_another_type_is_a_new_column_whatever_came_later() {
+        let (old, mut now) = (Definition { columns: columns("a1 b2"), ..Default::default() }, columns("a1 b3 c4"));
+        now[1].origin.as_mut().unwrap().type_id = (7, 0);
+        let described = [("a".to_owned(), (0, 0)), ("b".to_owned(), (7, 0))];
+        let change = to_described(&old, &described, &now, 9, |_| Ok(String::new())).unwrap().unwrap();
+        assert_eq!((change.lineage, change.rewritten), (vec![Some(0), None], vec![1]));
     }
 
     #[test]
