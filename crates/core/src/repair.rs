@@ -5,6 +5,8 @@ use arrow_schema::SchemaRef;
 
 use crate::{Batch, OnBatch, Progress, Result, Stop};
 
+type Digester<'a> = Box<dyn Fn(&RecordBatch) -> Result<UInt32Array> + Sync + 'a>;
+
 /// Picks the rows whose lookup key has one of some digests.
 pub struct Search<'a> {
     /// Searches of one step have the same digest for a row, so what is worked out for one serves the next.
@@ -12,7 +14,7 @@ pub struct Search<'a> {
     /// The key's places among the target's columns.
     pub columns: Vec<usize>,
     /// Takes those columns, and gives null for a row that has no key.
-    pub digest: Box<dyn Fn(&RecordBatch) -> Result<UInt32Array> + Sync + 'a>,
+    pub digest: Digester<'a>,
     pub digests: &'a [u32],
 }
 
