@@ -135,7 +135,7 @@ def test_many_small_commits_leave_few_files_and_an_idle_source_adds_no_snapshot(
     db.run("DELETE FROM parcel WHERE id >= 10", "CREATE TABLE other (id INT)")
     stream.sink["maintenance"] = {"keepSnapshots": 20}
     stream.start()
-    for number in range(1, 41):
+    for number in range(1, 301):
         db.run(f"UPDATE parcel SET weight = {number} WHERE id = {number % 10}")
         catch_up()
     wait_until(lambda: len(lake.live_files("parcel")) <= 20, "compaction")
