@@ -63,10 +63,14 @@ impl Deliverer<'_> {
                     return self.commit_all().map(|()| self.outlets.iter().for_each(Outlet::warn_of_uncommitted));
                 }
             }
+            let round: Duration = self.outlets.iter().map(|outlet| outlet.commit_time).sum();
+            let is_behind = !queue.is_empty();
             for table in 0..self.outlets.len() {
                 let (outlet, started) = (&mut self.outlets[table], Instant::now());
                 outlet.log_commits();
-                if outlet.wait(self.interval).is_some_and(|wait| outlet.last_commit.elapsed() >= wait) {
+                // Many targets with slow commits would leave a backlog little of the time.
+                let interval = if is_behind { self.interval.max(round - outlet.commit_time) } else { self.interval };
+                if outlet.wait(interval).is_some_and(|wait| outlet.last_commit.elapsed() >= wait) {
                     self.commit(table)?;
                 }
                 let outlet = &mut self.outlets[table];

@@ -27,7 +27,7 @@ pub struct Outlet<'a> {
     /// Changes committed since the last line of the log, and when that was.
     unlogged: (u64, Option<Instant>),
     pub last_commit: Instant,
-    commit_time: Duration,
+    pub commit_time: Duration,
 }
 
 impl<'a> Outlet<'a> {

@@ -56,6 +56,10 @@ impl<T> End<T> {
         Ok(())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.lock().items.is_empty()
+    }
+
     /// What was sent before the queue closed still arrives.
     pub fn receive(&self, timeout: Duration) -> Received<T> {
         let empty = |state: &mut State<T>| !state.closed && state.items.is_empty();
