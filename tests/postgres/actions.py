@@ -1,10 +1,7 @@
 """What the tests of this folder do to a pipeline and its database."""
 
 import re
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterable
 from itertools import cycle
 
 import pytest
@@ -61,21 +58,3 @@ def run_printed_statements(pg: PgDatabase, errors: str) -> None:
     statements = re.findall(rf"\b(?:{start}) [^;\n]+", errors)
     assert statements, errors
     pg.run(*statements)
-
-
-@contextmanager
-def repeating(write: Callable[[], object]) -> Iterator[None]:
-    """Calls `write` without a pause, on another thread, for as long as the block lasts."""
-    done = threading.Event()
-
-    def repeat() -> None:
-        while not done.is_set():
-            write()
-
-    with ThreadPoolExecutor(1) as pool:
-        writer = pool.submit(repeat)
-        try:
-            yield
-        finally:
-            done.set()
-        writer.result()

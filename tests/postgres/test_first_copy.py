@@ -9,9 +9,10 @@ from support.postgres import PgDatabase
 from support.process import Tenon
 from support.specs import step
 from support.valve import Valve
+from support.wait import repeating
 from support.workload import DEPOTS, Workload
 
-from .actions import follow, on_one_version, on_versions_in_turn, repeating
+from .actions import follow, on_one_version, on_versions_in_turn
 
 ROWS = 2000
 HALF = ROWS * 1000 / 2
