@@ -63,7 +63,7 @@ FROM range(1, {orders} + 1) AS ids(i)
 COPY_OPTIONS = {
     "parquet": "FORMAT parquet, COMPRESSION zstd",
     "jsonl": "FORMAT json",
-    # What MySQL's LOAD DATA reads by default.
+    # What MySQL's LOAD DATA and Postgres's COPY read by default.
     "tsv": r"FORMAT csv, HEADER false, DELIMITER '\t', QUOTE '', ESCAPE '', NULLSTR '\N'",
 }
 
@@ -77,8 +77,10 @@ class Dataset:
     orders: int
 
     @classmethod
-    def scaled(cls, cache: Path, orders: int, scale: float) -> "Dataset":
-        return cls(cache, max(1, round(CUSTOMERS * scale)), max(1, round(orders * scale)))
+    def scaled(
+        cls, cache: Path, orders: int, scale: float, customers: int = CUSTOMERS
+    ) -> "Dataset":
+        return cls(cache, max(1, round(customers * scale)), max(1, round(orders * scale)))
 
     def __str__(self) -> str:
         return f"{self.orders:,} orders, {self.customers:,} customers"
@@ -90,30 +92,42 @@ class Dataset:
         tag = hashlib.sha256(recipe.encode()).hexdigest()[:8]
         return self.cache / "data" / f"{self.orders}-{self.customers}-{tag}"
 
+    def generator(self, table: str) -> str:
+        """The query that makes `table`, on a connection from `connect`."""
+        template = {"customers": CUSTOMERS_SQL, "orders": ORDERS_SQL}[table]
+        return template.format(customers=self.customers, orders=self.orders)
+
     def file(self, table: str, extension: str) -> Path:
         """The file that holds `table` in one of the formats of `COPY_OPTIONS`."""
         if extension == "parquet":
-            template = {"customers": CUSTOMERS_SQL, "orders": ORDERS_SQL}[table]
-            query = template.format(customers=self.customers, orders=self.orders)
+            query = self.generator(table)
         else:
             query = f"FROM {_literal(self.file(table, 'parquet'))}"
         return cached(self.folder / f"{table}.{extension}", _writer(query, extension))
+
+    def write_part(self, table: str, ids: range, path: Path) -> None:
+        """Writes those rows in the format that the path's extension names."""
+        query = f"FROM {self.sql(table)} WHERE id >= {ids.start} AND id < {ids.stop}"
+        _writer(query, path.suffix.removeprefix("."))(path)
 
     def sql(self, table: str) -> str:
         """The table as DuckDB's FROM takes it."""
         return _literal(self.file(table, "parquet"))
 
     def expected(self, orders: str | None = None, customers: str | None = None) -> digest.Digest:
-        """The digest of the left join that every contender must produce.
+        return digest.of_query(self.join(orders, customers))
+
+    def join(self, orders: str | None = None, customers: str | None = None) -> str:
+        """The left join that every contender must produce.
 
         A table that has changed since it was loaded is given as a query.
         """
         orders = orders or f"FROM {self.sql('orders')}"
         customers = customers or f"FROM {self.sql('customers')}"
-        return digest.of_query(f"""
+        return f"""
             SELECT o.*, c.name AS "customers.name", c.tier AS "customers.tier"
             FROM ({orders}) o LEFT JOIN ({customers}) c ON o.customer_id = c.id
-        """)
+        """
 
     def expected_messages(self) -> digest.Digest:
         """The same join as keyed JSON objects. A match adds two members; a miss adds none."""
@@ -124,12 +138,18 @@ class Dataset:
         """)
 
 
+def connect() -> duckdb.DuckDBPyConnection:
+    """A connection that has what the generators need."""
+    db = duckdb.connect()
+    db.execute(MACROS)
+    for name, words in VOCABULARY.items():
+        db.execute(f"SET VARIABLE {name} = ?", [words.split()])
+    return db
+
+
 def _writer(query: str, extension: str) -> Callable[[Path], None]:
     def write(path: Path) -> None:
-        with duckdb.connect() as db:
-            db.execute(MACROS)
-            for name, words in VOCABULARY.items():
-                db.execute(f"SET VARIABLE {name} = ?", [words.split()])
+        with connect() as db:
             db.execute(f"COPY ({query}) TO {_literal(path)} ({COPY_OPTIONS[extension]})")
 
     return write

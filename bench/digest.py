@@ -1,8 +1,10 @@
 """Reduces an output to its column types, row count and a checksum that ignores order.
 
-Outputs are decoded by pyarrow and pyiceberg, which no contender writes with.
+Outputs are decoded by pyarrow and pyiceberg, which no contender writes with, and by DuckDB where
+it is not a contender.
 """
 
+import importlib.resources
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +15,8 @@ import pyarrow as pa
 import pyarrow.compute
 import pyarrow.json
 import pyarrow.parquet
-from pyiceberg.catalog.sql import SqlCatalog
+
+from bench import warehouse
 
 # pyarrow refuses a member that is not listed here, or whose JSON type differs.
 JSON_SCHEMA = pa.schema(
@@ -52,11 +55,13 @@ def of_query(query: str) -> Digest:
         return _of_relation(db.sql(query))
 
 
-def of_parquet(path: Path) -> Digest:
+def of_parquet(path: Path, names: list[str] | None = None) -> Digest:
+    """`names` replace those of the file's columns."""
     with pyarrow.parquet.ParquetFile(path) as file:
-        return _of_batches(
-            pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches())
-        )
+        names = names or file.schema_arrow.names
+        schema = file.schema_arrow.empty_table().rename_columns(names).schema
+        batches = (batch.rename_columns(names) for batch in file.iter_batches())
+        return _of_batches(pa.RecordBatchReader.from_batches(schema, batches))
 
 
 def of_jsonl(path: Path) -> Digest:
@@ -64,6 +69,17 @@ def of_jsonl(path: Path) -> Digest:
     with duckdb.connect() as db:
         rows = db.from_arrow(pyarrow.json.open_json(path, parse_options=options))
         return _of_relation(rows.select(f"* REPLACE ({CENTS})"))
+
+
+def of_mysql_batch(path: Path, like: str) -> Digest:
+    """What `mysql --batch --raw` printed, given the column types of the query `like`."""
+    with duckdb.connect() as db:
+        model = db.sql(like)
+        types = dict(zip(model.columns, map(str, model.types), strict=True))
+        rows = db.read_csv(
+            str(path), header=True, sep="\t", quotechar="", na_values="NULL", dtype=types
+        )
+        return _of_relation(rows)
 
 
 def of_messages(batches: Iterable[Messages]) -> Digest:
@@ -83,9 +99,18 @@ def of_messages(batches: Iterable[Messages]) -> Digest:
     return total
 
 
-def of_iceberg(warehouse: Path, table: str) -> Digest:
-    with SqlCatalog("tenon", uri=f"sqlite:///{warehouse}/catalog.db") as catalog:
-        return _of_batches(catalog.load_table(table).scan().to_arrow_batch_reader())
+def of_iceberg(folder: Path, table: str) -> Digest:
+    return _of_batches(warehouse.load(folder, table).scan().to_arrow_batch_reader())
+
+
+def of_iceberg_by_duckdb(folder: Path, table: str) -> Digest:
+    """Faster than pyiceberg, on a large table."""
+    location = warehouse.load(folder, table).metadata_location
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as db:
+        for name in ("avro", "iceberg"):
+            package = Path(str(importlib.resources.files(f"duckdb_extension_{name}")))
+            db.load_extension(str(next(package.rglob(f"{name}.duckdb_extension"))))
+        return _of_relation(db.table_function("iceberg_scan", [location]))
 
 
 def _of_batches(batches: pa.RecordBatchReader) -> Digest:

@@ -28,6 +28,11 @@ class Setup:
     scale: float
     binary: Path | None
     """None when Tenon is not going to be run."""
+    only: frozenset[str] = frozenset()
+    """The contenders to run. Empty for all."""
+
+    def enters(self, contender: str) -> bool:
+        return not self.only or contender in self.only
 
     @property
     def folder(self) -> Path:
@@ -71,16 +76,16 @@ def run(race: Race, runs: int) -> dict[str, list[Sample]]:
     race.output.reset()
     for turn in range(1, runs + 1):
         for contender in race.contenders:
-            sample = _time(contender, race.output)
+            sample = time(contender, race.output)
             print(f"  {turn}/{runs} {contender.name}: {sample.wall:.2f} s", file=sys.stderr)
-            _check(contender, race)
+            check(contender, race.output, race.expected)
             # Deleting the output also spares the next contender its write-back.
             race.output.reset()
             samples[contender.name].append(sample)
     return samples
 
 
-def _time(contender: Contender, output: Output) -> Sample:
+def time(contender: Contender, output: Output) -> Sample:
     command = [str(part) for part in contender.command]
     launcher = [sys.executable, "-I", "-S", measure.__file__]
     with subprocess.Popen(
@@ -103,13 +108,13 @@ def _time(contender: Contender, output: Output) -> Sample:
     return Sample(float(wall), float(cpu), int(peak), output.size())
 
 
-def _check(contender: Contender, race: Race) -> None:
+def check(contender: Contender, output: Output, expected: Digest) -> None:
     if contender.read_output is None:
         return
-    subject = f"the output of {contender.name}, {race.output.whereabouts},"
+    subject = f"the output of {contender.name}, {output.whereabouts},"
     try:
         found = contender.read_output()
     except Exception as error:
         raise BenchError(f"{subject} cannot be read: {error!r}") from error
-    if found != race.expected:
-        raise BenchError(f"{subject} is wrong\nexpected {race.expected}\n   found {found}")
+    if found != expected:
+        raise BenchError(f"{subject} is wrong\nexpected {expected}\n   found {found}")

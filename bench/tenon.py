@@ -15,17 +15,26 @@ ROOT = Path(__file__).resolve().parent.parent
 
 def build() -> Path:
     """The binary named by TENON_BIN, or else a fresh release build."""
-    if given := os.environ.get("TENON_BIN"):
+    return _executable("TENON_BIN", "tenon")
+
+
+def build_probe() -> Path:
+    """The binary named by TENON_PROBE_BIN, or else a fresh release build of that example."""
+    return _executable("TENON_PROBE_BIN", "probe", "--workspace", "--example", "probe")
+
+
+def _executable(variable: str, name: str, *selection: str) -> Path:
+    if given := os.environ.get(variable):
         if shutil.which(given):
             return Path(given)
-        raise BenchError(f"TENON_BIN names {given}, which is not an executable")
+        raise BenchError(f"{variable} names {given}, which is not an executable")
     # Cargo says where the binary is, wherever its target folder is configured to be.
-    command = "cargo build --release --locked --message-format=json-render-diagnostics"
-    done = subprocess.run(command.split(), cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)
-    for message in map(json.loads, done.stdout.splitlines()):
-        if message.get("executable") and message["target"]["name"] == "tenon":
+    options = ["--release", "--locked", *selection, "--message-format=json-render-diagnostics"]
+    output = subprocess.check_output(["cargo", "build", *options], cwd=ROOT, text=True)
+    for message in map(json.loads, output.splitlines()):
+        if message.get("executable") and message["target"]["name"] == name:
             return Path(message["executable"])
-    raise BenchError("cargo built no binary named tenon")
+    raise BenchError(f"cargo built no binary named {name}")
 
 
 def contender(

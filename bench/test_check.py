@@ -92,14 +92,23 @@ def _through_parquet(rows: Rows, folder: Path) -> digest.Digest:
     return digest.of_parquet(folder / "rows")
 
 
-def _through_iceberg(rows: Rows, folder: Path) -> digest.Digest:
+def _write_iceberg(rows: Rows, folder: Path) -> None:
     table = _table(rows)
     with SqlCatalog(
         "tenon", uri=f"sqlite:///{folder}/catalog.db", warehouse=str(folder)
     ) as catalog:
         catalog.create_namespace("bronze")
         catalog.create_table("bronze.orders", table.schema).append(table)
+
+
+def _through_pyiceberg(rows: Rows, folder: Path) -> digest.Digest:
+    _write_iceberg(rows, folder)
     return digest.of_iceberg(folder, "bronze.orders")
+
+
+def _through_duckdb(rows: Rows, folder: Path) -> digest.Digest:
+    _write_iceberg(rows, folder)
+    return digest.of_iceberg_by_duckdb(folder, "bronze.orders")
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +116,9 @@ def data(tmp_path_factory: pytest.TempPathFactory) -> Dataset:
     return Dataset(tmp_path_factory.mktemp("cache"), customers=50, orders=200)
 
 
-@pytest.mark.parametrize("through", [_through_jsonl, _through_parquet, _through_iceberg])
+@pytest.mark.parametrize(
+    "through", [_through_jsonl, _through_parquet, _through_pyiceberg, _through_duckdb]
+)
 @pytest.mark.parametrize("fault", [None, *FAULTS])
 def test_a_race_accepts_only_the_expected_rows(
     data: Dataset, tmp_path: Path, through: Callable[[Rows, Path], digest.Digest], fault: str | None
