@@ -6,30 +6,58 @@ import shlex
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from bench import endurance, repair, report, tenon
-from bench.race import BenchError, Setup, run
+from bench import chart, endurance, freshness, growth, probe, repair, report, tenon
+from bench.race import BenchError, Race, Sample, Setup, run
 from bench.workloads import WORKLOADS
 from testbed import Unavailable, cache_dir, unwind_on_sigterm
 
-SOLO = (endurance.NAME, repair.NAME)
+
+@dataclass(frozen=True)
+class Study:
+    """A workload with measures and a report of its own. It runs only when named."""
+
+    run: Callable[[Setup, argparse.Namespace], str]
+    contenders: tuple[str, ...] = ("tenon",)
+
+
+STUDIES = {
+    probe.NAME: Study(lambda setup, args: probe.run(setup, args.runs), probe.CONTENDERS),
+    growth.NAME: Study(lambda setup, args: growth.run(setup, args.runs)),
+    repair.NAME: Study(lambda setup, args: repair.run(setup, args.runs)),
+    freshness.NAME: Study(lambda setup, args: freshness.run(setup, args.minutes)),
+    endurance.NAME: Study(lambda setup, args: endurance.run(setup, args.commits)),
+}
+CONTENDERS = {name: each.contenders for name, each in (WORKLOADS | STUDIES).items()}
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench/run",
         description="Times Tenon beside its peers, checks their outputs and prints medians.",
-        epilog="TENON_BIN names a binary to use in place of a fresh release build. "
-        "Data and specs are kept in ${TENON_CACHE:-~/.cache/tenon}/bench.",
+        epilog="TENON_BIN and TENON_PROBE_BIN name binaries to use in place of fresh release "
+        "builds. Data and specs are kept in ${TENON_CACHE:-~/.cache/tenon}/bench.",
     )
     add = parser.add_argument
-    choices = f"{', '.join(WORKLOADS)}, or files; or {' or '.join(SOLO)}, which run only if named"
+    choices = (
+        f"by default {', '.join(WORKLOADS)}, where the part before a hyphen names a group; "
+        f"only if named, {', '.join(STUDIES)}; or all"
+    )
     add("workloads", nargs="*", metavar="WORKLOAD", help=choices)
     add("--scale", type=float, default=1.0, metavar="F", help="multiplies row counts (default 1)")
     add("--runs", type=int, default=3, metavar="N", help="runs of each contender (default 3)")
-    add("--only", action="append", metavar="CONTENDER", help="skips the others; may be repeated")
+    add(
+        "--only",
+        action="append",
+        default=[],
+        metavar="CONTENDER",
+        help="skips the others; may be repeated",
+    )
+    add("--chart", type=Path, metavar="FILE.svg", help="draws the default workloads' wall times")
     add(
         "--hold",
         action="store_true",
@@ -42,44 +70,69 @@ def parse() -> argparse.Namespace:
         metavar="N",
         help=f"the length of {endurance.NAME} (default %(default)s)",
     )
+    add(
+        "--minutes",
+        type=float,
+        default=freshness.MINUTES,
+        metavar="F",
+        help=f"the length of {freshness.NAME} (default %(default)s)",
+    )
     args = parser.parse_args()
-    if args.scale <= 0 or args.runs < 1:
-        parser.error("--scale and --runs must be above 0")
-    if solo := set(SOLO) & set(args.workloads):
-        if len(args.workloads) > 1 or args.hold or args.only:
-            parser.error(f"{min(solo)} takes no other workload, --hold or --only")
-        if args.commits < endurance.FEWEST_COMMITS:
-            parser.error(f"--commits must be at least {endurance.FEWEST_COMMITS}")
-        return args
-    names = []
-    for word in args.workloads or WORKLOADS:
-        matches = [name for name in WORKLOADS if word in (name, name.partition("-")[0])]
-        if not matches:
-            parser.error(f"no workload is named {word}; choose from {', '.join(WORKLOADS)}")
-        names += matches
-    args.workloads = list(dict.fromkeys(names))
+    if args.scale <= 0 or args.runs < 1 or args.minutes <= 0:
+        parser.error("--scale, --runs and --minutes must be above 0")
+    if args.commits < endurance.FEWEST_COMMITS:
+        parser.error(f"--commits must be at least {endurance.FEWEST_COMMITS}")
+    try:
+        args.workloads = choose(args.workloads or list(WORKLOADS), set(args.only))
+    except BenchError as error:
+        parser.error(str(error))
+    if args.hold and (studies := STUDIES.keys() & args.workloads):
+        parser.error(f"{min(studies)} takes no --hold")
+    if args.chart:
+        if args.hold or not WORKLOADS.keys() & args.workloads:
+            parser.error(f"--chart needs the times of one of {', '.join(WORKLOADS)}")
+        # `bench/run` has left the caller's folder.
+        args.chart = os.environ.get("BENCH_CALLED_FROM", "") / args.chart
+        if not args.chart.parent.is_dir():
+            parser.error(f"--chart: {args.chart.parent} is not a folder")
     return args
 
 
-def compare(setups: list[Setup], only: list[str] | None, runs: int) -> None:
-    known: set[str] = set()
-    for setup in setups:
-        with WORKLOADS[setup.workload](setup) as race:
-            known |= {each.name for each in race.contenders}
-            chosen = [each for each in race.contenders if not only or each.name in only]
-            if chosen:
-                print(setup.workload, file=sys.stderr)
-                entered = replace(race, contenders=chosen)
-                print(report.table(setup.workload, entered, run(entered, runs)), flush=True)
-    if unknown := set(only or ()) - known:
+def choose(words: list[str], only: set[str]) -> list[str]:
+    """The workloads that the words name, but for those that have none of the chosen contenders."""
+    names = []
+    for word in words:
+        matches = [name for name in CONTENDERS if word in ("all", name, name.partition("-")[0])]
+        if not matches:
+            raise BenchError(f"no workload is named {word}; choose from {', '.join(CONTENDERS)}")
+        names += matches
+    known = {contender for name in names for contender in CONTENDERS[name]}
+    if unknown := only - known:
         raise BenchError(f"no contender {min(unknown)}; choose from {', '.join(sorted(known))}")
-    print(report.footer(runs))
+    return [name for name in dict.fromkeys(names) if not only or only & set(CONTENDERS[name])]
+
+
+def entered(setup: Setup, race: Race) -> Race:
+    return replace(race, contenders=[each for each in race.contenders if setup.enters(each.name)])
+
+
+def compare(setups: list[Setup], runs: int, drawing: Path | None) -> None:
+    results: dict[str, dict[str, list[Sample]]] = {}
+    for setup in setups:
+        print(setup.workload, file=sys.stderr)
+        with WORKLOADS[setup.workload].prepare(setup) as prepared:
+            race = entered(setup, prepared)
+            results[setup.workload] = run(race, runs)
+            print(report.table(setup.workload, race, results[setup.workload]), flush=True)
+    print(report.footer(runs), end="\n\n", flush=True)
+    if drawing:
+        drawing.write_text(chart.draw(results, report.hardware()))
 
 
 def hold(setups: list[Setup]) -> None:
     with ExitStack() as stack:
         for setup in setups:
-            race = stack.enter_context(WORKLOADS[setup.workload](setup))
+            race = entered(setup, stack.enter_context(WORKLOADS[setup.workload].prepare(setup)))
             race.output.reset()
             print(f"# {setup.workload}: {race.output.reset_by_hand} before each run")
             for contender in race.contenders:
@@ -88,24 +141,28 @@ def hold(setups: list[Setup]) -> None:
         signal.pause()
 
 
+def runs_tenon(args: argparse.Namespace) -> bool:
+    if args.only and not any(map(report.is_tenon, args.only)):
+        return False
+    # Even under --hold, it makes the table that the changes go to.
+    return "changes" in args.workloads if args.hold else args.workloads != [probe.NAME]
+
+
 def main() -> None:
     args = parse()
     unwind_on_sigterm()
     cache = cache_dir() / "bench"
     try:
-        times_tenon = not args.only or any(name.startswith("tenon") for name in args.only)
-        # It makes the table that the changes go to, whoever is timed.
-        runs_tenon = "changes" in args.workloads or (times_tenon and not args.hold)
-        binary = tenon.build() if runs_tenon else None
-        setups = [Setup(name, cache, args.scale, binary) for name in args.workloads]
+        binary = tenon.build() if runs_tenon(args) else None
+        only = frozenset(args.only)
+        setups = [Setup(name, cache, args.scale, binary, only) for name in args.workloads]
         if args.hold:
             hold(setups)
-        elif args.workloads == [endurance.NAME]:
-            print(endurance.run(setups[0], args.commits))
-        elif args.workloads == [repair.NAME]:
-            print(repair.run(setups[0], args.runs))
-        else:
-            compare(setups, args.only, args.runs)
+        elif races := [setup for setup in setups if setup.workload in WORKLOADS]:
+            compare(races, args.runs, args.chart)
+        for setup in setups:
+            if study := STUDIES.get(setup.workload):
+                print(study.run(setup, args), end="\n\n", flush=True)
     except (BenchError, Unavailable, subprocess.CalledProcessError) as error:
         sys.exit(f"bench: {error}")
     except KeyboardInterrupt:

@@ -27,8 +27,15 @@ def build(project: Path, cache: Path) -> Path:
     return cached(cache / "peers" / f"{project.name}-{tag}", make)
 
 
-def class_path(built: Path) -> str:
-    return f"{built}/classes{os.pathsep}{built}/dependency/*"
+def java(built: Path, *options: str) -> list[str]:
+    """The command that runs one of the project's classes, up to that class's name."""
+    return [
+        "java",
+        "-XX:+ExitOnOutOfMemoryError",
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+        f"--class-path={built}/classes{os.pathsep}{built}/dependency/*",
+        *options,
+    ]
 
 
 def version(built: Path, artifact: str) -> str:

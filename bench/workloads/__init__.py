@@ -2,15 +2,25 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import partial
 
 from bench.race import Race, Setup
 from bench.workloads import changes, files, snapshot, topics
 
-WORKLOADS: dict[str, Callable[[Setup], AbstractContextManager[Race]]] = {
-    "snapshot": snapshot.prepare,
-    "changes": changes.prepare,
-    "topics": topics.prepare,
-    "files-jsonl": partial(files.prepare, extension="jsonl"),
-    "files-parquet": partial(files.prepare, extension="parquet"),
+
+@dataclass(frozen=True)
+class Workload:
+    prepare: Callable[[Setup], AbstractContextManager[Race]]
+    contenders: tuple[str, ...]
+    """Their names, which are needed before any server is started."""
+
+
+WORKLOADS = {
+    "snapshot-mysql": Workload(snapshot.from_mysql, snapshot.MYSQL_CONTENDERS),
+    "snapshot-postgres": Workload(snapshot.from_postgres, snapshot.POSTGRES_CONTENDERS),
+    "changes": Workload(changes.prepare, changes.CONTENDERS),
+    "topics": Workload(topics.prepare, topics.CONTENDERS),
+    "files-jsonl": Workload(partial(files.prepare, extension="jsonl"), files.CONTENDERS),
+    "files-parquet": Workload(partial(files.prepare, extension="parquet"), files.CONTENDERS),
 }

@@ -1,12 +1,13 @@
 """A backlog of logged changes, upserted into a table that has been copied."""
 
+import inspect
 import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from bench import digest, tenon
+from bench import debezium, digest, tenon
 from bench.cache import clear, remove
 from bench.data import Dataset
 from bench.output import Restored
@@ -18,12 +19,14 @@ UPDATES, INSERTS, DELETES = 60, 30, 10
 CHANGES_A_TRANSACTION = UPDATES + INSERTS + DELETES
 STRIDE = 1_000_003
 """A prime, so that the changes visit the orders in a scattered order and none twice."""
+CONTENDERS = ("tenon", "tenon-follow", "tenon-repair", "mysqlbinlog", debezium.NAME)
 
 
 @contextmanager
 def prepare(setup: Setup) -> Iterator[Race]:
     data = Dataset.scaled(setup.cache, ORDERS, setup.scale)
     transactions = data.orders // 2 // CHANGES_A_TRANSACTION
+    changes = transactions * CHANGES_A_TRANSACTION
     with Shop(data) as shop:
         shop.allow_following()
         contenders = [
@@ -31,18 +34,23 @@ def prepare(setup: Setup) -> Iterator[Race]:
             _tenon(setup, shop, "tenon-follow", "they are followed", follows=True),
             _tenon(setup, shop, "tenon-repair", "with repair too", follows=True, repairs=True),
         ]
+        copiers = [each for each in contenders if setup.enters(each.name)]
+        if setup.enters(debezium.NAME):
+            copiers.append(debezium.contender(setup, shop, data.orders))
+            contenders.append(debezium.contender(setup, shop, changes))
         output = Restored(setup.output, setup.folder / "copied")
-        _copy(contenders, output)
-        shop.execute("FLUSH BINARY LOGS")
-        _change(shop, data, transactions)
+        _copy(copiers, output)
+        old_logs = _logs(shop)
+        recipe = (inspect.getsource(_change), transactions, UPDATES, INSERTS, DELETES, STRIDE)
+        shop.advance(recipe, partial(_change, shop, data, transactions))
         shop.warm()
-        changes = transactions * CHANGES_A_TRANSACTION
+        contenders.append(_decoder(shop, [log for log in _logs(shop) if log not in old_logs]))
         description = (
             f"MySQL's log to Iceberg: {changes:,} changes in {transactions:,} transactions, to a "
             f"copy of {data}. Each transaction also adds a customer."
         )
         expected = data.expected(orders=_changed_orders(data, changes))
-        yield Race(description, changes, [*contenders, _decoder(shop)], output, expected)
+        yield Race(description, changes, contenders, output, expected)
 
 
 def _tenon(
@@ -65,6 +73,7 @@ def _copy(contenders: list[Contender], output: Restored) -> None:
 
 
 def _change(shop: Shop, data: Dataset, transactions: int) -> None:
+    shop.execute("FLUSH BINARY LOGS")
     with shop.connect("shop") as connection, connection.cursor() as cursor:
         for number in range(transactions):
             turns = range(number * CHANGES_A_TRANSACTION, (number + 1) * CHANGES_A_TRANSACTION)
@@ -101,9 +110,13 @@ def _changed_orders(data: Dataset, changes: int) -> str:
     """
 
 
-def _decoder(shop: Shop) -> Contender:
+def _logs(shop: Shop) -> list[str]:
+    return [name for name, *_ in shop.execute("SHOW BINARY LOGS")]
+
+
+def _decoder(shop: Shop, logs: list[str]) -> Contender:
     [(version, folder)] = shop.execute("SELECT version(), @@datadir")
-    log = f"{folder}/{shop.execute('SHOW BINARY LOGS')[-1][0]}"
+    paths = [f"{folder}/{log}" for log in logs]
     settings = "`-v` decodes the same log from its file to /dev/null; no join"
-    command = [str(shop.bin / "mysqlbinlog"), "--no-defaults", "-v", log]
+    command = [str(shop.bin / "mysqlbinlog"), "--no-defaults", "-v", *paths]
     return Contender("mysqlbinlog", version, settings, command, read_output=None)

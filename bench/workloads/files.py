@@ -39,6 +39,7 @@ PEERS = {
     "duckdb": "`COPY` with `preserve_insertion_order = false`",
     "polars": "lazy scans into a streaming sink with `maintain_order=False`",
 }
+CONTENDERS = ("tenon", *PEERS)
 
 
 @contextmanager

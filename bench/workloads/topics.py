@@ -13,6 +13,8 @@ from bench.race import Contender, Race, Setup
 ORDERS = 5_000_000
 COMMIT_MS = 1000
 THREADS = os.cpu_count() or 1
+PEER = "kafka-streams"
+CONTENDERS = ("tenon", PEER)
 
 SPEC = """\
 pipeline: {name}
@@ -59,17 +61,15 @@ STREAMS_SETTINGS = {
 def prepare(setup: Setup) -> Iterator[Race]:
     data = Dataset.scaled(setup.cache, ORDERS, setup.scale)
     expected = data.expected_messages()
-    built = maven.build(Path(peers.__file__).with_name("kafka_streams"), setup.cache)
     with Broker() as broker:
         broker.load(data)
         broker.warm()
         output = OutputTopic(broker)
         spec = SPEC.format(name=output.pattern, uri=broker.uri, commit_ms=COMMIT_MS)
         settings = f"defaults but for `commitInterval: {COMMIT_MS}ms`; exactly once"
-        contenders = [
-            tenon.contender(setup, spec, settings, output.read),
-            _streams(built, output, setup.scale),
-        ]
+        contenders = [tenon.contender(setup, spec, settings, output.read)]
+        if setup.enters(PEER):
+            contenders.append(_streams(setup, output))
         mean = data.file("orders", "jsonl").stat().st_size // data.orders - 1
         description = (
             f"Kafka to Kafka: {data}, JSON of {mean} B an order, lz4, {PARTITIONS} partitions a "
@@ -79,17 +79,14 @@ def prepare(setup: Setup) -> Iterator[Race]:
         yield Race(description, data.orders, contenders, output, expected)
 
 
-def _streams(built: Path, output: OutputTopic, scale: float) -> Contender:
+def _streams(setup: Setup, output: OutputTopic) -> Contender:
+    built = maven.build(Path(peers.__file__).with_name("kafka_streams"), setup.cache)
     # Left alone, the JVM grows towards a quarter of the machine's memory whatever it needs.
-    heap_mib = round(384 * max(1, scale)) + 64 * THREADS
+    heap_mib = round(384 * max(1, setup.scale)) + 64 * THREADS
     jvm = ["-XX:+UseParallelGC", f"-Xmx{heap_mib}m"]
     tuning = [f"{key}={value}" for key, value in STREAMS_SETTINGS.items()]
     command = [
-        "java",
-        *jvm,
-        "-XX:+ExitOnOutOfMemoryError",
-        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-        f"--class-path={maven.class_path(built)}",
+        *maven.java(built, *jvm),
         "StreamsJoin",
         f"bootstrap.servers={output.broker.bootstrap_servers}",
         f"application.id={output.pattern}",
@@ -101,4 +98,4 @@ def _streams(built: Path, output: OutputTopic, scale: float) -> Contender:
         f"trees; `{' '.join(jvm)}`; `{' '.join(tuning)}`; includes the JVM's start"
     )
     version = maven.version(built, "kafka-streams")
-    return Contender("kafka-streams", version, settings, command, output.read)
+    return Contender(PEER, version, settings, command, output.read)
