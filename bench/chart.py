@@ -42,7 +42,7 @@ def draw(results: dict[str, dict[str, list[Sample]]], caption: str) -> str:
             y += LINE
             parts += _bar(y, who, each, each.wall / slowest * LONGEST_BAR)
     y += GAP
-    key = "Medians, with peak memory. Each workload has its own scale. A hollow bar only reads the input."
+    key = "Medians, with peak memory. Each workload has its own scale. Hollow bars only read."
     for note in (key, caption):
         y += LINE
         parts.append(_text(MARGIN, y, note, "note"))
