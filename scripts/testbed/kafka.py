@@ -136,6 +136,7 @@ class Kafka(Server):
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
             "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 2000,
             # Tests give messages times in the distant past, which retention would remove.
             "log.retention.ms": -1,
             "log.cleaner.dedupe.buffer.size": 8 << 20,

@@ -69,6 +69,13 @@ def follow(tenon: Tenon, spec: Spec | str) -> Run:
     return run
 
 
+def as_one_worker(spec: Spec) -> Spec:
+    """Each run takes the place of the last in the group, and so need not wait for its timeout."""
+    if spec["source"]["kind"] != "kafka":
+        return spec
+    return spec | {"source": spec["source"] | {"properties": {"group.instance.id": "only"}}}
+
+
 class Topic:
     """A name, which need not exist on the broker. One that does not exist reads as empty."""
 
@@ -252,9 +259,14 @@ class Cluster:
             consumer.committed(at, DEADLINE_SECONDS)  # Waits for the group's coordinator.
             consumer.commit(offsets=at, asynchronous=False)
 
-    def committed_offset(self, group: str, topic: Topic) -> int:
+    def committed_offsets(self, group: str, topic: Topic) -> list[int]:
+        """For each partition, with zero where the group has none."""
+        partitions = [TopicPartition(topic.name, n) for n in topic.partitions]
         with closing(self.consumer(group)) as consumer:
-            return consumer.committed([TopicPartition(topic.name, 0)], DEADLINE_SECONDS)[0].offset
+            return [max(0, at.offset) for at in consumer.committed(partitions, DEADLINE_SECONDS)]
+
+    def committed_offset(self, group: str, topic: Topic) -> int:
+        return self.committed_offsets(group, topic)[0]
 
     def reference(self, topic: Topic | None = None, **settings: object) -> Spec:
         return {"uri": self.server.uri, "topic": (topic or self.table).name} | settings

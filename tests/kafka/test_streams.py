@@ -11,7 +11,7 @@ from support.specs import Spec, table
 from support.wait import DEADLINE_SECONDS
 from testbed import Kafka
 
-from .cluster import Cluster, Headers, follow, numbered
+from .cluster import Cluster, Headers, as_one_worker, follow, numbered
 
 
 def test_a_message_keeps_its_key_headers_and_timestamp(tenon: Tenon, kafka: Cluster) -> None:
@@ -214,16 +214,21 @@ def test_messages_removed_before_they_were_read_stop_the_run(tenon: Tenon, kafka
 
 
 @pytest.mark.parametrize("sink", ["kafka", "iceberg"])
+@pytest.mark.parametrize("second", ["of another group", "with the same instance id", "once"])
 def test_a_second_writer_replaces_the_first(
-    tenon: Tenon, kafka: Cluster, lake: Lake, sink: str
+    tenon: Tenon, kafka: Cluster, lake: Lake, sink: str, second: str
 ) -> None:
-    spec = copying(kafka, lake, sink)
+    spec = as_one_worker(copying(kafka, lake, sink))
     kafka.stream.fill(numbered([1]))
     old = follow(tenon, spec)
     old.wait_for(lambda: copied(kafka, lake, sink), [1])
-    new = follow(tenon, spec)
+    if second == "of another group":
+        spec["source"]["groupId"] = f"{kafka.name}-other"
+    new = tenon.once(spec) if second == "once" else follow(tenon, spec)
     kafka.stream.fill(numbered([2]))
     assert "replaced" in old.finish(FAILED).errors
+    if second == "once":
+        new = follow(tenon, spec)
     new.wait_for(lambda: copied(kafka, lake, sink), [1, 2])
     new.stop()
     assert copied(kafka, lake, sink) == [1, 2]

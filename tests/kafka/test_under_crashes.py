@@ -16,7 +16,7 @@ from support.process import Run, Tenon
 from support.specs import PARCEL_COLUMNS, ZONE, Spec, step
 from support.workload import DEPOTS, Workload
 
-from .cluster import READING, Cluster, Data, Message, Topic, follow
+from .cluster import READING, Cluster, Data, Message, Topic, as_one_worker, follow
 
 MOMENTS = ("starting",) * 3 + ("writing",) * 8 + ("committed",) * 8
 SLICES = 2 * (len(MOMENTS) + 1)
@@ -67,7 +67,7 @@ def crash_repeatedly(
     moments = chance.sample(MOMENTS, len(MOMENTS))
     moments.insert(len(moments) // 2, "outage")
     for turn, moment in enumerate(moments):
-        run = tenon.start(spec)
+        run = tenon.start(as_one_worker(spec))
         if moment != "starting":
             run.wait_for_log(started)
         mark = progress.written()

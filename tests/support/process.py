@@ -5,7 +5,8 @@ import re
 import signal
 import subprocess
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import yaml
@@ -79,6 +80,27 @@ class Run:
         found = re.search(pattern, self.stderr, re.MULTILINE)
         assert found, f"nothing matches {pattern!r} in:\n{self.stderr}"
         return int(found[1])
+
+    @property
+    def port(self) -> int:
+        """The one that `--listen 0` has chosen."""
+        self.wait_for_log("listening on")
+        return self.number(r"listening on http://127\.0\.0\.1:(\d+)")
+
+    def get(self, path: str, method: str = "GET") -> tuple[int, str]:
+        with closing(HTTPConnection("127.0.0.1", self.port, DEADLINE_SECONDS)) as connection:
+            connection.request(method, path)
+            response = connection.getresponse()
+            body = response.read().decode()
+        assert not [text for text in NEVER_PRINTED if text in body], body
+        return response.status, body
+
+    def metric(self, name: str, **labels: str) -> float | None:
+        """The sum of the series that have these labels, or None if there are none."""
+        series = re.findall(rf"^{name}\{{(.*)\}} (\S+)$", self.get("/metrics")[1], re.MULTILINE)
+        wanted = [f'{label}="{value}"' for label, value in labels.items()]
+        values = [float(value) for found, value in series if all(one in found for one in wanted)]
+        return sum(values) if values else None
 
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
         """Fails at once if the process ends first."""
@@ -172,8 +194,8 @@ class Tenon:
         path = self.write("pipeline.yaml", spec)
         return self.spawn(self.binary, name, path, *options, stdin=stdin)
 
-    def start(self, spec: Spec | str) -> Run:
-        return self.command("run", spec)
+    def start(self, spec: Spec | str, *options: str) -> Run:
+        return self.command("run", spec, *options)
 
     def follow(self, spec: Spec | str) -> Run:
         """Starts a run and waits until it reads the source's log."""

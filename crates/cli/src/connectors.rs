@@ -125,13 +125,13 @@ impl Connectors for BuiltIn<'_> {
                 Box::new(DatabaseSource::new(server, copy, self.once))
             }
             SourceSpec::Kafka { cluster, enveloped, start_from, .. } => {
-                let (feeds_kafka, sink_commits_offsets) =
-                    (self.spec.sink.cluster().is_some(), self.spec.source.shares_cluster_with(&self.spec.sink));
+                let (feeds_kafka, is_shared) =
+                    (self.spec.sink.cluster().is_some(), !self.once && self.spec.can_be_shared());
                 self.kafka_source(
                     cluster,
                     enveloped,
                     start_from,
-                    Role::Stream { once: self.once, feeds_kafka, sink_commits_offsets },
+                    Role::Stream { once: self.once, feeds_kafka, is_shared },
                     stop,
                 )?
             }
@@ -174,7 +174,7 @@ impl Connectors for BuiltIn<'_> {
                         .map(|topic| topic.value.clone())
                         .collect(),
                     group: self.group(),
-                    commits_offsets: self.spec.source.shares_cluster_with(&self.spec.sink),
+
                     side_topics: self.side_topics(table),
                     commit_interval: self.spec.commit_interval,
                 };

@@ -2,17 +2,19 @@
 
 mod check;
 mod connectors;
+mod listen;
 mod log;
 mod show;
 
 use std::io::Write;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tenon_core::{Error, ErrorKind, Result, Stop};
-use tenon_engine::Pipeline;
+use tenon_engine::{Monitor, Pipeline};
 use tenon_spec::{Severity, Spec, SpecFile};
 
 use crate::connectors::BuiltIn;
@@ -38,6 +40,9 @@ enum Command {
         /// Stop on catching up with the source
         #[arg(long)]
         once: bool,
+        /// Serve /healthz and /readyz; a bare port is on loopback
+        #[arg(long, value_name = "ADDR", value_parser = listen::parse_address)]
+        listen: Option<SocketAddr>,
     },
     /// Validate a spec, then its servers, grants, key types and targets; change nothing
     Check {
@@ -89,9 +94,11 @@ fn main() -> ExitCode {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
     match Arguments::parse().command {
-        Command::Run { spec, once } => with_spec(&spec, |spec, file| {
-            let (summary, outcome) = plan(spec, file, once, &stop_on_signals()?)?.run(once);
-            log::say(summary.to_string().trim_end());
+        Command::Run { spec, once, listen } => with_spec(&spec, |spec, file| {
+            let monitor = Monitor::new(&stop_on_signals()?, listen.is_some());
+            listen.map_or(Ok(()), |address| listen::Site { monitor: monitor.clone() }.serve(address))?;
+            let outcome = plan(spec, file, once, &monitor)?.run(once);
+            log::say(monitor.status().to_string().trim_end());
             outcome
         }),
         Command::Check { spec, offline: true } => with_spec(&spec, |spec, file| {
@@ -100,7 +107,7 @@ fn main() -> ExitCode {
             Ok(())
         }),
         Command::Check { spec, offline: false } => with_spec(&spec, |spec, file| {
-            print(check::describe(&plan(spec, file, true, &Stop::default())?.targets).as_bytes())?;
+            print(check::describe(&plan(spec, file, true, &Monitor::default())?.targets).as_bytes())?;
             log::say("the pipeline is ready to run");
             Ok(())
         }),
@@ -130,8 +137,8 @@ fn with_spec(path: &Path, work: impl FnOnce(&Spec, &SpecFile) -> Result<()>) -> 
     }
 }
 
-fn plan(spec: &Spec, file: &SpecFile, once: bool, stop: &Stop) -> Result<Pipeline> {
-    let pipeline = Pipeline::plan(spec, &BuiltIn::new(spec, once)?, stop)?;
+fn plan(spec: &Spec, file: &SpecFile, once: bool, monitor: &Monitor) -> Result<Pipeline> {
+    let pipeline = Pipeline::plan(spec, &BuiltIn::new(spec, once)?, monitor)?;
     warn(file, &pipeline.warnings);
     Ok(pipeline)
 }

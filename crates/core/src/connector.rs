@@ -1,8 +1,12 @@
+use std::sync::Arc;
+
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
 use crate::settings::{SourceTable, WriteMode};
-use crate::{Batch, Contract, Error, Headers, Message, Progress, Repairable, Reread, Result, Shape, Stop};
+use crate::{
+    Batch, Contract, Error, Group, Headers, Message, Progress, Repairable, Reread, Result, Shape, Share, Stop,
+};
 
 /// What a source knows about one of its tables before it reads any row.
 #[derive(Clone, Debug)]
@@ -25,6 +29,14 @@ pub struct Start {
     /// What the target already holds; `None` if it keeps no position and is written afresh.
     pub progress: Option<Progress>,
     pub mode: WriteMode,
+    /// `None` if this run reads all of it.
+    pub share: Option<Share>,
+}
+
+impl Start {
+    pub fn alone(progress: Option<Progress>, mode: WriteMode) -> Self {
+        Self { progress, mode, share: None }
+    }
 }
 
 #[derive(Debug)]
@@ -121,6 +133,21 @@ pub trait Source: Send {
         Ok(None)
     }
 
+    /// Set if several workers may divide this source.
+    fn group(&self) -> Option<Arc<dyn Group>> {
+        None
+    }
+
+    /// A rough count of the rows that a first read of the table would give, if one comes cheap.
+    fn estimate_rows(&mut self, _table: usize, _stop: &Stop) -> Option<u64> {
+        None
+    }
+
+    /// Set if the server keeps its log for this pipeline.
+    fn retained_log(&self) -> Option<Gauge> {
+        None
+    }
+
     /// Only a database has one.
     fn rereader(&self, _table: usize) -> Option<Box<dyn Reread>> {
         None
@@ -129,6 +156,9 @@ pub trait Source: Send {
 
 /// Takes a table's number and the progress that its target has committed.
 pub type Acknowledge = Box<dyn FnMut(usize, &Progress) + Send>;
+
+/// Asks a server for a number of bytes.
+pub type Gauge = Box<dyn FnMut(&Stop) -> Result<Option<u64>> + Send>;
 
 /// The columns that joins need of a reference.
 #[derive(Clone, Debug, PartialEq)]
@@ -160,9 +190,21 @@ pub trait Reference: Send {
     /// The columns that it has. `load` yields at least the wanted ones among them.
     fn describe(&mut self, wanted: &Wanted) -> Result<SchemaRef>;
 
+    /// A rough count of its rows, if one comes cheap.
+    fn estimate_rows(&mut self) -> Option<u64> {
+        None
+    }
+
     /// Reads the whole reference, and gives up as soon as `on_batch` fails. Rows past `row_limit` are not needed.
     fn load(&mut self, row_limit: usize, on_batch: OnBatch<'_>) -> Result<()>;
 }
+
+/// The count of commits that had to be made again on top of another writer's.
+pub const CONFLICTS: &str = "commit conflicts";
+/// The count of changes that show a topic not to be keyed by the primary key.
+pub const STRAY_KEYS: &str = "changes whose key is in several partitions";
+pub const KEY_BY_PRIMARY_KEY: &str =
+    "so it is left to chance which of its changes wins (key the topic by the primary key)";
 
 /// What a sink is asked to hold.
 #[derive(Clone, Debug)]
@@ -192,12 +234,18 @@ pub trait Sink: Send {
         Ok(false)
     }
 
-    /// Ends what an earlier run left open. It is called on all sinks before any `recover`, which might wait for that.
-    fn fence(&mut self) -> Result<()> {
+    /// Creates what a source or a reference of the same pipeline may be waiting for.
+    fn prepare(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// Discards whatever is uncommitted, becomes the target's only writer and returns what the target holds,
+    /// Ends what an earlier run left open. It is called on all sinks before any `recover`, which might wait for that.
+    /// With a share, all that follows is about those partitions; with an empty one, nothing follows.
+    fn fence(&mut self, _share: Option<&Share>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Discards whatever is uncommitted, becomes the only writer of its share and returns what the target holds,
     /// or `None` if it keeps no position. It is called again after a transient error.
     fn recover(&mut self) -> Result<Option<Progress>>;
 
@@ -236,6 +284,11 @@ pub trait Sink: Send {
     /// Looks after the target, while nothing is uncommitted. It returns soon, unless it is to finish all that is due.
     fn maintain(&mut self, _to_the_end: bool) -> Result<()> {
         Ok(())
+    }
+
+    /// What it has counted since the last call, for the summary.
+    fn take_counts(&mut self) -> Vec<(&'static str, u64)> {
+        Vec::new()
     }
 
     /// Follows the last commit of a finite table, and returns whether that made rows visible.

@@ -16,6 +16,7 @@ mod message;
 mod position;
 mod repair;
 pub mod settings;
+mod share;
 mod stop;
 pub mod text;
 mod tls;
@@ -25,8 +26,8 @@ pub use address::{Address, Secret, TlsMode};
 pub use batch::{BATCH_BYTES, BATCH_ROWS, Batch, Data, Op, Shape};
 pub use builder::{ColumnBuilder, RowsBuilder, Value};
 pub use connector::{
-    Acknowledge, BadRecord, DeadLetter, Event, Feed, OnBatch, Outbox, Reference, Reshape, Sink, Source, Start, Stream,
-    Target, Wanted,
+    Acknowledge, BadRecord, CONFLICTS, DeadLetter, Event, Feed, Gauge, KEY_BY_PRIMARY_KEY, OnBatch, Outbox, Reference,
+    Reshape, STRAY_KEYS, Sink, Source, Start, Stream, Target, Wanted,
 };
 pub use details::{Detail, Details, DetailsBuilder, now_millis};
 pub use error::{Context, Error, ErrorKind, Located, Result, Span, ignore_stop, suggest};
@@ -36,4 +37,5 @@ pub use position::{
     ColumnOrigin, Contract, CopyProgress, Epoch, LogCoordinate, Position, Progress, RESYNC, SourceColumn, TopicProgress,
 };
 pub use repair::{Mend, Repairable, Reread, Rereading, Search};
+pub use share::{Group, Partitions, Share};
 pub use stop::{Backoff, Stop};

@@ -13,6 +13,7 @@ use tenon_join::Tally;
 use crate::deliver::Delivery;
 use crate::follow::Feeder;
 use crate::metadata::Annotator;
+use crate::monitor::{Meter, TargetStatus};
 use crate::repair::{Filters, Note};
 use crate::step::Step;
 
@@ -32,14 +33,22 @@ pub struct Chain {
     /// Set if this is a followed table.
     pub feeder: Option<Feeder>,
     pub filters: Filters,
+    meter: Meter<TargetStatus>,
 }
 
 impl Chain {
-    pub fn new(table: String, input: Shape, steps: Vec<Step>, mode: WriteMode, annotator: Annotator) -> Self {
+    pub fn new(
+        table: String,
+        input: Shape,
+        steps: Vec<Step>,
+        mode: WriteMode,
+        annotator: Annotator,
+        meter: Meter<TargetStatus>,
+    ) -> Self {
         let cuts: Vec<usize> =
             [0].into_iter().chain((0..steps.len()).filter(|&at| steps[at].holds())).chain([steps.len()]).collect();
         let (stages, filters) = (cuts.windows(2).map(|cut| cut[0]..cut[1]).collect(), Filters::of(&steps, &input));
-        Self { table, input, stages, steps, mode, annotator, feeder: None, filters }
+        Self { table, input, stages, steps, mode, annotator, feeder: None, filters, meter }
     }
 
     pub fn is_repaired(&self) -> bool {
@@ -123,11 +132,18 @@ impl Chain {
         }
         for at in range.clone() {
             let (step, tally) = (&self.steps[at], &mut counts.tallies[at]);
+            let events = batch.len() as u64;
             let join = |batch| step.apply(batch, self.mode, tally, &mut messages, stop).within(step);
             batch = self.filters.watch(at, batch, join, &mut |keys| notes.push(Note::Dropped(keys)))?;
+            if step.holds() {
+                self.meter.with(|target| target.steps[at].waiting -= events);
+            }
         }
         match self.steps.get(range.end) {
-            Some(next) => next.scout(&mut batch, stop).within(next)?,
+            Some(next) => {
+                next.scout(&mut batch, stop).within(next)?;
+                self.meter.with(|target| target.steps[range.end].waiting += batch.len() as u64);
+            }
             None => self.annotator.annotate(&mut batch)?,
         }
         Ok(Delivery { table, event: Event::Changes(batch), counts, messages })

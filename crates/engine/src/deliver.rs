@@ -75,7 +75,7 @@ impl Deliverer<'_> {
                 }
                 let outlet = &mut self.outlets[table];
                 if !outlet.has_changes {
-                    outlet.sink.maintain(false).within(&outlet.summary.name)?;
+                    outlet.sink.maintain(false).within(outlet.name)?;
                 }
                 // That time is not the others' interval, or slow commits would take turns with nothing read between them.
                 let (now, spent) = (Instant::now(), started.elapsed());
@@ -99,7 +99,7 @@ impl Deliverer<'_> {
         let outlet = &mut self.outlets[table];
         let outcome = match event {
             Event::Changes(batch) => {
-                outlet.uncommitted.add(&counts);
+                outlet.record_batch(&counts);
                 outlet.repairer.iter_mut().for_each(|repairer| repairer.is_blank = false);
                 let sink = outlet.change();
                 let sent = messages.iter().try_for_each(|message| sink.send(message));
@@ -126,7 +126,7 @@ impl Deliverer<'_> {
                 }
             }),
         };
-        outcome.within(&outlet.summary.name)
+        outcome.within(outlet.name)
     }
 
     fn reject(&mut self, table: usize, record: BadRecord) -> Result<()> {
@@ -157,7 +157,7 @@ impl Deliverer<'_> {
         match outlet.commit(self.stop) {
             Ok(Some(progress)) => self.acknowledge.iter_mut().for_each(|acknowledge| acknowledge(table, progress)),
             Ok(None) => {}
-            Err(error) => return Err(error.within(&outlet.summary.name)),
+            Err(error) => return Err(error.within(outlet.name)),
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use tenon_core::{Batch, Context, Data, Error, Event, Result, Sink, types};
 use tenon_join::{Join, LiveImage};
 use tenon_spec::Loading;
 
+use crate::monitor::{Meter, Monitor, ReferenceStatus};
 use crate::references::{check_max_rows, check_min_rows};
 use crate::slot::{Content, Slot, Stale};
 
@@ -28,13 +29,23 @@ pub struct Feeder {
     schema: SchemaRef,
     loading: Loading,
     is_being_copied: bool,
+    meter: Meter<ReferenceStatus>,
 }
 
 impl Feeder {
-    pub fn new(leader: usize, step: usize, join: Arc<Join>, schema: SchemaRef, loading: Loading) -> Self {
-        let (slot, image) = (Arc::new(Slot::default()), Arc::<RwLock<LiveImage>>::default());
+    pub fn new(
+        leader: usize,
+        step: usize,
+        join: Arc<Join>,
+        schema: SchemaRef,
+        loading: Loading,
+        monitor: &Monitor,
+    ) -> Self {
+        let name = join.settings().table.value.clone();
+        let meter = monitor.add_reference(ReferenceStatus { name, is_followed: true, ..Default::default() });
+        let (slot, image) = (Slot::new(meter.number), Arc::<RwLock<LiveImage>>::default());
         slot.store(Content::Live(image.clone()));
-        Self { leader, step, stage: 0, slot, join, image, schema, loading, is_being_copied: false }
+        Self { leader, step, stage: 0, slot, join, image, schema, loading, is_being_copied: false, meter }
     }
 
     fn image(&self) -> RwLockWriteGuard<'_, LiveImage> {
@@ -85,6 +96,7 @@ impl Feeder {
         let mut image = self.image();
         image.apply(&self.join, &batch)?;
         self.slot.set_widest_row(image.widest_row);
+        self.meter.with(|reference| reference.record_size(image.rows(), image.memory_size()));
         check_max_rows(&self.loading, image.rows())
     }
 }

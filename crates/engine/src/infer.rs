@@ -22,7 +22,7 @@ pub fn columns_block(table: &SourceTable, connectors: &dyn Connectors, stop: &St
         let (_reading, finished) = mpsc::channel::<()>();
         scope.spawn(move || finished.recv_timeout(SAMPLE_TIME).inspect_err(|_| stop.raise()));
         // However it ends, what it gave is the sample.
-        let _ = source.run(&[Start { progress: None, mode: WriteMode::Append }], &mut sample, stop);
+        let _ = source.run(&[Start::alone(None, WriteMode::Append)], &mut sample, stop);
     });
     (!sample.columns.is_empty()).then(|| sample.to_yaml())
 }

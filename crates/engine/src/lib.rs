@@ -4,13 +4,16 @@
 //! that reloads it. Recovery has one path: after a passing fault, as after a crash, uncommitted work is thrown
 //! away and the source is read again from what the sinks say they hold. The price is some repeated reading.
 
+mod attempt;
 mod chain;
 mod checks;
 mod deliver;
 mod follow;
+mod idle;
 mod infer;
 mod live;
 mod metadata;
+mod monitor;
 mod outlet;
 mod plan;
 mod queue;
@@ -24,9 +27,10 @@ mod stage;
 mod step;
 mod summary;
 
+pub use monitor::{Load, Monitor, Phase, ReferenceStatus, Status, StepStatus, TargetStatus};
 pub use plan::{Connectors, Pipeline};
 pub use references::Connected;
-pub use summary::Summary;
+pub use summary::Counts;
 
 #[cfg(test)]
 mod tests;

@@ -16,16 +16,16 @@ pub fn run(source: &mut dyn Source, demand: &mut Demand, rejects: &mut Rejects, 
     let mut backoff = Backoff::default();
     loop {
         let before = updater.progress.clone();
-        let error = match source.run(&[Start { progress: before.clone(), mode: WriteMode::Upsert }], &mut updater, stop)
-        {
+        let error = match source.run(&[Start::alone(before.clone(), WriteMode::Upsert)], &mut updater, stop) {
             Err(error) if error.kind() == ErrorKind::Transient => error,
             outcome => return outcome,
         };
         if updater.progress != before {
             backoff = Backoff::default();
         }
+        updater.demand.meter.with(|reference| reference.failed_refreshes += 1);
         let wait = backoff.next_wait();
-        tracing::warn!("reference {}: {error}; trying again in {wait:.1?}", updater.demand.summary.name);
+        tracing::warn!("reference {}: {error}; trying again in {wait:.1?}", updater.demand.name);
         stop.sleep(wait)?;
     }
 }
@@ -42,17 +42,17 @@ struct Updater<'a> {
 impl Updater<'_> {
     /// With no batch, empties the images.
     fn apply(&mut self, batch: Option<&Batch>) -> Result<()> {
-        let (mut rows, mut skipped) = (0, 0);
+        let (mut rows, mut bytes, mut skipped) = (0, 0, 0);
         for ((join, slot), image) in self.demand.users.iter().zip(&self.images) {
             let mut image = image.write().unwrap_or_else(PoisonError::into_inner);
             match batch {
                 Some(batch) => skipped += image.apply(join, batch)?,
                 None => *image = LiveImage::default(),
             }
-            rows = rows.max(image.rows());
+            (rows, bytes) = (rows.max(image.rows()), bytes + image.memory_size());
             slot.set_widest_row(image.widest_row);
             let stale = Stale { all: batch.is_none(), digests: std::mem::take(&mut image.changed) };
-            if self.demand.summary.loads > 0 {
+            if self.demand.is_loaded {
                 slot.mark(stale);
                 slot.announce_change();
             }
@@ -60,10 +60,11 @@ impl Updater<'_> {
         if skipped > 0 && !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!(
                 "reference {}: skipping records whose key is null, or not of the event key's type",
-                self.demand.summary.name
+                self.demand.name
             );
         }
-        self.demand.summary.rows = rows;
+        self.demand.record_read(batch.map_or(0, Batch::len));
+        self.demand.meter.with(|reference| reference.record_size(rows, bytes));
         check_max_rows(&self.demand.loading, rows)
     }
 }
@@ -76,11 +77,12 @@ impl Feed for Updater<'_> {
             Event::Checkpoint(progress) => self.progress = Some(progress),
             Event::Rejected(record) => {
                 self.rejects.set_aside(record).and_then(|()| self.rejects.flush())?;
-                self.demand.summary.bad_records += 1;
+                self.demand.meter.with(|reference| reference.bad_records += 1);
             }
-            Event::Complete if self.demand.summary.loads == 0 => {
-                check_min_rows(&self.demand.loading, self.demand.summary.rows)?;
-                self.demand.record_load(self.demand.summary.rows);
+            Event::Complete if !self.demand.is_loaded => {
+                let rows = self.demand.meter.with(|reference| reference.rows);
+                check_min_rows(&self.demand.loading, rows)?;
+                self.demand.record_load(rows);
                 self.demand
                     .users
                     .iter()

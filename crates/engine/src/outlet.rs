@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use tenon_core::{Progress, Result, Sink, Stop};
 
+use crate::monitor::{Meter, TargetStatus};
 use crate::repair::Repairer;
-use crate::summary::{Counts, TargetSummary};
+use crate::summary::Counts;
 
 /// A target that has no new rows stores its progress once in this many commit intervals.
 const QUIET_INTERVALS: u32 = 6;
@@ -13,7 +14,8 @@ const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Outlet<'a> {
     pub sink: &'a mut dyn Sink,
-    pub summary: &'a mut TargetSummary,
+    pub name: &'a str,
+    meter: Meter<TargetStatus>,
     /// For a mirror, the table that follows it.
     pub leader: Option<usize>,
     pub repairer: Option<&'a mut Repairer>,
@@ -23,7 +25,7 @@ pub struct Outlet<'a> {
     pub has_changes: bool,
     /// Whether the target has no position yet. Its first is stored at once, since "latest" moves on.
     pub is_new: bool,
-    pub uncommitted: Counts,
+    uncommitted: Counts,
     /// Changes committed since the last line of the log, and when that was.
     unlogged: (u64, Option<Instant>),
     pub last_commit: Instant,
@@ -34,14 +36,16 @@ impl<'a> Outlet<'a> {
     /// `held` is `None` for a target that has nothing yet.
     pub fn new(
         sink: &'a mut dyn Sink,
-        summary: &'a mut TargetSummary,
+        name: &'a str,
+        meter: Meter<TargetStatus>,
         held: Option<&Progress>,
         leader: Option<usize>,
         repairer: Option<&'a mut Repairer>,
     ) -> Self {
         Self {
             sink,
-            summary,
+            name,
+            meter,
             leader,
             repairer,
             // A database has yet to say which columns it had there.
@@ -90,9 +94,12 @@ impl<'a> Outlet<'a> {
             return Ok(None);
         }
         self.commit_time = started.elapsed();
+        self.meter.with(|target| {
+            (target.commits, target.commit_time) = (target.commits + 1, target.commit_time + self.commit_time)
+        });
         self.record_commit();
         if let Some(rows @ 1..) = self.repairer.as_mut().map(|repairer| repairer.committed(&progress)) {
-            tracing::info!("{}: repaired {rows} rows in {:.1?}", self.summary.name, self.commit_time);
+            tracing::info!("{}: repaired {rows} rows in {:.1?}", self.name, self.commit_time);
             self.count("rows repaired", rows);
         }
         (self.is_committed, self.has_changes, self.is_new, self.last_commit) = (true, false, false, Instant::now());
@@ -100,21 +107,49 @@ impl<'a> Outlet<'a> {
     }
 
     pub fn count(&mut self, reason: &'static str, count: u64) {
-        *self.summary.others.entry(reason).or_default() += count;
+        self.meter.with(|target| *target.others.entry(reason).or_default() += count);
+    }
+
+    pub fn record_batch(&mut self, counts: &Counts) {
+        self.uncommitted.add(counts);
+        self.meter.with(|target| {
+            target.joined.add(counts);
+            target.uncommitted = self.uncommitted.read;
+        });
     }
 
     pub fn record_commit(&mut self) {
         let counts = std::mem::take(&mut self.uncommitted);
         self.unlogged.0 += counts.written();
-        self.summary.counts.add(&counts);
+        self.meter.with(|target| {
+            target.committed.add(&counts);
+            target.backlog.commit(counts.read);
+            (target.uncommitted, target.last_commit) = (0, Some(Instant::now()));
+        });
+        self.take_counts();
         self.log_commits();
+    }
+
+    fn take_counts(&mut self) {
+        let counts = self.sink.take_counts().into_iter().filter(|(_, count)| *count > 0);
+        counts.for_each(|(reason, count)| self.count(reason, count));
+    }
+
+    /// What is still uncommitted will be read again.
+    pub fn close(&mut self) {
+        self.take_counts();
+        self.meter.with(|target| {
+            target.backlog.abandon();
+            target.steps.iter_mut().for_each(|step| step.waiting = 0);
+            (target.uncommitted, target.copy) = (0, None);
+        });
     }
 
     pub fn warn_of_uncommitted(&self) {
         if self.uncommitted.read > 0 {
             tracing::warn!(
                 "{}: stopped part way, so its last {} changes were not delivered and will be read again",
-                self.summary.name,
+                self.name,
                 self.uncommitted.read
             );
         }
@@ -122,7 +157,7 @@ impl<'a> Outlet<'a> {
 
     pub fn log_commits(&mut self) {
         if self.unlogged.0 > 0 && self.unlogged.1.is_none_or(|last| last.elapsed() >= LOG_INTERVAL) {
-            tracing::info!("{}: committed {} changes in {:.1?}", self.summary.name, self.unlogged.0, self.commit_time);
+            tracing::info!("{}: committed {} changes in {:.1?}", self.name, self.unlogged.0, self.commit_time);
             self.unlogged = (0, Some(Instant::now()));
         }
     }

@@ -1,6 +1,6 @@
 //! From a spec to a pipeline that is ready to run. Planning reads schemas and changes nothing.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tenon_core::settings::WriteMode;
@@ -14,6 +14,7 @@ use crate::checks::{check_key, check_repair, needs_columns};
 use crate::follow::Feeder;
 use crate::infer;
 use crate::metadata::Annotator;
+use crate::monitor::{Monitor, TargetStatus};
 use crate::references::{Connected, Loaders};
 use crate::rejects::Rejects;
 use crate::repair::Repairer;
@@ -42,8 +43,12 @@ pub struct Pipeline {
     pub(crate) source: Box<dyn Source>,
     pub(crate) chains: Vec<Chain>,
     pub(crate) sinks: Vec<Box<dyn Sink>>,
+    /// What each table reads, if the source is Kafka.
+    pub(crate) topics: Vec<Vec<String>>,
     pub(crate) repairers: Vec<Option<Repairer>>,
     pub(crate) loaders: Loaders,
+    pub(crate) reference_failure: Arc<OnceLock<Error>>,
+    pub(crate) monitor: Monitor,
     pub(crate) rejects: Rejects,
     pub(crate) commit_interval: Duration,
     pub(crate) replayable: bool,
@@ -55,8 +60,8 @@ type OnSink<'a> = &'a mut dyn FnMut(&mut dyn Sink) -> Result<()>;
 
 impl Pipeline {
     /// Fails with every problem that it can find.
-    pub fn plan(spec: &Spec, connectors: &dyn Connectors, stop: &Stop) -> Result<Self> {
-        Self::assemble(spec, connectors, stop, &mut |sink| sink.check())
+    pub fn plan(spec: &Spec, connectors: &dyn Connectors, monitor: &Monitor) -> Result<Self> {
+        Self::assemble(spec, connectors, monitor, &mut |sink| sink.check())
     }
 
     /// Has the next run copy one target afresh. Returns false if every run does, since it keeps no position.
@@ -64,14 +69,14 @@ impl Pipeline {
         let tables = spec.tables.iter().filter(|table| table.target.value == target).cloned().collect();
         let mut is_marked = false;
         let mark = &mut |sink: &mut dyn Sink| sink.request_resync().map(|marked| is_marked |= marked);
-        Self::assemble(&Spec { tables, ..spec.clone() }, connectors, &Stop::default(), mark)?;
+        Self::assemble(&Spec { tables, ..spec.clone() }, connectors, &Monitor::default(), mark)?;
         Ok(is_marked)
     }
 
-    fn assemble(spec: &Spec, connectors: &dyn Connectors, stop: &Stop, on_sink: OnSink<'_>) -> Result<Self> {
-        let halt = stop.child();
+    fn assemble(spec: &Spec, connectors: &dyn Connectors, monitor: &Monitor, on_sink: OnSink<'_>) -> Result<Self> {
+        let halt = monitor.stop.child();
         let source = connectors.source(&halt).map_err(|error| error.at(spec.source.span));
-        let (loaders, mut problems) = Loaders::describe(spec, connectors, &halt);
+        let (loaders, mut problems) = Loaders::describe(spec, connectors, monitor, &halt);
         let source = match source {
             Ok(source) => source,
             Err(error) => return Err(error.and(problems)),
@@ -84,8 +89,11 @@ impl Pipeline {
             source,
             chains: Vec::new(),
             sinks: Vec::new(),
+            topics: Vec::new(),
             repairers: Vec::new(),
             loaders,
+            reference_failure: Arc::default(),
+            monitor: monitor.clone(),
             rejects: Rejects::new(connectors.dead_letter(&halt), topic_in_transaction),
             commit_interval: spec.commit_interval,
             replayable: true,
@@ -120,7 +128,8 @@ impl Pipeline {
                     let served = Join::followed(step.join.clone(), &shape, &columns, &followed.primary_key)
                         .map(Arc::new)
                         .map(|join| {
-                            let feeder = Feeder::new(number, at, join.clone(), columns.clone(), step.loading);
+                            let feeder =
+                                Feeder::new(number, at, join.clone(), columns.clone(), step.loading, &self.monitor);
                             let slot = feeder.slot.clone();
                             mirrors.push((mirror, followed, feeder));
                             (join, slot)
@@ -204,8 +213,15 @@ impl Pipeline {
         let sink = connectors.sink(table, target.clone(), &self.halt);
         let checked = sink.and_then(|mut sink| on_sink(sink.as_mut()).map(|()| sink));
         self.sinks.push(checked.map_err(|error| error.within(&table.target).at(table.target.span))?);
-        let (number, chain) =
-            (self.chains.len(), Chain::new(table.source.name.value.clone(), stream.shape, steps, mode, annotator));
+        let (number, source) = (self.chains.len(), table.source.name.value.clone());
+        self.monitor.lock().targets.push(TargetStatus {
+            name: target.name.clone(),
+            source: source.clone(),
+            steps: steps.iter().map(Step::status).collect(),
+            ..Default::default()
+        });
+        self.topics.push(table.source.topics().map(|topic| topic.value.clone()).collect());
+        let chain = Chain::new(source, stream.shape, steps, mode, annotator, self.monitor.target(number));
         self.repairers.push(chain.is_repaired().then(|| Repairer::new(chain.clone(), self.source.rereader(number))));
         self.targets.push(target);
         self.chains.push(chain);

@@ -1,6 +1,7 @@
 //! One loader for each distinct reference, however many steps name it.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use arrow_schema::{Schema, SchemaRef};
 use tenon_core::settings::{JoinSettings, SourceTable};
@@ -8,9 +9,10 @@ use tenon_core::{Error, Reference, Result, Shape, Source, Stop, Wanted};
 use tenon_join::Join;
 use tenon_spec::{Loading, ReferenceSpec, Spec};
 
+use crate::monitor::{Load, Meter, Monitor, ReferenceStatus};
 use crate::rejects::Rejects;
 use crate::slot::Slot;
-use crate::summary::ReferenceSummary;
+
 use crate::{Connectors, live, refresh};
 
 /// The two ways in which a reference is filled.
@@ -40,12 +42,14 @@ pub struct Demand {
     /// The strictest of the steps' settings.
     pub loading: Loading,
     pub users: Vec<(Arc<Join>, Arc<Slot>)>,
-    pub summary: ReferenceSummary,
+    pub name: String,
+    pub meter: Meter<ReferenceStatus>,
+    pub is_loaded: bool,
 }
 
 impl Loaders {
     /// Returns those that could be described, and the problems of the others.
-    pub fn describe(spec: &Spec, connectors: &dyn Connectors, stop: &Stop) -> (Self, Vec<Error>) {
+    pub fn describe(spec: &Spec, connectors: &dyn Connectors, monitor: &Monitor, stop: &Stop) -> (Self, Vec<Error>) {
         let steps: Vec<_> =
             spec.tables.iter().flat_map(|table| &table.steps).filter(|step| step.mirror.is_none()).collect();
         let (mut loaders, mut problems) = (Vec::new(), Vec::new());
@@ -72,12 +76,14 @@ impl Loaders {
             match described {
                 Err(error) => problems.push(error.within(format_args!("reference {name}")).at(first.reference.span)),
                 Ok(reference) => {
-                    let demand = Demand {
-                        wanted,
-                        loading,
-                        users: Vec::new(),
-                        summary: ReferenceSummary { name, ..Default::default() },
-                    };
+                    let refresh = matches!(reference, Described::Refreshed(..)).then_some(loading.refresh);
+                    let meter = monitor.add_reference(ReferenceStatus {
+                        name: name.clone(),
+                        refresh,
+                        load: Some(Load::default()),
+                        ..Default::default()
+                    });
+                    let demand = Demand { wanted, loading, users: Vec::new(), name, meter, is_loaded: false };
                     loaders.push(Loader { spec: first.reference.value.clone(), reference, demand });
                 }
             }
@@ -97,7 +103,7 @@ impl Loader {
             Described::Refreshed(_, schema) => Join::new(settings.clone(), input, schema)?,
             Described::Live(_, shape, _) => Join::live(settings.clone(), input, shape)?,
         };
-        let user = (Arc::new(join), Arc::default());
+        let user = (Arc::new(join), Slot::new(self.demand.meter.number));
         self.demand.users.push(user.clone());
         Ok(user)
     }
@@ -112,11 +118,18 @@ impl Loader {
 
     /// Runs until it is stopped, or fails in a way that must stop the run.
     pub fn run(&mut self, stop: &Stop) -> Result<()> {
+        if self.demand.meter.monitor.is_watched {
+            let total = match &mut self.reference {
+                Described::Refreshed(reference, _) => reference.estimate_rows(),
+                Described::Live(source, ..) => source.estimate_rows(0, stop),
+            };
+            self.demand.meter.with(|reference| reference.load = Some(Load { rows: 0, total }));
+        }
         let outcome = match &mut self.reference {
             Described::Refreshed(reference, schema) => refresh::run(reference.as_mut(), schema, &mut self.demand, stop),
             Described::Live(source, _, rejects) => live::run(source.as_mut(), &mut self.demand, rejects, stop),
         };
-        outcome.map_err(|error| error.within(format_args!("reference {}", self.demand.summary.name)))
+        outcome.map_err(|error| error.within(format_args!("reference {}", self.demand.name)))
     }
 }
 
@@ -137,8 +150,16 @@ pub fn check_min_rows(loading: &Loading, rows: usize) -> Result<()> {
 }
 
 impl Demand {
+    /// Counts rows toward the first load.
+    pub fn record_read(&self, rows: usize) {
+        self.meter.with(|reference| reference.load.iter_mut().for_each(|load| load.rows += rows as u64));
+    }
+
     pub fn record_load(&mut self, rows: usize) {
-        (self.summary.rows, self.summary.loads) = (rows, self.summary.loads + 1);
-        tracing::info!("reference {}: loaded {rows} rows", self.summary.name);
+        self.is_loaded = true;
+        self.meter.with(|reference| {
+            (reference.loads, reference.load, reference.updated) = (reference.loads + 1, None, Some(Instant::now()))
+        });
+        tracing::info!("reference {}: loaded {rows} rows", self.name);
     }
 }

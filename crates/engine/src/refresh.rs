@@ -16,6 +16,8 @@ pub fn run(reference: &mut dyn Reference, described: &SchemaRef, demand: &mut De
         let mut rows = 0;
         let wait = match load(reference, described, demand, &mut rows, stop) {
             Ok(images) => {
+                let bytes = images.iter().map(|(image, _)| image.memory_size()).sum();
+                demand.meter.with(|reference| reference.record_size(rows, bytes));
                 demand.record_load(rows);
                 demand.users.iter().zip(images).for_each(|((_, slot), (image, changed))| {
                     slot.set_widest_row(image.widest_row());
@@ -26,15 +28,12 @@ pub fn run(reference: &mut dyn Reference, described: &SchemaRef, demand: &mut De
                 demand.loading.refresh
             }
             Err(error) if error.kind() == ErrorKind::Stopped => return Err(error),
-            Err(error) if rows > demand.loading.max_rows || demand.summary.loads == 0 => {
+            Err(error) if rows > demand.loading.max_rows || !demand.is_loaded => {
                 return Err(error.with_kind(ErrorKind::Failed));
             }
             Err(error) => {
-                demand.summary.failed_refreshes += 1;
-                tracing::warn!(
-                    "reference {}: refresh failed, so the last load stays in use: {error}",
-                    demand.summary.name
-                );
+                demand.meter.with(|reference| reference.failed_refreshes += 1);
+                tracing::warn!("reference {}: refresh failed, so the last load stays in use: {error}", demand.name);
                 backoff.next_wait().min(demand.loading.refresh)
             }
         };
@@ -53,6 +52,7 @@ fn load(
     let mut batches = Vec::new();
     reference.load(demand.loading.max_rows + 1, &mut |batch| {
         *rows += batch.num_rows();
+        demand.record_read(batch.num_rows());
         check_max_rows(&demand.loading, *rows)?;
         let fields = batch.schema_ref().fields();
         let wanted: Vec<usize> = (0..fields.len()).filter(|&at| demand.wanted.includes(fields[at].name())).collect();

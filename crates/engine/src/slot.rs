@@ -44,6 +44,8 @@ impl Stale {
 /// Where one step finds its reference.
 #[derive(Default)]
 pub struct Slot {
+    /// Its reference's place in the status.
+    pub reference: usize,
     content: ArcSwapOption<Content>,
     version: AtomicU64,
     widest_row: AtomicUsize,
@@ -52,6 +54,9 @@ pub struct Slot {
 }
 
 impl Slot {
+    pub fn new(reference: usize) -> Arc<Self> {
+        Arc::new(Self { reference, ..Default::default() })
+    }
     pub fn store(&self, content: Content) {
         self.content.store(Some(Arc::new(content)));
         self.announce_change();

@@ -2,21 +2,50 @@
 
 use std::sync::OnceLock;
 
-use tenon_core::{Error, Event, Feed, Result, Stop};
+use tenon_core::{Detail, Error, Event, Feed, Progress, Result, Stop};
 
 use crate::chain::Chain;
 use crate::deliver::{Delivery, Parcel};
 use crate::queue::{End, Received};
 use crate::repair::Note;
+use crate::{Load, Monitor, Phase};
 
-pub struct Inlet(pub End<Parcel>);
+pub struct Inlet<'a> {
+    pub queue: End<Parcel>,
+    pub monitor: &'a Monitor,
+    /// How many rows each table's first copy is thought to have.
+    pub totals: Vec<Option<u64>>,
+}
 
-impl Feed for Inlet {
+impl Inlet<'_> {
+    fn observe(&mut self, table: usize, event: &Event) {
+        let mut status = self.monitor.lock();
+        status.phase = Phase::Running;
+        let target = &mut status.targets[table];
+        match event {
+            Event::Changes(batch) => {
+                target.backlog.read(batch.len(), batch.details.numbers(Detail::Time)(0));
+                // Only the rows of a copy or a file have no time.
+                if batch.details.get(Detail::Time).is_none() {
+                    let load = || Load { rows: 0, total: self.totals[table].take() };
+                    target.copy.get_or_insert_with(load).rows += batch.len() as u64;
+                }
+            }
+            Event::Checkpoint(Progress { log: Some(_), copy: None, .. }) | Event::Complete => target.copy = None,
+            _ => {}
+        }
+    }
+}
+
+impl Feed for Inlet<'_> {
     fn send(&mut self, table: usize, event: Event) -> Result<()> {
         match &event {
             Event::Changes(batch) if batch.is_empty() => Ok(()),
             Event::Counted { count: 0, .. } => Ok(()),
-            _ => forward(&self.0, Delivery::new(table, event)),
+            _ => {
+                self.observe(table, &event);
+                forward(&self.queue, Delivery::new(table, event))
+            }
         }
     }
 }

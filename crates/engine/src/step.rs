@@ -10,6 +10,7 @@ use tenon_core::{Batch, Detail, Headers, Message, Outbox, Resend, Result, Stop, 
 use tenon_join::{Join, Lookup, Matches, Tally};
 use tenon_spec::{ColdStart, Notify, OnMiss, Retry};
 
+use crate::monitor::StepStatus;
 use crate::slot::{Slot, Stale};
 
 /// A batch that is held is probed again at most this often, however busy its reference is.
@@ -42,6 +43,16 @@ impl Step {
             on_miss: spec.on_miss.clone(),
             outbox: outbox.map(Arc::from),
             waiting_since: Arc::default(),
+        }
+    }
+
+    pub fn status(&self) -> StepStatus {
+        let settings = self.join.settings();
+        StepStatus {
+            name: settings.table.value.clone(),
+            join_type: settings.join_type.name(),
+            reference: self.slot.reference,
+            waiting: 0,
         }
     }
 

@@ -1,23 +1,10 @@
-use std::collections::BTreeMap;
+//! What a run delivered. Rows count once they are committed, so a replay does not count them twice.
+
 use std::fmt;
 
 use tenon_join::Tally;
 
-/// What a run delivered. Rows count once they are committed, so a replay does not count them twice.
-#[derive(Clone, Debug, Default)]
-pub struct Summary {
-    pub targets: Vec<TargetSummary>,
-    pub references: Vec<ReferenceSummary>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct TargetSummary {
-    pub name: String,
-    pub steps: Vec<String>,
-    pub counts: Counts,
-    /// What was left out or set aside, by reason.
-    pub others: BTreeMap<&'static str, u64>,
-}
+use crate::monitor::{ReferenceStatus, Status, StepStatus, TargetStatus};
 
 #[derive(Clone, Debug, Default)]
 pub struct Counts {
@@ -26,18 +13,13 @@ pub struct Counts {
     pub tallies: Vec<Tally>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct ReferenceSummary {
-    pub name: String,
-    pub rows: usize,
-    pub loads: u64,
-    pub failed_refreshes: u64,
-    pub bad_records: u64,
-}
-
 impl Counts {
     pub fn written(&self) -> u64 {
         self.read - self.tallies.iter().map(|tally| tally.dropped + tally.dropped_cold + tally.resent).sum::<u64>()
+    }
+
+    pub fn tally(&self, step: usize) -> Tally {
+        self.tallies.get(step).copied().unwrap_or_default()
     }
 
     pub fn add(&mut self, more: &Self) {
@@ -54,13 +36,12 @@ impl Counts {
     }
 }
 
-impl fmt::Display for Summary {
+impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for TargetSummary { name, steps, counts, others } in &self.targets {
+        for TargetStatus { name, steps, committed: counts, others, .. } in &self.targets {
             writeln!(f, "{name}: {} read, {} written", counts.read, counts.written())?;
-            for (number, step) in steps.iter().enumerate() {
-                let Tally { hits, misses, keyless, dropped, dropped_cold, resent } =
-                    counts.tallies.get(number).copied().unwrap_or_default();
+            for (number, StepStatus { name: step, .. }) in steps.iter().enumerate() {
+                let Tally { hits, misses, keyless, dropped, dropped_cold, resent } = counts.tally(number);
                 let (cold, resent) = (if_any(dropped_cold, "dropped at cold start"), if_any(resent, "resent"));
                 writeln!(f, "  {step}: {hits} hits, {misses} misses, {dropped} dropped{cold}{resent}")?;
                 if keyless > 0 && hits == 0 && keyless == misses {
@@ -69,7 +50,8 @@ impl fmt::Display for Summary {
             }
             others.iter().try_for_each(|(reason, count)| writeln!(f, "  {count} {reason}"))?;
         }
-        for ReferenceSummary { name, rows, loads, failed_refreshes, bad_records } in &self.references {
+        let references = self.references.iter().filter(|reference| !reference.is_followed);
+        for ReferenceStatus { name, rows, loads, failed_refreshes, bad_records, .. } in references {
             let bad = if_any(*bad_records, "bad records");
             writeln!(f, "reference {name}: {rows} rows, {loads} loads, {failed_refreshes} failed refreshes{bad}")?;
         }

@@ -12,7 +12,7 @@ use tenon_core::{Batch, Data, DeadLetter, Error, Event, Feed, OnBatch, Progress,
 use tenon_core::{Source, Start, Stop, Stream, Target, Wanted};
 use tenon_spec::{ReferenceSpec, SpecFile, TableSpec};
 
-use crate::{Connected, Connectors, Pipeline, Summary};
+use crate::{Connected, Connectors, Monitor, Pipeline, Status};
 
 const SPEC: &str = r#"
 pipeline: p
@@ -68,9 +68,11 @@ impl World {
         }))
     }
 
-    fn run(&self, spec: &str) -> (Summary, Result<()>) {
+    fn run(&self, spec: &str) -> (Status, Result<()>) {
         let spec = SpecFile::new("pipeline.yaml", spec).parse(&|_| None).unwrap();
-        Pipeline::plan(&spec, self, &Stop::default()).unwrap().run(true)
+        let monitor = Monitor::default();
+        let outcome = Pipeline::plan(&spec, self, &monitor).unwrap().run(true);
+        (monitor.status(), outcome)
     }
 
     fn image(&self, version: usize) -> RecordBatch {

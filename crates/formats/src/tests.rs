@@ -66,7 +66,7 @@ fn run(folder: &Path, table: &SourceTable, options: FileOptions, start: Start) -
 fn read(table: &SourceTable, options: FileOptions, contents: &[u8]) -> Result<Vec<String>> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join(&*table.name), contents).unwrap();
-    Ok(run(folder.path(), table, options, Start { progress: None, mode: WriteMode::Append })?.lines)
+    Ok(run(folder.path(), table, options, Start::alone(None, WriteMode::Append))?.lines)
 }
 
 #[test]
@@ -177,12 +177,7 @@ fn a_changed_file_is_read_again_with_its_followers_or_refused() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, value: &str| fs::write(folder.path().join(name), format!("v\n{value}\n")).unwrap();
     let rerun = |progress: &Progress, mode| {
-        run(
-            folder.path(),
-            &table("*.csv", &[]),
-            FileOptions::default(),
-            Start { progress: Some(progress.clone()), mode },
-        )
+        run(folder.path(), &table("*.csv", &[]), FileOptions::default(), Start::alone(Some(progress.clone()), mode))
     };
     ["a", "b", "c"].iter().for_each(|name| write(&format!("{name}.csv"), name));
     let held = rerun(&Progress::default(), WriteMode::Upsert).unwrap().progress;
@@ -262,7 +257,7 @@ proptest! {
             let mut sink = file_sink(folder.path(), format, &csv, target(name, &rows, false)).unwrap();
             sink.write(&Batch::inserts(rows.clone())).unwrap();
             sink.complete().unwrap();
-            let start = Start { progress: None, mode: WriteMode::Append };
+            let start = Start::alone(None, WriteMode::Append);
             let read_back = run(folder.path(), &table(name, columns), FileOptions::default(), start).unwrap();
             prop_assert_eq!(&read_back.lines, &expected);
         }

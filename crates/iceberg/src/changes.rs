@@ -19,6 +19,8 @@ use crate::scan;
 use crate::schema::Columns;
 use crate::writer::Writer;
 
+const SPARE_KEYS: u64 = if cfg!(test) { 0 } else { 100_000 };
+
 #[derive(Default)]
 pub struct Changes {
     /// `None` until the columns are known.
@@ -36,6 +38,8 @@ pub struct Changes {
     truncates: bool,
     /// Whether a commit may have taken the closed files.
     pub is_offered: bool,
+    /// How many uncommitted keys were found in the files of each sequence number.
+    pub clashes: BTreeMap<i64, u64>,
 }
 
 fn filter(arrays: &[ArrayRef], keep: impl Iterator<Item = bool>) -> Result<Vec<ArrayRef>> {
@@ -183,6 +187,11 @@ impl Changes {
             return Ok(());
         }
         ledger.fault.clone().map_or(Ok(()), Err)?;
+        // The keys that other writers delete stay behind in the index, until they are most of it.
+        let rows: u64 = ledger.live.values().map(|live| live.file.listing.record_count()).sum();
+        if self.is_empty() && self.index.len() as u64 > 2 * rows + SPARE_KEYS {
+            (self.index, self.indexed) = Default::default();
+        }
         let unread = Vec::from_iter(ledger.live.iter().filter(|(number, _)| !self.indexed.contains(number)));
         if unread.is_empty() {
             return Ok(());
@@ -208,7 +217,11 @@ impl Changes {
                     }
                     let here = Location { file, row };
                     let loser = match self.index.replace(&keys, at, Some(here)).filter(|other| *other != here) {
-                        Some(other) if is_newer(other, row) => self.index.replace(&keys, at, Some(other)),
+                        Some(other) if is_newer(other, row) => {
+                            *self.clashes.entry(live.sequence).or_default() +=
+                                u64::from(uncommitted.contains(&other.file));
+                            self.index.replace(&keys, at, Some(other))
+                        }
                         other => other.filter(|other| {
                             ledger.live.get(&other.file).is_some_and(|live| !live.is_deleted(other.row))
                         }),

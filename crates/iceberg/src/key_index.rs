@@ -20,6 +20,11 @@ pub struct KeyIndex {
 }
 
 impl KeyIndex {
+    pub fn len(&self) -> usize {
+        let paged: usize = self.integers.pages.iter().map(|(_, page)| page.entries.len() - page.removed).sum();
+        paged + self.integers.others.len() + self.bytes.entries.len()
+    }
+
     pub fn get(&self, keys: &Keys, at: usize) -> Option<Location> {
         match keys {
             Keys::Int(keys) => self.integers.get(keys.value(at)),

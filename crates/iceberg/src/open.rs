@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use iceberg::TableUpdate;
-use iceberg::spec::{MAIN_BRANCH, SnapshotReference, SnapshotRetention, TableMetadata};
-use tenon_core::{Error, Position, Result};
+use iceberg::spec::{MAIN_BRANCH, Operation, SnapshotReference, SnapshotRetention, TableMetadata};
+use tenon_core::{Error, Position, Progress, Result};
 
 use crate::catalog::{Table, retention_of_main};
 use crate::changes::Changes;
@@ -14,8 +15,9 @@ use crate::ledger::{Delta, Ledger};
 use crate::remote::{Outcome, Remote, recreated, shape};
 use crate::{position, snapshot};
 
-/// Another engine that keeps committing may win several races.
+/// Another worker or engine that keeps committing may win several races.
 pub const RACES: u32 = 20;
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Open {
     pub table: Table,
@@ -29,6 +31,11 @@ pub struct Open {
     merges_manifests: bool,
     /// The settings of `main`, which every move of it has to repeat.
     pub retention: SnapshotRetention,
+    /// When the table was last read or written.
+    pub seen_at: Instant,
+    /// These two, since they were last taken.
+    pub conflicts: u64,
+    pub stray_keys: u64,
 }
 
 impl Open {
@@ -40,7 +47,19 @@ impl Open {
             (ledger, changes) = (std::mem::take(&mut earlier.ledger), std::mem::take(&mut earlier.changes));
         }
         let (evolution, retention) = (Evolution::of(&table.metadata), retention_of_main(&table.metadata)?);
-        Ok(Self { table, position, ledger, changes, evolution, is_fitted: false, merges_manifests, retention })
+        Ok(Self {
+            table,
+            position,
+            ledger,
+            changes,
+            evolution,
+            is_fitted: false,
+            merges_manifests,
+            retention,
+            seen_at: Instant::now(),
+            conflicts: 0,
+            stray_keys: 0,
+        })
     }
 
     /// Rows that await a resync may have had another key.
@@ -49,15 +68,47 @@ impl Open {
         self.changes.catch_up(&self.table, &mut self.ledger, key)
     }
 
-    /// Stores what has been written together with `next`, on top of whatever other engines have done.
+    pub fn has_peers(&self) -> bool {
+        self.position.workers.len() > 1
+    }
+
+    /// Takes up what other workers have committed, since a commit that lacks it is sure to lose.
+    pub fn refresh(&mut self, remote: &Remote) -> Result<()> {
+        if let Some(now) = self.has_peers().then(|| remote.load()).transpose()?.flatten() {
+            self.seen_at = Instant::now();
+            if now.metadata != self.table.metadata {
+                self.changes.close_files()?;
+                self.rebase(remote, Arc::unwrap_or_clone(now.metadata))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// After a lost race that took since `began`. Workers that all tried again at once would lose together.
+    pub fn give_way(&mut self, remote: &Remote, now: TableMetadata, began: Instant) -> Result<()> {
+        self.conflicts += 1;
+        let pause = began.elapsed().min(LONGEST_PAUSE).mul_f64(fastrand::f64());
+        self.rebase(remote, now)?;
+        if self.has_peers() {
+            std::thread::sleep(pause);
+        }
+        Ok(())
+    }
+
+    /// Stores what has been written together with `progress`, on top of whatever others have done.
     /// The files `in_use` are being compacted.
-    pub fn commit(&mut self, remote: &Remote, next: Position, in_use: &HashSet<u32>) -> Result<()> {
+    pub fn commit(&mut self, remote: &Remote, progress: &Progress, in_use: &HashSet<u32>) -> Result<()> {
+        self.changes.close_files()?;
         for _ in 0..RACES {
-            let delta = self.changes.delta(&self.table, &self.ledger, in_use)?;
+            let began = Instant::now();
+            self.refresh(remote)?;
+            let (delta, mut next) = (self.changes.delta(&self.table, &self.ledger, in_use)?, self.position.clone());
+            next.progress.advance(progress);
             if delta.is_empty() && !self.evolution.is_pending() && next == self.position {
                 self.changes.committed(&self.table, &mut self.ledger, delta);
                 return Ok(());
             }
+            remote.epoch.iter().for_each(|epoch| _ = next.claim(epoch));
             let was_offered = std::mem::replace(&mut self.changes.is_offered, true);
             match self.offer(remote, &delta, &next)? {
                 Outcome::Landed(now) => {
@@ -66,17 +117,20 @@ impl Open {
                 }
                 Outcome::Overtaken { now, is_sure } => {
                     self.changes.is_offered = was_offered || !is_sure;
-                    self.rebase(remote, now)?;
+                    self.give_way(remote, now, began)?;
                 }
             }
         }
-        Err(Error::transient("other engines kept committing to it"))
+        Err(Error::transient("other writers kept committing to it"))
     }
 
     /// Makes one attempt. If it is sure to have lost, the files that were written for this attempt are removed.
     pub fn offer(&self, remote: &Remote, delta: &Delta, next: &Position) -> Result<Outcome> {
         let (base, encoded, mut written) = (&self.table.metadata, next.encode()?, Vec::new());
+        // Two commits that leave `main` where it is do not conflict, so a worker's would undo another's.
         let is_quiet = delta.is_empty()
+            && !self.has_peers()
+            && next.workers == self.position.workers
             && !self.evolution.is_pending()
             && next.epochs == self.position.epochs
             && !next.progress.resync;
@@ -124,7 +178,7 @@ impl Open {
             .inspect_err(|_| (self.ledger, self.changes) = Default::default())
     }
 
-    /// Puts what is uncommitted on top of another engine's commit.
+    /// Puts what is uncommitted on top of another writer's commit.
     pub fn rebase(&mut self, remote: &Remote, now: TableMetadata) -> Result<()> {
         let now = Arc::new(now);
         if now.uuid() != self.table.metadata.uuid() {
@@ -144,12 +198,25 @@ impl Open {
     }
 
     fn move_to(&mut self, remote: &Remote, metadata: Arc<TableMetadata>) -> Result<()> {
-        let is_same_snapshot = metadata.current_snapshot_id() == self.table.metadata.current_snapshot_id();
-        self.table.metadata = metadata;
-        if remote.position(&self.table)? != self.position {
-            return Err(Error::transient("its position was changed, by a rollback or by `tenon resync`"));
+        let (before, position) = (std::mem::replace(&mut self.table.metadata, metadata), remote.position(&self.table)?);
+        remote.check_continues(&self.position, &position)?;
+        (self.position, self.seen_at) = (position, Instant::now());
+        if self.table.metadata.current_snapshot_id() != before.current_snapshot_id() {
+            self.catch_up()?;
+            self.count_stray_keys(before.last_sequence_number());
         }
-        if is_same_snapshot { Ok(()) } else { self.catch_up() }
+        Ok(())
+    }
+
+    /// Those that this worker and another have both written since the sequence number `after`.
+    fn count_stray_keys(&mut self, after: i64) {
+        let clashes = std::mem::take(&mut self.changes.clashes);
+        let by_peers = self.table.metadata.snapshots().filter(|snapshot| {
+            snapshot.sequence_number() > after
+                && position::is_ours(snapshot)
+                && snapshot.summary().operation != Operation::Replace
+        });
+        self.stray_keys += by_peers.filter_map(|snapshot| clashes.get(&snapshot.sequence_number())).sum::<u64>();
     }
 }
 

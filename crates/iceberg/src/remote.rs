@@ -2,13 +2,13 @@
 //!
 //! Every commit requires that `main` is still the snapshot that this writer last saw. So a commit that is sent
 //! twice lands once, the key index cannot go stale unnoticed, and a writer whose successor has committed anything
-//! cannot commit again. When the requirement fails the table is read anew, and its epoch says which case it was.
+//! cannot commit again. When the requirement fails the table is read anew, and its position says which case it was.
 
 use std::sync::Arc;
 
 use iceberg::spec::{FormatVersion, MAIN_BRANCH, TableMetadata};
 use iceberg::{TableRequirement, TableUpdate};
-use tenon_core::{Backoff, Epoch, Error, ErrorKind, Position, Result, Target};
+use tenon_core::{Backoff, Epoch, Error, ErrorKind, Position, Result, Share, Target};
 
 use crate::catalog::{Catalog, Table};
 use crate::contents::Contents;
@@ -21,6 +21,10 @@ pub struct Remote {
     pub target: Target,
     /// What this writer has claimed, or will claim with its first commit.
     pub epoch: Option<Epoch>,
+    /// Tells this run from all others.
+    pub writer: String,
+    /// Set if it is one worker of a group.
+    pub share: Option<Share>,
 }
 
 pub enum Outcome {
@@ -33,6 +37,21 @@ pub enum Outcome {
 }
 
 impl Remote {
+    pub fn new(catalog: Arc<dyn Catalog>, target: Target) -> Self {
+        Self { catalog, target, epoch: None, writer: Epoch::new_writer(), share: None }
+    }
+
+    /// Fails unless what this writer has read on from `before` can be committed on top of `now`.
+    pub fn check_continues(&self, before: &Position, now: &Position) -> Result<()> {
+        match &self.share {
+            Some(_) if now.workers.get(&self.writer) != before.workers.get(&self.writer) => {
+                Err(Error::transient("another worker has taken over one of this one's partitions"))
+            }
+            Some(share) if now.progress.agrees_on(&share.partitions, &before.progress) => Ok(()),
+            None if now == before => Ok(()),
+            _ => Err(Error::transient("its position was changed, by a rollback or by `tenon resync`")),
+        }
+    }
     /// The table, if it exists and is of a kind that Tenon writes.
     pub fn load(&self) -> Result<Option<Table>> {
         match (self.catalog.load(&self.target.name)?, &self.epoch, self.target.create) {

@@ -1,6 +1,7 @@
 //! One target table, from its creation and the claim on it to its upkeep.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_schema::SchemaRef;
@@ -8,11 +9,12 @@ use iceberg::TableUpdate;
 use iceberg::spec::FormatVersion;
 use tenon_core::settings::{IcebergSettings, PartitionField, WriteMode};
 use tenon_core::{
-    Batch, Data, Epoch, Error, Event, Mend, Position, Progress, Repairable, Reshape, Result, Search, Shape, Sink, Stop,
-    Target,
+    Batch, CONFLICTS, Data, Error, Event, KEY_BY_PRIMARY_KEY, Mend, Position, Progress, Repairable, Reshape, Result,
+    STRAY_KEYS, Search, Shape, Share, Sink, Stop, Target,
 };
 
 use crate::catalog::{Catalog, NewTable, Table};
+use crate::contents::Contents;
 use crate::evolution::{self, Evolution};
 use crate::ledger::Delta;
 use crate::maintenance::{self, Maintainer};
@@ -24,6 +26,7 @@ use crate::writer::Writer;
 use crate::{partition, position, scan};
 
 const DEFAULT_FILE_BYTES: usize = 256 << 20;
+const IDLE_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct IcebergSink {
     remote: Remote,
@@ -31,12 +34,13 @@ pub struct IcebergSink {
     partition_by: Option<Vec<PartitionField>>,
     columns: SchemaRef,
     new_table: NewTable,
-    writer: String,
     /// Set while a copy replaces the rows, to the last progress that was held back.
     replacing: Option<Progress>,
     maintainer: Option<Maintainer>,
     open: Option<Open>,
     finder: Finder,
+    stop: Stop,
+    has_warned: bool,
 }
 
 impl IcebergSink {
@@ -62,33 +66,32 @@ impl IcebergSink {
             properties: settings.maintenance.map(|_| maintenance::table_properties()).unwrap_or_default(),
         };
         let maintainer = settings.maintenance.map(|settings| Maintainer::new(settings, stop));
-        let (remote, writer) = (Remote { catalog, target, epoch: None }, Epoch::new_writer());
         Ok(Self {
-            remote,
+            remote: Remote::new(catalog, target),
             settings,
             partition_by,
             columns,
             new_table,
-            writer,
             replacing: None,
             maintainer,
             open: None,
             finder: Finder::default(),
+            stop: stop.clone(),
+            has_warned: false,
         })
     }
 
-    /// Commits a snapshot with nothing but a position. Returns whether it won the race.
-    fn store(&self, table: &Table, before: Position, position: &Position) -> Result<bool> {
+    /// Commits a snapshot with nothing but a position. Returns whether it won the race, which it is quicker to do
+    /// the more manifests are `known`.
+    fn store(&self, table: &Table, before: Position, position: &Position, known: &mut Contents) -> Result<bool> {
         let mut open = Open::new(table.clone(), before, false, None)?;
-        open.ledger.contents = open
-            .ledger
-            .contents
-            .moved_to(&table.storage, table.metadata.current_snapshot().map(|now| now.manifest_list()))?;
+        *known = known.moved_to(&table.storage, table.metadata.current_snapshot().map(|now| now.manifest_list()))?;
+        open.ledger.contents = known.clone();
         Ok(matches!(open.offer(&self.remote, &Delta::default(), position)?, Outcome::Landed(_)))
     }
 
     /// Takes one step toward a table that is there, set up and claimed, or returns it if it is.
-    fn take_over(&mut self) -> Result<Option<(Table, Position)>> {
+    fn take_over(&mut self, known: &mut Contents) -> Result<Option<(Table, Position)>> {
         let Some(table) = self.remote.load()? else {
             return self.remote.catalog.create(&self.remote.target.name, &self.new_table).map(|()| None);
         };
@@ -103,11 +106,15 @@ impl IcebergSink {
         if !updates.is_empty() {
             return self.remote.publish(metadata, &updates).map(|_| None);
         }
-        let (epoch, mut claimed) =
-            (self.remote.epoch.clone().unwrap_or_else(|| position.epoch_for(&self.writer)), position.clone());
+        let Remote { epoch, writer, share, .. } = &self.remote;
+        let epoch =
+            epoch.clone().unwrap_or_else(|| position.epoch_for(&share.as_ref().map_or(writer.clone(), Share::writer)));
+        let mut claimed = position.clone();
+        claimed.claim(&epoch);
+        share.iter().for_each(|share| claimed.assign(writer, &share.partitions));
         // A finite source claims with its first commit, so that a rerun with nothing new changes nothing.
-        let is_ready = !(self.remote.target.endless && claimed.claim(&epoch));
-        if is_ready || self.store(&table, position.clone(), &claimed)? {
+        let is_ready = !self.remote.target.endless || claimed == position;
+        if is_ready || self.store(&table, position.clone(), &claimed, known)? {
             self.remote.epoch = Some(epoch);
         }
         Ok(is_ready.then_some((table, position)))
@@ -145,18 +152,8 @@ impl IcebergSink {
 
     fn commit_now(&mut self, progress: &Progress) -> Result<bool> {
         self.fit_once()?;
-        let open = opened(&mut self.open)?;
-        let mut next = open.position.clone();
-        next.progress = progress.clone();
-        if let Some(epoch) = self
-            .remote
-            .epoch
-            .as_ref()
-            .filter(|_| next != open.position || !open.changes.is_empty() || open.evolution.is_pending())
-        {
-            next.claim(epoch);
-        }
-        open.commit(&self.remote, next, &self.maintainer.as_ref().map(Maintainer::files_in_use).unwrap_or_default())?;
+        let in_use = self.maintainer.as_ref().map(Maintainer::files_in_use).unwrap_or_default();
+        opened(&mut self.open)?.commit(&self.remote, progress, &in_use)?;
         self.replacing = None;
         Ok(true)
     }
@@ -181,17 +178,31 @@ impl Sink for IcebergSink {
     }
 
     fn request_resync(&mut self) -> Result<bool> {
+        let mut known = Contents::default();
         until_won(|| {
             let Some(table) = self.remote.load()? else { return Ok(Some(true)) };
             let position = self.remote.own_position(&table, position::newest(&table.metadata)?)?;
             let marked = position.clone().into_resync(&self.remote.target.contract)?;
-            Ok(self.store(&table, position, &marked)?.then_some(true))
+            Ok(self.store(&table, position, &marked, &mut known)?.then_some(true))
         })
+    }
+
+    fn fence(&mut self, share: Option<&Share>) -> Result<()> {
+        self.remote.share = share.cloned();
+        if share.is_some_and(|share| !share.leads) {
+            // That ends the task of a worker that no longer leads.
+            self.maintainer = self.settings.maintenance.map(|settings| Maintainer::new(settings, &self.stop));
+        }
+        if share.is_some_and(|share| share.partitions.is_empty()) {
+            self.open = None;
+        }
+        Ok(())
     }
 
     fn recover(&mut self) -> Result<Option<Progress>> {
         self.replacing = None;
-        let (table, position) = until_won(|| self.take_over())?;
+        let mut known = self.open.as_ref().map(|open| open.ledger.contents.clone()).unwrap_or_default();
+        let (table, position) = until_won(|| self.take_over(&mut known))?;
         let open = Open::new(table, position, self.maintainer.is_some(), self.open.take())?;
         let open = self.open.insert(open);
         open.catch_up().map(|()| Some(open.position.progress.clone()))
@@ -249,12 +260,29 @@ impl Sink for IcebergSink {
 
     fn maintain(&mut self, to_the_end: bool) -> Result<()> {
         let target_bytes = self.open.as_ref().map_or(0, |open| self.target_bytes(&open.table));
-        let (Some(maintainer), Some(open)) = (&mut self.maintainer, &mut self.open) else { return Ok(()) };
-        let is_claimed = self.remote.epoch.as_ref() == open.position.epochs.get(Epoch::WHOLE_SOURCE);
-        if is_claimed && open.changes.is_empty() && !open.evolution.is_pending() && !open.position.progress.resync {
-            maintainer.run(&self.remote, open, target_bytes, to_the_end)?;
+        let Some(open) = &mut self.open else { return Ok(()) };
+        // A worker with nothing to write must still learn of a resync, and the leader of the others' files.
+        if open.seen_at.elapsed() > IDLE_INTERVAL {
+            open.refresh(&self.remote)?;
         }
-        Ok(())
+        let is_ours = self.remote.epoch.as_ref().is_some_and(|epoch| open.position.is_claimed_by(epoch))
+            && self.remote.share.as_ref().is_none_or(|share| share.leads);
+        let is_settled = open.changes.is_empty() && !open.evolution.is_pending() && !open.position.progress.resync;
+        match &mut self.maintainer {
+            Some(maintainer) if is_ours && is_settled => maintainer.run(&self.remote, open, target_bytes, to_the_end),
+            _ => Ok(()),
+        }
+    }
+
+    fn take_counts(&mut self) -> Vec<(&'static str, u64)> {
+        let Some(open) = &mut self.open else { return Vec::new() };
+        if open.stray_keys > 0 && !std::mem::replace(&mut self.has_warned, true) {
+            tracing::warn!(
+                "{}: two workers have written one primary key, {KEY_BY_PRIMARY_KEY}",
+                self.remote.target.name
+            );
+        }
+        vec![(CONFLICTS, std::mem::take(&mut open.conflicts)), (STRAY_KEYS, std::mem::take(&mut open.stray_keys))]
     }
 }
 

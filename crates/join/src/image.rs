@@ -50,6 +50,10 @@ impl Image {
         Ok(Self { index, narrowed, payload, keys })
     }
 
+    pub fn memory_size(&self) -> usize {
+        self.index.memory_size() + memory_size(&self.payload) + memory_size(&self.keys)
+    }
+
     /// The most bytes that a hit adds.
     pub fn widest_row(&self) -> usize {
         widest_row(&self.payload)
@@ -85,6 +89,10 @@ pub(crate) fn payload(join: &Join, rows: usize, column: impl Fn(&Field) -> Resul
             columns.collect()
         }
     }
+}
+
+pub(crate) fn memory_size(columns: &[ArrayRef]) -> usize {
+    columns.iter().map(|column| column.get_array_memory_size()).sum()
 }
 
 /// Counts text and bytes only; nothing else is large.

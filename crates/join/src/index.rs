@@ -60,6 +60,14 @@ impl<H: BuildHasher + Default> Index<H> {
         (Self::Dense { first, rows }, repeat)
     }
 
+    pub fn memory_size(&self) -> usize {
+        match self {
+            Self::Dense { rows, .. } => size_of_val(&rows[..]),
+            Self::Int { keys, rows, .. } => keys.get_array_memory_size() + rows.allocation_size(),
+            Self::Bytes { keys, rows, .. } => keys.get_array_memory_size() + rows.allocation_size(),
+        }
+    }
+
     /// The row for each key; null for a miss, for a null key, and where `asked` is false.
     pub fn probe(&self, probes: &Keys, asked: &BooleanBuffer) -> UInt32Array {
         let mut found: Vec<u32> = match (self, probes) {

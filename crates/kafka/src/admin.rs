@@ -71,7 +71,7 @@ impl Admin {
         if self.topic(name)?.is_some() {
             return Ok(());
         }
-        let creator: AdminClient<Observer> = client::create(&self.cluster, &[], &[])?;
+        let creator: AdminClient<Observer> = client::create(&self.cluster, Observer::default(), &[], &[])?;
         let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(BROKER_DEFAULT));
         topic.config = settings.to_vec();
         let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT));

@@ -68,8 +68,9 @@ impl ProducerContext for Observer {
 }
 
 /// Our tuning, under the user's properties, under what the guarantees depend on.
-pub fn create<T: FromClientConfigAndContext<Observer>>(
+pub fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
     cluster: &Cluster,
+    context: C,
     tuning: &[(&str, &str)],
     fixed: &[(&str, &str)],
 ) -> Result<T> {
@@ -90,7 +91,7 @@ pub fn create<T: FromClientConfigAndContext<Observer>>(
         config.set(name, value);
     }
     config.set("bootstrap.servers", &cluster.brokers).set("allow.auto.create.topics", "false");
-    config.create_with_context(Observer::default()).map_err(|error| {
+    config.create_with_context(context).map_err(|error| {
         let message = match error {
             // The library's own message quotes the value.
             KafkaError::ClientConfig(_, _, name, _) => {
@@ -123,7 +124,7 @@ pub fn consumer(cluster: &Cluster, group: &str, isolation: &str) -> Result<Consu
         ("enable.partition.eof", "true"),
         ("auto.offset.reset", "error"),
     ];
-    create(cluster, &tuning, &fixed)
+    create(cluster, Observer::default(), &tuning, &fixed)
 }
 
 pub fn committed_reader(cluster: &Cluster, group: &str) -> Result<Consumer> {
@@ -137,9 +138,12 @@ pub fn failure(error: &KafkaError) -> Error {
         Some(Code::InvalidRecord) => "a compacted topic needs a key on every message",
         Some(Code::InvalidTimestamp) => "widen the topic's message.timestamp limits",
         Some(Code::InvalidTransactionTimeout) => "lower transaction.timeout.ms in the sink's `properties`",
-        Some(Code::UnknownMemberId | Code::IllegalGeneration) => {
-            "another program is using the group; stop it, or change `groupId`"
+        Some(Code::InconsistentGroupProtocol) => "another program is using the group; stop it, or change `groupId`",
+        Some(Code::InvalidSessionTimeout) => {
+            "set a session.timeout.ms that the broker allows in the source's `properties`"
         }
+        Some(Code::GroupMaxSizeReached) => "run fewer workers",
+        Some(Code::InvalidGroupId) => "change `groupId`",
         Some(Code::TopicAuthorizationFailed | Code::GroupAuthorizationFailed | Code::ClusterAuthorizationFailed) => {
             "grant the user access to it"
         }

@@ -10,7 +10,7 @@ use tenon_core::{Error, ErrorKind, Feed, Result, Stop};
 
 use crate::client::{Consumer, failure};
 use crate::native::describe;
-use crate::offsets::{Extent, oldest};
+use crate::offsets::{Extent, for_group, oldest};
 use crate::table::TableReader;
 
 /// Messages are gathered for this long, so that a trickle still makes batches.
@@ -31,7 +31,8 @@ pub struct Follower<'a> {
 
 impl Follower<'_> {
     pub fn assign(&self) -> Result<()> {
-        self.consumer.assign(&oldest(self.tables.iter().map(|table| &table.progress))?).map_err(|error| failure(&error))
+        let starts = for_group(&oldest(self.tables.iter().map(|table| &table.progress)))?;
+        self.consumer.assign(&starts).map_err(|error| failure(&error))
     }
 
     /// Reads until the stop is raised, or, if `until_caught_up`, to the ends that the topics had at the start.

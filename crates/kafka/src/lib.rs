@@ -1,13 +1,16 @@
 //! Kafka as a source, a live reference and a sink, over librdkafka.
 //!
-//! Partitions are assigned directly and offsets come from each target's own position, so one rule of recovery
-//! serves every sink. The consumer group only seeds a first run and feeds lag tools. The price is that one
-//! process reads all partitions.
+//! One client is a member of the consumer group, and only learns which partitions are this worker's. Another reads
+//! them, from the offsets in each target's own position. So one rule of recovery serves every sink, and a slow sink or
+//! a held event never costs the membership. The price is a restart of the reader whenever its partitions change.
 
 mod admin;
+mod claims;
 mod client;
 mod follow;
+mod key_watch;
 mod keys;
+mod member;
 mod mirror;
 mod native;
 mod offsets;

@@ -14,6 +14,7 @@ use crate::native::Topic;
 /// Marks the group offsets that Tenon wrote. They must not seed a first run, or a target that was dropped in
 /// order to be written afresh would start where the old one ended.
 const OURS: &str = "tenon";
+const UNREAD: i64 = TopicProgress::UNREAD;
 const START_AFRESH: &str = "start afresh: a reference by a restart, a table with `tenon resync`";
 
 /// A topic as it is now.
@@ -32,34 +33,37 @@ impl Extent {
         Ok(Self { name: name.to_owned(), topic, bounds })
     }
 
-    /// Reading from past the end would skip whatever is written until the end gets there.
-    fn progress(&self, offsets: Vec<i64>) -> Result<TopicProgress> {
-        match offsets.iter().zip(&self.bounds).enumerate().find(|(_, (offset, (_, end)))| *offset > end) {
-            None => Ok(TopicProgress { id: self.topic.id.clone(), offsets }),
-            Some((partition, (offset, (_, end)))) => Err(Error::failed(format!(
-                "topic {}, partition {partition}: it ends at {end}, and {offset} was reached",
-                self.name
-            ))
-            .with_help(format!("if the offset is a group's, change `groupId`; if messages were lost, {START_AFRESH}"))),
-        }
-    }
-
     fn list(&self, offset: Offset) -> Result<TopicPartitionList> {
         let mut list = TopicPartitionList::new();
         list.add_partition_range(&self.name, 0, self.topic.partitions as i32 - 1);
         list.set_all_offsets(offset).map(|()| list).map_err(Error::failed)
     }
 
-    /// A partition that is new since then is read from its start.
-    pub fn resume(&self, held: &TopicProgress) -> Result<TopicProgress> {
+    /// A partition that is new since `held` is read from its start, and one that was never begun from where `start` says.
+    pub fn resume(
+        &self,
+        held: Option<&TopicProgress>,
+        is_ours: impl Fn(usize) -> bool,
+        start: impl FnOnce() -> Result<Vec<i64>>,
+    ) -> Result<TopicProgress> {
         let name = &self.name;
-        if (held.id != self.topic.id && !held.id.is_empty()) || held.offsets.len() > self.bounds.len() {
+        if held.is_some_and(|held| {
+            (held.id != self.topic.id && !held.id.is_empty()) || held.offsets.len() > self.bounds.len()
+        }) {
             return Err(Error::failed(format!(
                 "the topic {name} was deleted and recreated, so the stored offsets mean nothing in it"
             ))
             .with_help(START_AFRESH));
         }
-        for (partition, (&offset, &(first, _))) in held.offsets.iter().zip(&self.bounds).enumerate() {
+        let stored = |at: usize| held.map_or(UNREAD, |held| *held.offsets.get(at).unwrap_or(&self.bounds[at].0));
+        let ours = Vec::from_iter((0..self.bounds.len()).filter(|&partition| is_ours(partition)));
+        let starts = if ours.iter().any(|&partition| stored(partition) == UNREAD) { start()? } else { Vec::new() };
+        let mut offsets = vec![UNREAD; self.bounds.len()];
+        for partition in ours {
+            let (offset, (first, end)) = (
+                if stored(partition) == UNREAD { starts[partition] } else { stored(partition) },
+                self.bounds[partition],
+            );
             if offset < first {
                 return Err(Error::failed(format!(
                     "topic {name}, partition {partition}: offsets {offset} to {} were deleted before they were read",
@@ -67,13 +71,21 @@ impl Extent {
                 ))
                 .with_help(format!("raise the topic's retention; then {START_AFRESH}")));
             }
+            // Reading from past the end would skip whatever is written until the end gets there.
+            if offset > end {
+                return Err(Error::failed(format!(
+                    "topic {name}, partition {partition}: it ends at {end}, and {offset} was reached"
+                ))
+                .with_help(format!(
+                    "if the offset is a group's, change `groupId`; if messages were lost, {START_AFRESH}"
+                )));
+            }
+            offsets[partition] = offset;
         }
-        let offsets =
-            self.bounds.iter().enumerate().map(|(partition, (first, _))| *held.offsets.get(partition).unwrap_or(first));
-        self.progress(offsets.collect())
+        Ok(TopicProgress { id: self.topic.id.clone(), offsets })
     }
 
-    pub fn start(&self, admin: &Admin, from: StartFrom, seeded_by_group: bool) -> Result<TopicProgress> {
+    pub fn start(&self, admin: &Admin, from: StartFrom, seeded_by_group: bool) -> Result<Vec<i64>> {
         let mut offsets: Vec<i64> =
             self.bounds.iter().map(|&(first, end)| if from == StartFrom::Earliest { first } else { end }).collect();
         let mut take = |list: rdkafka::error::KafkaResult<TopicPartitionList>| {
@@ -93,24 +105,31 @@ impl Extent {
         if seeded_by_group {
             take(admin.consumer.committed_offsets(self.list(Offset::Invalid)?, REQUEST_TIMEOUT))?;
         }
-        self.progress(offsets)
+        Ok(offsets)
     }
 }
 
-/// The lowest offset of each partition among all of these.
-pub fn oldest<'a>(all: impl IntoIterator<Item = &'a Progress>) -> Result<TopicPartitionList> {
-    let mut lowest = BTreeMap::new();
+/// By topic and partition.
+pub type Offsets = BTreeMap<(String, usize), i64>;
+
+/// The lowest offset of each partition that any of these reads.
+pub fn oldest<'a>(all: impl IntoIterator<Item = &'a Progress>) -> Offsets {
+    let mut lowest = Offsets::new();
     for (topic, held) in all.into_iter().flat_map(|progress| &progress.topics) {
-        for (partition, &offset) in (0..).zip(&held.offsets) {
+        for (partition, &offset) in held.offsets.iter().enumerate().filter(|(_, offset)| **offset != UNREAD) {
             lowest
-                .entry((topic, partition))
-                .and_modify(|lowest: &mut i64| *lowest = offset.min(*lowest))
+                .entry((topic.clone(), partition))
+                .and_modify(|lowest| *lowest = offset.min(*lowest))
                 .or_insert(offset);
         }
     }
+    lowest
+}
+
+pub fn for_group(offsets: &Offsets) -> Result<TopicPartitionList> {
     let mut list = TopicPartitionList::new();
-    for ((topic, partition), offset) in lowest {
-        let mut entry = list.add_partition(topic, partition);
+    for ((topic, partition), &offset) in offsets {
+        let mut entry = list.add_partition(topic, *partition as i32);
         entry.set_metadata(OURS);
         entry.set_offset(Offset::Offset(offset)).map_err(Error::failed)?;
     }

@@ -2,7 +2,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
 use tenon_core::settings::Cluster;
 use tenon_core::{Error, Headers, Message, Result, Stop};
 
@@ -52,7 +52,46 @@ impl Producer {
     ) -> Result<Self> {
         let mut fixed = vec![("enable.idempotence", "true")];
         fixed.extend(transactional_id.map(|id| ("transactional.id", id)));
-        client::create(cluster, &[&TUNING, tuning].concat(), &fixed).map(|client| Self { client, stop: stop.clone() })
+        client::create(cluster, Observer::default(), &[&TUNING, tuning].concat(), &fixed)
+            .map(|client| Self { client, stop: stop.clone() })
+    }
+
+    /// Returns once any other producer with this name can commit no more, and its transaction has ended.
+    pub fn transactional(cluster: &Cluster, name: &str, timeout: Duration, stop: &Stop) -> Result<Self> {
+        let tuning = [("transaction.timeout.ms", &*timeout.as_millis().to_string())];
+        let producer = Self::new(cluster, &tuning, Some(&format!("tenon/{name}")), stop)?;
+        // Asked before there is a connection, the client backs off for half a second.
+        producer.client.client().fetch_cluster_id(REQUEST_TIMEOUT);
+        producer.persist(|| producer.client.init_transactions(REQUEST_TIMEOUT)).map(|()| producer)
+    }
+
+    pub fn begin(&self) -> Result<()> {
+        self.checked(self.client.begin_transaction())
+    }
+
+    pub fn commit(&self) -> Result<()> {
+        self.flush()?;
+        self.persist(|| self.client.commit_transaction(REQUEST_TIMEOUT))
+    }
+
+    /// Returns whether the producer can go on.
+    pub fn abort(&self) -> bool {
+        self.client.purge(PurgeConfig::default().queue().inflight());
+        let _ = self.flush();
+        self.client.abort_transaction(REQUEST_TIMEOUT).is_ok()
+    }
+
+    /// Repeats a step of a transaction until its outcome is known, or the run is stopped.
+    fn persist(&self, step: impl Fn() -> KafkaResult<()>) -> Result<()> {
+        loop {
+            match step() {
+                Err(KafkaError::Transaction(error)) if error.is_retriable() && !self.stop.is_raised() => {
+                    tracing::warn!("waiting for Kafka: {error}");
+                    std::thread::sleep(Stop::POLL);
+                }
+                outcome => return self.checked(outcome),
+            }
+        }
     }
 
     /// Waits while the client's queue is full.
@@ -109,12 +148,12 @@ impl Producer {
     }
 
     /// A message that the broker refused is a better reason than the state that it left the client in.
-    pub fn explain(&self, error: &KafkaError) -> Error {
+    fn explain(&self, error: &KafkaError) -> Error {
         self.client.poll(Duration::from_millis(10));
         self.client.context().check_delivered().err().unwrap_or_else(|| failure(error))
     }
 
-    pub fn checked<T>(&self, result: KafkaResult<T>) -> Result<T> {
+    fn checked<T>(&self, result: KafkaResult<T>) -> Result<T> {
         result.map_err(|error| self.explain(&error))
     }
 }

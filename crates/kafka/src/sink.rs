@@ -1,27 +1,29 @@
-//! One table's output, in transactions that also hold its side messages, its position and its group's offsets.
+//! One table's output, in transactions that also hold its side messages and its position.
 //!
-//! The transactional id is the table's, so a new run fences the old one. The broker answers a transaction that
-//! timed out in the same way, so a fenced writer looks at the stored epoch before it decides that it was replaced.
+//! From a database or files, the transactional id is the table's, so a new run fences the old one. From topics, writers
+//! fence by their claims. The broker answers a transaction that timed out in the same way, so a fenced writer looks at
+//! the stored epoch before it decides that it was replaced.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use rdkafka::consumer::Consumer as _;
-use rdkafka::error::{KafkaError, KafkaResult};
-use rdkafka::producer::Producer as _;
 use tenon_core::settings::Cluster;
 use tenon_core::{
-    Batch, Detail, Epoch, Error, Event, Message, Op, Position, Progress, RESYNC, Reshape, Result, Sink, Stop, Target,
+    Backoff, Batch, Detail, Epoch, Error, ErrorKind, Event, Message, Op, Position, Progress, RESYNC, Reshape, Result,
+    Share, Sink, Stop, Target,
 };
 use tenon_formats::RecordEncoder;
 
 use crate::admin::{Admin, BROKER_DEFAULT};
-use crate::client::REQUEST_TIMEOUT;
+use crate::claims::Claimant;
 use crate::keys::KeyEncoder;
-use crate::offsets::oldest;
+use crate::positions::is_key_of;
 use crate::producer::{Producer, Record};
 use crate::{mirror, positions, resend};
 
+/// A worker with nothing to write still commits this often, which is how it learns of a resync.
+const IDLE_INTERVAL: Duration = Duration::from_secs(10);
+const TRIES_OF_A_RESYNC: u32 = 5;
 /// What brokers allow by default.
 const LONGEST_TRANSACTION: Duration = Duration::from_secs(15 * 60);
 
@@ -35,8 +37,7 @@ pub struct SinkOptions {
     /// None, unless the source is Kafka.
     pub source_topics: Vec<String>,
     pub group: String,
-    /// Whether the source is on this cluster, so that its group's offsets can join the transaction.
-    pub commits_offsets: bool,
+
     /// Where its notifications and dead letters go.
     pub side_topics: Vec<String>,
     pub commit_interval: Duration,
@@ -55,6 +56,10 @@ pub struct KafkaSink {
     position: Position,
     writer: String,
     epoch: Option<Epoch>,
+    share: Option<Share>,
+    /// The keys that the next commit removes from the positions.
+    obsolete: Vec<String>,
+    last_commit: Instant,
 }
 
 impl KafkaSink {
@@ -68,49 +73,71 @@ impl KafkaSink {
             position: Position::new(target.contract.clone()),
             writer: Epoch::new_writer(),
             epoch: None,
+            share: None,
+            obsolete: Vec::new(),
+            last_commit: Instant::now(),
             options,
             target,
         })
     }
 
-    fn stored_position(&self) -> Result<Position> {
-        let stored = positions::read(&self.admin, &self.options.id, &self.stop)?;
-        Ok(stored.unwrap_or_else(|| Position::new(self.target.contract.clone())))
+    fn reads_topics(&self) -> bool {
+        !self.options.source_topics.is_empty()
     }
 
-    fn new_producer(&self) -> Result<Producer> {
-        positions::create_topic(&self.admin)?;
-        if self.options.is_mirror {
-            mirror::create_topic(&self.admin, &self.target.name)?;
+    /// Replaces the producer with one that has fenced the last writer.
+    fn take_over(&mut self) -> Result<()> {
+        let SinkOptions { cluster, id, commit_interval, .. } = &self.options;
+        // A new producer would fence a successor, so first see that there is none.
+        if let Some(ours) = &self.epoch {
+            let stored = positions::read_settled(&self.admin, |key| is_key_of(id, key), &self.stop)?;
+            stored.values().try_for_each(|stored| stored.check_not_replaced(ours))?;
         }
-        for topic in self.options.side_topics.iter().chain([&self.target.name]) {
-            self.admin.ensure_topic(topic, BROKER_DEFAULT, &[])?;
-        }
-        // A crashed run's transaction holds readers up for this long. A copy or a file may need the brokers' most.
-        let timeout = if self.options.source_topics.is_empty() {
-            LONGEST_TRANSACTION
+        // A crashed run's transaction holds readers up until its timeout. A copy or a file may need the brokers' most.
+        let (producer, obsolete) = if self.reads_topics() {
+            let timeout = *commit_interval + Duration::from_secs(60);
+            let claimant = Claimant { admin: &self.admin, cluster, id, timeout, stop: &self.stop };
+            claimant.claim(self.share.as_ref().map(|share| &share.partitions))?
         } else {
-            self.options.commit_interval + Duration::from_secs(60)
+            (Producer::transactional(cluster, id, LONGEST_TRANSACTION, &self.stop)?, Vec::new())
         };
-        let tuning = [("transaction.timeout.ms", &*timeout.as_millis().to_string())];
-        let producer =
-            Producer::new(&self.options.cluster, &tuning, Some(&format!("tenon/{}", self.options.id)), &self.stop)?;
-        // Asked before there is a connection, the client backs off for half a second.
-        producer.client.client().fetch_cluster_id(REQUEST_TIMEOUT);
-        self.persist(&producer, || producer.client.init_transactions(REQUEST_TIMEOUT)).map(|()| producer)
+        (self.producer, self.obsolete) = (Some(producer), obsolete);
+        Ok(())
     }
 
-    /// Repeats a step of a transaction until its outcome is known, or the run is stopped.
-    fn persist(&self, producer: &Producer, step: impl Fn() -> KafkaResult<()>) -> Result<()> {
-        loop {
-            match step() {
-                Err(KafkaError::Transaction(error)) if error.is_retriable() && !self.stop.is_raised() => {
-                    tracing::warn!("{}: waiting for Kafka: {error}", self.target.name);
-                    std::thread::sleep(Stop::POLL);
-                }
-                outcome => return producer.checked(outcome),
-            }
+    fn mark_for_resync(&mut self) -> Result<()> {
+        self.fence(None)?;
+        let (stored, contract) = (positions::read(&self.admin, &self.options.id, &self.stop)?, &self.target.contract);
+        self.obsolete.extend(stored.keys().filter(|key| **key != self.options.id).cloned());
+        let marked = stored.into_values().map(|part| part.into_resync(contract)).collect::<Result<Vec<_>>>()?;
+        self.position = positions::combine(marked, contract)?;
+        self.store(&Progress::resync())
+    }
+
+    /// Has the leader begin the copy at once, so that no other worker's rows come before its truncation.
+    fn resync_among_workers(&mut self, leads: bool) -> Result<()> {
+        if !leads {
+            return Err(Error::transient(
+                "it is to be copied afresh, which the worker that has its first partition begins",
+            ));
         }
+        self.is_replaced = true;
+        self.store(&Progress::default())
+    }
+
+    fn store(&mut self, progress: &Progress) -> Result<()> {
+        self.begin()?;
+        self.position.progress.advance(progress);
+        if self.reads_topics() {
+            self.position.mark_shared();
+        }
+        let (producer, key) = (self.producer()?, positions::key_for(&self.options.id, self.share.as_ref()));
+        // Last, so that the transaction is open in the shared topic for as short a time as can be.
+        self.obsolete.iter().try_for_each(|key| producer.send(positions::record(key, None)))?;
+        producer.send(positions::record(&key, Some(&self.position.encode()?)))?;
+        producer.commit()?;
+        (self.began, self.obsolete, self.last_commit) = (None, Vec::new(), Instant::now());
+        Ok(())
     }
 
     fn begin(&mut self) -> Result<()> {
@@ -123,7 +150,7 @@ impl KafkaSink {
             Some(_) => Ok(()),
             None => {
                 self.began = Some(Instant::now());
-                self.producer()?.checked(self.producer()?.client.begin_transaction())?;
+                self.producer()?.begin()?;
                 if std::mem::take(&mut self.is_replaced) { self.truncate() } else { Ok(()) }
             }
         }
@@ -134,7 +161,10 @@ impl KafkaSink {
         let SinkOptions { all_ids, source_topics, .. } = &self.options;
         let shares_topics =
             |position: &Position| position.progress.topics.keys().any(|topic| source_topics.contains(topic));
-        match stored.iter().find(|(id, position)| !all_ids.contains(id) && shares_topics(position)) {
+        match stored
+            .iter()
+            .find(|(id, position)| !all_ids.iter().any(|known| is_key_of(known, id)) && shares_topics(position))
+        {
             None => Ok(()),
             Some((id, _)) => {
                 Err(Error::failed(format!("its position is stored under `{id}`, and its first topic is now another"))
@@ -149,12 +179,8 @@ impl KafkaSink {
 
     /// Gives up the producer too, if it cannot go on.
     fn abort(&mut self) {
-        if self.began.take().is_some()
-            && let Some(producer) = self.producer.take()
-        {
-            producer.client.purge(rdkafka::producer::PurgeConfig::default().queue().inflight());
-            let _ = producer.flush();
-            self.producer = producer.client.abort_transaction(REQUEST_TIMEOUT).is_ok().then_some(producer);
+        if self.began.take().is_some() {
+            self.producer = self.producer.take().filter(Producer::abort);
         }
     }
 }
@@ -167,47 +193,66 @@ impl Sink for KafkaSink {
             );
         }
         let prefix = format!("{}/{}/", self.target.contract.pipeline, self.target.name);
-        let mut stored = positions::read_settled(&self.admin, &prefix, &self.stop)?;
-        match stored.remove(&self.options.id) {
-            Some(own) => own.continued_under(&self.target.contract).map(drop),
-            None => self.check_not_renamed(&stored),
+        let stored = positions::read_settled(&self.admin, |key| key.starts_with(&prefix), &self.stop)?;
+        let own = Vec::from_iter(
+            stored.iter().filter(|(key, _)| is_key_of(&self.options.id, key)).map(|(_, own)| own.clone()),
+        );
+        if own.is_empty() {
+            self.check_not_renamed(&stored)
+        } else {
+            positions::combine(own, &self.target.contract).map(drop)
         }
     }
 
+    /// Running workers come back when they are fenced, and may get in first.
     fn request_resync(&mut self) -> Result<bool> {
-        self.fence()?;
-        self.position = self.stored_position()?.into_resync(&self.target.contract)?;
-        self.commit(&Progress::resync())
+        self.prepare()?;
+        let mut backoff = Backoff::default();
+        loop {
+            match self.mark_for_resync() {
+                Err(error) if error.kind() == ErrorKind::Transient && backoff.attempts() < TRIES_OF_A_RESYNC => {
+                    self.stop.sleep(backoff.next_wait())?
+                }
+                outcome => return outcome.map(|()| true),
+            }
+        }
     }
 
-    fn fence(&mut self) -> Result<()> {
-        self.is_replaced = false;
-        self.abort();
-        if self.producer.is_none() {
-            // A new producer would fence a successor, so first see that there is none.
-            if let Some(ours) = &self.epoch
-                && let Some(stored) =
-                    positions::read_settled(&self.admin, &self.options.id, &self.stop)?.get(&self.options.id)
-            {
-                stored.check_not_replaced(ours)?;
-            }
-            self.producer = Some(self.new_producer()?);
+    fn prepare(&mut self) -> Result<()> {
+        positions::create_topic(&self.admin)?;
+        if self.options.is_mirror {
+            mirror::create_topic(&self.admin, &self.target.name)?;
         }
-        Ok(())
+        let mut topics = self.options.side_topics.iter().chain([&self.target.name]);
+        topics.try_for_each(|topic| self.admin.ensure_topic(topic, BROKER_DEFAULT, &[]))
+    }
+
+    fn fence(&mut self, share: Option<&Share>) -> Result<()> {
+        self.abort();
+        (self.is_replaced, self.share) = (false, share.cloned());
+        if self.reads_topics() {
+            self.producer = None;
+        }
+        let is_idle = share.is_some_and(|share| share.partitions.is_empty());
+        if self.producer.is_some() || is_idle { Ok(()) } else { self.take_over() }
     }
 
     fn recover(&mut self) -> Result<Option<Progress>> {
-        self.position = self.stored_position()?.continued_under(&self.target.contract)?;
+        let stored = positions::read(&self.admin, &self.options.id, &self.stop)?;
+        self.position = positions::combine(stored.into_values(), &self.target.contract)?;
         self.epoch.as_ref().map_or(Ok(()), |ours| self.position.check_not_replaced(ours))?;
         // A copy starts with a message, so a mirror that has none was deleted, and its position is left over.
         let is_gone = self.options.is_mirror && self.admin.offsets(&self.target.name, 0)?.1 == 0;
-        let progress = if is_gone { Progress::default() } else { self.position.progress.clone() };
-        let epoch = self.position.epoch_for(&self.writer);
-        if self.position.claim(&epoch) || is_gone {
-            self.commit(&progress)?;
+        let epoch = self.position.epoch_for(&self.share.as_ref().map_or(self.writer.clone(), Share::writer));
+        let is_new_writer = self.position.claim(&epoch);
+        match &self.share {
+            Some(share) if self.position.progress.resync => self.resync_among_workers(share.leads)?,
+            _ if is_gone => self.store(&Progress::default())?,
+            _ if is_new_writer || !self.obsolete.is_empty() => self.store(&self.position.progress.clone())?,
+            _ => {}
         }
         self.epoch = Some(epoch);
-        Ok(Some(progress))
+        Ok(Some(self.position.progress.clone()))
     }
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
@@ -293,24 +338,23 @@ impl Sink for KafkaSink {
     }
 
     fn commit(&mut self, progress: &Progress) -> Result<bool> {
-        if self.began.is_none() && self.epoch.is_some() && self.position.progress == *progress {
-            return Ok(true);
+        let mut next = self.position.progress.clone();
+        next.advance(progress);
+        if self.began.is_some() || next != self.position.progress {
+            self.store(progress)?;
         }
-        self.begin()?;
-        self.position.progress = progress.clone();
-        let producer = self.producer()?;
-        if let Some(group) =
-            self.admin.consumer.group_metadata().filter(|_| self.options.commits_offsets && !progress.topics.is_empty())
-        {
-            let offsets = oldest([progress])?;
-            self.persist(producer, || producer.client.send_offsets_to_transaction(&offsets, &group, REQUEST_TIMEOUT))?;
-        }
-        // Last, so that the transaction is open in the shared topic for as short a time as can be.
-        producer.send(positions::record(&self.options.id, &self.position.encode()?))?;
-        producer.flush()?;
-        self.persist(producer, || producer.client.commit_transaction(REQUEST_TIMEOUT))?;
-        self.began = None;
         Ok(true)
+    }
+
+    fn maintain(&mut self, _: bool) -> Result<()> {
+        if self.share.is_some()
+            && self.producer.is_some()
+            && self.began.is_none()
+            && self.last_commit.elapsed() > IDLE_INTERVAL
+        {
+            self.store(&self.position.progress.clone())?;
+        }
+        Ok(())
     }
 }
 

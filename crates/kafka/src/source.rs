@@ -1,15 +1,17 @@
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use tenon_core::settings::{Cluster, Name, SourceTable, StartFrom, WriteMode};
-use tenon_core::{Acknowledge, Error, Event, Feed, Progress, Result, Shape, Source, Start, Stop, Stream};
+use tenon_core::{Acknowledge, Error, Event, Feed, Group, Progress, Result, Shape, Source, Start, Stop, Stream};
 use tenon_formats::schema_of;
 
 use crate::admin::Admin;
 use crate::client;
 use crate::follow::Follower;
-use crate::offsets::{Extent, oldest};
+use crate::member::Member;
+use crate::offsets::{Extent, Offsets, for_group, oldest};
 use crate::table::{TableReader, Tombstones};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -18,8 +20,8 @@ pub enum Role {
         /// Whether to stop on catching up.
         once: bool,
         feeds_kafka: bool,
-        /// Whether the sink writes the group's offsets in its own transaction.
-        sink_commits_offsets: bool,
+        /// Whether to join the group and read only the partitions that it gives, rather than all.
+        is_shared: bool,
     },
     /// Says `Complete` on catching up, and reads on.
     Reference,
@@ -41,11 +43,19 @@ pub struct KafkaSource {
     /// Kept from planning for the first attempt. Later ones connect anew.
     admin: Option<Admin>,
     tables: Vec<SourceTable>,
+    member: Option<Arc<Member>>,
 }
 
 impl KafkaSource {
     pub fn connect(options: SourceOptions, stop: &Stop) -> Result<Self> {
-        Ok(Self { admin: Some(Admin::connect(&options.cluster, &options.group, stop)?), options, tables: Vec::new() })
+        let member = matches!(options.role, Role::Stream { is_shared: true, .. })
+            .then(|| Arc::new(Member::new(options.cluster.clone(), options.group.clone())));
+        Ok(Self {
+            admin: Some(Admin::connect(&options.cluster, &options.group, stop)?),
+            options,
+            tables: Vec::new(),
+            member,
+        })
     }
 
     fn reader<'a>(
@@ -58,10 +68,11 @@ impl KafkaSource {
         let (table, SourceOptions { enveloped, start_from, role, .. }) = (&self.tables[number], &self.options);
         let mut progress = Progress::default();
         for extent in extents.iter().filter(|extent| table.topics().any(|topic| topic.value == extent.name)) {
-            let offsets = match start.progress.as_ref().and_then(|held| held.topics.get(&extent.name)) {
-                Some(held) => extent.resume(held)?,
-                None => extent.start(admin, *start_from, *role != Role::Reference)?,
-            };
+            let offsets = extent.resume(
+                start.progress.as_ref().and_then(|held| held.topics.get(&extent.name)),
+                |partition| start.share.as_ref().is_none_or(|share| share.partitions.contains(&extent.name, partition)),
+                || extent.start(admin, *start_from, *role != Role::Reference),
+            )?;
             progress.topics.insert(extent.name.clone(), offsets);
         }
         let needs_key = matches!(role, Role::Stream { feeds_kafka: false, .. }) && start.mode == WriteMode::Upsert;
@@ -88,6 +99,7 @@ impl Source for KafkaSource {
         let shape = table
             .filtered(&table.columns.as_ref().map_or(Shape::Documents, |columns| Shape::Rows(schema_of(columns))))?;
         self.tables.push(table.clone());
+        self.member.iter().for_each(|member| table.topics().for_each(|topic| member.subscribe(topic)));
         let primary_key = table.declared_key().unwrap_or_default();
         Ok(Stream {
             shape,
@@ -127,16 +139,28 @@ impl Source for KafkaSource {
 
     /// Only lag tools read these offsets, so one that is lost does no harm.
     fn acknowledger(&mut self) -> Result<Option<Acknowledge>> {
-        let Role::Stream { sink_commits_offsets: false, .. } = self.options.role else { return Ok(None) };
-        let consumer = client::committed_reader(&self.options.cluster, &self.options.group)?;
+        let report: Box<dyn Fn(Offsets) + Send> = match (self.options.role, self.member.clone()) {
+            (Role::Reference, _) => return Ok(None),
+            (_, Some(member)) => Box::new(move |offsets| member.report(offsets)),
+            (_, None) => {
+                let consumer = client::committed_reader(&self.options.cluster, &self.options.group)?;
+                Box::new(move |offsets| {
+                    while consumer.poll(Duration::ZERO).is_some() {}
+                    let _ = for_group(&offsets).map(|list| consumer.commit(&list, CommitMode::Async));
+                })
+            }
+        };
         let mut committed = vec![Progress::default(); self.tables.len()];
         Ok(Some(Box::new(move |table, progress| {
             committed[table] = progress.clone();
-            while consumer.poll(Duration::ZERO).is_some() {}
             // Until then, a table may still need the offsets that the group had before.
             if committed.iter().all(|progress| !progress.topics.is_empty()) {
-                let _ = oldest(&committed).map(|offsets| consumer.commit(&offsets, CommitMode::Async));
+                report(oldest(&committed));
             }
         })))
+    }
+
+    fn group(&self) -> Option<Arc<dyn Group>> {
+        Some(self.member.clone()?)
     }
 }

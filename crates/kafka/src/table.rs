@@ -1,15 +1,18 @@
 //! One table's messages into batches, with the offsets that they account for.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 use tenon_core::settings::SourceTable;
 use tenon_core::{
-    BadRecord, Detail, DetailsBuilder, Error, Event, Feed, Headers, Progress, Resend, Result, Value, json, now_millis,
+    BadRecord, Detail, DetailsBuilder, Error, Event, Feed, Headers, KEY_BY_PRIMARY_KEY, Progress, Resend, Result,
+    STRAY_KEYS, Value, json, now_millis,
 };
 use tenon_formats::{Decoded, RecordDecoder, Selection};
 
+use crate::key_watch::KeyWatch;
 use crate::{native, resend};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -36,6 +39,8 @@ pub struct TableReader<'a> {
     /// Of keys and headers, which the decoder does not see.
     detail_bytes: usize,
     skipped: Vec<(&'static str, u64)>,
+    key_watch: Option<KeyWatch>,
+    has_warned: bool,
 }
 
 impl<'a> TableReader<'a> {
@@ -47,18 +52,23 @@ impl<'a> TableReader<'a> {
         needs_key: bool,
         progress: Progress,
     ) -> Self {
-        let always = [Detail::Key, Detail::Time, Detail::Headers];
+        let has_partitions = progress.topics.values().any(|topic| topic.offsets.len() > 1);
+        let key_watch = settings.declared_key().filter(|_| needs_key && has_partitions).map(KeyWatch::new);
+        let mut details = BTreeSet::from([Detail::Key, Detail::Time, Detail::Headers]);
+        details.extend(settings.details.iter().copied().chain(key_watch.as_ref().map(|_| Detail::Partition)));
         Self {
             number,
             settings,
             tombstones,
             decoder: RecordDecoder::new(settings.columns.as_deref(), enveloped, &Selection::of(settings, needs_key)),
-            details: DetailsBuilder::new(always.into_iter().chain(settings.details.iter().copied())),
+            details: DetailsBuilder::new(details),
             progress,
             advanced: true,
             headers: Headers::default(),
             detail_bytes: 0,
             skipped: Vec::new(),
+            key_watch,
+            has_warned: false,
         }
     }
 
@@ -186,6 +196,14 @@ impl<'a> TableReader<'a> {
     pub fn flush(&mut self, feed: &mut dyn Feed) -> Result<()> {
         if let Some(mut batch) = self.decoder.finish()? {
             (batch.details, self.detail_bytes) = (self.details.finish()?, 0);
+            let strays = self.key_watch.as_mut().map_or(Ok(0), |watch| watch.strays(&batch))?;
+            if strays > 0 && !std::mem::replace(&mut self.has_warned, true) {
+                tracing::warn!(
+                    "topic {}: a primary key is in several partitions, {KEY_BY_PRIMARY_KEY}",
+                    self.settings.name
+                );
+            }
+            self.skipped.push((STRAY_KEYS, strays));
             feed.send(self.number, Event::Changes(batch))?;
         }
         self.skipped

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tenon_core::settings::{
-    CatalogSettings, Cluster, Column, CopySettings, FileOptions, IcebergSettings, JoinSettings, Name, PartitionField,
-    SourceTable, StartFrom,
+    CatalogSettings, Cluster, Column, CopySettings, FileOptions, IcebergSettings, JoinSettings, Name, OnChange,
+    PartitionField, SourceTable, StartFrom,
 };
 use tenon_core::{Address, Error, Located};
 
@@ -17,6 +17,16 @@ pub struct Spec {
     pub dead_letter: Option<DeadLetterSpec>,
     pub tables: Vec<TableSpec>,
     pub warnings: Vec<Error>,
+}
+
+impl Spec {
+    /// Whether several workers can divide the source. Files have one writer, and a repair rewrites the rows of any key.
+    pub fn can_be_shared(&self) -> bool {
+        let mut steps = self.tables.iter().flat_map(|table| &table.steps);
+        self.source.cluster().is_some()
+            && !matches!(*self.sink, SinkSpec::File { .. })
+            && steps.all(|step| step.join.on_change == OnChange::Ignore)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -59,20 +59,26 @@ impl Embedded {
         })
     }
 
+    fn locate(&self, name: &str) -> Result<Option<String>> {
+        self.with_database(|database| match database.prepare(HAS_TABLES)?.exists([])? {
+            true => database.query_row(FIND, split_name(name), |row| row.get(0)).optional(),
+            false => Ok(None),
+        })
+    }
+
     /// The table, and where its metadata is.
     fn find(&self, name: &str) -> Result<Option<(Table, String)>> {
         if !self.database.try_exists().within(self.database.display())? {
             return Ok(None);
         }
-        let found = self.with_database(|database| match database.prepare(HAS_TABLES)?.exists([])? {
-            true => database.query_row(FIND, split_name(name), |row| row.get::<_, String>(0)).optional(),
-            false => Ok(None),
-        })?;
-        let Some(location) = found else { return Ok(None) };
+        let Some(location) = self.locate(name)? else { return Ok(None) };
         let storage = Storage::new(&location, HashMap::new(), None)?;
-        let json = storage
-            .read(&location)
-            .map_err(|error| error.with_help("Iceberg stores whole paths, so a warehouse cannot be moved"))?;
+        let json = match storage.read(&location) {
+            Ok(json) => json,
+            // Other writers have gone so far meanwhile that they have deleted it.
+            Err(_) if self.locate(name)?.is_none_or(|now| now != location) => return self.find(name),
+            Err(error) => return Err(error.with_help("Iceberg stores whole paths, so a warehouse cannot be moved")),
+        };
         let metadata = serde_json::from_slice(&json).map_err(Error::failed).within(&location)?;
         Ok(Some((Table { metadata: Arc::new(metadata), storage }, location)))
     }

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
@@ -18,7 +19,7 @@ use crate::catalog::Table;
 use crate::contents::File;
 use crate::data_file::{DataFileWriter, FILE_ROWS};
 use crate::ledger::{Ledger, LiveFile};
-use crate::open::Open;
+use crate::open::{Open, RACES};
 use crate::remote::{Outcome, Remote};
 use crate::scan;
 use crate::schema::Columns;
@@ -156,9 +157,11 @@ impl Rewrite {
     }
 }
 
-/// If another engine gets in between, the files that it has left alone are tried once more.
+/// If another writer gets in between, the files that it has left alone are tried again.
 pub fn commit(remote: &Remote, open: &mut Open, mut rewrites: Vec<Rewrite>) -> Result<()> {
-    for _ in 0..2 {
+    for _ in 0..if open.has_peers() { RACES } else { 2 } {
+        let began = Instant::now();
+        open.refresh(remote)?;
         let (mut new, mut deleted) = (Vec::new(), BTreeMap::new());
         rewrites.retain(|rewrite| {
             let Some(late) = rewrite.late_deletes(&open.ledger).filter(|_| open.ledger.fault.is_none()) else {
@@ -191,7 +194,7 @@ pub fn commit(remote: &Remote, open: &mut Open, mut rewrites: Vec<Rewrite>) -> R
             }
             Outcome::Overtaken { now, is_sure } => {
                 offered.into_iter().filter(|_| is_sure).for_each(|(storage, rewrite)| rewrite.storage = storage);
-                open.rebase(remote, now)?;
+                open.give_way(remote, now, began)?;
             }
         }
     }

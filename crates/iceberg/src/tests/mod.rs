@@ -1,6 +1,7 @@
 //! The sink on the embedded catalog. The end-to-end tests read its tables with other engines.
 
 mod model;
+mod workers;
 
 use std::sync::{Arc, Mutex};
 

@@ -43,7 +43,7 @@ fn any_step() -> impl Strategy<Value = Step> {
 
 /// Behind the sink's back.
 fn compact(catalog: &Arc<dyn Catalog>) {
-    let remote = Remote { catalog: catalog.clone(), target: target(), epoch: None };
+    let remote = Remote::new(catalog.clone(), target());
     let table = remote.load().unwrap().unwrap();
     let mut open = Open::new(table.clone(), remote.position(&table).unwrap(), true, None).unwrap();
     open.catch_up().unwrap();

@@ -65,6 +65,18 @@ impl LiveImage {
         self.indexes[JOIN_KEY].len().max(self.indexes[RECORD_KEY].len())
     }
 
+    pub fn memory_size(&self) -> usize {
+        let segments = self.segments.iter().flatten().map(|segment| {
+            // The second keys share the buffers of the first, unless they have an index.
+            let keys = segment.keys.iter().zip(&self.indexes).filter(|(_, index)| !index.is_empty());
+            keys.map(|(keys, _)| keys.get_array_memory_size()).sum::<usize>()
+                + image::memory_size(&segment.payload)
+                + size_of_val(&segment.times[..])
+                + segment.is_live.len()
+        });
+        segments.chain(self.indexes.iter().map(HashTable::allocation_size)).sum()
+    }
+
     /// Counting the dead ones.
     #[cfg(test)]
     pub(crate) fn stored_rows(&self) -> usize {

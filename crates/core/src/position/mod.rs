@@ -1,14 +1,16 @@
 //! The stored position. Users' tables hold this JSON, so a field is never renamed or given a new meaning.
-//! A change that an older release would misread raises `VERSION`, and `Position::decode` migrates.
+//! A change that an older release would misread gets a new version, and `Position::decode` migrates.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use crate::settings::WriteMode;
-use crate::{Error, Result};
+use crate::{Error, Partitions, Result};
 
 const VERSION: u32 = 1;
+/// Adds `workers`, and offsets that are `UNREAD`. Only what a release that knows one writer must not touch has it.
+const SHARED_VERSION: u32 = 2;
 
 /// What to do when a target cannot carry on from its position.
 pub const RESYNC: &str = "have the target copied afresh, with `tenon resync SPEC TARGET`";
@@ -24,9 +26,12 @@ pub struct Position {
     version: u32,
     #[serde(flatten)]
     pub contract: Contract,
-    /// Who may write for each partition of the source.
+    /// The run, or the group of workers, that may write.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub epochs: BTreeMap<String, Epoch>,
+    /// In Iceberg, the partitions for which each worker of that group may commit.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub workers: BTreeMap<String, Partitions>,
     #[serde(flatten)]
     pub progress: Progress,
 }
@@ -145,10 +150,45 @@ impl Progress {
     pub fn resync() -> Self {
         Self { resync: true, ..Default::default() }
     }
+
+    /// Moves on to a checkpoint, and keeps what other workers have reached.
+    pub fn advance(&mut self, to: &Self) {
+        let earlier = std::mem::replace(self, to.clone()).topics;
+        for (name, mut topic) in earlier.into_iter().filter(|_| !to.resync) {
+            if let Some(later) = to.topics.get(&name) {
+                topic.advance(later);
+            }
+            self.topics.insert(name, topic);
+        }
+    }
+
+    /// Whether both stand at the same place in these partitions.
+    pub fn agrees_on(&self, partitions: &Partitions, other: &Self) -> bool {
+        // Another worker may add a new partition, at zero.
+        let offset = |progress: &Self, topic: &str, partition: usize| {
+            progress.topics.get(topic).and_then(|topic| topic.offsets.get(partition)).map_or(0, |&next| next.max(0))
+        };
+        self.resync == other.resync
+            && partitions.iter().all(|(topic, at)| offset(self, topic, at) == offset(other, topic, at))
+    }
+}
+
+impl TopicProgress {
+    /// In a checkpoint, another worker's partition. In a position, one where `startFrom` has yet to be applied.
+    pub const UNREAD: i64 = -1;
+
+    /// A partition that was added to a topic that had been begun is read from its start.
+    fn advance(&mut self, later: &Self) {
+        if self.id.is_empty() {
+            self.id.clone_from(&later.id);
+        }
+        self.offsets.resize(self.offsets.len().max(later.offsets.len()), 0);
+        self.offsets.iter_mut().zip(&later.offsets).for_each(|(next, later)| *next = (*next).max(*later));
+    }
 }
 
 impl Epoch {
-    /// The name of the one partition that a source has while a single worker reads it.
+    /// The one key of `epochs`.
     pub const WHOLE_SOURCE: &str = "all";
 
     pub fn new_writer() -> String {
@@ -175,13 +215,53 @@ impl Position {
         Epoch { number, writer: writer.to_owned() }
     }
 
-    /// Records the epoch, and returns whether it is new here.
+    pub fn is_claimed_by(&self, epoch: &Epoch) -> bool {
+        self.epochs.get(Epoch::WHOLE_SOURCE).is_some_and(|stored| stored.writer == epoch.writer)
+    }
+
+    /// Records the epoch, and returns whether its writer is new here.
     pub fn claim(&mut self, epoch: &Epoch) -> bool {
-        self.epochs.insert(Epoch::WHOLE_SOURCE.to_owned(), epoch.clone()).as_ref() != Some(epoch)
+        let is_new = !self.is_claimed_by(epoch);
+        if is_new {
+            self.epochs.insert(Epoch::WHOLE_SOURCE.to_owned(), epoch.clone());
+            self.workers.clear();
+        }
+        is_new
+    }
+
+    /// Takes these partitions from the workers that had them. It gives up any others of its own.
+    pub fn assign(&mut self, worker: &str, partitions: &Partitions) {
+        self.workers.values_mut().for_each(|theirs| *theirs = theirs.without(partitions));
+        self.workers.insert(worker.to_owned(), partitions.clone());
+        self.workers.retain(|_, theirs| !theirs.is_empty());
+        self.mark_shared();
+    }
+
+    pub fn mark_shared(&mut self) {
+        self.version = SHARED_VERSION;
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.version == SHARED_VERSION
+    }
+
+    /// Adds what another worker has stored apart.
+    pub fn absorb(&mut self, other: Self) {
+        let number = |position: &Self| position.epochs.get(Epoch::WHOLE_SOURCE).map(|epoch| epoch.number);
+        self.progress.advance(&other.progress);
+        if number(&other) > number(self) {
+            self.epochs = other.epochs;
+        }
     }
 
     pub fn new(contract: Contract) -> Self {
-        Self { version: VERSION, contract, epochs: BTreeMap::new(), progress: Progress::default() }
+        Self {
+            version: VERSION,
+            contract,
+            epochs: BTreeMap::new(),
+            workers: BTreeMap::new(),
+            progress: Progress::default(),
+        }
     }
 
     /// Fails unless a pipeline under `contract` may carry on from here. Rows that await a resync bind it to nothing.
@@ -209,11 +289,11 @@ impl Position {
         }
         let damaged = |error| Error::failed(format!("the stored position is damaged: {error}"));
         match serde_json::from_str::<Versioned>(json).map_err(damaged)?.version {
-            VERSION => serde_json::from_str(json).map_err(damaged),
-            other => {
-                Err(Error::failed(format!("the stored position has format {other}, and this release reads {VERSION}"))
-                    .with_help("run the release of Tenon that wrote it, or a later one"))
-            }
+            VERSION | SHARED_VERSION => serde_json::from_str(json).map_err(damaged),
+            other => Err(Error::failed(format!(
+                "the stored position has format {other}, and this release reads up to {SHARED_VERSION}"
+            ))
+            .with_help("run the release of Tenon that wrote it, or a later one")),
         }
     }
 }
@@ -248,54 +328,4 @@ impl Contract {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const FORMAT_1: &str = concat!(
-        r#"{"version":1,"pipeline":"p","table":"shop.orders","writeMode":"upsert","primaryKey":["id"],"#,
-        r#""joins":["left customers on customer_id=id"],"epochs":{"all":{"number":2,"writer":"w"}},"#,
-        r#""log":{"mysqlGtids":"3e11fa47-71ca-11e1-9e33-c80aa9429562:1-5"},"#,
-        r#""copy":{"key":["id"],"after":["AwAHAAAA"]},"#,
-        r#""schema":[{"name":"id","type":"int"},{"name":"s","type":"text","charset":"latin1"}],"#,
-        r#""files":{"a.csv":"00ff"},"#,
-        r#""topics":{"orders":{"id":"7f","offsets":[4,0]}}}"#,
-    );
-
-    #[test]
-    fn format_1_is_read_and_written_to_the_letter() {
-        assert_eq!(Position::decode(FORMAT_1).unwrap().encode().unwrap(), FORMAT_1);
-    }
-
-    #[test]
-    fn a_later_format_is_refused() {
-        assert!(Position::decode(r#"{"version":2}"#).unwrap_err().message().contains("format 2"));
-    }
-
-    #[test]
-    fn the_positions_of_each_database_are_read_and_written_to_the_letter() {
-        for progress in [
-            r#""resync":true"#,
-            r#""log":{"mysqlFile":{"server":"u","file":"binlog.000002","offset":157}},"charset":"latin1""#,
-            r#""log":{"mariadbGtids":"0-1-7,2-1-3"},"copy":{"key":[],"after":[],"replaces":true}"#,
-            concat!(
-                r#""log":{"postgresLsn":"0/16B3748"},"schema":[{"name":"id","type":"int4","listed":true,"#,
-                r#""origin":{"table":[16384,16390],"number":1,"type":[23,-1],"version":731,"storage":16384}}]"#,
-            ),
-        ] {
-            let json =
-                format!(r#"{{"version":1,"pipeline":"p","writeMode":"append","primaryKey":[],"joins":[],{progress}}}"#);
-            assert_eq!(Position::decode(&json).unwrap().encode().unwrap(), json);
-        }
-    }
-
-    #[test]
-    fn a_changed_setting_is_named_until_a_resync() {
-        let stored = Position::decode(FORMAT_1).unwrap();
-        let same = stored.contract.clone();
-        let changed = Contract { primary_key: vec!["code".into()], ..same.clone() };
-        assert!(stored.clone().continued_under(&same).is_ok());
-        assert!(stored.clone().continued_under(&changed).unwrap_err().message().contains("`primaryKey` was [id]"));
-        assert!(stored.clone().into_resync(&Contract { pipeline: "q".into(), ..same.clone() }).is_err());
-        assert!(stored.into_resync(&same).unwrap().continued_under(&changed).is_ok());
-    }
-}
+mod tests;
