@@ -1,120 +1,63 @@
 //! The `tenon` command. Data goes to standard output, and everything else to standard error.
 
+mod arguments;
 mod check;
 mod connectors;
+mod display;
 mod listen;
 mod log;
+mod preview;
+mod progress;
 mod show;
+mod verify;
 
 use std::io::Write;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tenon_core::{Error, ErrorKind, Result, Stop};
 use tenon_engine::{Monitor, Pipeline};
 use tenon_spec::{Severity, Spec, SpecFile};
+use tracing::Level;
 
+use crate::arguments::{Arguments, Command, Import};
 use crate::connectors::BuiltIn;
+use crate::listen::Site;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Joins a stream of changes against reference data in memory, and delivers it to Iceberg, Kafka or files.
-#[derive(Parser)]
-#[command(name = "tenon", version)]
-#[command(after_help = "Exit status: 0 on success, 1 on a failure at run time, 2 on a bad spec or bad usage.")]
-struct Arguments {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Run a pipeline until its files end, or until SIGINT or SIGTERM
-    Run {
-        /// The pipeline's YAML file
-        spec: PathBuf,
-        /// Stop on catching up with the source
-        #[arg(long)]
-        once: bool,
-        /// Serve /healthz and /readyz; a bare port is on loopback
-        #[arg(long, value_name = "ADDR", value_parser = listen::parse_address)]
-        listen: Option<SocketAddr>,
-    },
-    /// Validate a spec, then its servers, grants, key types and targets; change nothing
-    Check {
-        /// The pipeline's YAML file
-        spec: PathBuf,
-        /// Validate the spec alone
-        #[arg(long)]
-        offline: bool,
-    },
-    /// Print rows of an Iceberg target
-    Show {
-        /// The pipeline's YAML file
-        spec: PathBuf,
-        /// One of the spec's targets, such as bronze.orders
-        target: String,
-        #[arg(long, value_enum, default_value_t)]
-        format: show::Format,
-        /// The most rows to print [default: 20 as a table, all as jsonl]
-        #[arg(short = 'n', value_name = "N")]
-        limit: Option<usize>,
-    },
-    /// Have one target copied afresh by the next run, or by the one that is running
-    Resync {
-        /// The pipeline's YAML file
-        spec: PathBuf,
-        /// One of the spec's targets, such as bronze.orders
-        target: String,
-    },
-    /// Print the spec for another system's set-up
-    #[command(subcommand)]
-    Import(Import),
-}
-
-#[derive(Subcommand)]
-enum Import {
-    /// From Wizzie Enricher
-    Enricher {
-        /// Enricher's JSON config
-        config: PathBuf,
-        /// The JSON plan [default: the file that the config names]
-        #[arg(long)]
-        plan: Option<PathBuf>,
-    },
-}
-
 fn main() -> ExitCode {
-    log::install();
+    let Arguments { command, log_format } = Arguments::parse();
+    log::install(log_format);
     // Fails only if one is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
-    match Arguments::parse().command {
-        Command::Run { spec, once, listen } => with_spec(&spec, |spec, file| {
-            let monitor = Monitor::new(&stop_on_signals()?, listen.is_some());
-            listen.map_or(Ok(()), |address| listen::Site { monitor: monitor.clone() }.serve(address))?;
-            let outcome = plan(spec, file, once, &monitor)?.run(once);
-            log::say(monitor.status().to_string().trim_end());
-            outcome
-        }),
-        Command::Check { spec, offline: true } => with_spec(&spec, |spec, file| {
+    match command {
+        Command::Run { spec, once, listen } => with_spec(&spec.path, |spec, file| run(spec, file, once, listen)),
+        Command::Check { spec, offline: true } => with_spec(&spec.path, |spec, file| {
             warn(file, &spec.warnings);
             log::say("the spec is valid; its servers, files and targets were not checked");
             Ok(())
         }),
-        Command::Check { spec, offline: false } => with_spec(&spec, |spec, file| {
+        Command::Check { spec, offline: false } => with_spec(&spec.path, |spec, file| {
             print(check::describe(&plan(spec, file, true, &Monitor::default())?.targets).as_bytes())?;
             log::say("the pipeline is ready to run");
             Ok(())
         }),
-        Command::Show { spec, target, format, limit } => {
-            with_spec(&spec, |spec, _| show::show(spec, &target, format, limit))
+        Command::Preview { spec, shown, sample } => {
+            with_spec(&spec.path, |spec, _| preview::preview(spec, shown, sample as usize))
         }
-        Command::Resync { spec, target } => with_spec(&spec, |spec, _| {
+        Command::Verify { spec, target, settle } => {
+            with_spec(&spec.path, |spec, _| verify::verify(spec, target.as_deref(), settle))
+        }
+        Command::Show { spec, target, format, limit } => {
+            with_spec(&spec.path, |spec, _| show::show(spec, &target, format, limit))
+        }
+        Command::Resync { spec, target } => with_spec(&spec.path, |spec, _| {
             let target = show::find_target(spec, &target)?;
             log::say(&match Pipeline::request_resync(spec, target, &BuiltIn::new(spec, true)?)? {
                 true => format!("{target} will be copied afresh by the next `tenon run`, or by one that is running"),
@@ -122,18 +65,37 @@ fn main() -> ExitCode {
             });
             Ok(())
         }),
-        Command::Import(Import::Enricher { config, plan }) => {
-            let imported =
-                tenon_spec::import_enricher(&config, plan.as_deref()).and_then(|spec| print(spec.as_bytes()));
-            finish(&SpecFile::new(config, ""), imported)
+        Command::Import(Import::Enricher { config, plan }) => without_spec(
+            tenon_spec::import_enricher(&config, plan.as_deref()).and_then(|spec| print(spec.as_bytes())),
+            &config,
+        ),
+        Command::Schema => without_spec(print(format!("{:#}\n", tenon_spec::json_schema()).as_bytes()), Path::new("")),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "tenon", &mut script);
+            without_spec(print(&script), Path::new(""))
         }
     }
+}
+
+fn run(spec: &Spec, file: &SpecFile, once: bool, listen: Option<SocketAddr>) -> Result<()> {
+    let shows_progress = progress::fits(spec);
+    let monitor = Monitor::new(&stop_on_signals()?, shows_progress || listen.is_some());
+    listen.map_or(Ok(()), |address| Site::new(spec, &monitor).serve(address))?;
+    let pipeline = plan(spec, file, once, &monitor)?;
+    let outcome = if shows_progress { progress::beside(&monitor, || pipeline.run(once)) } else { pipeline.run(once) };
+    log::say(monitor.status().to_string().trim_end());
+    outcome
+}
+
+fn without_spec(outcome: Result<()>, path: &Path) -> ExitCode {
+    finish(&SpecFile::new(path, ""), outcome)
 }
 
 fn with_spec(path: &Path, work: impl FnOnce(&Spec, &SpecFile) -> Result<()>) -> ExitCode {
     match SpecFile::read(path) {
         Ok(file) => finish(&file, file.parse(&|name| std::env::var(name).ok()).and_then(|spec| work(&spec, &file))),
-        Err(error) => finish(&SpecFile::new(path, ""), Err(error)),
+        Err(error) => without_spec(Err(error), path),
     }
 }
 
@@ -154,13 +116,13 @@ fn stop_on_signals() -> Result<Stop> {
 }
 
 fn warn(file: &SpecFile, warnings: &[Error]) {
-    warnings.iter().for_each(|warning| log::say(&file.render(Severity::Warning, warning)));
+    warnings.iter().for_each(|warning| log::report(Level::WARN, &file.render(Severity::Warning, warning)));
 }
 
 fn finish(file: &SpecFile, outcome: Result<()>) -> ExitCode {
     let mut problems = outcome.err().map(Error::into_list).unwrap_or_default();
     problems.retain(|problem| problem.kind() != ErrorKind::Stopped);
-    problems.iter().for_each(|problem| log::say(&file.render(Severity::Error, problem)));
+    problems.iter().for_each(|problem| log::report(Level::ERROR, &file.render(Severity::Error, problem)));
     let status = |problem: &Error| if problem.kind() == ErrorKind::Spec { 2 } else { 1 };
     ExitCode::from(problems.iter().map(status).max().unwrap_or(0))
 }

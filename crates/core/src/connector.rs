@@ -5,7 +5,7 @@ use arrow_schema::SchemaRef;
 
 use crate::settings::{SourceTable, WriteMode};
 use crate::{
-    Batch, Contract, Error, Group, Headers, Message, Progress, Repairable, Reread, Result, Shape, Share, Stop,
+    Batch, Contract, Count, Error, Group, Headers, Message, Progress, Repairable, Reread, Result, Shape, Share, Stop,
 };
 
 /// What a source knows about one of its tables before it reads any row.
@@ -52,7 +52,7 @@ pub enum Event {
     Rejected(BadRecord),
     /// Records or values that were left out on purpose, for the summary.
     Counted {
-        reason: &'static str,
+        reason: Count,
         count: u64,
     },
     /// A finite table has been read to its end, or a live reference to the end that it had at the start.
@@ -128,6 +128,9 @@ pub trait Source: Send {
     /// raised or there is no more to read, and may be called again after a transient error.
     fn run(&mut self, starts: &[Start], feed: &mut dyn Feed, stop: &Stop) -> Result<()>;
 
+    /// Sends what one table holds now, from its beginning, and leaves no trace on the server.
+    fn scan(&mut self, table: usize, mode: WriteMode, feed: &mut dyn Feed, stop: &Stop) -> Result<()>;
+
     /// What to call after each commit, if the source keeps a record of its readers.
     fn acknowledger(&mut self) -> Result<Option<Acknowledge>> {
         Ok(None)
@@ -198,13 +201,6 @@ pub trait Reference: Send {
     /// Reads the whole reference, and gives up as soon as `on_batch` fails. Rows past `row_limit` are not needed.
     fn load(&mut self, row_limit: usize, on_batch: OnBatch<'_>) -> Result<()>;
 }
-
-/// The count of commits that had to be made again on top of another writer's.
-pub const CONFLICTS: &str = "commit conflicts";
-/// The count of changes that show a topic not to be keyed by the primary key.
-pub const STRAY_KEYS: &str = "changes whose key is in several partitions";
-pub const KEY_BY_PRIMARY_KEY: &str =
-    "so it is left to chance which of its changes wins (key the topic by the primary key)";
 
 /// What a sink is asked to hold.
 #[derive(Clone, Debug)]
@@ -287,7 +283,7 @@ pub trait Sink: Send {
     }
 
     /// What it has counted since the last call, for the summary.
-    fn take_counts(&mut self) -> Vec<(&'static str, u64)> {
+    fn take_counts(&mut self) -> Vec<(Count, u64)> {
         Vec::new()
     }
 

@@ -8,6 +8,7 @@ mod address;
 mod batch;
 mod builder;
 mod connector;
+mod count;
 mod details;
 mod error;
 pub mod json;
@@ -26,9 +27,10 @@ pub use address::{Address, Secret, TlsMode};
 pub use batch::{BATCH_BYTES, BATCH_ROWS, Batch, Data, Op, Shape};
 pub use builder::{ColumnBuilder, RowsBuilder, Value};
 pub use connector::{
-    Acknowledge, BadRecord, CONFLICTS, DeadLetter, Event, Feed, Gauge, KEY_BY_PRIMARY_KEY, OnBatch, Outbox, Reference,
-    Reshape, STRAY_KEYS, Sink, Source, Start, Stream, Target, Wanted,
+    Acknowledge, BadRecord, DeadLetter, Event, Feed, Gauge, OnBatch, Outbox, Reference, Reshape, Sink, Source, Start,
+    Stream, Target, Wanted,
 };
+pub use count::{Count, KEY_BY_PRIMARY_KEY};
 pub use details::{Detail, Details, DetailsBuilder, now_millis};
 pub use error::{Context, Error, ErrorKind, Located, Result, Span, ignore_stop, suggest};
 pub use keys::Keys;

@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
-use tenon_core::{Batch, Context, Data, Detail, DetailsBuilder, Event, Op, Reshape, Result, RowsBuilder, Value};
+use tenon_core::{Batch, Context, Count, Data, Detail, DetailsBuilder, Event, Op, Reshape, Result, RowsBuilder, Value};
 
 use crate::waiting::Waiting;
-use crate::{Alteration, Point, Tracked, UNHELD, group};
+use crate::{Alteration, Point, Tracked, group};
 
 /// Sends an event for the table with this number.
 pub(crate) type Emit<'a> = &'a (dyn Fn(usize, Event) -> Result<()> + Sync);
@@ -159,7 +159,8 @@ impl<'a, P: Point> Changes<'a, P> {
             let (all, whole) = (Batch { data: Data::Rows(rows), ops, details }, std::mem::take(&mut gathered.whole));
             rests.insert(0, all.slice(whole, all.len() - whole)?);
             if !was_spilled {
-                let counted = Event::Counted { reason: UNHELD, count: std::mem::take(&mut gathered.unheld) };
+                let counted =
+                    Event::Counted { reason: Count::UnheldValues, count: std::mem::take(&mut gathered.unheld) };
                 std::mem::take(&mut gathered.waiting).release(|event| self.send(at, event))?;
                 self.send(at, Event::Changes(all.slice(0, whole)?))?;
                 self.send(at, counted)?;

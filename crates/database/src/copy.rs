@@ -14,10 +14,10 @@
 use std::thread;
 
 use tenon_core::settings::{CopySettings, WriteMode};
-use tenon_core::{Batch, Context, CopyProgress, Error, Event, Reshape, Result, Stop};
+use tenon_core::{Batch, Context, CopyProgress, Count, Error, Event, Reshape, Result, Stop};
 
 use crate::changes::Emit;
-use crate::{Definition, End, Key, Point, Range, RangeReader, Server, Snapshot, Table, Tracked, UNHELD};
+use crate::{Definition, End, Key, Point, Range, RangeReader, Server, Snapshot, Table, Tracked};
 
 /// A table of a group that goes to the copier.
 pub(crate) enum Member<P> {
@@ -207,7 +207,7 @@ impl<S: Server> Copier<'_, S> {
             }
             (self.emit)(number, Event::Changes(Batch::inserts(rows)))
         })?;
-        (self.emit)(number, Event::Counted { reason: UNHELD, count: unheld }).map(|()| last)
+        (self.emit)(number, Event::Counted { reason: Count::UnheldValues, count: unheld }).map(|()| last)
     }
 }
 

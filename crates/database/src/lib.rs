@@ -25,12 +25,9 @@ pub use source::DatabaseSource;
 pub use table::Table;
 pub use tracked::Tracked;
 
-/// The reason under which zero dates, infinite ones and the like are counted.
-pub const UNHELD: &str = "values that their type cannot hold written as null";
-
 /// A reference has no line of its own in the summary for them.
 pub fn warn_of_unheld(count: u64) {
     if count > 0 {
-        tracing::warn!("a reference query had {count} {UNHELD}");
+        tracing::warn!("a reference query had {count} {}", tenon_core::Count::UnheldValues);
     }
 }

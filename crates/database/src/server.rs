@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use arrow_schema::SchemaRef;
 use tenon_core::settings::SourceTable;
-use tenon_core::{Acknowledge, Error, LogCoordinate, OnBatch, Result, SourceColumn, Stop};
+use tenon_core::{Acknowledge, Error, Gauge, LogCoordinate, OnBatch, Result, SourceColumn, Stop};
 
 use crate::{Among, Follower, Table};
 
@@ -131,6 +131,16 @@ pub trait Server: Send + Sync + Sized {
 
     /// The first reader can read the tables `beside` it too, as they were at the same moment.
     fn snapshot(&self, table: &Table, beside: &[&Table], readers: usize, stop: &Stop) -> Result<Snapshot<Self>>;
+
+    /// A reader of the table as it is now, with the columns that it sees.
+    fn reader(&self, table: &Table, stop: &Stop) -> Result<(Definition, Self::Reader)>;
+
+    /// From the server's statistics.
+    fn estimate_rows(&self, table: &Table, stop: &Stop) -> Option<u64>;
+
+    fn retained_log(&self) -> Option<Gauge> {
+        None
+    }
 
     /// A reader that sees all of the table's changes before `held`, with the columns that it sees. It is `None` if making
     /// sure of that would take long, since commits are waiting.

@@ -1,19 +1,18 @@
 //! Moves each group of tables between two threads: one copies, and the other follows the log for all the rest.
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, mpsc};
 use std::thread;
 
-use tenon_core::settings::{CopySettings, SourceTable};
+use tenon_core::settings::{CopySettings, SourceTable, WriteMode};
 use tenon_core::{
-    Acknowledge, Context, Error, Event, Feed, Reread, Reshape, Result, Shape, Source, Start, Stop, Stream,
+    Acknowledge, Batch, Context, Error, Event, Feed, Gauge, Reread, Reshape, Result, Shape, Source, Start, Stop, Stream,
 };
 
 use crate::changes::Emit;
-use crate::copy::{Copier, Member};
+use crate::copy::{Copier, Member, changed};
 use crate::reread::Rereader;
-use crate::{Changes, Follower, Point, Server, Table, Tracked, group};
+use crate::{Changes, End, Follower, Point, Range, RangeReader, Server, Table, Tracked, group};
 
 pub struct DatabaseSource<S> {
     server: Arc<RwLock<S>>,
@@ -28,8 +27,12 @@ impl<S: Server> DatabaseSource<S> {
         Self { server: Arc::new(server.into()), copy, once, tables: Vec::new() }
     }
 
+    fn server(&self) -> RwLockReadGuard<'_, S> {
+        self.server.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// `None` for each table of a group that needs a first copy.
-    fn resume(&self, group: Range<usize>, starts: &[Start]) -> Result<Vec<Option<Tracked<S::Point>>>> {
+    fn resume(&self, group: std::ops::Range<usize>, starts: &[Start]) -> Result<Vec<Option<Tracked<S::Point>>>> {
         let mut resumed: Vec<Option<Tracked<S::Point>>> = Vec::new();
         for at in group {
             let table = &self.tables[at];
@@ -57,7 +60,7 @@ impl<S: Server> DatabaseSource<S> {
         stop: &Stop,
     ) -> Result<()> {
         let (copy_stop, finished) = (stop.child(), AtomicUsize::new(0));
-        let server = &*self.server.read().unwrap_or_else(PoisonError::into_inner);
+        let server = &*self.server();
         let copier = Copier { server, settings: self.copy, emit, stop: &copy_stop };
         thread::scope(|scope| {
             let ((jobs, queue), (results, copied)) = (mpsc::channel(), mpsc::channel());
@@ -143,8 +146,27 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
         )
     }
 
+    fn scan(&mut self, number: usize, _: WriteMode, feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
+        let table = &self.tables[number];
+        let (schema, (_, mut reader)) = (&table.schema_of(table.kept())?, self.server().reader(table, stop)?);
+        let range = Range { table, schema, order: &[], after: None, end: End::OfTable, among: &[] };
+        let read = reader.read(&range, &mut |rows| match rows.schema_ref() == schema {
+            true => stop.check().and_then(|()| feed.send(number, Event::Changes(Batch::inserts(rows)))),
+            false => Err(changed()),
+        });
+        read.map(drop).within(table)
+    }
+
+    fn estimate_rows(&mut self, table: usize, stop: &Stop) -> Option<u64> {
+        self.server().estimate_rows(&self.tables[table], stop)
+    }
+
+    fn retained_log(&self) -> Option<Gauge> {
+        self.server().retained_log()
+    }
+
     fn acknowledger(&mut self) -> Result<Option<Acknowledge>> {
-        Ok(self.server.read().unwrap_or_else(PoisonError::into_inner).acknowledger())
+        Ok(self.server().acknowledger())
     }
 
     fn rereader(&self, table: usize) -> Option<Box<dyn Reread>> {

@@ -28,7 +28,7 @@ pub struct Chain {
     pub input: Shape,
     pub steps: Vec<Step>,
     pub stages: Vec<Range<usize>>,
-    mode: WriteMode,
+    pub mode: WriteMode,
     pub annotator: Annotator,
     /// Set if this is a followed table.
     pub feeder: Option<Feeder>,

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use tenon_core::{Acknowledge, BadRecord, Context, Event, Message, Result, Stop};
+use tenon_core::{Acknowledge, BadRecord, Context, Count, Event, Message, Result, Stop};
 
 use crate::outlet::Outlet;
 use crate::queue::{End, Received};
@@ -106,7 +106,7 @@ impl Deliverer<'_> {
                 sent.and_then(|()| if batch.is_empty() { Ok(()) } else { sink.write(&batch) })
             }
             Event::Truncate => {
-                outlet.count("truncations", 1);
+                outlet.count(Count::Truncations, 1);
                 outlet.change().truncate()
             }
             Event::Reshape(change) => outlet.change().reshape(&change),
@@ -138,7 +138,7 @@ impl Deliverer<'_> {
             Some(topic) => outlet.change().send(&record.to_message(topic))?,
             None => self.rejects.set_aside(record)?,
         }
-        outlet.count("bad records sent to the dead letter", 1);
+        outlet.count(Count::BadRecords, 1);
         Ok(())
     }
 

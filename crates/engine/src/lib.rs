@@ -11,6 +11,7 @@ mod deliver;
 mod follow;
 mod idle;
 mod infer;
+mod inspect;
 mod live;
 mod metadata;
 mod monitor;
@@ -27,10 +28,12 @@ mod stage;
 mod step;
 mod summary;
 
+pub use inspect::{Comparison, Difference, Preview, ReadTarget, StepPreview, Verdict, preview, verify};
 pub use monitor::{Load, Monitor, Phase, ReferenceStatus, Status, StepStatus, TargetStatus};
 pub use plan::{Connectors, Pipeline};
 pub use references::Connected;
 pub use summary::Counts;
+pub use tenon_join::{Cause, Miss};
 
 #[cfg(test)]
 mod tests;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use tenon_core::{Stop, now_millis};
+use tenon_core::{Count, Stop, now_millis};
 
 use crate::summary::Counts;
 
@@ -39,7 +39,7 @@ pub struct TargetStatus {
     pub committed: Counts,
     pub uncommitted: u64,
     /// What was left out or set aside, by reason.
-    pub others: BTreeMap<&'static str, u64>,
+    pub others: BTreeMap<Count, u64>,
     pub commits: u64,
     pub commit_time: Duration,
     pub last_commit: Option<Instant>,

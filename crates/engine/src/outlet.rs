@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use tenon_core::{Progress, Result, Sink, Stop};
+use tenon_core::{Count, Progress, Result, Sink, Stop};
 
 use crate::monitor::{Meter, TargetStatus};
 use crate::repair::Repairer;
@@ -100,13 +100,13 @@ impl<'a> Outlet<'a> {
         self.record_commit();
         if let Some(rows @ 1..) = self.repairer.as_mut().map(|repairer| repairer.committed(&progress)) {
             tracing::info!("{}: repaired {rows} rows in {:.1?}", self.name, self.commit_time);
-            self.count("rows repaired", rows);
+            self.count(Count::RepairedRows, rows);
         }
         (self.is_committed, self.has_changes, self.is_new, self.last_commit) = (true, false, false, Instant::now());
         Ok(Some(self.checkpoint.insert(progress)))
     }
 
-    pub fn count(&mut self, reason: &'static str, count: u64) {
+    pub fn count(&mut self, reason: Count, count: u64) {
         self.meter.with(|target| *target.others.entry(reason).or_default() += count);
     }
 

@@ -14,9 +14,13 @@ pub enum Content {
 impl Content {
     /// A live image is locked for the whole probe, so a batch sees one state of it.
     pub fn probe(&self, join: &Join, batch: &Batch, view: fn(&LiveImage) -> Lookup<'_>) -> Result<Matches> {
+        self.with_lookup(view, |lookup| join.probe(batch, lookup))
+    }
+
+    pub fn with_lookup<T>(&self, view: fn(&LiveImage) -> Lookup<'_>, work: impl FnOnce(Lookup<'_>) -> T) -> T {
         match self {
-            Self::Fixed(image) => join.probe(batch, Lookup::Image(image)),
-            Self::Live(image) => join.probe(batch, view(&image.read().unwrap_or_else(PoisonError::into_inner))),
+            Self::Fixed(image) => work(Lookup::Image(image)),
+            Self::Live(image) => work(view(&image.read().unwrap_or_else(PoisonError::into_inner))),
         }
     }
 }

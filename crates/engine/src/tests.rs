@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch};
 use arrow_schema::SchemaRef;
-use tenon_core::settings::SourceTable;
+use tenon_core::settings::{SourceTable, WriteMode};
 use tenon_core::{Batch, Data, DeadLetter, Error, Event, Feed, OnBatch, Progress, Reference, Result, Shape, Sink};
 use tenon_core::{Source, Start, Stop, Stream, Target, Wanted};
 use tenon_spec::{ReferenceSpec, SpecFile, TableSpec};
@@ -123,6 +123,10 @@ impl Source for World {
             replayable: true,
             warnings: Vec::new(),
         })
+    }
+
+    fn scan(&mut self, _: usize, _: WriteMode, feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
+        Source::run(self, &[], feed, stop)
     }
 
     fn run(&mut self, _: &[Start], feed: &mut dyn Feed, _: &Stop) -> Result<()> {

@@ -7,6 +7,7 @@ mod code_page;
 mod csv;
 mod dead_letter;
 pub mod durable;
+mod estimate;
 mod input;
 mod json;
 mod naming;

@@ -97,6 +97,10 @@ impl Reference for FileReference {
         Ok(schema)
     }
 
+    fn estimate_rows(&mut self) -> Option<u64> {
+        crate::estimate::rows_in(std::slice::from_ref(&self.path), &self.options)
+    }
+
     fn load(&mut self, _row_limit: usize, on_batch: OnBatch<'_>) -> Result<()> {
         let schema = members_schema(&self.names.known);
         self.read(Some(self.names.known.clone()), &mut |batch| match batch.data {

@@ -7,10 +7,11 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use tenon_core::settings::{FileOptions, Format, SourceTable, WriteMode};
 use tenon_core::{
-    Context, Data, Error, Event, Feed, Progress, Result, Shape, Source, Start, Stop, Stream, ignore_stop, types,
+    Context, Count, Data, Error, Event, Feed, Progress, Result, Shape, Source, Start, Stop, Stream, ignore_stop, types,
 };
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::estimate;
 use crate::input::Input;
 use crate::naming::{STANDARD_STREAM, format_of};
 use crate::reader::{self, Names, Reader, Selection};
@@ -101,11 +102,21 @@ impl FileSource {
         Ok(unread)
     }
 
+    fn read_table(&mut self, number: usize, start: &Start, feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
+        match self.tables[number].standard_input.take() {
+            None => self.read_files(number, start, feed, stop)?,
+            Some(reader) => {
+                read_standard_input(&self.tables[number], reader, start, &mut |event| feed.send(number, event))?
+            }
+        }
+        feed.send(number, Event::Complete)
+    }
+
     fn read_files(&self, number: usize, start: &Start, feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
         let table = &self.tables[number];
         let unread = self.unread(table, start)?;
         let skipped = (table.files.len() - unread.len()) as u64;
-        feed.send(number, Event::Counted { reason: "files already delivered", count: skipped })?;
+        feed.send(number, Event::Counted { reason: Count::DeliveredFiles, count: skipped })?;
         let mut files: BTreeMap<_, _> = start.progress.clone().unwrap_or_default().files;
         files.retain(|held, _| !unread.iter().any(|(name, _)| name == held));
         for (name, hash) in unread {
@@ -161,16 +172,16 @@ impl Source for FileSource {
     }
 
     fn run(&mut self, starts: &[Start], feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
-        for (number, start) in starts.iter().enumerate() {
-            match self.tables[number].standard_input.take() {
-                None => self.read_files(number, start, feed, stop)?,
-                Some(reader) => {
-                    read_standard_input(&self.tables[number], reader, start, &mut |event| feed.send(number, event))?
-                }
-            }
-            feed.send(number, Event::Complete)?;
-        }
-        Ok(())
+        starts.iter().enumerate().try_for_each(|(number, start)| self.read_table(number, start, feed, stop))
+    }
+
+    fn scan(&mut self, table: usize, mode: WriteMode, feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
+        self.read_table(table, &Start::alone(None, mode), feed, stop)
+    }
+
+    fn estimate_rows(&mut self, table: usize, _: &Stop) -> Option<u64> {
+        let files = Vec::from_iter(self.tables[table].files.iter().map(|name| self.folder.join(name)));
+        estimate::rows_in(&files, &self.options)
     }
 }
 

@@ -74,7 +74,11 @@ impl Open {
 
     /// Takes up what other workers have committed, since a commit that lacks it is sure to lose.
     pub fn refresh(&mut self, remote: &Remote) -> Result<()> {
-        if let Some(now) = self.has_peers().then(|| remote.load()).transpose()?.flatten() {
+        if self.has_peers() { self.reload(remote) } else { Ok(()) }
+    }
+
+    pub fn reload(&mut self, remote: &Remote) -> Result<()> {
+        if let Some(now) = remote.load()? {
             self.seen_at = Instant::now();
             if now.metadata != self.table.metadata {
                 self.changes.close_files()?;

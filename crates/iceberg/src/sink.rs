@@ -9,8 +9,8 @@ use iceberg::TableUpdate;
 use iceberg::spec::FormatVersion;
 use tenon_core::settings::{IcebergSettings, PartitionField, WriteMode};
 use tenon_core::{
-    Batch, CONFLICTS, Data, Error, Event, KEY_BY_PRIMARY_KEY, Mend, Position, Progress, Repairable, Reshape, Result,
-    STRAY_KEYS, Search, Shape, Share, Sink, Stop, Target,
+    Batch, Count, Data, Error, Event, KEY_BY_PRIMARY_KEY, Mend, Position, Progress, Repairable, Reshape, Result,
+    Search, Shape, Share, Sink, Stop, Target,
 };
 
 use crate::catalog::{Catalog, NewTable, Table};
@@ -262,8 +262,8 @@ impl Sink for IcebergSink {
         let target_bytes = self.open.as_ref().map_or(0, |open| self.target_bytes(&open.table));
         let Some(open) = &mut self.open else { return Ok(()) };
         // A worker with nothing to write must still learn of a resync, and the leader of the others' files.
-        if open.seen_at.elapsed() > IDLE_INTERVAL {
-            open.refresh(&self.remote)?;
+        if self.remote.share.is_some() && open.seen_at.elapsed() > IDLE_INTERVAL {
+            open.reload(&self.remote)?;
         }
         let is_ours = self.remote.epoch.as_ref().is_some_and(|epoch| open.position.is_claimed_by(epoch))
             && self.remote.share.as_ref().is_none_or(|share| share.leads);
@@ -274,7 +274,7 @@ impl Sink for IcebergSink {
         }
     }
 
-    fn take_counts(&mut self) -> Vec<(&'static str, u64)> {
+    fn take_counts(&mut self) -> Vec<(Count, u64)> {
         let Some(open) = &mut self.open else { return Vec::new() };
         if open.stray_keys > 0 && !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!(
@@ -282,7 +282,10 @@ impl Sink for IcebergSink {
                 self.remote.target.name
             );
         }
-        vec![(CONFLICTS, std::mem::take(&mut open.conflicts)), (STRAY_KEYS, std::mem::take(&mut open.stray_keys))]
+        vec![
+            (Count::Conflicts, std::mem::take(&mut open.conflicts)),
+            (Count::StrayKeys, std::mem::take(&mut open.stray_keys)),
+        ]
     }
 }
 

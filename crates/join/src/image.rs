@@ -59,6 +59,12 @@ impl Image {
         widest_row(&self.payload)
     }
 
+    /// None if they are integers.
+    pub(crate) fn byte_keys(&self) -> impl Iterator<Item = &[u8]> {
+        let keys = if let Index::Bytes { keys, .. } = &self.index { Some(keys) } else { None };
+        keys.into_iter().flatten().flatten()
+    }
+
     pub(crate) fn probe(&self, keys: &[ArrayRef], asked: &BooleanBuffer) -> Result<UInt32Array> {
         let narrow = self.narrowed.then(|| narrow(keys)).flatten();
         Ok(self.index.probe(&narrow.map_or_else(|| Keys::encode(keys), Ok)?, asked))

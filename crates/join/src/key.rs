@@ -68,6 +68,23 @@ impl KeyForm {
         ours == theirs || types::widens(ours, theirs) || types::widens(theirs, ours)
     }
 
+    pub fn is_text(&self) -> bool {
+        self.compared_as == DataType::Utf8
+    }
+
+    pub fn type_name(&self) -> String {
+        types::name(&self.compared_as)
+    }
+
+    /// Its bytes in a key of several parts, unless they vary.
+    pub fn width(&self) -> Option<usize> {
+        match self.compared_as {
+            DataType::Utf8 | DataType::Binary => None,
+            DataType::Decimal128(..) | DataType::FixedSizeBinary(_) => Some(16),
+            _ => Some(8),
+        }
+    }
+
     pub fn folds_case(&self) -> bool {
         self.fold_case
     }
@@ -137,7 +154,7 @@ impl KeyForm {
     }
 }
 
-fn fold_case<'a>(text: &[u8], folded: &'a mut Vec<u8>) -> &'a [u8] {
+pub(crate) fn fold_case<'a>(text: &[u8], folded: &'a mut Vec<u8>) -> &'a [u8] {
     folded.clear();
     if text.is_ascii() {
         folded.extend(text.iter().map(u8::to_ascii_lowercase));

@@ -5,6 +5,7 @@
 //! batch sees only one. The price is room for two images while a refresh runs. A [`LiveImage`] is changed
 //! in place instead, between batches.
 
+mod diagnosis;
 mod documents;
 mod image;
 mod index;
@@ -16,6 +17,7 @@ mod plan;
 mod repair;
 mod step;
 
+pub use diagnosis::{Cause, Miss};
 pub use image::Image;
 pub use live::LiveImage;
 pub use plan::{Join, guess_output, wanted};

@@ -57,6 +57,10 @@ pub struct Matches {
 }
 
 impl Matches {
+    pub(crate) fn missed(&self) -> BooleanBuffer {
+        &self.asked & &!&self.hits
+    }
+
     /// For each event, its value of one selected column.
     pub(crate) fn column(&self, selected: usize, data_type: &DataType) -> Result<ArrayRef> {
         Ok(match self.payload.get(selected) {
@@ -151,7 +155,7 @@ impl Join {
     }
 
     /// The keys in the form in which they are compared, and for documents what the scan saw of clashes.
-    fn event_keys(&self, batch: &Batch) -> Result<(Vec<ArrayRef>, Option<Vec<bool>>)> {
+    pub(crate) fn event_keys(&self, batch: &Batch) -> Result<(Vec<ArrayRef>, Option<Vec<bool>>)> {
         let scan = if let Data::Documents(events) = &batch.data { documents::scan(self, events)? } else { None };
         let keys = self.keys.iter().enumerate().map(|(number, key)| match (&key.event, &batch.data, &scan) {
             (EventKey::MessageKey, ..) => key.form.convert_bytes(&message_keys(batch), Misfit::Miss),

@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -58,20 +59,33 @@ impl KafkaSource {
         })
     }
 
+    fn measure(&mut self, tables: Range<usize>, stop: &Stop) -> Result<(Admin, Vec<Extent>)> {
+        let admin =
+            self.admin.take().map_or_else(|| Admin::connect(&self.options.cluster, &self.options.group, stop), Ok)?;
+        let topics: BTreeSet<&str> =
+            self.tables[tables].iter().flat_map(SourceTable::topics).map(|topic| topic.as_str()).collect();
+        let extents = topics.iter().map(|topic| Extent::measure(&admin, topic)).collect::<Result<_>>()?;
+        Ok((admin, extents))
+    }
+
+    /// A scan starts at the first message, whatever `startFrom` and the group say.
     fn reader<'a>(
         &'a self,
         number: usize,
         start: &Start,
         admin: &Admin,
         extents: &[Extent],
+        is_scan: bool,
     ) -> Result<TableReader<'a>> {
         let (table, SourceOptions { enveloped, start_from, role, .. }) = (&self.tables[number], &self.options);
+        let (start_from, is_seeded) =
+            if is_scan { (StartFrom::Earliest, false) } else { (*start_from, *role != Role::Reference) };
         let mut progress = Progress::default();
         for extent in extents.iter().filter(|extent| table.topics().any(|topic| topic.value == extent.name)) {
             let offsets = extent.resume(
                 start.progress.as_ref().and_then(|held| held.topics.get(&extent.name)),
                 |partition| start.share.as_ref().is_none_or(|share| share.partitions.contains(&extent.name, partition)),
-                || extent.start(admin, *start_from, *role != Role::Reference),
+                || extent.start(admin, start_from, is_seeded),
             )?;
             progress.topics.insert(extent.name.clone(), offsets);
         }
@@ -111,22 +125,33 @@ impl Source for KafkaSource {
         })
     }
 
+    fn scan(&mut self, table: usize, mode: WriteMode, feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
+        let (admin, extents) = self.measure(table..table + 1, stop)?;
+        let tables = vec![self.reader(table, &Start::alone(None, mode), &admin, &extents, true)?];
+        let mut follower = Follower { consumer: &admin.consumer, extents, tables, feed, stop };
+        follower.assign()?;
+        follower.read(true)
+    }
+
+    fn estimate_rows(&mut self, table: usize, _: &Stop) -> Option<u64> {
+        let admin = self.admin.as_ref().filter(|_| self.options.role == Role::Reference)?;
+        let extent = Extent::measure(admin, &self.tables[table].name).ok()?;
+        Some(extent.bounds.iter().map(|(first, end)| end.abs_diff(*first)).sum())
+    }
+
     fn run(&mut self, starts: &[Start], feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
-        let admin =
-            self.admin.take().map_or_else(|| Admin::connect(&self.options.cluster, &self.options.group, stop), Ok)?;
-        let topics: BTreeSet<&str> =
-            self.tables.iter().flat_map(SourceTable::topics).map(|topic| topic.as_str()).collect();
-        let extents = topics.iter().map(|topic| Extent::measure(&admin, topic)).collect::<Result<Vec<_>>>()?;
+        let (admin, extents) = self.measure(0..self.tables.len(), stop)?;
+        let topics = Vec::from_iter(extents.iter().map(|extent| extent.name.as_str())).join(", ");
         let tables = starts
             .iter()
             .enumerate()
-            .map(|(number, start)| self.reader(number, start, &admin, &extents))
+            .map(|(number, start)| self.reader(number, start, &admin, &extents, false))
             .collect::<Result<_>>()?;
         let mut follower = Follower { consumer: &admin.consumer, extents, tables, feed, stop };
         follower.assign()?;
         match self.options.role {
             Role::Stream { once, .. } => {
-                tracing::info!("reading topics {}", Vec::from_iter(topics).join(", "));
+                tracing::info!("reading topics {topics}");
                 follower.read(once)
             }
             Role::Reference => {

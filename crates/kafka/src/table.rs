@@ -7,8 +7,8 @@ use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 use tenon_core::settings::SourceTable;
 use tenon_core::{
-    BadRecord, Detail, DetailsBuilder, Error, Event, Feed, Headers, KEY_BY_PRIMARY_KEY, Progress, Resend, Result,
-    STRAY_KEYS, Value, json, now_millis,
+    BadRecord, Count, Detail, DetailsBuilder, Error, Event, Feed, Headers, KEY_BY_PRIMARY_KEY, Progress, Resend,
+    Result, Value, json, now_millis,
 };
 use tenon_formats::{Decoded, RecordDecoder, Selection};
 
@@ -38,7 +38,7 @@ pub struct TableReader<'a> {
     headers: Headers,
     /// Of keys and headers, which the decoder does not see.
     detail_bytes: usize,
-    skipped: Vec<(&'static str, u64)>,
+    skipped: Vec<(Count, u64)>,
     key_watch: Option<KeyWatch>,
     has_warned: bool,
 }
@@ -105,7 +105,7 @@ impl<'a> TableReader<'a> {
         let resend = resend_of(message);
         let decoded = match message.payload() {
             _ if resend.is_some_and(|(_, table)| table != self.settings.id) => {
-                Ok(Decoded::Nothing("copies resent by others skipped"))
+                Ok(Decoded::Nothing(Count::CopiesOfOthers))
             }
             Some(value) if value.len() > MAX_MESSAGE_BYTES => Err(Error::failed("the message is larger than 16 MiB")),
             Some(value) => self.decoder.push(value),
@@ -150,7 +150,7 @@ impl<'a> TableReader<'a> {
 
     fn push_tombstone(&mut self, key: Option<&[u8]>) -> Result<Decoded> {
         match (self.tombstones, key, self.settings.primary_key.as_deref()) {
-            (Tombstones::Skip, ..) => Ok(Decoded::Nothing("tombstones skipped")),
+            (Tombstones::Skip, ..) => Ok(Decoded::Nothing(Count::Tombstones)),
             (Tombstones::Pass, ..) => self.decoder.push_delete(b"{}"),
             (_, Some(object @ [b'{', ..]), _) => self.decoder.push_delete(object),
             (_, Some(key), Some([column])) => {
@@ -203,7 +203,7 @@ impl<'a> TableReader<'a> {
                     self.settings.name
                 );
             }
-            self.skipped.push((STRAY_KEYS, strays));
+            self.skipped.push((Count::StrayKeys, strays));
             feed.send(self.number, Event::Changes(batch))?;
         }
         self.skipped

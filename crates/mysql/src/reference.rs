@@ -10,6 +10,9 @@ use crate::wire::{ColumnDefinition, Connection, Statement};
 const COLLATION: &str = "SELECT COLLATION_NAME FROM information_schema.COLUMNS \
     WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND COLUMN_NAME = ?";
 
+/// MariaDB's plan has fewer, with no `filtered` after `rows`.
+const MYSQL_PLAN_COLUMNS: usize = 12;
+
 /// A query, run on a new connection at every load.
 pub struct MysqlReference {
     address: Address,
@@ -71,6 +74,18 @@ fn ignores_case(connection: &mut Connection, column: &ColumnDefinition) -> Resul
 impl Reference for MysqlReference {
     fn describe(&mut self, _: &Wanted) -> Result<SchemaRef> {
         self.describe_columns().within(&self.address)
+    }
+
+    /// The planner's guess for the first table that it would read.
+    fn estimate_rows(&mut self) -> Option<u64> {
+        let mut connection = Connection::open(&self.address, &self.stop).ok()?;
+        self.prepare(&mut connection).ok()?;
+        let plan = connection.query(&format!("EXPLAIN FORMAT=TRADITIONAL {}", self.query)).ok()?;
+        match &plan.first()?[..] {
+            [.., rows, _, _] if plan[0].len() == MYSQL_PLAN_COLUMNS => rows.parse().ok(),
+            [.., rows, _] => rows.parse().ok(),
+            _ => None,
+        }
     }
 
     fn load(&mut self, row_limit: usize, on_batch: OnBatch<'_>) -> Result<()> {

@@ -157,6 +157,18 @@ impl Server for Mysql {
         self.take_snapshot(table, beside, readers, stop)
     }
 
+    fn reader(&self, table: &Table, stop: &Stop) -> Result<(Definition, Reader)> {
+        let mut connection = self.open_reader(stop)?;
+        Ok((catalog::definition(&mut connection, &table.namespace, &table.name)?, Reader(connection)))
+    }
+
+    fn estimate_rows(&self, table: &Table, stop: &Stop) -> Option<u64> {
+        let sql =
+            "SELECT CAST(TABLE_ROWS AS CHAR) FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?";
+        let [rows] = self.open(stop).ok()?.query_with(sql, &[&table.namespace, &table.name]).ok()?.pop()?;
+        rows.parse().ok()
+    }
+
     fn reader_after(&self, table: &Table, held: &Point, stop: &Stop) -> Result<Option<(Definition, Reader)>> {
         let mut connection = self.open_reader(stop)?;
         if !self.visible_point(&mut connection, stop)?.is_some_and(|visible| visible.covers(held)) {

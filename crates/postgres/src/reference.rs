@@ -6,7 +6,7 @@ use tenon_core::{Address, Error, OnBatch, Reference, Result, RowsBuilder, Stop, 
 use crate::ranges::read_rows;
 use crate::types::{ColumnType, TypeNames};
 use crate::values::RowDecoder;
-use crate::wire::{Connection, ResultColumn};
+use crate::wire::{Connection, ResultColumn, malformed};
 
 const DIMENSIONS: &str = "SELECT max(attndims) FROM pg_attribute WHERE attrelid = $1 AND attnum = $2";
 
@@ -43,6 +43,11 @@ impl Reference for PostgresReference {
         connection.script("ROLLBACK").map(|_| schema)
     }
 
+    fn estimate_rows(&mut self) -> Option<u64> {
+        let mut connection = Connection::for_reference(&self.address, &self.stop).ok()?;
+        planned_rows(&mut connection, &self.query).ok()
+    }
+
     fn load(&mut self, row_limit: usize, on_batch: OnBatch<'_>) -> Result<()> {
         let (mut connection, schema, decoder) = self.prepare()?;
         connection.start(&self.query, &[], i32::try_from(row_limit).unwrap_or(0) as u32)?;
@@ -55,4 +60,10 @@ impl Reference for PostgresReference {
         )?);
         connection.script("ROLLBACK").map(drop)
     }
+}
+
+/// How many rows the planner expects of a query.
+pub fn planned_rows(connection: &mut Connection, query: &str) -> Result<u64> {
+    let plan = connection.query::<1>(&format!("EXPLAIN {query}"), &[])?;
+    plan.first().and_then(|[top]| top.rsplit_once(" rows=")?.1.split(' ').next()?.parse().ok()).ok_or_else(malformed)
 }

@@ -2,7 +2,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use tenon_core::settings::{SourceTable, WriteMode};
-use tenon_core::{Acknowledge, Address, Context, Error, Result, Stop};
+use tenon_core::{Acknowledge, Address, Context, Error, Gauge, Result, Stop};
 use tenon_database::{Alteration, Definition, Follower, Server, Snapshot, Table};
 
 use crate::catalog::{Catalog, WITH_TABLE};
@@ -10,6 +10,7 @@ use crate::log::{Log, Lookups};
 use crate::lsn::Lsn;
 use crate::publication::Publication;
 use crate::ranges::{Readable, Reader};
+use crate::reference::planned_rows;
 use crate::slot::Slot;
 use crate::wire::{Connection, literal, malformed, quoted};
 use crate::{lineage, preflight, types};
@@ -155,6 +156,19 @@ impl Server for Postgres {
             }
         }
         Ok(Snapshot { point: point.parse()?, definition, readers })
+    }
+
+    fn reader(&self, table: &Table, stop: &Stop) -> Result<(Definition, Reader)> {
+        let readable = self.readable(table, stop)?;
+        Ok((readable.definition.clone(), Reader { catalog: self.open_catalog(stop)?, tables: vec![readable] }))
+    }
+
+    fn estimate_rows(&self, table: &Table, stop: &Stop) -> Option<u64> {
+        self.ask(stop, |catalog| planned_rows(&mut catalog.connection, &format!("SELECT FROM {}", quoted(table)))).ok()
+    }
+
+    fn retained_log(&self) -> Option<Gauge> {
+        Some(self.slot.gauge(&self.address))
     }
 
     /// A commit is logged before it is visible, and keeps its locks until it is. So the table's writers are waited out.

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use tenon_core::{Acknowledge, Address, Error, RESYNC, Result, Stop};
+use tenon_core::{Acknowledge, Address, Error, Gauge, RESYNC, Result, Stop};
 use tenon_database::{Point, Table};
 
 use crate::lsn::Lsn;
@@ -13,6 +13,8 @@ const STATE: &str = "SELECT plugin = 'pgoutput' AND database = current_database(
     wal_status = 'lost' OR to_jsonb(s) ->> 'conflicting' = 'true' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL \
     FROM pg_replication_slots s WHERE slot_name = $1";
 const ADVANCE: &str = "SELECT pg_replication_slot_advance(slot_name, $2) FROM pg_replication_slots WHERE slot_name = $1 AND confirmed_flush_lsn < $2";
+const RETAINED: &str = "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END \
+    - restart_lsn FROM pg_replication_slots WHERE slot_name = $1";
 /// The server lets go of a slot a moment after its reader has left.
 const RELEASE_WAIT: Duration = Duration::from_secs(5);
 
@@ -78,6 +80,16 @@ impl Slot {
         }
         tracing::info!("creating the slot {}, which waits for the transactions that are open", self.name);
         connection.values::<1>("SELECT pg_create_logical_replication_slot($1, 'pgoutput')", &[&self.name]).map(drop)
+    }
+
+    pub fn gauge(&self, address: &Address) -> Gauge {
+        let (name, address, mut kept) = (self.name.clone(), address.clone(), None);
+        Box::new(move |stop| {
+            let mut connection = kept.take().map_or_else(|| Connection::for_capture(&address, false, stop), Ok)?;
+            let retained = connection.query(RETAINED, &[&name])?.pop().and_then(|[bytes]| bytes.parse().ok());
+            kept = Some(connection);
+            Ok(retained)
+        })
     }
 
     pub fn acknowledger(&self, address: &Address) -> Acknowledge {

@@ -11,6 +11,7 @@ mod mask;
 mod model;
 mod reader;
 mod saved;
+mod schema;
 mod sections;
 mod yaml;
 
@@ -20,6 +21,7 @@ pub use model::{
     ColdStart, DeadLetterSpec, Fact, Loading, Notify, OnMiss, ReferenceSpec, Retry, SinkSpec, SourceSpec, Spec, Step,
     TableSpec,
 };
+pub use schema::json_schema;
 
 #[cfg(test)]
 mod tests;

@@ -1,19 +1,23 @@
 //! `--listen`: health checks, metrics and the status page. All are read-only.
 
+mod metrics;
+mod page;
+
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http_body_util::Full;
 use hyper::body::Bytes;
-use hyper::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
+use hyper::header::{ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tenon_core::{Error, Result, Stop};
 use tenon_engine::{Monitor, Phase};
+use tenon_spec::Spec;
 use tokio::net::TcpListener;
 
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -30,10 +34,22 @@ pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 pub struct Site {
-    pub monitor: Monitor,
+    pipeline: String,
+    /// What kind of system the source and the sink are. Their addresses stay unsaid.
+    ends: [&'static str; 2],
+    monitor: Monitor,
+    started: Instant,
 }
 
 impl Site {
+    pub fn new(spec: &Spec, monitor: &Monitor) -> Self {
+        Self {
+            pipeline: spec.name.clone(),
+            ends: page::ends_of(spec),
+            monitor: monitor.clone(),
+            started: Instant::now(),
+        }
+    }
     /// Serves on a thread of its own for as long as the process lives.
     pub fn serve(self, address: SocketAddr) -> Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -73,7 +89,14 @@ impl Site {
                 Phase::Running => (StatusCode::OK, TEXT, "ready\n".into()),
                 phase => (StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{}\n", phase.name())),
             },
-            _ => (StatusCode::NOT_FOUND, TEXT, "not found\n".into()),
+            "/metrics" => (StatusCode::OK, metrics::CONTENT_TYPE, metrics::render(self, &self.monitor.status())),
+            "/status.json" => {
+                (StatusCode::OK, "application/json", page::data(self, &self.monitor.status()).to_string())
+            }
+            _ => match page::file(path) {
+                Some((content_type, text)) => (StatusCode::OK, content_type, text.into()),
+                None => (StatusCode::NOT_FOUND, TEXT, "not found\n".into()),
+            },
         };
         let mut response = Response::new(Full::from(body));
         *response.status_mut() = status;
@@ -81,6 +104,7 @@ impl Site {
             (CONTENT_TYPE, content_type),
             (ALLOW, "GET, HEAD"),
             (CACHE_CONTROL, "no-store"),
+            (CONTENT_SECURITY_POLICY, page::POLICY),
             (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         ];
         response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));

@@ -1,4 +1,3 @@
-
 use super::*;
 
 const FORMAT_1: &str = concat!(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Schema, SchemaRef};
 use tenon_core::settings::{Column, CsvOptions, HeaderLine};
 use tenon_core::types::TextKind;
-use tenon_core::{Batch, Error, Event, Result, RowsBuilder, Shape};
+use tenon_core::{Batch, Count, Error, Event, Result, RowsBuilder, Shape};
 
 use super::header::{self, Header};
 use super::numbers::Numbers;
@@ -122,7 +122,7 @@ impl Reader for CsvReader {
         }
         warn_of_encoding();
         flush(&mut rows, emit)?;
-        emit(Event::Counted { reason: "empty rows skipped", count: blank_rows })
+        emit(Event::Counted { reason: Count::EmptyRows, count: blank_rows })
     }
 }
 

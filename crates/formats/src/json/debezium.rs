@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 use tenon_core::json::{Pointer, members};
-use tenon_core::{Error, Op, Result, text};
+use tenon_core::{Count, Error, Op, Result, text};
 
 pub enum Envelope<'a> {
     Row(Op, &'a [u8]),
@@ -12,13 +12,13 @@ pub enum Envelope<'a> {
     },
     Truncate,
     /// With the reason to count it under.
-    NoChange(&'static str),
+    NoChange(Count),
 }
 
 /// The record must be valid JSON.
 pub fn open<'a>(record: &'a [u8], key: &[Pointer]) -> Result<Envelope<'a>> {
     if record == b"null" {
-        return Ok(Envelope::NoChange("tombstones skipped"));
+        return Ok(Envelope::NoChange(Count::Tombstones));
     }
     let [mut op, mut before, mut after, mut payload] = [None; 4];
     for member in members(record) {
@@ -50,7 +50,7 @@ pub fn open<'a>(record: &'a [u8], key: &[Pointer]) -> Result<Envelope<'a>> {
             (_, after) => Envelope::Row(Op::Update, after),
         },
         (Some(b"\"t\""), _) => Envelope::Truncate,
-        (Some(b"\"m\""), _) => Envelope::NoChange("logical messages skipped"),
+        (Some(b"\"m\""), _) => Envelope::NoChange(Count::LogicalMessages),
         (Some(op), _) => return Err(Error::failed(format!("unknown `op` {}", text::excerpt(op)))),
         (None, None) => {
             return Err(Error::failed("this is not a Debezium envelope: it has no `op`")

@@ -2,7 +2,7 @@
 
 use tenon_core::json::{self, Pointer};
 use tenon_core::settings::Column;
-use tenon_core::{Batch, Error, Op, Result};
+use tenon_core::{Batch, Count, Error, Op, Result};
 
 use super::debezium::{self, Envelope};
 use super::decode::{ObjectDecoder, pointer_of};
@@ -14,7 +14,7 @@ pub enum Decoded {
     Changes(usize),
     Truncate,
     /// With the reason to count it under.
-    Nothing(&'static str),
+    Nothing(Count),
 }
 
 pub struct RecordDecoder {

@@ -37,6 +37,10 @@ impl ParquetReader {
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         Ok(Self { builder, schema })
     }
+
+    pub fn rows(&self) -> u64 {
+        self.builder.metadata().file_metadata().num_rows().max(0) as u64
+    }
 }
 
 impl Reader for ParquetReader {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use tenon_core::settings::Maintenance;
-use tenon_core::{ErrorKind, Partitions, STRAY_KEYS, Share, TopicProgress};
+use tenon_core::{Count, ErrorKind, Partitions, Share, TopicProgress};
 
 use super::*;
 
@@ -122,7 +122,7 @@ fn a_key_that_two_workers_write_at_once_is_counted_and_has_one_row() {
     }
     workers.iter_mut().for_each(|worker| worker.commit().unwrap());
     assert_eq!(rows(&catalog), [(7, 1)]);
-    assert!(workers[1].sink.take_counts().contains(&(STRAY_KEYS, 1)));
+    assert!(workers[1].sink.take_counts().contains(&(Count::StrayKeys, 1)));
 }
 
 #[derive(Clone, Debug)]
@@ -162,7 +162,7 @@ proptest! {
                 Step::Commit => {
                     prop_assert!(worker.commit().err().is_none_or(|error| error.kind() == ErrorKind::Transient));
                     prop_assert_eq!(rows(&catalog), replay(&stored(&catalog)));
-                    prop_assert!(!worker.sink.take_counts().iter().any(|&(what, count)| what == STRAY_KEYS && count > 0));
+                    prop_assert!(!worker.sink.take_counts().iter().any(|&(what, count)| what == Count::StrayKeys && count > 0));
                 }
             }
         }

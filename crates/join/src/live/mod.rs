@@ -77,6 +77,10 @@ impl LiveImage {
         segments.chain(self.indexes.iter().map(HashTable::allocation_size)).sum()
     }
 
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.indexes[JOIN_KEY].iter().filter_map(|place| key_at(&self.segments, JOIN_KEY, *place))
+    }
+
     /// Counting the dead ones.
     #[cfg(test)]
     pub(crate) fn stored_rows(&self) -> usize {

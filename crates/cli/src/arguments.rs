@@ -1,0 +1,144 @@
+//! The command line, and its help.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueHint};
+
+use crate::{listen, log, show};
+
+/// Joins a stream of changes against reference data in memory, and delivers it to Iceberg, Kafka or files.
+#[derive(Parser)]
+#[command(
+    name = "tenon",
+    version,
+    after_help = "\
+Examples:
+  tenon check orders.yaml      names what is missing, and prints the output columns
+  tenon preview orders.yaml    shows a few enriched rows, and why keys miss
+  tenon run orders.yaml        runs the pipeline until Ctrl-C
+
+Exit status: 0 on success, 1 on a failure at run time, 2 on a bad spec or bad usage."
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// The form of what goes to standard error
+    #[arg(long, global = true, value_enum, default_value_t, display_order = 100)]
+    pub log_format: log::Format,
+}
+
+#[derive(Args)]
+pub struct SpecPath {
+    /// The pipeline's YAML file
+    #[arg(value_name = "SPEC", value_hint = ValueHint::FilePath)]
+    pub path: PathBuf,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a pipeline until its files end, or until SIGINT or SIGTERM
+    #[command(after_help = "\
+Examples:
+  tenon run orders.yaml --once
+  tenon run orders.yaml --listen 9464
+  tenon run orders.yaml --listen 0.0.0.0:9464 --log-format json")]
+    Run {
+        #[command(flatten)]
+        spec: SpecPath,
+        /// Stop on catching up with the source
+        #[arg(long)]
+        once: bool,
+        /// Serve a status page, /metrics, /healthz and /readyz; a bare port is on loopback
+        #[arg(long, value_name = "ADDR", value_parser = listen::parse_address)]
+        listen: Option<SocketAddr>,
+    },
+    /// Validate a spec, then its servers, grants, key types and targets; change nothing
+    #[command(after_help = "Examples:\n  tenon check orders.yaml\n  tenon check orders.yaml --offline")]
+    Check {
+        #[command(flatten)]
+        spec: SpecPath,
+        /// Validate the spec alone
+        #[arg(long)]
+        offline: bool,
+    },
+    /// Enrich a sample, and print it with hit rates and missed keys; change nothing
+    #[command(after_help = "Examples:\n  tenon preview orders.yaml\n  tenon preview orders.yaml -n 0 --sample 100000")]
+    Preview {
+        #[command(flatten)]
+        spec: SpecPath,
+        /// The most rows to print of each table
+        #[arg(short = 'n', value_name = "N", default_value_t = 10)]
+        shown: usize,
+        /// How many of each table's first rows to join
+        #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+        sample: u32,
+    },
+    /// Compare each Iceberg upsert target with its source joined now; exit 1 if they differ
+    #[command(
+        after_help = "Examples:\n  tenon verify orders.yaml\n  tenon verify orders.yaml bronze.orders --settle 0s"
+    )]
+    Verify {
+        #[command(flatten)]
+        spec: SpecPath,
+        /// One of the spec's targets [default: all]
+        target: Option<String>,
+        /// How long a running pipeline gets to deliver the rows that differ [default: 2s and two commit intervals]
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+        settle: Option<Duration>,
+    },
+    /// Print rows of an Iceberg target
+    #[command(after_help = "\
+Examples:
+  tenon show orders.yaml bronze.orders
+  tenon show orders.yaml bronze.orders --format jsonl -n 1000")]
+    Show {
+        #[command(flatten)]
+        spec: SpecPath,
+        /// One of the spec's targets, such as bronze.orders
+        target: String,
+        #[arg(long, value_enum, default_value_t)]
+        format: show::Format,
+        /// The most rows to print [default: 20 as a table, all as jsonl]
+        #[arg(short = 'n', value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Have one target copied afresh by the next run, or by the one that is running
+    #[command(after_help = "Example:\n  tenon resync orders.yaml bronze.orders")]
+    Resync {
+        #[command(flatten)]
+        spec: SpecPath,
+        /// One of the spec's targets, such as bronze.orders
+        target: String,
+    },
+    /// Print the spec for another system's set-up
+    #[command(subcommand, after_help = "Example:\n  tenon import enricher config.json > pipeline.yaml")]
+    Import(Import),
+    /// Print the JSON Schema of a spec, for editors
+    #[command(after_help = "\
+Example:
+  tenon schema > tenon.schema.json
+
+Then start a spec with the line
+  # yaml-language-server: $schema=tenon.schema.json")]
+    Schema,
+    /// Print a shell's completion script
+    #[command(after_help = "\
+Examples:
+  tenon completions bash > ~/.local/share/bash-completion/completions/tenon
+  tenon completions fish > ~/.config/fish/completions/tenon.fish")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub enum Import {
+    /// From Wizzie Enricher
+    Enricher {
+        /// Enricher's JSON config
+        config: PathBuf,
+        /// The JSON plan [default: the file that the config names]
+        #[arg(long)]
+        plan: Option<PathBuf>,
+    },
+}

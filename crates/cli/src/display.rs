@@ -1,0 +1,35 @@
+//! Rows and numbers for a person to read.
+
+use arrow_array::RecordBatch;
+use arrow_schema::Schema;
+use comfy_table::{Table, presets};
+use indicatif::HumanCount;
+use tenon_core::text;
+
+pub fn table(schema: &Schema, batches: &[RecordBatch]) -> String {
+    let mut table = Table::new();
+    table
+        .load_preset(presets::ASCII_BORDERS_ONLY_CONDENSED)
+        .set_header(schema.fields().iter().map(|field| printable(field.name())));
+    for rows in batches {
+        let cells = |row| Vec::from_iter(rows.columns().iter().map(|column| printable(&text::cell(column, row))));
+        table.add_rows((0..rows.num_rows()).map(cells));
+    }
+    format!("{table}\n")
+}
+
+/// Control characters in the data must not reach the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Such as `1 row` or `1,200 rows`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+/// It is never rounded to all or to none.
+pub fn percent(part: u64, whole: u64) -> String {
+    let share = 100.0 * part as f64 / whole.max(1) as f64;
+    format!("{:.1}%", if part == 0 || part == whole { share } else { share.clamp(0.1, 99.9) })
+}

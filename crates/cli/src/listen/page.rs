@@ -1,0 +1,91 @@
+//! The status page. Its files never change; its script asks for the figures, and sets every name as text.
+
+use serde_json::{Value, json};
+use tenon_engine::{Load, Status, TargetStatus};
+use tenon_spec::{SinkSpec, SourceSpec, Spec};
+
+use super::Site;
+
+pub const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'";
+
+/// With its content type.
+pub fn file(path: &str) -> Option<(&'static str, &'static str)> {
+    match path {
+        "/" => Some(("text/html; charset=utf-8", include_str!("page.html"))),
+        "/page.css" => Some(("text/css; charset=utf-8", include_str!("page.css"))),
+        "/page.js" => Some(("text/javascript; charset=utf-8", include_str!("page.js"))),
+        _ => None,
+    }
+}
+
+pub fn ends_of(spec: &Spec) -> [&'static str; 2] {
+    let source = match *spec.source {
+        SourceSpec::Mysql { .. } => "MySQL",
+        SourceSpec::Postgres { .. } => "Postgres",
+        SourceSpec::Kafka { .. } => "Kafka",
+        SourceSpec::File { .. } => "Files",
+    };
+    let sink = match *spec.sink {
+        SinkSpec::Iceberg { .. } => "Iceberg",
+        SinkSpec::Kafka { .. } => "Kafka",
+        SinkSpec::File { .. } => "Files",
+    };
+    [source, sink]
+}
+
+pub fn data(site: &Site, status: &Status) -> Value {
+    let references = status.references.iter().map(|reference| {
+        json!({
+            "rows": reference.rows,
+            "bytes": reference.bytes,
+            "age": reference.updated.map(|at| at.elapsed().as_secs_f64()),
+            "isLive": reference.refresh.is_none(),
+            "failedRefreshes": reference.failed_refreshes,
+            "load": reference.load.map(load),
+        })
+    });
+    json!({
+        "pipeline": site.pipeline,
+        "version": env!("CARGO_PKG_VERSION"),
+        "uptime": site.started.elapsed().as_secs_f64(),
+        "phase": status.phase.name(),
+        "source": site.ends[0],
+        "sink": site.ends[1],
+        "retries": status.retries,
+        "partitions": status.partitions,
+        "retainedLog": status.retained_log_bytes,
+        "targets": Vec::from_iter(status.targets.iter().map(target)),
+        "references": Vec::from_iter(references),
+    })
+}
+
+fn target(target: &TargetStatus) -> Value {
+    let steps = target.steps.iter().enumerate().map(|(at, step)| {
+        let tally = target.joined.tally(at);
+        json!({
+            "name": step.name,
+            "joinType": step.join_type,
+            "reference": step.reference,
+            "hits": tally.hits,
+            "misses": tally.misses,
+            "left": tally.dropped + tally.dropped_cold + tally.resent,
+            "waiting": step.waiting,
+        })
+    });
+    json!({
+        "name": target.name,
+        "source": target.source,
+        "read": target.joined.read,
+        "committed": target.committed.written(),
+        "uncommitted": target.uncommitted,
+        "lag": target.lag().as_secs_f64(),
+        "commitAge": target.last_commit.map(|at| at.elapsed().as_secs_f64()),
+        "copy": target.copy.map(load),
+        "steps": Vec::from_iter(steps),
+        "others": Vec::from_iter(target.others.iter().map(|(what, count)| json!([what.to_string(), count]))),
+    })
+}
+
+fn load(Load { rows, total }: Load) -> Value {
+    json!({"rows": rows, "total": total})
+}

@@ -1,0 +1,130 @@
+//! On a terminal: a bar for each copy and first load, and under them one line on the whole run.
+
+use std::collections::{HashMap, VecDeque};
+use std::io::IsTerminal;
+use std::sync::{OnceLock, mpsc};
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressState, ProgressStyle};
+use tenon_engine::{Load, Monitor, Status};
+use tenon_spec::Spec;
+
+use crate::display::{percent, printable};
+use crate::log;
+
+const FRAME: Duration = Duration::from_millis(125);
+/// The rate is the mean over this many frames.
+const RATE_FRAMES: usize = 24;
+
+const BAR: &str = "{prefix} [{bar:20}] {percent:>2}%  {human_pos} rows  {rate}/s  {eta} left";
+const BAR_WITHOUT_END: &str = "{prefix} {spinner} {human_pos} rows  {rate}/s";
+
+static SCREEN: OnceLock<MultiProgress> = OnceLock::new();
+
+/// Not if rows go to the terminal too, or are typed there.
+pub fn fits(spec: &Spec) -> bool {
+    let writes_here = std::io::stdout().is_terminal() && spec.tables.iter().any(|table| table.target.value == "-");
+    let reads_here = std::io::stdin().is_terminal() && spec.tables.iter().any(|table| table.source.name.value == "-");
+    std::io::stderr().is_terminal() && !log::is_json() && !writes_here && !reads_here
+}
+
+/// Clears the bars while `write` adds a line.
+pub fn above<T>(write: impl FnOnce() -> T) -> T {
+    match SCREEN.get() {
+        Some(screen) => screen.suspend(write),
+        None => write(),
+    }
+}
+
+/// Draws until `work` returns, and leaves nothing behind.
+pub fn beside<T>(monitor: &Monitor, work: impl FnOnce() -> T) -> T {
+    std::thread::scope(|scope| {
+        let (_working, ended) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            let mut view = View::new(SCREEN.get_or_init(MultiProgress::new));
+            while ended.recv_timeout(FRAME) == Err(mpsc::RecvTimeoutError::Timeout) {
+                view.draw(&monitor.status());
+            }
+            view.bars.values().chain([&view.line]).for_each(ProgressBar::finish_and_clear);
+        });
+        work()
+    })
+}
+
+struct View {
+    screen: &'static MultiProgress,
+    /// By whether it is a copy, and the number of its target or reference.
+    bars: HashMap<(bool, usize), ProgressBar>,
+    line: ProgressBar,
+    /// How many rows had been read at each of the last frames.
+    history: VecDeque<(Instant, u64)>,
+}
+
+fn style(template: &str) -> ProgressStyle {
+    let rate = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
+        _ = write!(out, "{}", HumanCount(state.per_sec() as u64));
+    };
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    style.progress_chars("=> ").tick_chars("|/-\\ ").with_key("rate", rate)
+}
+
+impl View {
+    fn new(screen: &'static MultiProgress) -> Self {
+        let line = screen.add(ProgressBar::no_length().with_style(style("{wide_msg}")));
+        Self { screen, bars: HashMap::new(), line, history: VecDeque::new() }
+    }
+
+    fn draw(&mut self, status: &Status) {
+        for (at, reference) in status.references.iter().enumerate() {
+            self.draw_bar((false, at), &reference.name, reference.load);
+        }
+        for (at, target) in status.targets.iter().enumerate() {
+            self.draw_bar((true, at), &target.source, target.copy);
+        }
+        let line = self.line_for(status);
+        self.line.set_message(line);
+    }
+
+    fn draw_bar(&mut self, id @ (is_copy, _): (bool, usize), name: &str, load: Option<Load>) {
+        let Some(Load { rows, total }) = load else {
+            return self.bars.remove(&id).iter().for_each(ProgressBar::finish_and_clear);
+        };
+        let bar = self.bars.entry(id).or_insert_with(|| {
+            let title = printable(&format!("{} {name}", if is_copy { "copying" } else { "loading" }));
+            self.screen.insert_before(&self.line, ProgressBar::no_length().with_prefix(title))
+        });
+        // An estimate that has been passed says nothing of what is left.
+        let total = total.filter(|total| *total > rows);
+        bar.set_style(style(if total.is_some() { BAR } else { BAR_WITHOUT_END }));
+        bar.update(|state| {
+            state.set_len(total.unwrap_or(rows));
+            state.set_pos(rows);
+        });
+    }
+
+    fn line_for(&mut self, status: &Status) -> String {
+        let targets = || status.targets.iter();
+        let read = targets().map(|target| target.joined.read).sum();
+        self.history.push_back((Instant::now(), read));
+        let (then, before) = self.history[0];
+        if self.history.len() > RATE_FRAMES {
+            self.history.pop_front();
+        }
+        let rate = (read - before) as f64 / then.elapsed().max(FRAME).as_secs_f64();
+        let mut parts = vec![
+            status.phase.name().to_owned(),
+            format!("{} read", HumanCount(read)),
+            format!("{}/s", HumanCount(rate as u64)),
+        ];
+
+        let tallies = || targets().flat_map(|target| &target.joined.tallies);
+        let (hits, misses) = tallies().fold((0, 0), |(hits, misses), tally| (hits + tally.hits, misses + tally.misses));
+        parts.extend((hits + misses > 0).then(|| format!("{} hit", percent(hits, hits + misses))));
+        let waiting: u64 = targets().flat_map(|target| &target.steps).map(|step| step.waiting).sum();
+        parts.extend((waiting > 0).then(|| format!("{} held", HumanCount(waiting))));
+        parts.extend(targets().map(|target| target.lag()).max().map(|lag| format!("lag {:.1}s", lag.as_secs_f64())));
+        let last_commit = targets().filter_map(|target| target.last_commit).max();
+        parts.extend(last_commit.map(|at| format!("committed {}s ago", at.elapsed().as_secs())));
+        parts.join(" | ")
+    }
+}

@@ -1,0 +1,59 @@
+use std::time::Duration;
+
+use tenon_core::{Error, OnBatch, Result, ignore_stop};
+use tenon_engine::{Comparison, Difference, Verdict};
+use tenon_spec::Spec;
+
+use crate::connectors::BuiltIn;
+use crate::display::{counted, printable};
+use crate::print;
+use crate::show::{catalog_of, find_target};
+
+pub fn verify(spec: &Spec, only: Option<&str>, settle: Option<Duration>) -> Result<()> {
+    let (catalog, only) = (catalog_of(spec, "verify")?, only.map(|name| find_target(spec, name)).transpose()?);
+    let tables = spec.tables.iter().filter(|table| only.is_none_or(|only| table.target.value == only));
+    let spec = &Spec { tables: tables.cloned().collect(), ..spec.clone() };
+    let read = |name: &str, on_rows: OnBatch<'_>| tenon_iceberg::read_table(catalog.as_ref(), name, on_rows).map(drop);
+    let settle = settle.unwrap_or(spec.commit_interval * 2 + Duration::from_secs(2));
+    let comparisons = tenon_engine::verify(spec, &BuiltIn::new(spec, true)?, &read, settle)?;
+    // The exit status must say what was found, even to a reader that has left.
+    ignore_stop(print(comparisons.iter().map(describe).collect::<String>().as_bytes()))?;
+
+    if comparisons.iter().all(|comparison| comparison.found.is_none()) {
+        return Err(Error::spec(spec.tables[0].target.span, "`verify` compares upsert targets, and there is none")
+            .with_help("an append target is a history, which the source does not have"));
+    }
+    Error::all(comparisons.iter().filter(|comparison| is_faulty(comparison)).map(|Comparison { target, .. }| {
+        Error::failed(format!("{target} differs from its source"))
+            .with_help(format!("let a pipeline that is behind catch up; otherwise run `tenon resync SPEC {target}`"))
+    }))
+}
+
+fn is_faulty(comparison: &Comparison) -> bool {
+    comparison.found.iter().flatten().any(|(verdict, _)| verdict.is_fault())
+}
+
+fn describe(comparison @ Comparison { target, key, found, drops_rows }: &Comparison) -> String {
+    let Some(found) = found else { return format!("{target}: skipped, since it is only appended to\n") };
+    let equal = counted(found.get(&Verdict::Equal).map_or(0, |equal| equal.rows), "row");
+    let mut text = format!("{target}: {}, {equal} equal\n", if is_faulty(comparison) { "differs" } else { "ok" });
+    for (verdict, Difference { rows, samples }) in found {
+        let what = match verdict {
+            Verdict::Equal => continue,
+            Verdict::Missing if *drops_rows => "missing from the target, or dropped by a join that would now keep them",
+            Verdict::Missing => "missing from the target",
+            Verdict::Extra => "extra in the target",
+            Verdict::Differing => "differing",
+            Verdict::Older => "joined to older reference values, which is no fault",
+            Verdict::Changing => "changing too often to compare",
+        };
+        text += &format!("  {} {what}\n", counted(*rows, "row"));
+        let mut samples = Vec::from_iter(samples);
+        samples.sort_by_key(|(key, _)| (key.len(), key));
+        for (value, columns) in samples {
+            let columns = if columns.is_empty() { String::new() } else { format!(": {}", columns.join(", ")) };
+            text += &(printable(&format!("    {} = {value}{columns}", key.join(", "))) + "\n");
+        }
+    }
+    text
+}
