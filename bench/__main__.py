@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bench import chart, endurance, freshness, growth, probe, repair, report, tenon
+from bench import chart, endurance, freshness, growth, probe, repair, report, tenon, workers
 from bench.race import BenchError, Race, Sample, Setup, run
 from bench.workloads import WORKLOADS
 from testbed import Unavailable, cache_dir, unwind_on_sigterm
@@ -29,6 +29,7 @@ STUDIES = {
     probe.NAME: Study(lambda setup, args: probe.run(setup, args.runs), probe.CONTENDERS),
     growth.NAME: Study(lambda setup, args: growth.run(setup, args.runs)),
     repair.NAME: Study(lambda setup, args: repair.run(setup, args.runs)),
+    workers.NAME: Study(lambda setup, args: workers.run(setup, args.runs)),
     freshness.NAME: Study(lambda setup, args: freshness.run(setup, args.minutes)),
     endurance.NAME: Study(lambda setup, args: endurance.run(setup, args.commits)),
 }

@@ -39,9 +39,9 @@ SETTINGS = {
 
 
 class Broker(Kafka):
-    def __init__(self) -> None:
+    def __init__(self, settings: dict[str, int] | None = None) -> None:
         # Naming a collector also drops the options that trade speed for a quick start.
-        super().__init__("-XX:+UseG1GC", heap="1g", settings=SETTINGS)
+        super().__init__("-XX:+UseG1GC", heap="1g", settings=SETTINGS | (settings or {}))
 
     def load(self, data: Dataset) -> None:
         """Fills `customers` and `orders`, both keyed by customer id. Every customer is older."""

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import pytest
 
@@ -25,6 +25,7 @@ from testbed import (  # noqa: E402
     Unavailable,
     unwind_on_sigterm,
 )
+from testbed.install import Program  # noqa: E402
 
 S = TypeVar("S", bound=Server)
 
@@ -34,16 +35,27 @@ def pytest_configure() -> None:
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
+def unavailable(reason: object) -> NoReturn:
+    """Skips the tests of a program that this machine cannot get. CI must have them all."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(str(reason), pytrace=False)
+    pytest.skip(str(reason))
+
+
+def located(program: Program) -> Path:
+    try:
+        return program.locate()
+    except Unavailable as reason:
+        unavailable(reason)
+
+
 @contextmanager
 def serving(server: S) -> Iterator[S]:
-    """Skips the tests of a server that this machine cannot get. CI must have them all."""
     with ExitStack() as stack:
         try:
             stack.enter_context(server)
         except Unavailable as reason:
-            if os.environ.get("CI") == "true":
-                pytest.fail(str(reason), pytrace=False)
-            pytest.skip(str(reason))
+            unavailable(reason)
         yield server
 
 

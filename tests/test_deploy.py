@@ -16,11 +16,11 @@ import yaml
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from conftest import serving
+from conftest import located, serving
 from support.lake import Lake
 from support.process import ROOT, Tenon
 from support.wait import DEADLINE_SECONDS
-from testbed import Kafka, Minio, MySql, RestCatalog, Unavailable
+from testbed import Kafka, Minio, MySql, RestCatalog
 from testbed.install import Program
 from testbed.server import free_port
 
@@ -51,12 +51,7 @@ class Container:
 
 
 def render(tool: Program, *args: str | Path, env: dict[str, str] | None = None) -> str:
-    try:
-        program = tool.locate()
-    except Unavailable as reason:
-        if os.environ.get("CI") == "true":
-            pytest.fail(str(reason), pytrace=False)
-        pytest.skip(str(reason))
+    program = located(tool)
     done = subprocess.run(
         [program, *args], env=os.environ | (env or {}), capture_output=True, text=True, check=False
     )

@@ -11,6 +11,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+# With package lists of its own, apt needs neither root nor an earlier update. It downloads the
+# packages, and those of their libraries that the machine lacks.
+UNPACK = """
+mkdir -p "$0/apt/lists/partial" "$0/apt/archives/partial"
+apt() {
+    apt-get -o "Dir::State::Lists=$0/apt/lists" -o "Dir::Cache=$0/apt" -o Debug::NoLocking=1 "$@"
+}
+apt update
+apt install --yes --download-only --reinstall --no-install-recommends "$@"
+for package in "$0"/apt/archives/*.deb; do dpkg -x "$package" "$0"; done
+rm -r "$0/apt"
+"""
+
 
 class Unavailable(Exception):
     """This machine cannot get a server. The message says how to provide it."""
@@ -41,6 +54,17 @@ def install_once(name: str, recipe: str, command: Callable[[Path], Sequence[str]
                 raise Unavailable(f"{name} could not be installed by {argv[0]}:\n{output}")
             complete.touch()
     return folder
+
+
+def unpack_from_debian(executable: str, *packages: str) -> Path:
+    """Returns the folder that stands for the root of their files."""
+
+    def unpack(folder: Path) -> list[str]:
+        if not (shutil.which("apt-get") and shutil.which("dpkg")):
+            raise Unavailable(f"`{executable}` is missing: put it on PATH")
+        return ["sh", "-ec", UNPACK, str(folder), *packages]
+
+    return install_once(executable, UNPACK + " ".join(packages), unpack)
 
 
 @dataclass(frozen=True)

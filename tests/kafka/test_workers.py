@@ -109,9 +109,7 @@ def test_new_partitions_are_read_from_their_start_and_old_ones_from_the_latest(
 
 
 @both_sinks
-def test_idle_workers_take_up_a_resync(
-    tenon: Tenon, kafka: Cluster, lake: Lake, sink: str
-) -> None:
+def test_idle_workers_take_up_a_resync(tenon: Tenon, kafka: Cluster, lake: Lake, sink: str) -> None:
     kafka.stream.fill(numbered(range(20)))
     spec = copying(kafka, lake, sink)
     crew = Crew(tenon, kafka, spec).join().join()
@@ -217,3 +215,12 @@ def test_files_have_one_writer(tenon: Tenon, kafka: Cluster) -> None:
     first = follow(tenon, spec)
     assert "another run" in tenon.start(spec).finish(FAILED).errors
     assert "partitions are" not in first.stop().stderr
+
+
+def test_a_pipeline_that_writes_elsewhere_cannot_join(tenon: Tenon, kafka: Cluster) -> None:
+    crew = Crew(tenon, kafka, kafka.joining()).join()
+    elsewhere = kafka.joining(target=kafka.topic("elsewhere").name)
+    assert "change `groupId`" in tenon.start(elsewhere).finish(FAILED).errors
+    kafka.stream.fill(numbered(range(20)))
+    crew.catch_up()
+    assert len(kafka.output.read()) == 20

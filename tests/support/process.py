@@ -14,13 +14,14 @@ from pyiceberg.exceptions import NoSuchTableError
 
 from support.specs import Spec
 from support.wait import DEADLINE_SECONDS, reached
-from testbed import Minio, MySql, OAuth, Postgres, RestCatalog
+from testbed import Kafka, Minio, MySql, OAuth, Postgres, RestCatalog
 
 ROOT = Path(__file__).resolve().parents[2]
 WRONG_PASSWORD = "hunter2"
 NEVER_PRINTED = (
     MySql.password,
     Postgres.password,
+    Kafka.password,
     Minio.secret_key,
     OAuth.client_secret,
     RestCatalog.token_prefix,
@@ -212,6 +213,12 @@ class Tenon:
 
     def check(self, spec: Spec | str, *options: str, status: Status = 0) -> Run:
         return self.command("check", spec, *options).finish(status)
+
+    def preview(self, spec: Spec | str, *options: str, status: Status = 0) -> Run:
+        return self.command("preview", spec, *options).finish(status)
+
+    def verify(self, spec: Spec | str, *options: str, status: Status = 0) -> Run:
+        return self.command("verify", spec, *options).finish(status)
 
     def resync(self, spec: Spec | str, target: str, status: Status = 0) -> Run:
         return self.command("resync", spec, target).finish(status)

@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tenon_core::settings::{Cluster, FileOptions, Format, IcebergSettings, SourceTable, StartFrom};
+use tenon_core::settings::{
+    CatalogSettings, Cluster, FileOptions, Format, IcebergSettings, Maintenance, SourceTable, StartFrom,
+};
 use tenon_core::{DeadLetter, Error, ErrorKind, Outbox, Result, Sink, Source, Stop, Target};
 use tenon_database::DatabaseSource;
 use tenon_engine::{Connected, Connectors};
@@ -32,7 +34,14 @@ impl<'a> BuiltIn<'a> {
     pub fn new(spec: &'a Spec, once: bool) -> Result<Self> {
         let destination = match &*spec.sink {
             SinkSpec::Iceberg { catalog, settings, .. } => {
-                Destination::Catalog(tenon_iceberg::connect(catalog)?, **settings)
+                let mut settings = **settings;
+                if let Some(Maintenance { orphans_after: Some(age), .. }) =
+                    settings.maintenance.as_mut().filter(|_| spec.can_be_shared())
+                {
+                    // Another worker's files wait this long for their commit.
+                    *age += spec.commit_interval;
+                }
+                Destination::Catalog(tenon_iceberg::connect(catalog)?, settings)
             }
             SinkSpec::File { folder, options } => Destination::Folder(folder, options),
             SinkSpec::Kafka { cluster, enveloped } => Destination::Kafka { cluster, enveloped: *enveloped },
@@ -56,6 +65,20 @@ impl<'a> BuiltIn<'a> {
         named.unwrap_or(&self.spec.name).clone()
     }
 
+    /// What the workers of one pipeline have in common, even while tables are added to its spec.
+    fn destination(&self) -> String {
+        let place = match &*self.spec.sink {
+            SinkSpec::Kafka { cluster, .. } => cluster.brokers.clone(),
+            SinkSpec::Iceberg { catalog: CatalogSettings::Rest(rest), .. } => {
+                format!("{} {:?}", rest.uri, rest.warehouse)
+            }
+            SinkSpec::Iceberg { catalog: CatalogSettings::Embedded { folder }, .. } | SinkSpec::File { folder, .. } => {
+                std::path::absolute(folder).unwrap_or_default().display().to_string()
+            }
+        };
+        format!("{} {place} {}", self.spec.name, self.spec.tables.first().map_or("", |table| &table.target))
+    }
+
     /// Where notifications and dead letters go, unless only a reference has a cluster.
     fn side_cluster(&self) -> Option<&Cluster> {
         self.spec.sink.cluster().or(self.spec.source.cluster())
@@ -77,8 +100,15 @@ impl<'a> BuiltIn<'a> {
         let written = self.spec.tables.iter().filter(|table| is_written && table.create);
         let created_topics =
             written.flat_map(|table| [vec![table.target.value.clone()], self.side_topics(table)].concat()).collect();
-        let options =
-            tenon_kafka::SourceOptions { cluster, enveloped, start_from, group: self.group(), role, created_topics };
+        let options = tenon_kafka::SourceOptions {
+            cluster,
+            enveloped,
+            start_from,
+            group: self.group(),
+            destination: self.destination(),
+            role,
+            created_topics,
+        };
         Ok(Box::new(KafkaSource::connect(options, stop)?))
     }
 

@@ -131,10 +131,9 @@ impl Open {
     /// Makes one attempt. If it is sure to have lost, the files that were written for this attempt are removed.
     pub fn offer(&self, remote: &Remote, delta: &Delta, next: &Position) -> Result<Outcome> {
         let (base, encoded, mut written) = (&self.table.metadata, next.encode()?, Vec::new());
-        // Two commits that leave `main` where it is do not conflict, so a worker's would undo another's.
+        // A commit that leaves `main` where it is conflicts with none, so another worker's next could undo it.
         let is_quiet = delta.is_empty()
-            && !self.has_peers()
-            && next.workers == self.position.workers
+            && remote.share.is_none()
             && !self.evolution.is_pending()
             && next.epochs == self.position.epochs
             && !next.progress.resync;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tenon_core::settings::Cluster;
-use tenon_core::{Context, Epoch, Error, Partitions, Position, Result, Stop};
+use tenon_core::{Context, Epoch, Error, Partitions, Result, Stop};
 
 use crate::admin::Admin;
 use crate::positions;
@@ -53,22 +53,27 @@ impl Claimant<'_> {
             Claim { version: VERSION, partitions: partitions.cloned() },
         );
         let (producer, own_key) = (self.take_name(&name)?, format!("{PREFIX}{name}"));
-        producer.begin()?;
-        producer.send(positions::record(&own_key, Some(&serde_json::to_string(&claim).map_err(Error::failed)?)))?;
-        producer.commit()?;
+        store(&producer, &own_key, &serde_json::to_string(&claim).map_err(Error::failed)?)?;
 
         // Read uncommitted, since the transaction that hides later claims may be the very one to end.
         let prefix = format!("{PREFIX}{}/", self.id);
-        let is_wanted = |key: &str| key == self.id || (key.starts_with(&prefix) && key != own_key);
+        let is_wanted = |key: &str| key.starts_with(&prefix) && key != own_key;
         let mut found = positions::last_values(self.admin, &self.admin.uncommitted_reader()?, is_wanted, self.stop)?;
-        let position = found.remove(self.id).map(|stored| Position::decode(&stored)).transpose()?;
         // A claim that cannot be read is taken to overlap.
         found.retain(|_, theirs| serde_json::from_str(theirs).map_or(true, |theirs| claim.overlaps(&theirs)));
-        // The writer of a position of format 1 made no claim, and is named by the table's id alone.
-        let unclaimed = position.filter(|position| !position.is_shared()).map(|_| self.id);
-        let rivals = found.keys().map(|key| &key[PREFIX.len()..]).chain(unclaimed);
+        let rivals = found.keys().map(|key| &key[PREFIX.len()..]);
         self.fence(&Vec::from_iter(rivals)).within("cannot take over from the last writer")?;
         Ok((producer, found.into_keys().collect()))
+    }
+
+    /// The writer of a position of format 1 makes no claim, and is named by the table's id alone. Raising the format
+    /// under that name fences it, and it cannot read the position when it comes back.
+    pub fn raise_format(&self) -> Result<()> {
+        let producer = self.take_name(self.id)?;
+        let stored = positions::read(self.admin, self.id, self.stop)?.remove(self.id);
+        let Some(mut position) = stored.filter(|position| !position.is_shared()) else { return Ok(()) };
+        position.mark_shared();
+        store(&producer, self.id, &position.encode()?)
     }
 
     fn take_name(&self, name: &str) -> Result<Producer> {
@@ -86,6 +91,12 @@ impl Claimant<'_> {
             })
         })
     }
+}
+
+fn store(producer: &Producer, key: &str, value: &str) -> Result<()> {
+    producer.begin()?;
+    producer.send(positions::record(key, Some(value)))?;
+    producer.commit()
 }
 
 #[cfg(test)]

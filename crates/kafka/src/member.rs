@@ -1,5 +1,6 @@
 //! This worker's place in the consumer group. It reads no messages, and has a thread of its own, so it always answers.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use rdkafka::{ClientContext, TopicPartitionList};
 use tenon_core::settings::Cluster;
 use tenon_core::{Error, ErrorKind, Group, Partitions, Result, Stop};
 
-use crate::client::{self, failure};
+use crate::client::{self, REQUEST_TIMEOUT, failure};
 use crate::offsets::{Offsets, for_group};
 
 /// How long a rebalance waits for the last commit of a partition. After that, its new reader fences this one.
@@ -34,7 +35,6 @@ const TUNING: [(&str, &str); 4] = [
 
 pub struct Member {
     cluster: Cluster,
-    group: String,
     shared: Arc<Shared>,
     thread: Mutex<Option<JoinHandle<()>>>,
     leaving: Stop,
@@ -42,6 +42,10 @@ pub struct Member {
 
 #[derive(Default)]
 struct Shared {
+    group: String,
+    /// The same for all workers of one pipeline. Absent if the user has chosen the client's id.
+    badge: Option<String>,
+    has_joined: AtomicBool,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -68,6 +72,10 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn fail(&self, error: Error) {
+        drop(self.change(|state| state.failure = Some(error.within(format_args!("group {}", self.group)))));
+    }
+
     /// Ends the lease that rests on what has changed.
     fn change(&self, change: impl FnOnce(&mut State)) -> MutexGuard<'_, State> {
         let mut state = self.lock();
@@ -86,8 +94,15 @@ impl Shared {
 
 impl Member {
     /// It does not join until it is asked for a lease.
-    pub fn new(cluster: Cluster, group: String) -> Self {
-        Self { cluster, group, shared: Arc::default(), thread: Mutex::default(), leaving: Stop::default() }
+    pub fn new(cluster: Cluster, group: String, destination: &str) -> Self {
+        let badge = format!("tenon-{:08x}", crc32fast::hash(destination.as_bytes()));
+        let badge = (!cluster.properties.contains_key("client.id")).then_some(badge);
+        Self {
+            cluster,
+            shared: Arc::new(Shared { group, badge, ..Default::default() }),
+            thread: Mutex::default(),
+            leaving: Stop::default(),
+        }
     }
 
     pub fn subscribe(&self, topic: &str) {
@@ -105,14 +120,11 @@ impl Member {
     }
 
     fn join(&self) -> JoinHandle<()> {
-        let (cluster, group, shared, leaving) =
-            (self.cluster.clone(), self.group.clone(), self.shared.clone(), self.leaving.clone());
+        let (cluster, shared, leaving) = (self.cluster.clone(), self.shared.clone(), self.leaving.clone());
         std::thread::spawn(move || {
             while !leaving.is_raised() {
-                if let Err(error) = attend(&cluster, &group, &shared, &leaving) {
-                    return drop(
-                        shared.change(|state| state.failure = Some(error.within(format_args!("group {group}")))),
-                    );
+                if let Err(error) = attend(&cluster, &shared, &leaving) {
+                    return shared.fail(error);
                 }
             }
         })
@@ -121,7 +133,7 @@ impl Member {
 
 impl Group for Member {
     fn name(&self) -> &str {
-        &self.group
+        &self.shared.group
     }
 
     fn lease(&self, stop: &Stop) -> Result<Partitions> {
@@ -135,7 +147,7 @@ impl Group for Member {
                 return Ok(owned);
             }
             if last_word.elapsed() > WARNING_INTERVAL {
-                tracing::warn!("waiting to join the group {} at {}", self.group, self.cluster.brokers);
+                tracing::warn!("waiting to join the group {} at {}", self.name(), self.cluster.brokers);
                 last_word = Instant::now();
             }
             state = self.shared.changed.wait_timeout(state, Stop::POLL).unwrap_or_else(PoisonError::into_inner).0;
@@ -159,10 +171,14 @@ impl Drop for Member {
 }
 
 /// The life of one client.
-fn attend(cluster: &Cluster, group: &str, shared: &Arc<Shared>, leaving: &Stop) -> Result<()> {
-    let fixed =
-        [("group.id", group), ("partition.assignment.strategy", "cooperative-sticky"), ("enable.auto.commit", "false")];
-    let consumer: BaseConsumer<Listener> = client::create(cluster, Listener(shared.clone()), &TUNING, &fixed)?;
+fn attend(cluster: &Cluster, shared: &Arc<Shared>, leaving: &Stop) -> Result<()> {
+    let tuning = Vec::from_iter(TUNING.into_iter().chain(shared.badge.as_deref().map(|badge| ("client.id", badge))));
+    let fixed = [
+        ("group.id", shared.group.as_str()),
+        ("partition.assignment.strategy", "cooperative-sticky"),
+        ("enable.auto.commit", "false"),
+    ];
+    let consumer: BaseConsumer<Listener> = client::create(cluster, Listener(shared.clone()), &tuning, &fixed)?;
     let topics = shared.lock().topics.clone();
     consumer.subscribe(&Vec::from_iter(topics.iter().map(String::as_str))).map_err(|error| failure(&error))?;
     let (mut last_report, mut last_inside) = (Instant::now(), Instant::now());
@@ -191,6 +207,20 @@ fn attend(cluster: &Cluster, group: &str, shared: &Arc<Shared>, leaving: &Stop) 
     Ok(())
 }
 
+/// A member that writes elsewhere would take partitions that no worker of this pipeline then reads. The newcomer leaves.
+fn check_company(consumer: &BaseConsumer<Listener>) -> Result<()> {
+    let Shared { group, badge: Some(badge), .. } = &*consumer.context().0 else { return Ok(()) };
+    let Ok(found) = consumer.fetch_group_list(Some(group), REQUEST_TIMEOUT) else { return Ok(()) };
+    match found.groups().iter().flat_map(|group| group.members()).find(|member| member.client_id() != badge) {
+        None => Ok(()),
+        Some(other) => Err(Error::failed(format!(
+            "another program is using the group, or a pipeline with another name, sink or first target: `{}`",
+            other.client_id()
+        ))
+        .with_help("stop it, or change `groupId`")),
+    }
+}
+
 /// Of the partitions that it owns, or is `giving_up`.
 fn send_offsets(consumer: &BaseConsumer<Listener>, giving_up: &Partitions) {
     let mut state = consumer.context().0.lock();
@@ -216,15 +246,19 @@ impl ConsumerContext for Listener {
         // The client keeps the group's assignment apart from what it fetches, which stays nothing.
         let nothing = TopicPartitionList::new();
         if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            if !self.0.has_joined.swap(true, Ordering::Relaxed) {
+                check_company(consumer).unwrap_or_else(|error| self.0.fail(error));
+            }
             drop(self.0.change(|state| {
                 state.owned = Some(state.owned.iter().flat_map(Partitions::iter).chain(moved.iter()).collect())
             }));
             return drop(consumer.incremental_assign(&nothing));
         }
-        let is_outside = consumer.assignment_lost();
-        let state = self.0.change(|state| {
-            state.owned = state.owned.take().filter(|_| !is_outside).map(|owned| owned.without(&moved))
-        });
+        // The partitions of a deleted topic count as lost too, while it keeps the others.
+        let is_inside = |left: &Partitions| !(left.is_empty() && consumer.assignment_lost());
+        let state = self
+            .0
+            .change(|state| state.owned = state.owned.take().map(|owned| owned.without(&moved)).filter(is_inside));
         drop(
             self.0
                 .changed

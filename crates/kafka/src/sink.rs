@@ -60,6 +60,8 @@ pub struct KafkaSink {
     /// The keys that the next commit removes from the positions.
     obsolete: Vec<String>,
     last_commit: Instant,
+    /// Whether its position may still have that format.
+    has_format_1: bool,
 }
 
 impl KafkaSink {
@@ -76,6 +78,7 @@ impl KafkaSink {
             share: None,
             obsolete: Vec::new(),
             last_commit: Instant::now(),
+            has_format_1: true,
             options,
             target,
         })
@@ -97,11 +100,14 @@ impl KafkaSink {
         let (producer, obsolete) = if self.reads_topics() {
             let timeout = *commit_interval + Duration::from_secs(60);
             let claimant = Claimant { admin: &self.admin, cluster, id, timeout, stop: &self.stop };
+            if self.has_format_1 {
+                claimant.raise_format()?;
+            }
             claimant.claim(self.share.as_ref().map(|share| &share.partitions))?
         } else {
             (Producer::transactional(cluster, id, LONGEST_TRANSACTION, &self.stop)?, Vec::new())
         };
-        (self.producer, self.obsolete) = (Some(producer), obsolete);
+        (self.producer, self.obsolete, self.has_format_1) = (Some(producer), obsolete, false);
         Ok(())
     }
 
@@ -197,6 +203,7 @@ impl Sink for KafkaSink {
         let own = Vec::from_iter(
             stored.iter().filter(|(key, _)| is_key_of(&self.options.id, key)).map(|(_, own)| own.clone()),
         );
+        self.has_format_1 = own.iter().any(|own| !own.is_shared());
         if own.is_empty() {
             self.check_not_renamed(&stored)
         } else {

@@ -33,6 +33,8 @@ pub struct SourceOptions {
     pub enveloped: bool,
     pub start_from: StartFrom,
     pub group: String,
+    /// Tells this pipeline from another that has the same group.
+    pub destination: String,
     pub role: Role,
     /// Topics that may be missing at the start, because the pipeline creates them.
     pub created_topics: Vec<String>,
@@ -50,7 +52,7 @@ pub struct KafkaSource {
 impl KafkaSource {
     pub fn connect(options: SourceOptions, stop: &Stop) -> Result<Self> {
         let member = matches!(options.role, Role::Stream { is_shared: true, .. })
-            .then(|| Arc::new(Member::new(options.cluster.clone(), options.group.clone())));
+            .then(|| Arc::new(Member::new(options.cluster.clone(), options.group.clone(), &options.destination)));
         Ok(Self {
             admin: Some(Admin::connect(&options.cluster, &options.group, stop)?),
             options,

@@ -20,6 +20,7 @@ use tenon_spec::Spec;
 use super::groups::Groups;
 use super::inspect;
 use crate::chain::Chain;
+use crate::rejects::Rejects;
 use crate::slot::Content;
 use crate::{Connectors, Pipeline};
 
@@ -46,7 +47,7 @@ pub enum Verdict {
     Differing,
     /// It was joined to the references as they once were.
     Older,
-    /// It changed between the two looks.
+    /// It changed on both sides between the two looks.
     Changing,
 }
 
@@ -238,11 +239,12 @@ impl Look<'_> {
                     difference.samples.push((text::excerpt(key), names.collect()));
                 }
             };
-        let mut suspects = HashMap::<Vec<u8>, u64>::new();
+        let mut suspects = HashMap::new();
+        let digests = |row: &Sides| [&row.source, &row.stored].map(|side| layout.hasher.hash_one(side));
         self.once(&|_| true, &mut |key, row| {
             let Some(judged) = layout.judge(&row) else { return };
             if judged.0.is_fault() && suspects.len() <= MOST_SUSPECTS {
-                suspects.insert(key.to_vec(), layout.hasher.hash_one(&row.source));
+                suspects.insert(key.to_vec(), digests(&row));
             }
             note(&mut found, key, judged);
         })?;
@@ -257,8 +259,11 @@ impl Look<'_> {
         );
         self.pipeline.halt.sleep(settle)?;
         found.retain(|verdict, _| !verdict.is_fault());
+        let is_moving = |key: &[u8], row: &Sides| {
+            row.copies <= 1 && suspects[key].iter().zip(digests(row)).all(|(then, now)| *then != now)
+        };
         self.once(&|key| suspects.contains_key(key), &mut |key, row| match layout.judge(&row) {
-            Some((verdict, _)) if verdict.is_fault() && suspects[key] != layout.hasher.hash_one(&row.source) => {
+            Some((verdict, _)) if verdict.is_fault() && is_moving(key, &row) => {
                 note(&mut found, key, (Verdict::Changing, Vec::new()))
             }
             judged => judged.into_iter().for_each(|judged| note(&mut found, key, judged)),
@@ -271,6 +276,7 @@ impl Look<'_> {
         let keep = |groups: &mut Groups, key: &[u8], record: &[u8]| {
             if is_wanted(key) { groups.push(key, record) } else { Ok(()) }
         };
+        let stops_at_bad_records = self.pipeline.rejects.stops_the_run();
         self.pipeline.scan(self.table, |chain, event| match event {
             Event::Changes(batch) => {
                 let before = batch.ops.clone();
@@ -286,6 +292,7 @@ impl Look<'_> {
                 groups = Groups::default();
                 Ok(())
             }
+            Event::Rejected(record) if stops_at_bad_records => Rejects::new(None, None).set_aside(record),
             _ => Ok(()),
         })?;
         let name = &self.pipeline.targets[self.table].name;

@@ -137,7 +137,7 @@ pub fn delete_expired(load: Load<'_>, known: &Contents, delay: Duration, stop: &
     Ok(next)
 }
 
-/// This writer has nothing uncommitted when this starts, and what any writer begins later is too young.
+/// This writer has nothing uncommitted when this starts, and what any other has is too young.
 pub fn delete_orphans(load: Load<'_>, known: &Contents, age: Duration, stop: &Stop) -> Result<()> {
     let (cutoff, table) = (SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH), load()?);
     let mut orphans = Vec::new();

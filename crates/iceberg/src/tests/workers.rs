@@ -96,6 +96,16 @@ fn a_worker_that_lost_a_partition_cannot_commit_and_its_successor_replaces_its_r
 }
 
 #[test]
+fn a_worker_that_has_no_rows_still_moves_main_so_that_no_claim_can_undo_its_offsets() {
+    let (_folder, catalog) = warehouse();
+    let mut worker = Worker::new(&catalog, 2);
+    worker.take(&[0]);
+    let before = metadata(&catalog).current_snapshot_id();
+    worker.commit().unwrap();
+    assert_ne!(metadata(&catalog).current_snapshot_id(), before);
+}
+
+#[test]
 fn only_the_worker_with_the_first_partition_compacts() {
     let (_folder, catalog) = warehouse();
     let compactions =

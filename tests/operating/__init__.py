@@ -1,0 +1,1 @@
+"""The commands and pages that people use to look at a pipeline."""
