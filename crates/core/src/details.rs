@@ -31,6 +31,8 @@ pub enum Detail {
     /// A number that rises from one transaction to the next, between two checkpoints. It orders the changes of a
     /// table among those of the tables that it follows.
     Transaction,
+    /// Where a document's members are, as `json::Outline` has it, until a join changes the document.
+    Outline,
 }
 
 /// The clock of all times in details: milliseconds since 1970.
@@ -49,6 +51,14 @@ impl Details {
 
     pub fn set(&mut self, detail: Detail, column: ArrayRef) {
         self.0.insert(detail, column);
+    }
+
+    pub fn remove(&mut self, detail: Detail) {
+        self.0.remove(&detail);
+    }
+
+    pub fn add(&mut self, more: Self) {
+        self.0.extend(more.0);
     }
 
     /// A reader of one detail that is text or bytes.

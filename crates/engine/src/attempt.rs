@@ -11,7 +11,10 @@ use crate::run::{bug, guard};
 use crate::stage::{Inlet, join};
 use crate::{Pipeline, queue};
 
-const QUEUE_BYTES: usize = 8 << 20;
+/// A batch that waits behind more than this has left the cache.
+const QUEUE_BYTES: usize = 2 << 20;
+/// The waits of `hold` overlap only as far as the queues reach.
+const HOLDING_QUEUE_BYTES: usize = 8 << 20;
 
 impl Pipeline {
     /// With a `lease`, it reads just those partitions, as a worker of that group.
@@ -42,12 +45,14 @@ impl Pipeline {
             Deliverer { outlets, stop, rejects: &mut self.rejects, acknowledge, interval: self.commit_interval };
         let (source, chains, monitor, reference_failure) =
             (&mut self.source, &self.chains, &self.monitor, &*self.reference_failure);
+        let stages = chains.iter().map(|chain| chain.stages.len()).max().unwrap_or(0);
+        let queue_bytes = if stages > 1 { HOLDING_QUEUE_BYTES } else { QUEUE_BYTES };
         let outcomes = thread::scope(|scope| {
-            let (inlet, mut queue) = queue::bounded(QUEUE_BYTES);
+            let (inlet, mut queue) = queue::bounded(queue_bytes);
             let read = move || guard(|| source.run(&starts, &mut Inlet { queue: inlet, monitor, totals }, stop));
             let mut threads = vec![scope.spawn(read)];
-            for stage in 0..chains.iter().map(|chain| chain.stages.len()).max().unwrap_or(0) {
-                let (output, next) = queue::bounded(QUEUE_BYTES);
+            for stage in 0..stages {
+                let (output, next) = queue::bounded(queue_bytes);
                 let input = std::mem::replace(&mut queue, next);
                 let work = move || {
                     guard(|| join(chains.clone(), stage, &input, &output, reference_failure, stop))

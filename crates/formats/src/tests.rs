@@ -29,7 +29,11 @@ impl Feed for Transcript {
                     }
                     Data::Documents(_) => {
                         let mut line = Vec::new();
-                        RecordEncoder::new(&batch.slice(row, 1).unwrap(), false).unwrap().write_lines(&mut line);
+                        RecordEncoder::new(&batch.slice(row, 1).unwrap(), false).unwrap().write_lines(
+                            0,
+                            usize::MAX,
+                            &mut line,
+                        );
                         String::from_utf8(line).unwrap().trim_end().to_owned()
                     }
                 };

@@ -1,6 +1,7 @@
 //! Where the live row of each primary key is.
 
 use std::hash::BuildHasher;
+use std::ops::RangeInclusive;
 
 use foldhash::fast::RandomState;
 use hashbrown::hash_table::Entry;
@@ -42,6 +43,7 @@ impl KeyIndex {
 }
 
 const PAGE_KEYS: usize = if cfg!(test) { 4 } else { 4096 };
+const NEAR: usize = if cfg!(test) { 1 } else { 16 };
 const REMOVED: Location = Location { file: u32::MAX, row: u32::MAX };
 
 /// Keys mostly arrive in rising order: from AUTO_INCREMENT, or from each range of a copy. Those are appended to
@@ -92,8 +94,8 @@ impl IntegerKeys {
     }
 
     fn get(&self, key: i64) -> Option<Location> {
-        let entries = &self.pages[self.page_of(key)].1.entries;
-        let paged = entries.binary_search_by_key(&key, |entry| entry.0).ok().map(|at| entries[at].1);
+        let page = &self.pages[self.page_of(key)].1;
+        let paged = page.find(key).map(|at| page.entries[at].1);
         paged.filter(|location| *location != REMOVED).or_else(|| self.others.get(&key).copied())
     }
 
@@ -111,9 +113,24 @@ impl IntegerKeys {
 }
 
 impl Page {
+    /// Keys lie about evenly, so a guess by their values spares most of the cache misses of a binary search.
+    #[inline]
+    fn find(&self, key: i64) -> Option<usize> {
+        let (first, last, end) = (self.entries.first()?.0, self.entries.last()?.0, self.entries.len() - 1);
+        let guess = ((key as f64 - first as f64) / (last as f64 - first as f64) * end as f64).round() as usize;
+        let near = guess.min(end).saturating_sub(NEAR)..=guess.saturating_add(NEAR).min(end);
+        let search = |range: RangeInclusive<usize>| {
+            self.entries[range.clone()].binary_search_by_key(&key, |entry| entry.0).ok().map(|at| range.start() + at)
+        };
+        match self.entries.get(guess) {
+            Some(entry) if entry.0 == key => Some(guess),
+            _ if (self.entries[*near.start()].0..=self.entries[*near.end()].0).contains(&key) => search(near),
+            _ => search(0..=end),
+        }
+    }
     /// Changes nothing unless the key is live here.
     fn replace(&mut self, key: i64, location: Option<Location>) -> Option<Location> {
-        let at = self.entries.binary_search_by_key(&key, |entry| entry.0).ok()?;
+        let at = self.find(key)?;
         let old = Some(self.entries[at].1).filter(|old| *old != REMOVED)?;
         self.entries[at].1 = location.unwrap_or(REMOVED);
         self.removed += usize::from(location.is_none());

@@ -177,10 +177,15 @@ pub fn read_live(table: &Table, ledger: &Ledger, on_rows: OnBatch<'_>) -> Result
         let deleted = live.deleted();
         read_file(table, &live.file, &columns, &mut |arrays, first| {
             let rows = RecordBatch::try_new(schema.clone(), arrays)?;
-            let live: BooleanArray =
-                (first..).take(rows.num_rows()).map(|position| Some(!deleted.contains(position))).collect();
-            on_rows(filter_record_batch(&rows, &live)?)
+            on_rows(filter_record_batch(&rows, &live_rows(&deleted, first, rows.num_rows()))?)
         })?;
     }
     Ok(schema)
+}
+
+/// Which of `count` rows from the position `first` are not deleted.
+pub fn live_rows(deleted: &RoaringBitmap, first: u32, count: usize) -> BooleanArray {
+    let mut live = vec![true; count];
+    deleted.range(first..first + count as u32).for_each(|row| live[(row - first) as usize] = false);
+    live.into()
 }

@@ -17,7 +17,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn read(path: Option<String>) -> Result<RecordBatch, Box<dyn Error>> {
     let reader = FileReader::try_new(File::open(path.ok_or("usage: probe REFERENCE.arrow EVENTS.arrow")?)?, None)?;
-    Ok(concat_batches(&reader.schema(), &reader.collect::<Result<Vec<_>, _>>()?)?)
+    // A lone batch would not be copied, and its columns would each count the whole file as theirs.
+    let empty = RecordBatch::new_empty(reader.schema());
+    Ok(concat_batches(&reader.schema(), &reader.chain([Ok(empty)]).collect::<Result<Vec<_>, _>>()?)?)
 }
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryArray, UInt32Array};
 use arrow_schema::{DataType, Fields};
-use tenon_core::json::{self, DocumentsBuilder, Member, Pointer, RowEncoder};
+use tenon_core::json::{self, DocumentsBuilder, Member, Outline, Pointer, RowEncoder};
 use tenon_core::settings::Merge;
 use tenon_core::{ColumnBuilder, Result, Value};
 
@@ -21,13 +21,25 @@ pub struct Scan<'a> {
 }
 
 /// `None` if the join needs nothing from inside the documents.
-pub fn scan<'a>(join: &Join, documents: &'a BinaryArray) -> Result<Option<Scan<'a>>> {
+pub fn scan<'a>(join: &Join, documents: &'a BinaryArray, outline: Option<Outline<'_>>) -> Result<Option<Scan<'a>>> {
     if join.selected.is_empty() && !join.keys.iter().any(|key| matches!(key.event, EventKey::Member(_))) {
         return Ok(None);
     }
     let mut values = vec![vec![None; documents.len()]; join.keys.len()];
     let mut clashes = vec![join.takes_whole_documents; documents.len()];
-    for (event, clash) in clashes.iter_mut().enumerate() {
+    if let Some(outline) = &outline {
+        let clash = join.selected.iter().any(|selected| outline.values_of(&selected.name, documents).is_some());
+        outline.documents().for_each(|event| clashes[event] |= clash);
+        for (key, values) in join.keys.iter().zip(&mut values) {
+            if let EventKey::Member(pointer) = &key.event
+                && let Some(value_in) = outline.values_of(pointer.first(), documents)
+            {
+                outline.documents().for_each(|event| values[event] = pointer.descend(value_in(event)));
+            }
+        }
+    }
+    let is_unknown = |event: usize| outline.as_ref().is_none_or(|outline| !outline.covers(event));
+    for (event, clash) in clashes.iter_mut().enumerate().filter(|(event, _)| is_unknown(*event)) {
         for member in json::members(documents.value(event)) {
             let member = member?;
             for (key, values) in join.keys.iter().zip(&mut values) {
@@ -113,23 +125,29 @@ pub fn splice(
     objects: Option<&ArrayRef>,
     matches: &UInt32Array,
     clashes: Option<&[bool]>,
+    outline: Option<Outline<'_>>,
 ) -> Result<BinaryArray> {
     let (missed, objects) = (object_of_a_miss(join), objects.map(|objects| objects.as_binary::<i32>()));
-    // Gathered in a loop of their own, so that the cache misses overlap.
+    // Found, and then touched, in loops of their own, so that the cache misses overlap.
     let additions: Vec<&[u8]> = matches
         .iter()
         .map(|row| row.zip(objects).map_or(&missed[..], |(row, objects)| objects.value(row as usize)))
         .collect();
+    std::hint::black_box(additions.iter().fold(0, |all, added| all ^ added[0] ^ added[added.len() - 1]));
     let added_bytes: usize = additions.iter().map(|added| added.len()).sum();
 
     let mut output = DocumentsBuilder::with_capacity(documents.value_data().len() + added_bytes);
     let mut merger = Merger { stream_wins: join.settings.merge == Merge::Stream, own: Vec::new(), added: Vec::new() };
+    let outline = outline.filter(|_| merger.stream_wins).map(|outline| (outline.names(), outline));
     for (event, added) in additions.into_iter().enumerate() {
         let document = documents.value(event);
         if added.len() == "{}".len() {
             output.extend([document]);
         } else if clashes.is_none_or(|clashes| clashes[event]) {
-            merger.merge(document, added, &mut output);
+            match outline.as_ref().filter(|(_, outline)| outline.covers(event)) {
+                Some((own, _)) => add_missing(document, own, added, &mut output),
+                None => merger.merge(document, added, &mut output),
+            }
         } else {
             output.reopen(document);
             output.start_member();
@@ -138,6 +156,16 @@ pub fn splice(
         output.end_document();
     }
     output.finish()
+}
+
+/// The merge in which the stream wins, for a document whose names are known without a scan.
+#[inline]
+fn add_missing(document: &[u8], own: &[&[u8]], added: &[u8], output: &mut DocumentsBuilder) {
+    output.reopen(document);
+    for member in json::members(added).flatten().filter(|member| !own.iter().any(|name| member.is_named(name))) {
+        output.push_member(member.name, member.value);
+    }
+    output.bytes.push(b'}');
 }
 
 /// Merges member by member. The event's members keep their order, and new ones follow.

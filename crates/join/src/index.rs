@@ -10,6 +10,7 @@ use hashbrown::hash_table::Entry;
 use tenon_core::Keys;
 
 const NO_ROW: u32 = u32::MAX;
+const BUILD_ROWS: usize = if cfg!(test) { 7 } else { 512 };
 
 /// Hash tables hold row numbers and compare against the key column, which keeps them at about 6 bytes a key.
 pub enum Index<H = RandomState> {
@@ -108,27 +109,62 @@ fn hash_rows<K: std::hash::Hash + Eq>(
 ) -> (HashTable<u32>, Option<usize>) {
     let (mut rows, mut repeat) = (HashTable::with_capacity(keys.len() - keys.null_count()), None);
     let hash = |row: &u32| hasher.hash_one(key(*row as usize));
-    let nulls = keys.nulls();
-    for row in (0..keys.len()).filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row))) {
-        match rows.entry(hash(&(row as u32)), |other| key(*other as usize) == key(row), hash) {
-            Entry::Vacant(slot) => drop(slot.insert(row as u32)),
-            Entry::Occupied(_) => repeat = repeat.or(Some(row)),
+    let (nulls, mut hashes) = (keys.nulls(), Vec::new());
+    for start in (0..keys.len()).step_by(BUILD_ROWS) {
+        let chunk =
+            (start..keys.len().min(start + BUILD_ROWS)).filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row)));
+        hashes.clear();
+        hashes.extend(chunk.map(|row| (row, hash(&(row as u32)))));
+        // A pass that only reads brings their places into the cache together.
+        std::hint::black_box(hashes.iter().filter(|(_, hash)| rows.find(*hash, |_| true).is_some()).count());
+        for &(row, own) in &hashes {
+            match rows.entry(own, |other| key(*other as usize) == key(row), hash) {
+                Entry::Vacant(slot) => drop(slot.insert(row as u32)),
+                Entry::Occupied(_) => repeat = repeat.or(Some(row)),
+            }
         }
     }
     (rows, repeat)
 }
 
-/// Hashes the whole batch first, so that the loop of cache misses has little else in it.
-fn find_rows<K: std::hash::Hash + Eq>(
+/// Each pass has at most one cache miss an event, and none depends on the last, so the processor overlaps them.
+fn find_rows<K: Key>(
     rows: &HashTable<u32>,
     hasher: &impl BuildHasher,
     events: usize,
     probe: impl Fn(usize) -> K,
     key: impl Fn(usize) -> K,
 ) -> Vec<u32> {
-    let hashes: Vec<u64> = (0..events).map(|event| hasher.hash_one(probe(event))).collect();
-    let find = |(event, hash)| rows.find(hash, |row| key(*row as usize) == probe(event)).copied().unwrap_or(NO_ROW);
-    hashes.into_iter().enumerate().map(find).collect()
+    let hashes = Vec::from_iter((0..events).map(|event| hasher.hash_one(probe(event))));
+    let mut found = Vec::from_iter(hashes.iter().map(|hash| rows.find(*hash, |_| true).copied().unwrap_or(NO_ROW)));
+    if rows.is_empty() {
+        return found;
+    }
+    let likely = Vec::from_iter(found.iter().map(|&row| key(if row == NO_ROW { 0 } else { row as usize })));
+    std::hint::black_box(likely.iter().fold(0, |all, key| all ^ key.first_byte()));
+    for (event, (row, likely)) in found.iter_mut().zip(likely).enumerate() {
+        if *row != NO_ROW && likely != probe(event) {
+            *row = rows.find(hashes[event], |row| key(*row as usize) == probe(event)).copied().unwrap_or(NO_ROW);
+        }
+    }
+    found
+}
+
+trait Key: std::hash::Hash + Eq {
+    /// Reading it brings the key into the cache.
+    fn first_byte(&self) -> u8;
+}
+
+impl Key for i64 {
+    fn first_byte(&self) -> u8 {
+        0
+    }
+}
+
+impl Key for &[u8] {
+    fn first_byte(&self) -> u8 {
+        self.first().copied().unwrap_or(0)
+    }
 }
 
 #[cfg(test)]

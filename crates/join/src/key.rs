@@ -130,6 +130,13 @@ impl KeyForm {
                 keys.push_null();
                 continue;
             };
+            // The commonest key of all, which reads the same in text and in JSON.
+            if let (DataType::Int64, Some(b'0'..=b'9')) = (&self.compared_as, value.first())
+                && let Some(number) = text::parse_integer(value)
+            {
+                keys.push(Value::Int(number))?;
+                continue;
+            }
             let text = match value.first() {
                 Some(b'{' | b'[') if is_json => None,
                 _ if is_json => json::text_of(value, &mut unescaped),

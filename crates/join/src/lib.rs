@@ -7,6 +7,7 @@
 
 mod diagnosis;
 mod documents;
+mod gather;
 mod image;
 mod index;
 mod key;

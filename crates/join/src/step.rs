@@ -6,11 +6,13 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_null_array};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
-use arrow_select::take::take;
+
 use arrow_select::zip::zip;
+use tenon_core::json::Outline;
 use tenon_core::settings::{JoinType, WriteMode};
 use tenon_core::{Batch, Data, Detail, Error, Op, Result};
 
+use crate::gather::gather;
 use crate::key::Misfit;
 use crate::live::BEFORE_ALL;
 use crate::plan::{EventKey, Output};
@@ -64,7 +66,7 @@ impl Matches {
     /// For each event, its value of one selected column.
     pub(crate) fn column(&self, selected: usize, data_type: &DataType) -> Result<ArrayRef> {
         Ok(match self.payload.get(selected) {
-            Some(reference) if self.hits.count_set_bits() > 0 => take(reference, &self.rows, None)?,
+            Some(reference) if self.hits.count_set_bits() > 0 => gather(reference, &self.rows)?,
             _ => new_null_array(data_type, self.rows.len()),
         })
     }
@@ -132,8 +134,10 @@ impl Join {
                     matches.payload.first(),
                     &matches.rows,
                     matches.clashes.as_deref(),
+                    Outline::of(&batch.details),
                 )?),
             };
+            batch.details.remove(Detail::Outline);
         }
         match mode {
             WriteMode::Append => batch.filter(&(&stays & &!&dropped).into()),
@@ -156,7 +160,11 @@ impl Join {
 
     /// The keys in the form in which they are compared, and for documents what the scan saw of clashes.
     pub(crate) fn event_keys(&self, batch: &Batch) -> Result<(Vec<ArrayRef>, Option<Vec<bool>>)> {
-        let scan = if let Data::Documents(events) = &batch.data { documents::scan(self, events)? } else { None };
+        let scan = if let Data::Documents(events) = &batch.data {
+            documents::scan(self, events, Outline::of(&batch.details))?
+        } else {
+            None
+        };
         let keys = self.keys.iter().enumerate().map(|(number, key)| match (&key.event, &batch.data, &scan) {
             (EventKey::MessageKey, ..) => key.form.convert_bytes(&message_keys(batch), Misfit::Miss),
             (EventKey::Column(at), Data::Rows(rows), _) => {

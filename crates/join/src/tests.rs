@@ -79,11 +79,21 @@ fn zones(settings: JoinSettings, events: (&str, &[&str]), ids: (&str, &[&str])) 
     Ok(column(&run(settings, events, &reference, WriteMode::Append)?, "depot.zone"))
 }
 
-fn documents(settings: JoinSettings, events: &[&str], reference: &RecordBatch) -> Vec<String> {
-    let events = Batch::new(Data::Documents(BinaryArray::from_iter_values(events)), vec![Op::Insert; events.len()]);
-    let Data::Documents(output) = run(settings, events, reference, WriteMode::Append).unwrap().data else {
+fn outlined(mut events: Batch) -> Batch {
+    let (Data::Documents(documents), mut outliner) = (&events.data, tenon_core::json::Outliner::default()) else {
         panic!("rows")
     };
+    documents.iter().flatten().for_each(|document| outliner.push(document).unwrap());
+    outliner.finish(&mut events.details).unwrap();
+    events
+}
+
+fn documents(settings: JoinSettings, events: &[&str], reference: &RecordBatch) -> Vec<String> {
+    let events = Batch::new(Data::Documents(BinaryArray::from_iter_values(events)), vec![Op::Insert; events.len()]);
+    let [scanned, outlined] = [events.clone(), outlined(events)]
+        .map(|events| run(settings.clone(), events, reference, WriteMode::Append).unwrap().data);
+    assert_eq!(scanned, outlined);
+    let Data::Documents(output) = scanned else { panic!("rows") };
     output.iter().map(|document| String::from_utf8(document.unwrap().to_vec()).unwrap()).collect()
 }
 

@@ -126,6 +126,7 @@ impl Member {
                 if let Err(error) = attend(&cluster, &shared, &leaving) {
                     return shared.fail(error);
                 }
+                drop(shared.change(|state| state.owned = None));
             }
         })
     }
@@ -181,10 +182,18 @@ fn attend(cluster: &Cluster, shared: &Arc<Shared>, leaving: &Stop) -> Result<()>
     let consumer: BaseConsumer<Listener> = client::create(cluster, Listener(shared.clone()), &tuning, &fixed)?;
     let topics = shared.lock().topics.clone();
     consumer.subscribe(&Vec::from_iter(topics.iter().map(String::as_str))).map_err(|error| failure(&error))?;
-    let (mut last_report, mut last_inside) = (Instant::now(), Instant::now());
+    let (mut last_report, mut last_inside, mut last_outage) = (Instant::now(), Instant::now(), None::<Instant>);
     while !leaving.is_raised() && last_inside.elapsed() < PATIENCE {
         let polled = consumer.poll(Stop::POLL).and_then(Result::err);
+        if matches!(
+            polled.as_ref().and_then(KafkaError::rdkafka_error_code),
+            Some(Code::AllBrokersDown | Code::BrokerTransportFailure)
+        ) {
+            last_outage = Some(Instant::now());
+        }
         match consumer.client().fatal_error() {
+            // A coordinator that has crashed may remember only the run before this one.
+            Some((Code::FencedInstanceId, _)) if last_outage.is_some_and(|at| at.elapsed() < PATIENCE) => break,
             Some((Code::FencedInstanceId, _)) => {
                 return Err(Error::failed("this run was replaced: another has joined with its group.instance.id")
                     .with_help("give each worker an id of its own"));

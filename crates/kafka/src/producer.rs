@@ -13,7 +13,7 @@ const TUNING: [(&str, &str); 6] = [
     ("partitioner", "murmur2_random"),
     ("compression.type", "lz4"),
     ("queue.buffering.max.kbytes", "32768"),
-    ("queue.buffering.max.messages", "32768"),
+    ("queue.buffering.max.messages", "16384"),
     // The topic's own limit decides.
     ("message.max.bytes", "67108864"),
     ("delivery.report.only.error", "true"),

@@ -189,13 +189,14 @@ impl<'a> TableReader<'a> {
             Detail::Position => position.as_ref().map(String::as_bytes).into(),
             Detail::OriginalValue => message.payload().into(),
             Detail::FirstMiss => resend.map(|resend| resend.first_miss).into(),
-            Detail::Deadline | Detail::Transaction => Value::Null,
+            Detail::Deadline | Detail::Transaction | Detail::Outline => Value::Null,
         })
     }
 
     pub fn flush(&mut self, feed: &mut dyn Feed) -> Result<()> {
         if let Some(mut batch) = self.decoder.finish()? {
-            (batch.details, self.detail_bytes) = (self.details.finish()?, 0);
+            batch.details.add(self.details.finish()?);
+            self.detail_bytes = 0;
             let strays = self.key_watch.as_mut().map_or(Ok(0), |watch| watch.strays(&batch))?;
             if strays > 0 && !std::mem::replace(&mut self.has_warned, true) {
                 tracing::warn!(

@@ -3,10 +3,12 @@
 //! Documents are spliced rather than parsed and printed, so that what Tenon does not touch keeps every
 //! digit and escape. That needs the exact span of each member, which parsers that build values do not give.
 
+mod outline;
 mod pointer;
 mod scan;
 mod write;
 
+pub use outline::{Outline, Outliner};
 pub use pointer::Pointer;
 pub use scan::{MAX_DEPTH, Member, Members, SyntaxError, items, members, text_of, value_end};
 pub use write::{DocumentsBuilder, JsonColumn, RowEncoder, write_string};

@@ -18,6 +18,11 @@ impl Pointer {
         Self { first: name.to_owned(), rest: Vec::new() }
     }
 
+    /// The name of the member at which it starts.
+    pub fn first(&self) -> &str {
+        &self.first
+    }
+
     /// Whether the pointer leads into this member of the outermost object.
     #[inline(always)]
     pub fn starts_at(&self, member: &Member<'_>) -> bool {

@@ -125,7 +125,7 @@ pub fn value_end(text: &[u8], at: usize) -> Scan<usize> {
 }
 
 #[inline(always)]
-fn nested_value_end(text: &[u8], at: usize, depth: usize) -> Scan<usize> {
+pub(super) fn nested_value_end(text: &[u8], at: usize, depth: usize) -> Scan<usize> {
     match text.get(at) {
         Some(b'"') => Ok(string_end(text, at)?.0),
         Some(b'-' | b'0'..=b'9') => number_end(text, at),

@@ -9,7 +9,7 @@ use crate::settings::EpochUnit;
 /// Reads text as a value of the type. `None` if that would take a guess or lose a digit.
 #[inline]
 pub fn parse<'a>(text: &'a [u8], data_type: &DataType, scratch: &'a mut Vec<u8>) -> Option<Value<'a>> {
-    if *data_type == DataType::Utf8 {
+    if matches!(data_type, DataType::Utf8) {
         return Some(Value::Bytes(text));
     }
     let text = text.trim_ascii();
@@ -67,7 +67,22 @@ pub fn parse_integer(text: &[u8]) -> Option<i64> {
 }
 
 /// The unscaled value, if it fits without rounding.
+#[inline]
 pub fn parse_decimal(text: &[u8], precision: u8, scale: i8) -> Option<i128> {
+    // As databases write most: with no sign, and just the digits of the scale.
+    let point = usize::try_from(scale).ok().and_then(|scale| text.len().checked_sub(scale + 1));
+    if let Some((whole @ [_, ..], [b'.', fraction @ ..])) =
+        point.filter(|_| text.len() <= 19).map(|point| text.split_at(point))
+    {
+        let add = |number: u64, digit: &u8| digit.is_ascii_digit().then(|| number * 10 + u64::from(digit - b'0'));
+        if let Some(unscaled) = whole.iter().try_fold(0, add).and_then(|number| fraction.iter().try_fold(number, add)) {
+            return (u128::from(unscaled) < *POWERS_OF_TEN.get(usize::from(precision))?).then_some(unscaled.into());
+        }
+    }
+    parse_any_decimal(text, precision, scale)
+}
+
+fn parse_any_decimal(text: &[u8], precision: u8, scale: i8) -> Option<i128> {
     let (negative, text) = match text {
         [b'-', rest @ ..] => (true, rest),
         [b'+', rest @ ..] => (false, rest),
@@ -203,5 +218,26 @@ impl Cursor<'_> {
         let has_minutes = self.eat(b":").is_some() || !self.0.is_empty();
         let minutes = if has_minutes { self.digits(2).filter(|minutes| *minutes < 60)? } else { 0 };
         Some(sign * i64::from(hours * 3600 + minutes * 60) * MICROS_PER_SECOND)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 2000, ..Default::default()
+        })]
+
+        #[test]
+        fn the_short_way_to_a_decimal_agrees_with_the_long(
+            text in "-?[0-9]{0,18}\\.[0-9e]{0,3}", precision in 1..=20u8, scale in -1..=3i8,
+        ) {
+            let text = text.as_bytes();
+            prop_assert_eq!(parse_decimal(text, precision, scale), parse_any_decimal(text, precision, scale));
+        }
     }
 }

@@ -2,12 +2,15 @@
 
 use arrow_schema::DataType;
 
-use tenon_core::json::{self, DocumentsBuilder, Pointer};
+use tenon_core::json::{self, DocumentsBuilder, Outliner, Pointer};
 use tenon_core::settings::Column;
-use tenon_core::{BATCH_BYTES, BATCH_ROWS, Batch, Data, Op, Result, RowsBuilder, Value, text};
+use tenon_core::{BATCH_ROWS, Batch, Data, Details, Op, Result, RowsBuilder, Value, text};
 
 use crate::reader::{Selection, schema_of};
 use crate::values::{missing_key, mistyped, value_of};
+
+/// Each stage copies all of a batch of documents, so one is kept small enough to stay in the cache.
+const DOCUMENT_BYTES: usize = 512 << 10;
 
 pub struct ObjectDecoder {
     builder: Builder,
@@ -15,7 +18,7 @@ pub struct ObjectDecoder {
 }
 
 enum Builder {
-    Documents { documents: DocumentsBuilder, only: Option<Vec<String>> },
+    Documents { documents: DocumentsBuilder, outliner: Outliner, only: Option<Vec<String>> },
     Rows(Rows),
 }
 
@@ -37,7 +40,11 @@ pub fn pointer_of(column: &Column) -> Pointer {
 impl ObjectDecoder {
     pub fn new(columns: Option<&[Column]>, selection: &Selection) -> Self {
         let builder = match columns {
-            None => Builder::Documents { documents: DocumentsBuilder::with_capacity(0), only: selection.only.clone() },
+            None => Builder::Documents {
+                documents: DocumentsBuilder::with_capacity(0),
+                outliner: Outliner::default(),
+                only: selection.only.clone(),
+            },
             Some(columns) => {
                 let kept = || columns.iter().filter(|column| selection.keeps(&column.name));
                 Builder::Rows(Rows {
@@ -58,7 +65,12 @@ impl ObjectDecoder {
     #[inline]
     pub fn push(&mut self, op: Op, object: &[u8]) -> Result<()> {
         match &mut self.builder {
-            Builder::Documents { documents, only } => push_document(object, only.as_deref(), documents)?,
+            Builder::Documents { documents, only: Some(only), .. } => push_members(object, only, documents)?,
+            Builder::Documents { documents, outliner, .. } => {
+                outliner.push(object)?;
+                documents.extend([object]);
+                documents.end_document();
+            }
             Builder::Rows(rows) => rows.push(object).inspect_err(|_| rows.rows.discard_row())?,
         }
         self.ops.push(op);
@@ -87,42 +99,36 @@ impl ObjectDecoder {
     pub fn is_full(&self) -> bool {
         match &self.builder {
             Builder::Documents { documents, .. } => {
-                self.ops.len() >= BATCH_ROWS || documents.bytes.len() >= BATCH_BYTES
+                self.ops.len() >= BATCH_ROWS || documents.bytes.len() >= DOCUMENT_BYTES
             }
             Builder::Rows(rows) => rows.rows.is_full(),
         }
     }
 
     pub fn finish(&mut self) -> Result<Option<Batch>> {
+        let mut details = Details::default();
         let data = match &mut self.builder {
             _ if self.ops.is_empty() => return Ok(None),
-            Builder::Documents { documents, .. } => {
+            Builder::Documents { documents, outliner, .. } => {
+                outliner.finish(&mut details)?;
                 let next = DocumentsBuilder::with_capacity(documents.bytes.len() + 4096);
                 Data::Documents(std::mem::replace(documents, next).finish()?)
             }
             Builder::Rows(rows) => Data::Rows(rows.rows.finish()?),
         };
-        Ok(Some(Batch::new(data, std::mem::take(&mut self.ops))))
+        Ok(Some(Batch { data, ops: std::mem::take(&mut self.ops), details }))
     }
 }
 
-#[inline]
-fn push_document(object: &[u8], only: Option<&[String]>, documents: &mut DocumentsBuilder) -> Result<()> {
+fn push_members(object: &[u8], only: &[String], documents: &mut DocumentsBuilder) -> Result<()> {
     json::members(object).finish()?;
-
-    match only {
-        None => documents.bytes.extend_from_slice(object),
-        Some(only) => {
-            documents.bytes.push(b'{');
-            for member in json::members(object).flatten() {
-                if only.iter().any(|name| member.is_named(name.as_bytes())) {
-                    documents.push_member(member.name, member.value);
-                }
-            }
-            documents.bytes.push(b'}');
+    documents.bytes.push(b'{');
+    for member in json::members(object).flatten() {
+        if only.iter().any(|name| member.is_named(name.as_bytes())) {
+            documents.push_member(member.name, member.value);
         }
     }
-    documents.end_document();
+    documents.close();
     Ok(())
 }
 

@@ -1,5 +1,5 @@
 use arrow_array::BinaryArray;
-use memchr::memchr2;
+use memchr::{memchr, memchr_iter};
 use tenon_core::json::RowEncoder;
 use tenon_core::{Batch, Data, Op, Result};
 
@@ -28,30 +28,48 @@ impl<'a> RecordEncoder<'a> {
 
     #[inline]
     pub fn write(&self, row: usize, out: &mut Vec<u8>) {
+        if !self.enveloped {
+            return self.write_object(row, out);
+        }
         let (before, after) = match self.ops[row] {
-            _ if !self.enveloped => ("", ""),
             Op::Insert => (r#"{"before":null,"after":"#, r#","op":"c"}"#),
             Op::Update => (r#"{"before":null,"after":"#, r#","op":"u"}"#),
             Op::Delete => (r#"{"before":"#, r#","after":null,"op":"d"}"#),
         };
         out.extend_from_slice(before.as_bytes());
+        self.write_object(row, out);
+        out.extend_from_slice(after.as_bytes());
+    }
+
+    #[inline]
+    fn write_object(&self, row: usize, out: &mut Vec<u8>) {
         match &self.objects {
             Objects::Documents(documents) => out.extend_from_slice(documents.value(row)),
             Objects::Rows(rows) => rows.write(row, out),
         }
-        out.extend_from_slice(after.as_bytes());
     }
 
-    pub fn write_lines(&self, out: &mut Vec<u8>) {
-        for row in 0..self.ops.len() {
-            let start = out.len();
+    /// Adds lines from the row `first` on, until `out` has `enough` bytes. Returns the next row.
+    pub fn write_lines(&self, first: usize, enough: usize, out: &mut Vec<u8>) -> usize {
+        let (mut row, start) = (first, out.len());
+        while row < self.ops.len() && out.len() < enough {
             self.write(row, out);
-            if matches!(self.objects, Objects::Documents(_)) && memchr2(b'\n', b'\r', &out[start..]).is_some() {
-                // Valid JSON has no line break inside a string, so this removes only space.
-                let printed = out.split_off(start);
-                out.extend(printed.split(|byte| b"\r\n".contains(byte)).flat_map(<[u8]>::trim_ascii));
-            }
             out.push(b'\n');
+            row += 1;
         }
+        let lines = &out[start..];
+        if memchr_iter(b'\n', lines).count() > row - first || memchr(b'\r', lines).is_some() {
+            out.truncate(start);
+            (first..row).for_each(|row| self.write_unprinted(row, out));
+        }
+        row
+    }
+
+    /// Valid JSON has no line break inside a string, so this removes only space.
+    fn write_unprinted(&self, row: usize, out: &mut Vec<u8>) {
+        let mut printed = Vec::new();
+        self.write(row, &mut printed);
+        out.extend(printed.split(|byte| b"\r\n".contains(byte)).flat_map(<[u8]>::trim_ascii));
+        out.push(b'\n');
     }
 }

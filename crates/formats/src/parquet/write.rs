@@ -1,3 +1,4 @@
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::io::Write;
 
@@ -63,9 +64,13 @@ impl<W: Write + Send> ParquetWriter<W> {
         }
         let mut leaves = Vec::new();
         for (field, column) in self.schema.fields().iter().zip(columns) {
-            leaves.extend(compute_leaves(field, column)?);
+            leaves
+                .extend(compute_leaves(field, column)?.into_iter().map(|leaf| (leaf, column.get_buffer_memory_size())));
         }
-        self.columns.par_iter_mut().zip(leaves).try_for_each(|(writer, leaf)| writer.write(&leaf))?;
+        // The largest first, or it would still be at work when the other cores have run out.
+        let mut tasks = Vec::from_iter(self.columns.iter_mut().zip(leaves));
+        tasks.sort_by_key(|(_, (_, bytes))| Reverse(*bytes));
+        tasks.into_iter().par_bridge().try_for_each(|(writer, (leaf, _))| writer.write(&leaf))?;
         self.rows += columns.first().map_or(0, |column| column.len());
         let buffered: usize = self.columns.iter().map(ArrowColumnWriter::memory_size).sum();
         if self.rows >= ROW_GROUP_ROWS || buffered >= ROW_GROUP_BYTES { self.end_row_group() } else { Ok(()) }

@@ -13,6 +13,9 @@ use crate::csv::CsvEncoder;
 use crate::json::RecordEncoder;
 use crate::parquet::{Bounds, ParquetWriter};
 
+/// Text is written in pieces that are still in the cache.
+const PIECE_BYTES: usize = 128 << 10;
+
 #[derive(Clone)]
 pub struct Encoding {
     kind: Kind,
@@ -106,7 +109,13 @@ impl Encoder {
 
     pub fn write(&mut self, batch: &Batch) -> Result<()> {
         match (&self.kind, &batch.data, &mut self.output) {
-            (Kind::Json { enveloped }, ..) => RecordEncoder::new(batch, *enveloped)?.write_lines(&mut self.text),
+            (Kind::Json { enveloped }, ..) => {
+                let (records, mut row) = (RecordEncoder::new(batch, *enveloped)?, 0);
+                while row < batch.len() {
+                    row = records.write_lines(row, PIECE_BYTES, &mut self.text);
+                    self.write_text()?;
+                }
+            }
             (Kind::Csv(csv, _), Data::Rows(rows), _) => csv.write(rows, &mut self.text)?,
             (_, Data::Rows(rows), Output::Parquet(parquet)) => parquet.write(rows.columns())?,
             _ => return Err(Error::failed("a batch does not have the shape of its target")),

@@ -5,6 +5,7 @@ mod encoder;
 mod parts;
 mod standard;
 mod whole;
+mod write_back;
 
 use std::path::Path;
 

@@ -4,13 +4,13 @@
 //! counting, and no work is ever lost to a conflict with the stream.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{ArrayRef, BooleanArray, Int64Array};
-use arrow_select::filter::filter;
+use arrow_array::{ArrayRef, Int64Array};
+use arrow_select::filter::FilterBuilder;
 use iceberg::spec::FormatVersion;
 use roaring::RoaringBitmap;
 use tenon_core::{Error, Result, Stop};
@@ -108,33 +108,53 @@ pub fn rewrite(table: &Table, groups: Vec<Vec<Input>>, stop: &Stop) -> Result<Ve
     fields.extend(Columns::lineage().into_iter().filter(|_| has_lineage));
     let columns = Columns::new(fields)?;
     let rewrite = |inputs: Vec<Input>| {
-        let mut output = None;
-        for Input { live, deleted, .. } in &inputs {
-            scan::read_file(table, &live.file, &columns, &mut |mut arrays, first| {
-                stop.check()?;
-                if let (true, [.., ids, sequences]) = (has_lineage, &mut arrays[..]) {
-                    inherit(ids, |at| live.file.listing.first_row_id().map(|id| id + i64::from(first) + at));
-                    inherit(sequences, |_| Some(live.sequence));
-                }
-                let kept: BooleanArray =
-                    (first..).take(arrays[0].len()).map(|row| Some(!deleted.contains(row))).collect();
-                let arrays = arrays.iter().map(|array| filter(array, &kept)).collect::<Result<Vec<_>, _>>()?;
-                match &mut output {
-                    _ if arrays[0].is_empty() => Ok(()),
-                    Some(output) => DataFileWriter::write(output, &arrays),
-                    None => {
-                        let partition = (live.file.spec_id, live.file.listing.partition().clone());
-                        output
-                            .insert(DataFileWriter::for_rows(table, columns.clone(), partition, &arrays)?)
-                            .write(&arrays)
-                    }
-                }
-            })?;
-        }
-        let output = output.map(DataFileWriter::finish).transpose()?.map(Arc::new);
-        Ok(Rewrite { inputs, output, storage: Some(table.storage.clone()) })
+        // One thread decodes while this one encodes.
+        let output = std::thread::scope(|scope| {
+            let (sender, batches) = mpsc::sync_channel(2);
+            let (inputs, columns) = (&inputs, &columns);
+            let reading = scope.spawn(move || {
+                inputs.iter().try_for_each(|input| {
+                    input.read(table, columns, has_lineage, |arrays| {
+                        stop.check().and_then(|()| sender.send(arrays).map_err(|_| Error::stopped()))
+                    })
+                })
+            });
+            let mut output = None;
+            for arrays in batches.into_iter().filter(|arrays| !arrays[0].is_empty()) {
+                let File { spec_id, listing } = &*inputs[0].live.file;
+                let create = || {
+                    DataFileWriter::for_rows(table, columns.clone(), (*spec_id, listing.partition().clone()), &arrays)
+                };
+                let file = output.take().map_or_else(create, Ok)?;
+                output.insert(file).write(&arrays)?;
+            }
+            reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            output.map(DataFileWriter::finish).transpose()
+        })?;
+        Ok(Rewrite { inputs, output: output.map(Arc::new), storage: Some(table.storage.clone()) })
     };
     groups.into_iter().map(rewrite).collect()
+}
+
+impl Input {
+    /// Hands over the rows that were live when it was chosen.
+    fn read(
+        &self,
+        table: &Table,
+        columns: &Columns,
+        has_lineage: bool,
+        mut on_rows: impl FnMut(Vec<ArrayRef>) -> Result<()>,
+    ) -> Result<()> {
+        let Self { live, deleted, .. } = self;
+        scan::read_file(table, &live.file, columns, &mut |mut arrays, first| {
+            if let (true, [.., ids, sequences]) = (has_lineage, &mut arrays[..]) {
+                inherit(ids, |at| live.file.listing.first_row_id().map(|id| id + i64::from(first) + at));
+                inherit(sequences, |_| Some(live.sequence));
+            }
+            let kept = FilterBuilder::new(&scan::live_rows(deleted, first, arrays[0].len())).optimize().build();
+            on_rows(arrays.iter().map(|array| kept.filter(array)).collect::<Result<_, _>>()?)
+        })
+    }
 }
 
 /// Fills in what a row that has not been moved before leaves to its file.

@@ -6,6 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryArray};
 use arrow_buffer::NullBuffer;
 use arrow_schema::Field;
+use arrow_select::concat::concat;
 use tenon_core::settings::MESSAGE_KEY;
 use tenon_core::{Batch, Data, Detail, Result, now_millis};
 
@@ -32,7 +33,7 @@ pub fn segment_of(join: &Join, batch: &Batch) -> Result<Segment> {
         true => key.form.convert_bytes(&message_keys(batch), Misfit::Miss),
         false => key.form.convert(&key.reference, &column(&key.reference)?, Misfit::Miss),
     });
-    let keys = as_bytes(&keys.collect::<Result<Vec<_>>>()?)?;
+    let keys = fitted(&as_bytes(&keys.collect::<Result<Vec<_>>>()?)?)?.as_binary().clone();
     let record_keys = match &join.identity {
         // All null, and sharing buffers that are there anyway.
         Identity::JoinKey => {
@@ -48,7 +49,13 @@ pub fn segment_of(join: &Join, batch: &Batch) -> Result<Segment> {
         }
         _ => image::payload(join, batch.len(), column)?,
     };
+    let payload = payload.iter().map(|column| fitted(column)).collect::<Result<_>>()?;
     let (time, now) = (batch.details.numbers(Detail::Time), now_millis());
     let times = (0..join.settings.within.map_or(0, |_| batch.len())).map(|row| time(row).unwrap_or(now)).collect();
     Ok(Segment { keys: [keys, record_keys], times, payload, is_live: vec![false; batch.len()], live_rows: 0 })
+}
+
+/// A batch's buffers have room to spare, which a segment would keep for as long as it lives.
+fn fitted(column: &dyn Array) -> Result<ArrayRef> {
+    Ok(concat(&[column, &column.slice(0, 0)])?)
 }
