@@ -45,6 +45,7 @@ class PostgresShop(Postgres):
             source="public.orders",
             target=target,
             interval=f"{COMMIT_SECONDS}s",
+            maintenance="true",
             partitions="",
             reference=query_reference(uri),
             on_change="ignore",

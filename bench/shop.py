@@ -28,7 +28,7 @@ COMMIT_SECONDS = 10
 SPEC = """\
 pipeline: bench
 source: {{kind: {kind}, uri: "{uri}"}}
-sink: {{type: iceberg, uri: out, commitInterval: {interval}}}
+sink: {{type: iceberg, uri: out, commitInterval: {interval}, maintenance: {maintenance}}}
 tables:
   - source: {source}
     target: {target}
@@ -112,6 +112,7 @@ class Shop(MySql):
         repairs: bool = False,
         interval: str = f"{COMMIT_SECONDS}s",
         partition: str | None = None,
+        maintains: bool = True,
     ) -> str:
         """Upserts the orders, joined to the customers, into the embedded catalog."""
         uri = self.uri("shop")
@@ -121,6 +122,7 @@ class Shop(MySql):
             source="shop.orders",
             target=target,
             interval=interval,
+            maintenance=str(maintains).lower(),
             partitions=f'"{partition}"' if partition else "",
             reference="{follow: shop.customers}" if follows else query_reference(uri),
             on_change="repair" if repairs else "ignore",

@@ -19,7 +19,7 @@ UPDATES, INSERTS, DELETES = 60, 30, 10
 CHANGES_A_TRANSACTION = UPDATES + INSERTS + DELETES
 STRIDE = 1_000_003
 """A prime, so that the changes visit the orders in a scattered order and none twice."""
-CONTENDERS = ("tenon", "tenon-follow", "tenon-repair", "mysqlbinlog", debezium.NAME)
+CONTENDERS = ("tenon", "tenon-bare", "tenon-follow", "tenon-repair", "mysqlbinlog", debezium.NAME)
 
 
 @contextmanager
@@ -31,6 +31,7 @@ def prepare(setup: Setup) -> Iterator[Race]:
         shop.allow_following()
         contenders = [
             _tenon(setup, shop, "tenon", "the customers are a query"),
+            _tenon(setup, shop, "tenon-bare", "with `maintenance: false`", maintains=False),
             _tenon(setup, shop, "tenon-follow", "they are followed", follows=True),
             _tenon(setup, shop, "tenon-repair", "with repair too", follows=True, repairs=True),
         ]
@@ -54,11 +55,18 @@ def prepare(setup: Setup) -> Iterator[Race]:
 
 
 def _tenon(
-    setup: Setup, shop: Shop, name: str, settings: str, follows: bool = False, repairs: bool = False
+    setup: Setup,
+    shop: Shop,
+    name: str,
+    settings: str,
+    follows: bool = False,
+    repairs: bool = False,
+    maintains: bool = True,
 ) -> Contender:
     target = f"bronze.{name.replace('-', '_')}"
+    spec = shop.spec(target, follows, repairs, maintains=maintains)
     read = partial(digest.of_iceberg, setup.output, target)
-    return tenon.contender(setup, shop.spec(target, follows, repairs), settings, read, name)
+    return tenon.contender(setup, spec, settings, read, name)
 
 
 def _copy(contenders: list[Contender], output: Restored) -> None:

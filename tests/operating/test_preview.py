@@ -67,6 +67,13 @@ def test_it_finds_the_part_of_a_key_that_differs(tenon: Tenon) -> None:
     assert 'missed `["8","left"]`\n' in shown
 
 
+def test_long_keys_that_begin_alike_are_told_apart(tenon: Tenon) -> None:
+    tenon.write("in/parcel.jsonl", "".join(f'{{"depot_id":"{"x" * 200}{n}"}}\n' for n in (1, 2)))
+    tenon.write("depot.csv", "id,zone\na,north\n")
+    shown = tenon.preview(from_files(table("parcel.jsonl", "out.jsonl", step("depot.csv")))).stdout
+    assert shown.count("missed `xxx") == 2
+
+
 def test_bad_records_are_shown_and_reach_no_dead_letter(tenon: Tenon) -> None:
     tenon.write("in/parcel.csv", "id,depot_id\n1,7\nx\x1b[2J,8\n")
     before = tenon.files()

@@ -64,6 +64,27 @@ def test_under_a_live_repair_they_are(tenon: Tenon, db: Database, parcels: Spec)
     tenon.verify(parcels, *AT_ONCE)
 
 
+def test_a_step_that_may_lag_excuses_only_what_depends_on_it(
+    tenon: Tenon, db: Database, parcels: Spec
+) -> None:
+    db.allow_append()
+    tenon.write("hub.csv", "id,next\n7,8\n")
+    hubs = step(
+        {"uri": "hub.csv", "columns": {"id": "long", "next": "long"}}, table="hub", select=["next"]
+    )
+    followed = {"follow": f"{db.name}.depot"}
+    own = step(followed, onChange="repair", joinType="inner")
+    onward = step(followed, table="onward", on={"hub.next": "id"}, onChange="repair")
+    parcels["tables"][0]["enrich"] = [hubs, own, onward]
+    tenon.once(parcels)
+    db.run("DELETE FROM depot WHERE id = 8")
+    found = tenon.verify(parcels, *AT_ONCE, status=FAILED).stdout
+    assert "1 row extra in the target\n    id = 2\n" in found
+    assert "2 rows joined to older reference values" in found
+    db.run("UPDATE depot SET zone = 'west' WHERE id = 7")
+    assert "2 rows differing" in tenon.verify(parcels, *AT_ONCE, status=FAILED).stdout
+
+
 def test_a_row_that_was_on_its_way_is_no_fault(tenon: Tenon, db: Database, parcels: Spec) -> None:
     run = tenon.follow(parcels)
     run.stop()

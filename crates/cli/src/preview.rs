@@ -1,6 +1,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use tenon_core::text::excerpt;
 use tenon_core::{Batch, Data, Op, Result};
 use tenon_engine::{Cause, Miss, Preview, StepPreview};
 use tenon_spec::Spec;
@@ -66,7 +67,10 @@ fn step(StepPreview { name, tally, misses }: &StepPreview) -> String {
     for &(miss, count) in distinct.iter().take(MISSES_SHOWN) {
         let times = if count > 1 { format!(" ({count} times)") } else { String::new() };
         text += &match &miss.key {
-            Some(key) => format!("  missed `{key}`{times}{}\n", miss.cause.as_ref().map(explain).unwrap_or_default()),
+            Some(key) => {
+                let cause = miss.cause.as_ref().map(explain).unwrap_or_default();
+                format!("  missed `{}`{times}{cause}\n", excerpt(key))
+            }
             None => format!("  missed with a null or absent key{times}\n"),
         };
     }

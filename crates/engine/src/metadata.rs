@@ -89,6 +89,7 @@ impl Annotator {
                     }
                     marked.close();
                 }
+                batch.details.remove(Detail::Outline);
                 Data::Documents(marked.finish()?)
             }
             (Data::Rows(_), Shape::Documents) => return Err(Error::failed("a source of documents sent rows")),

@@ -11,7 +11,7 @@ use crate::{Join, Lookup, Matches};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Miss {
     /// As the event has it. `None` if it is null or absent.
-    pub key: Option<String>,
+    pub key: Option<Vec<u8>>,
     pub cause: Option<Cause>,
 }
 
@@ -42,7 +42,7 @@ impl Join {
             Lookup::AllMiss | Lookup::AllDropped => {}
         }
         let miss = |event: usize| {
-            let key = written.is_valid(event).then(|| text::excerpt(written.value(event)));
+            let key = written.is_valid(event).then(|| written.value(event).to_vec());
             let cause = match keys.is_valid(event).then(|| keys.value(event)) {
                 Some(ours) => near[&self.loosely(ours)].as_ref().and_then(|theirs| self.cause(ours, theirs)),
                 None if key.is_some() => {

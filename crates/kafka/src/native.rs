@@ -1,4 +1,4 @@
-//! What the `rdkafka` crate has no safe call for. This is the project's only unsafe code.
+//! What the `rdkafka` crate has no safe call for. This is the binary's only unsafe code.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString};

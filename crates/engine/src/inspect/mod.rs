@@ -1,6 +1,7 @@
 //! Looks at what a pipeline would deliver now. Nothing is written, sent or created.
 
 mod groups;
+mod layout;
 mod preview;
 mod verify;
 
@@ -10,6 +11,7 @@ use tenon_spec::{ColdStart, OnMiss, ReferenceSpec, Spec, TableSpec};
 pub use self::preview::{Preview, StepPreview, preview};
 pub use self::verify::{Comparison, Difference, ReadTarget, Verdict, verify};
 use crate::chain::Chain;
+use crate::deliver::Delivery;
 use crate::idle::Idle;
 use crate::{Connected, Connectors, Monitor, Pipeline};
 
@@ -45,7 +47,10 @@ impl Pipeline {
         }
         let chain = &chains[table];
         chain.steps.iter().try_for_each(|step| step.prepare(halt))?;
-        source.scan(table, chain.mode, &mut Tap(|event| on_event(chain, event)), halt)
+        let in_pieces = |event| {
+            chain.split(Delivery::new(table, event))?.into_iter().try_for_each(|piece| on_event(chain, piece.event))
+        };
+        source.scan(table, chain.mode, &mut Tap(in_pieces), halt)
     }
 }
 
