@@ -104,6 +104,16 @@ def test_show_prints_the_live_rows_and_changes_nothing(
     assert lake.table("parcel").metadata_location == before
 
 
+def test_show_needs_a_name_only_among_several_targets(
+    tenon: Tenon, db: Database, spec: Spec
+) -> None:
+    db.run("DELETE FROM parcel")
+    tenon.once(spec)
+    assert "it has no rows" in tenon.command("show", spec).finish().stderr
+    spec["tables"].append(db.table("depot"))
+    assert "lake.parcel, lake.depot" in tenon.command("show", spec).finish(BAD_SPEC).errors
+
+
 def test_show_of_a_missing_table_names_it_and_creates_nothing(tenon: Tenon, spec: Spec) -> None:
     assert "lake.parcel" in tenon.command("show", spec, "lake.parcel").finish(REFUSED).errors
     assert tenon.files() == {}
@@ -128,6 +138,7 @@ def test_a_refused_reference_login_shows_no_password(tenon: Tenon, postgres: Pos
     depots = step({"uri": uri, "query": "SELECT 7 AS id, 'north' AS zone"})
     run = tenon.run(from_files(table("parcels.csv", "parcels.csv", depots)), FAILED)
     assert "password authentication failed" in run.errors
+    assert "uri: postgres" in run.errors
 
 
 def test_an_unreachable_catalog_is_named_without_its_secret(tenon: Tenon) -> None:

@@ -176,6 +176,7 @@ def test_a_bad_query_is_reported_in_the_databases_words(
 ) -> None:
     run = tenon.run(joining(database(kind, "SELECT id, zone FROM nowhere")), REFUSED)
     assert any(words in run.errors for words in ("doesn't exist", "not exist", "no such table"))
+    assert "query: SELECT id, zone FROM nowhere" in run.errors
 
 
 @pytest.mark.parametrize("kind", DATABASES)
@@ -192,6 +193,12 @@ def test_a_column_that_the_query_lacks_is_a_spec_error(
 def test_a_missing_file_is_named_and_not_created(tenon: Tenon, reference: Spec) -> None:
     assert "absent." in tenon.run(joining(reference), REFUSED).errors
     assert not list(tenon.folder.glob("absent.*"))
+
+
+def test_a_list_without_brackets_is_pointed_out(tenon: Tenon) -> None:
+    tenon.write("depots.csv", "id,zone,bays\n7,north,3\n")
+    run = tenon.run(joining("depots.csv", select="zone, bays"), BAD_SPEC)
+    assert "a list needs brackets: [zone, bays]" in run.errors
 
 
 def test_tables_that_name_one_reference_share_its_load(tenon: Tenon) -> None:

@@ -1,5 +1,7 @@
 """`tenon verify` tells a target that is wrong from one that is right, older or merely behind."""
 
+import signal
+
 import pyarrow as pa
 import pytest
 
@@ -90,10 +92,21 @@ def test_a_row_that_was_on_its_way_is_no_fault(tenon: Tenon, db: Database, parce
     run.stop()
     db.run("INSERT INTO parcel VALUES (5, 7)", "UPDATE parcel SET depot_id = 8 WHERE id = 1")
     verify = tenon.command("verify", parcels, "--settle", "8s")
-    verify.wait_for_log("2 rows differ; looking again")
+    verify.wait_for_log("2 of its rows may be on their way")
     tenon.once(parcels)
     db.run("UPDATE parcel SET depot_id = 99 WHERE id = 1")
     assert "ok, 4 rows equal\n  1 row changing too often" in verify.finish().stdout
+
+
+def test_nor_is_a_whole_copy(tenon: Tenon, db: Database, parcels: Spec) -> None:
+    tenon.once(parcels)
+    db.insert("parcel", *((n, 7) for n in range(10, 100_020)))
+    verify = tenon.command("verify", parcels, "--settle", "3s")
+    verify.wait_for_log("100010 of its rows may be on their way")
+    verify.send(signal.SIGSTOP)
+    tenon.once(parcels)
+    verify.send(signal.SIGCONT)
+    assert "ok, 100,014 rows equal" in verify.finish().stdout
 
 
 @pytest.mark.parametrize("key", KEYS)

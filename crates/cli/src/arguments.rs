@@ -96,8 +96,8 @@ Examples:
     Show {
         #[command(flatten)]
         spec: SpecPath,
-        /// One of the spec's targets, such as bronze.orders
-        target: String,
+        /// One of the spec's targets, such as bronze.orders [default: the only one]
+        target: Option<String>,
         #[arg(long, value_enum, default_value_t)]
         format: show::Format,
         /// The most rows to print [default: 20 as a table, all as jsonl]

@@ -55,7 +55,7 @@ fn main() -> ExitCode {
             with_spec(&spec.path, |spec, _| verify::verify(spec, target.as_deref(), settle))
         }
         Command::Show { spec, target, format, limit } => {
-            with_spec(&spec.path, |spec, _| show::show(spec, &target, format, limit))
+            with_spec(&spec.path, |spec, _| show::show(spec, target.as_deref(), format, limit))
         }
         Command::Resync { spec, target } => with_spec(&spec.path, |spec, _| {
             let target = show::find_target(spec, &target)?;

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use std::sync::{OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
-use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressState, ProgressStyle};
+use indicatif::{HumanCount, HumanDuration, MultiProgress, ProgressBar, ProgressStyle};
 use tenon_engine::{Load, Monitor, Status};
 use tenon_spec::Spec;
 
@@ -13,11 +13,11 @@ use crate::display::{percent, printable};
 use crate::log;
 
 const FRAME: Duration = Duration::from_millis(125);
-/// The rate is the mean over this many frames.
-const RATE_FRAMES: usize = 24;
+/// A rate is the mean over this many frames.
+const RATE_FRAMES: usize = 12;
 
-const BAR: &str = "{prefix} [{bar:20}] {percent:>2}%  {human_pos} rows  {rate}/s  {eta} left";
-const BAR_WITHOUT_END: &str = "{prefix} {spinner} {human_pos} rows  {rate}/s";
+const BAR: &str = "{prefix} [{wide_bar}] {percent:>2}%  {human_pos} rows  {msg}";
+const BAR_WITHOUT_END: &str = "{prefix} {spinner} {human_pos} rows  {msg}";
 
 static SCREEN: OnceLock<MultiProgress> = OnceLock::new();
 
@@ -45,7 +45,7 @@ pub fn beside<T>(monitor: &Monitor, work: impl FnOnce() -> T) -> T {
             while ended.recv_timeout(FRAME) == Err(mpsc::RecvTimeoutError::Timeout) {
                 view.draw(&monitor.status());
             }
-            view.bars.values().chain([&view.line]).for_each(ProgressBar::finish_and_clear);
+            view.bars.values().map(|(bar, _)| bar).chain([&view.line]).for_each(ProgressBar::finish_and_clear);
         });
         work()
     })
@@ -54,24 +54,33 @@ pub fn beside<T>(monitor: &Monitor, work: impl FnOnce() -> T) -> T {
 struct View {
     screen: &'static MultiProgress,
     /// By whether it is a copy, and the number of its target or reference.
-    bars: HashMap<(bool, usize), ProgressBar>,
+    bars: HashMap<(bool, usize), (ProgressBar, Pace)>,
     line: ProgressBar,
-    /// How many rows had been read at each of the last frames.
-    history: VecDeque<(Instant, u64)>,
+    pace: Pace,
+}
+
+/// A count as it stood at each of the last frames.
+#[derive(Default)]
+struct Pace(VecDeque<(Instant, u64)>);
+
+impl Pace {
+    /// Rows a second. At the first frame there is no telling.
+    fn at(&mut self, now: Instant, rows: u64) -> Option<u64> {
+        let oldest = if self.0.len() < RATE_FRAMES { self.0.front().copied() } else { self.0.pop_front() };
+        self.0.push_back((now, rows));
+        oldest.map(|(then, before)| (rows.saturating_sub(before) as f64 / (now - then).as_secs_f64()) as u64)
+    }
 }
 
 fn style(template: &str) -> ProgressStyle {
-    let rate = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
-        _ = write!(out, "{}", HumanCount(state.per_sec() as u64));
-    };
     let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-    style.progress_chars("=> ").tick_chars("|/-\\ ").with_key("rate", rate)
+    style.progress_chars("=> ").tick_chars("|/-\\ ")
 }
 
 impl View {
     fn new(screen: &'static MultiProgress) -> Self {
         let line = screen.add(ProgressBar::no_length().with_style(style("{wide_msg}")));
-        Self { screen, bars: HashMap::new(), line, history: VecDeque::new() }
+        Self { screen, bars: HashMap::new(), line, pace: Pace::default() }
     }
 
     fn draw(&mut self, status: &Status) {
@@ -87,15 +96,23 @@ impl View {
 
     fn draw_bar(&mut self, id @ (is_copy, _): (bool, usize), name: &str, load: Option<Load>) {
         let Some(Load { rows, total }) = load else {
-            return self.bars.remove(&id).iter().for_each(ProgressBar::finish_and_clear);
+            return self.bars.remove(&id).iter().for_each(|(bar, _)| bar.finish_and_clear());
         };
-        let bar = self.bars.entry(id).or_insert_with(|| {
+        let (bar, pace) = self.bars.entry(id).or_insert_with(|| {
             let title = printable(&format!("{} {name}", if is_copy { "copying" } else { "loading" }));
-            self.screen.insert_before(&self.line, ProgressBar::no_length().with_prefix(title))
+            (self.screen.insert_before(&self.line, ProgressBar::no_length().with_prefix(title)), Pace::default())
         });
         // An estimate that has been passed says nothing of what is left.
         let total = total.filter(|total| *total > rows);
         bar.set_style(style(if total.is_some() { BAR } else { BAR_WITHOUT_END }));
+        bar.set_message(match (pace.at(Instant::now(), rows), total) {
+            (None, _) => String::new(),
+            (Some(rate @ 1..), Some(total)) => {
+                let left = Duration::from_secs((total - rows) / rate).min(Duration::from_secs(u32::MAX.into()));
+                format!("{}/s  {:#} left", HumanCount(rate), HumanDuration(left))
+            }
+            (Some(rate), _) => format!("{}/s", HumanCount(rate)),
+        });
         bar.update(|state| {
             state.set_len(total.unwrap_or(rows));
             state.set_pos(rows);
@@ -105,16 +122,11 @@ impl View {
     fn line_for(&mut self, status: &Status) -> String {
         let targets = || status.targets.iter();
         let read = targets().map(|target| target.joined.read).sum();
-        self.history.push_back((Instant::now(), read));
-        let (then, before) = self.history[0];
-        if self.history.len() > RATE_FRAMES {
-            self.history.pop_front();
-        }
-        let rate = (read - before) as f64 / then.elapsed().max(FRAME).as_secs_f64();
+        let rate = self.pace.at(Instant::now(), read).unwrap_or(0);
         let mut parts = vec![
             status.phase.name().to_owned(),
             format!("{} read", HumanCount(read)),
-            format!("{}/s", HumanCount(rate as u64)),
+            format!("{}/s", HumanCount(rate)),
         ];
 
         let tallies = || targets().flat_map(|target| &target.joined.tallies);
@@ -126,5 +138,18 @@ impl View {
         let last_commit = targets().filter_map(|target| target.last_commit).max();
         parts.extend(last_commit.map(|at| format!("committed {}s ago", at.elapsed().as_secs())));
         parts.join(" | ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_counts_only_what_came_in_its_window() {
+        let (mut pace, start) = (Pace::default(), Instant::now());
+        assert_eq!(pace.at(start, 65_536), None);
+        let rates = Vec::from_iter((1..=RATE_FRAMES as u32 + 1).map(|frame| pace.at(start + FRAME * frame, 66_536)));
+        assert_eq!((rates[0], rates[RATE_FRAMES]), (Some(8000), Some(0)));
     }
 }

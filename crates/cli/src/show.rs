@@ -18,9 +18,18 @@ pub enum Format {
     Jsonl,
 }
 
-pub fn show(spec: &Spec, target: &str, format: Format, limit: Option<usize>) -> Result<()> {
+pub fn show(spec: &Spec, target: Option<&str>, format: Format, limit: Option<usize>) -> Result<()> {
     let catalog = catalog_of(spec, "show")?;
-    let name = find_target(spec, target)?;
+    let name = match (target, spec.tables.as_slice()) {
+        (Some(target), _) => find_target(spec, target)?,
+        (None, [only]) => only.target.as_str(),
+        (None, tables) => {
+            let names = Vec::from_iter(tables.iter().map(|table| table.target.as_str())).join(", ");
+            return Err(
+                Error::new(ErrorKind::Spec, "the spec has several targets").with_help(format!("name one of {names}"))
+            );
+        }
+    };
     let mut left = limit.unwrap_or(if format == Format::Table { TABLE_ROWS } else { usize::MAX });
     let (mut table, mut header) = (Vec::new(), None);
     let read = tenon_iceberg::read_table(catalog.as_ref(), name, &mut |rows| {
@@ -39,6 +48,8 @@ pub fn show(spec: &Spec, target: &str, format: Format, limit: Option<usize>) -> 
         print(display::table(&header, &table).as_bytes())?;
         if is_cut {
             crate::log::say("there are more rows; -n shows more");
+        } else if table.iter().all(|rows| rows.num_rows() == 0) {
+            crate::log::say(&format!("it has no rows; a running pipeline commits every {:?}", spec.commit_interval));
         }
     }
     Ok(())

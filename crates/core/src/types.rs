@@ -120,7 +120,8 @@ pub fn find_column(schema: &Schema, name: &Name, owner: &str) -> Result<usize> {
 }
 
 pub fn no_such_column<'a>(known: impl IntoIterator<Item = &'a str>, name: &Name, owner: &str) -> Error {
-    Error::spec(name.span, format!("{owner} has no column `{name}`")).with_help(suggest(name, known))
+    let help = if name.contains(", ") { format!("a list needs brackets: [{name}]") } else { suggest(name, known) };
+    Error::spec(name.span, format!("{owner} has no column `{name}`")).with_help(help)
 }
 
 #[cfg(test)]

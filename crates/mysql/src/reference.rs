@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Schema, SchemaRef};
 use tenon_core::types::TextKind;
-use tenon_core::{Address, Context, Error, OnBatch, Reference, Result, Stop, Wanted};
+use tenon_core::{Address, Context, Error, Located, OnBatch, Reference, Result, Stop, Wanted};
 
 use crate::results::{RowDecoder, schema_of};
 use crate::wire::{ColumnDefinition, Connection, Statement};
@@ -16,12 +16,12 @@ const MYSQL_PLAN_COLUMNS: usize = 12;
 /// A query, run on a new connection at every load.
 pub struct MysqlReference {
     address: Address,
-    query: String,
+    query: Located<String>,
     stop: Stop,
 }
 
 impl MysqlReference {
-    pub fn new(address: Address, query: String, stop: &Stop) -> Self {
+    pub fn new(address: Address, query: Located<String>, stop: &Stop) -> Self {
         Self { address, query, stop: stop.clone() }
     }
 
@@ -36,9 +36,9 @@ impl MysqlReference {
 
     fn describe_columns(&self) -> Result<SchemaRef> {
         let mut connection = Connection::open(&self.address, &self.stop)?;
-        let columns = self.prepare(&mut connection)?.columns;
-        let schema =
-            schema_of(&columns).map_err(|error| error.with_help("leave it out of the query, or convert it there"))?;
+        let columns = self.prepare(&mut connection).map_err(|error| error.at(self.query.span))?.columns;
+        let schema = schema_of(&columns)
+            .map_err(|error| error.with_help("leave it out of the query, or convert it there").at(self.query.span))?;
         let mut fields = schema.fields().to_vec();
         for (field, column) in fields.iter_mut().zip(&columns) {
             if *field.data_type() == DataType::Utf8 && ignores_case(&mut connection, column)? {

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use arrow_schema::{Field, Schema, SchemaRef};
-use tenon_core::{Address, Error, OnBatch, Reference, Result, RowsBuilder, Stop, Wanted};
+use tenon_core::{Address, Error, Located, OnBatch, Reference, Result, RowsBuilder, Stop, Wanted};
 
 use crate::ranges::read_rows;
 use crate::types::{ColumnType, TypeNames};
@@ -13,25 +13,26 @@ const DIMENSIONS: &str = "SELECT max(attndims) FROM pg_attribute WHERE attrelid 
 /// A query, run in a read-only transaction on a new connection at every load.
 pub struct PostgresReference {
     address: Address,
-    query: String,
+    query: Located<String>,
     stop: Stop,
 }
 
 impl PostgresReference {
-    pub fn new(address: Address, query: String, stop: &Stop) -> Self {
+    pub fn new(address: Address, query: Located<String>, stop: &Stop) -> Self {
         Self { address, query, stop: stop.clone() }
     }
 
     fn prepare(&self) -> Result<(Connection, SchemaRef, RowDecoder)> {
         let mut connection = Connection::for_reference(&self.address, &self.stop)?;
         let (mut known, mut fields, mut types) = (TypeNames::default(), Vec::new(), Vec::new());
-        for ResultColumn { name, origin: (table, number), type_id } in connection.describe(&self.query)? {
+        let columns = connection.describe(&self.query).map_err(|error| error.at(self.query.span))?;
+        for ResultColumn { name, origin: (table, number), type_id } in columns {
             let [dimensions] = connection.values(DIMENSIONS, &[&table.to_string(), &(number as i16).to_string()])?;
             let of = types.push_mut(known.of_column(&mut connection, type_id, &dimensions)?);
             fields.push(Field::new(name, ColumnType::named(of).data_type(), true));
         }
         if fields.is_empty() {
-            return Err(Error::failed("the query returns no columns").with_help("write a SELECT"));
+            return Err(Error::failed("the query returns no columns").with_help("write a SELECT").at(self.query.span));
         }
         Ok((connection, Arc::new(Schema::new(fields)), RowDecoder::new(&types)))
     }

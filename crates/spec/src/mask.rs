@@ -20,9 +20,16 @@ pub fn mask(text: &str) -> String {
         }
         let start = masked.len();
         masked.extend_from_slice(line.as_bytes());
+        hidden.retain(|range| !content.get(range.clone()).is_some_and(is_variable));
         hidden.into_iter().for_each(|range| masked[start..][range].fill(b'*'));
     }
     String::from_utf8_lossy(&masked).into_owned()
+}
+
+/// With no default, which could be the secret.
+fn is_variable(value: &str) -> bool {
+    let name = value.trim().strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+    name.is_some_and(|name| name.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_'))
 }
 
 /// From the colon after the user to the last `@` before the next URI.

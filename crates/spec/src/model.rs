@@ -170,15 +170,15 @@ pub enum ReferenceSpec {
     },
     Mysql {
         address: Address,
-        query: String,
+        query: Located<String>,
     },
     Postgres {
         address: Address,
-        query: String,
+        query: Located<String>,
     },
     Sqlite {
         path: PathBuf,
-        query: String,
+        query: Located<String>,
     },
     File {
         path: PathBuf,

@@ -108,6 +108,7 @@ fn no_report_shows_a_secret() {
         SPEC.replace("hunter2@db/shop", "a/b#hunter2@db/shop?colour=red"),
         SPEC.replace("kind: mysql", "kind: mysql\n  password: hunter2"),
         SPEC.replace("db/shop", "db/shop?password=hunter2"),
+        SPEC.replace("hunter2@db/shop", "${UNSET:-hunter2}@db/shop?colour=red"),
         SPEC.replace("customers.csv", "\"mysq:u:hunter2@db\""),
         format!("{SPEC}sink: {{uri: \"http://c\", bad: 1, clientSecret: hunter2}}"),
         format!("{SPEC}sink: {{uri: \"http://c\", clientSecret:hunter2}}"),
@@ -117,6 +118,16 @@ fn no_report_shows_a_secret() {
         let report = report(&text);
         assert!(!report.contains("hunter2"), "{report}");
     }
+}
+
+#[test]
+fn a_variable_in_place_of_a_secret_is_shown() {
+    assert!(report(&SPEC.replace("hunter2", "${UNSET}")).contains(":${UNSET}@db"));
+}
+
+#[test]
+fn a_bucket_as_the_sink_asks_for_a_catalog() {
+    assert!(report(&format!("{SPEC}sink: {{uri: \"s3://lake/tables\"}}")).contains("need a REST catalog"));
 }
 
 #[test]

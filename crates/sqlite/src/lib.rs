@@ -11,18 +11,18 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use rusqlite::types::{Type, ValueRef};
 use rusqlite::{Connection, OpenFlags, Statement};
 use tenon_core::types::{self, TextKind};
-use tenon_core::{Context, Error, OnBatch, Reference, Result, RowsBuilder, Value, Wanted, text};
+use tenon_core::{Context, Error, Located, OnBatch, Reference, Result, RowsBuilder, Value, Wanted, text};
 
 const SAMPLED_ROWS: usize = 1000;
 
 pub struct SqliteReference {
     path: PathBuf,
-    query: String,
+    query: Located<String>,
     schema: SchemaRef,
 }
 
 impl SqliteReference {
-    pub fn new(path: PathBuf, query: String) -> Self {
+    pub fn new(path: PathBuf, query: Located<String>) -> Self {
         Self { path, query, schema: Schema::empty().into() }
     }
 
@@ -31,9 +31,10 @@ impl SqliteReference {
         let opened = Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY);
         let connection = opened.map_err(Error::failed)?;
         connection.busy_timeout(Duration::from_secs(30)).map_err(Error::failed)?;
-        let mut statement = connection.prepare(&self.query).map_err(Error::failed).within(self.path.display())?;
+        let prepared = connection.prepare(&self.query).map_err(|error| Error::failed(error).at(self.query.span));
+        let mut statement = prepared.within(self.path.display())?;
         if statement.column_count() == 0 || !statement.readonly() {
-            return Err(Error::failed("the query must be a SELECT"));
+            return Err(Error::failed("the query must be a SELECT").at(self.query.span));
         }
         work(&mut statement)
     }

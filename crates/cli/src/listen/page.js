@@ -21,7 +21,7 @@ const card = (kind, name, ...lines) => element("div", "card", line(kind, "kind")
 
 function duration(seconds) {
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
-  return `${(seconds / size).toFixed(seconds < 10 ? 1 : 0)} ${unit}`;
+  return `${(seconds / size).toFixed(seconds < 10 ? 1 : 0)}\u00a0${unit}`;
 }
 
 function bytes(count) {

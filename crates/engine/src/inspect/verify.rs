@@ -19,7 +19,7 @@ use crate::rejects::Rejects;
 use crate::{Connectors, Pipeline};
 
 const SAMPLES: usize = 5;
-/// More differences than this are not looked at again.
+/// More differences than this are not remembered, so a second look is at the whole table.
 const MOST_SUSPECTS: usize = 100_000;
 
 /// Hands over the live rows of the target with this name.
@@ -54,13 +54,23 @@ pub struct Comparison {
     pub drops_rows: bool,
 }
 
+impl Difference {
+    fn add(&mut self, layout: &Layout, key: &[u8], columns: &[usize]) {
+        self.rows += 1;
+        if self.samples.len() < SAMPLES {
+            let names = columns.iter().map(|&at| layout.schema.field(at).name().clone());
+            self.samples.push((text::excerpt(key), names.collect()));
+        }
+    }
+}
+
 impl Verdict {
     pub fn is_fault(self) -> bool {
         matches!(self, Self::Missing | Self::Extra | Self::Differing)
     }
 }
 
-/// `settle` is the time between the two looks. With none, there is only one.
+/// `settle` is the time between looks. With none, there is only one.
 pub fn verify(
     spec: &Spec,
     connectors: &dyn Connectors,
@@ -77,7 +87,9 @@ pub fn verify(
         if chain.mode == WriteMode::Upsert {
             chain.steps.iter().try_for_each(|step| step.prepare(&pipeline.halt))?;
             let (layout, settle) = (Layout::new(chain, &key)?, if target.endless { settle } else { Duration::ZERO });
-            found = Some(Look { pipeline, table, layout: &layout, read_target }.twice(settle).within(&target.name)?);
+            found = Some(
+                Look { pipeline, table, layout: &layout, read_target }.until_settled(settle).within(&target.name)?,
+            );
         }
         Ok(Comparison { target: target.name, key, found, drops_rows })
     })
@@ -90,47 +102,61 @@ struct Look<'a> {
     read_target: ReadTarget<'a>,
 }
 
+/// Of a look at the whole table.
+#[derive(Default)]
+struct Findings {
+    found: BTreeMap<Verdict, Difference>,
+    /// The keys of the faults, up to one too many, each with the digests of its two sides.
+    suspects: HashMap<Vec<u8>, [u64; 2]>,
+}
+
 impl Look<'_> {
-    fn twice(mut self, settle: Duration) -> Result<BTreeMap<Verdict, Difference>> {
-        let (layout, mut found) = (self.layout, BTreeMap::<Verdict, Difference>::new());
-        let note =
-            |found: &mut BTreeMap<Verdict, Difference>, key: &[u8], (verdict, columns): (Verdict, Vec<usize>)| {
-                let difference = found.entry(verdict).or_default();
-                difference.rows += 1;
-                if difference.samples.len() < SAMPLES {
-                    let names = columns.iter().map(|&at| layout.schema.field(at).name().clone());
-                    difference.samples.push((text::excerpt(key), names.collect()));
-                }
-            };
-        let mut suspects = HashMap::new();
-        self.once(&|_| true, &mut |key, row| {
-            let Some(judged) = layout.judge(&row) else { return };
-            if judged.0.is_fault() && suspects.len() <= MOST_SUSPECTS {
-                suspects.insert(key.to_vec(), layout.digests(&row));
-            }
-            note(&mut found, key, judged);
-        })?;
+    fn until_settled(mut self, settle: Duration) -> Result<BTreeMap<Verdict, Difference>> {
+        let mut findings = self.at_all()?;
+        if !settle.is_zero() && findings.suspects.len() > MOST_SUSPECTS {
+            self.wait(&findings.found, settle)?;
+            findings = self.at_all()?;
+        }
+        let Findings { mut found, suspects } = findings;
         if settle.is_zero() || suspects.is_empty() || suspects.len() > MOST_SUSPECTS {
             return Ok(found);
         }
 
-        let name = &self.pipeline.targets[self.table].name;
-        tracing::info!(
-            "{name}: {} rows differ; looking again in {settle:.1?}, since they may be on their way",
-            suspects.len()
-        );
-        self.pipeline.halt.sleep(settle)?;
+        self.wait(&found, settle)?;
         found.retain(|verdict, _| !verdict.is_fault());
+        let layout = self.layout;
         let is_moving = |key: &[u8], row: &Sides| {
             row.copies <= 1 && suspects[key].iter().zip(layout.digests(row)).all(|(then, now)| *then != now)
         };
         self.once(&|key| suspects.contains_key(key), &mut |key, row| match layout.judge(&row) {
             Some((verdict, _)) if verdict.is_fault() && is_moving(key, &row) => {
-                note(&mut found, key, (Verdict::Changing, Vec::new()))
+                found.entry(Verdict::Changing).or_default().add(layout, key, &[])
             }
-            judged => judged.into_iter().for_each(|judged| note(&mut found, key, judged)),
+            Some((verdict, columns)) => found.entry(verdict).or_default().add(layout, key, &columns),
+            None => {}
         })?;
         Ok(found)
+    }
+
+    fn at_all(&mut self) -> Result<Findings> {
+        let (layout, mut findings) = (self.layout, Findings::default());
+        self.once(&|_| true, &mut |key, row| {
+            let Some((verdict, columns)) = layout.judge(&row) else { return };
+            if verdict.is_fault() && findings.suspects.len() <= MOST_SUSPECTS {
+                findings.suspects.insert(key.to_vec(), layout.digests(&row));
+            }
+            findings.found.entry(verdict).or_default().add(layout, key, &columns);
+        })?;
+        Ok(findings)
+    }
+
+    fn wait(&self, found: &BTreeMap<Verdict, Difference>, settle: Duration) -> Result<()> {
+        let faults: u64 = found.iter().filter(|(verdict, _)| verdict.is_fault()).map(|(_, fault)| fault.rows).sum();
+        tracing::info!(
+            "{}: {faults} of its rows may be on their way; looking again in {settle:.1?} (--settle 0s does not wait)",
+            self.pipeline.targets[self.table].name
+        );
+        self.pipeline.halt.sleep(settle)
     }
 
     fn once(&mut self, is_wanted: &(dyn Fn(&[u8]) -> bool + Sync), on_key: &mut dyn FnMut(&[u8], Sides)) -> Result<()> {

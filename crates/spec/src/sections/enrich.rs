@@ -117,7 +117,7 @@ fn reference(value: Value<'_>, ends: Ends<'_>) -> Option<Located<ReferenceSpec>>
     let text = uri.text()?;
     let query = || {
         source.forbid(&["columns", "format", "csv", "topic", "properties"], "to a query");
-        source.require("query", "add the SELECT that returns the whole reference")?.text()
+        source.require("query", "add the SELECT that returns the whole reference")?.name()
     };
     if !matches!(scheme(&text), Some("mysql" | "postgres" | "postgresql")) {
         source.forbid(&["password"], "to this kind of reference");
@@ -153,7 +153,7 @@ fn reference(value: Value<'_>, ends: Ends<'_>) -> Option<Located<ReferenceSpec>>
         }
         _ => return uri.refuse("this kind of reference is not supported by this release", help),
     };
-    Some(Located { value: reference, span: source.get("query").unwrap_or(uri).span() })
+    Some(Located { value: reference, span: uri.span() })
 }
 
 fn on(whole: Value<'_>, step: &Section<'_>, is_topic: Option<bool>, has_message_key: bool) -> Option<Vec<KeyPair>> {

@@ -59,6 +59,9 @@ fn destination(value: Value<'_>, sink: &Section<'_>) -> Option<SinkSpec> {
         (Some(named), _) => named.choice(&types)?,
         (None, Some(uri)) if is_http(&uri.text()?) => Type::Rest,
         (None, Some(uri)) if scheme(&uri.text()?) == Some("kafka") => Type::Kafka,
+        (None, Some(uri)) if matches!(scheme(&uri.text()?), Some("s3" | "s3a")) => {
+            return uri.refuse("tables on S3 need a REST catalog", "give the catalog's http(s) address as `uri`");
+        }
         (None, _) => Type::Embedded,
     };
     let catalog = match sink_type {
