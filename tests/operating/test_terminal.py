@@ -27,7 +27,7 @@ def test_a_terminal_gets_bars_with_the_time_left_and_then_a_status_line(
     db.insert("depot", *((n, "east") for n in range(100, 60_000)))
     db.run("ANALYZE TABLE parcel, depot")
     screen, terminal = pty.openpty()
-    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
     os.set_blocking(screen, False)
     shown = ""
 
@@ -43,7 +43,7 @@ def test_a_terminal_gets_bars_with_the_time_left_and_then_a_status_line(
             try:
                 bar = r" \[=+> +\] +\d+% +[\d,]+ rows +[\d,]+/s +\d+\w left"
                 for what in ("loading depot", rf"copying {db.name}\.parcel"):
-                    assert reached(lambda what=what: shows(what + bar)), shown
+                    assert reached(lambda what=what: shows(what + bar)), shown[-2000:]
                 valve.open()
                 line = r"running \| 59,994 read \| [\d,]+/s \| 99.9% hit \| lag 0.0s \| committed"
                 assert reached(lambda: shows(line)), shown

@@ -13,11 +13,12 @@ use crate::display::{percent, printable};
 use crate::log;
 
 const FRAME: Duration = Duration::from_millis(125);
-/// A rate is the mean over this many frames.
-const RATE_FRAMES: usize = 12;
+/// A rate is the mean over this many frames. A bar takes more, so that the time left is steady.
+const LINE_FRAMES: usize = 12;
+const BAR_FRAMES: usize = 80;
 
-const BAR: &str = "{prefix} [{wide_bar}] {percent:>2}%  {human_pos} rows  {msg}";
-const BAR_WITHOUT_END: &str = "{prefix} {spinner} {human_pos} rows  {msg}";
+const BAR: &str = "{prefix} [{bar:12}] {percent:>2}% {human_pos} rows  {wide_msg}";
+const BAR_WITHOUT_END: &str = "{prefix} {spinner} {human_pos} rows  {wide_msg}";
 
 static SCREEN: OnceLock<MultiProgress> = OnceLock::new();
 
@@ -60,15 +61,25 @@ struct View {
 }
 
 /// A count as it stood at each of the last frames.
-#[derive(Default)]
-struct Pace(VecDeque<(Instant, u64)>);
+struct Pace {
+    counts: VecDeque<(Instant, u64)>,
+    frames: usize,
+}
 
 impl Pace {
-    /// Rows a second. At the first frame there is no telling.
-    fn at(&mut self, now: Instant, rows: u64) -> Option<u64> {
-        let oldest = if self.0.len() < RATE_FRAMES { self.0.front().copied() } else { self.0.pop_front() };
-        self.0.push_back((now, rows));
-        oldest.map(|(then, before)| (rows.saturating_sub(before) as f64 / (now - then).as_secs_f64()) as u64)
+    /// For a count that was 0 at `start`.
+    fn new(start: Instant, frames: usize) -> Self {
+        Self { counts: VecDeque::from([(start, 0)]), frames }
+    }
+
+    /// Rows a second.
+    fn at(&mut self, now: Instant, rows: u64) -> u64 {
+        let (then, before) = self.counts[0];
+        self.counts.push_back((now, rows));
+        if self.counts.len() > self.frames {
+            self.counts.pop_front();
+        }
+        (rows.saturating_sub(before) as f64 / (now - then).max(FRAME).as_secs_f64()) as u64
     }
 }
 
@@ -80,7 +91,7 @@ fn style(template: &str) -> ProgressStyle {
 impl View {
     fn new(screen: &'static MultiProgress) -> Self {
         let line = screen.add(ProgressBar::no_length().with_style(style("{wide_msg}")));
-        Self { screen, bars: HashMap::new(), line, pace: Pace::default() }
+        Self { screen, bars: HashMap::new(), line, pace: Pace::new(Instant::now(), LINE_FRAMES) }
     }
 
     fn draw(&mut self, status: &Status) {
@@ -100,18 +111,18 @@ impl View {
         };
         let (bar, pace) = self.bars.entry(id).or_insert_with(|| {
             let title = printable(&format!("{} {name}", if is_copy { "copying" } else { "loading" }));
-            (self.screen.insert_before(&self.line, ProgressBar::no_length().with_prefix(title)), Pace::default())
+            let bar = self.screen.insert_before(&self.line, ProgressBar::no_length().with_prefix(title));
+            (bar, Pace::new(Instant::now(), BAR_FRAMES))
         });
         // An estimate that has been passed says nothing of what is left.
         let total = total.filter(|total| *total > rows);
         bar.set_style(style(if total.is_some() { BAR } else { BAR_WITHOUT_END }));
         bar.set_message(match (pace.at(Instant::now(), rows), total) {
-            (None, _) => String::new(),
-            (Some(rate @ 1..), Some(total)) => {
+            (rate @ 1.., Some(total)) => {
                 let left = Duration::from_secs((total - rows) / rate).min(Duration::from_secs(u32::MAX.into()));
                 format!("{}/s  {:#} left", HumanCount(rate), HumanDuration(left))
             }
-            (Some(rate), _) => format!("{}/s", HumanCount(rate)),
+            (rate, _) => format!("{}/s", HumanCount(rate)),
         });
         bar.update(|state| {
             state.set_len(total.unwrap_or(rows));
@@ -122,7 +133,7 @@ impl View {
     fn line_for(&mut self, status: &Status) -> String {
         let targets = || status.targets.iter();
         let read = targets().map(|target| target.joined.read).sum();
-        let rate = self.pace.at(Instant::now(), read).unwrap_or(0);
+        let rate = self.pace.at(Instant::now(), read);
         let mut parts = vec![
             status.phase.name().to_owned(),
             format!("{} read", HumanCount(read)),
@@ -147,9 +158,9 @@ mod tests {
 
     #[test]
     fn a_rate_counts_only_what_came_in_its_window() {
-        let (mut pace, start) = (Pace::default(), Instant::now());
-        assert_eq!(pace.at(start, 65_536), None);
-        let rates = Vec::from_iter((1..=RATE_FRAMES as u32 + 1).map(|frame| pace.at(start + FRAME * frame, 66_536)));
-        assert_eq!((rates[0], rates[RATE_FRAMES]), (Some(8000), Some(0)));
+        let start = Instant::now();
+        let mut pace = Pace::new(start, 4);
+        let rates = [0, 1, 2, 3, 4].map(|frame| pace.at(start + FRAME * frame, 1000));
+        assert_eq!(rates, [8000, 8000, 4000, 2666, 0]);
     }
 }
