@@ -1,5 +1,7 @@
 """Running again: which files are read, which are written, and what a crash leaves."""
 
+import random
+
 import pytest
 
 from support.database import Database
@@ -31,6 +33,16 @@ def test_a_glob_reads_matching_files_in_the_order_of_their_names(tenon: Tenon) -
     tenon.write("in/notes.txt", "not data")
     tenon.run(from_files(table("*.csv", "parcels.csv")))
     assert (tenon.folder / "out/parcels.csv").read_text() == HEADER + "1,7\n2,7\n3,7\n"
+
+
+@pytest.mark.parametrize("name", ["parcels.jsonl", "parcels.parquet"])
+def test_a_file_that_is_large_enough_to_pass_the_cache_is_whole(tenon: Tenon, name: str) -> None:
+    noise = random.Random(1)
+    rows = [(number, noise.randbytes(5000).hex()) for number in range(4000)]
+    tenon.write("in/parcels.csv", "id,note\n" + "".join(f"{key},{note}\n" for key, note in rows))
+    tenon.run(from_files(table("parcels.csv", name, columns={"id": "long", "note": "string"})))
+    assert (tenon.folder / "out" / name).stat().st_size > 16 << 20
+    assert pick(read_file(tenon.folder / "out" / name), "id", "note") == rows
 
 
 def test_a_missing_input_is_named(tenon: Tenon) -> None:

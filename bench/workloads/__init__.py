@@ -21,6 +21,7 @@ WORKLOADS = {
     "snapshot-postgres": Workload(snapshot.from_postgres, snapshot.POSTGRES_CONTENDERS),
     "changes": Workload(changes.prepare, changes.CONTENDERS),
     "topics": Workload(topics.prepare, topics.CONTENDERS),
-    "files-jsonl": Workload(partial(files.prepare, extension="jsonl"), files.CONTENDERS),
-    "files-parquet": Workload(partial(files.prepare, extension="parquet"), files.CONTENDERS),
+    "files-jsonl": Workload(partial(files.to_disk, extension="jsonl"), files.CONTENDERS),
+    "files-tmpfs": Workload(files.to_tmpfs, files.CONTENDERS),
+    "files-parquet": Workload(partial(files.to_disk, extension="parquet"), files.CONTENDERS),
 }

@@ -1,6 +1,7 @@
 """Orders in a file, joined to customers in another, written to a third of the same format."""
 
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,9 +11,10 @@ from pathlib import Path
 from bench import digest, peers, tenon
 from bench.data import Dataset
 from bench.output import Folder
-from bench.race import Contender, Race, Setup
+from bench.race import BenchError, Contender, Race, Setup
 
 ORDERS = 5_000_000
+TMPFS = Path("/dev/shm")
 
 SPEC = """\
 pipeline: bench-files
@@ -21,7 +23,7 @@ source:
   uri: "{orders.parent}"
 sink:
   type: file
-  uri: out
+  uri: "{target.parent}"
 tables:
   - source: {orders.name}
     target: {target.name}
@@ -43,11 +45,24 @@ CONTENDERS = ("tenon", *PEERS)
 
 
 @contextmanager
-def prepare(setup: Setup, extension: str) -> Iterator[Race]:
+def to_disk(setup: Setup, extension: str) -> Iterator[Race]:
+    yield _race(setup, extension, setup.output)
+
+
+@contextmanager
+def to_tmpfs(setup: Setup) -> Iterator[Race]:
+    """Only Tenon waits for the disk, so this leaves the disk out."""
+    if not TMPFS.is_dir():
+        raise BenchError(f"{setup.workload} needs {TMPFS}")
+    with tempfile.TemporaryDirectory(dir=TMPFS) as folder:
+        yield _race(setup, "jsonl", Path(folder) / "out")
+
+
+def _race(setup: Setup, extension: str, output: Path) -> Race:
     is_json = extension == "jsonl"
     data = Dataset.scaled(setup.cache, ORDERS, setup.scale)
     orders, customers = data.file("orders", extension), data.file("customers", extension)
-    target = setup.output / f"enriched.{extension}"
+    target = output / f"enriched.{extension}"
     read = partial(digest.of_jsonl if is_json else digest.of_parquet, target)
 
     columns = JSON_COLUMNS if is_json else ""
@@ -64,4 +79,4 @@ def prepare(setup: Setup, extension: str) -> Iterator[Race]:
 
     route = "JSON Lines to JSON Lines" if is_json else "Parquet to Parquet, zstd"
     description = f"{route}: {data}, {orders.stat().st_size / (1 << 20):,.0f} MiB of orders."
-    yield Race(description, data.orders, contenders, Folder(setup.output), data.expected())
+    return Race(description, data.orders, contenders, Folder(output), data.expected())

@@ -1,5 +1,7 @@
 """Files, delete files and manifests stay few, and the rows stay right."""
 
+import random
+
 import pytest
 from pyiceberg.manifest import DataFileContent
 
@@ -68,6 +70,15 @@ def test_a_file_is_rewritten_once_a_quarter_of_it_is_deleted(feed: Feed, lake: L
     assert (sizes(lake, DATA), sizes(lake, DELETES)) == ([100], [24])
     feed.commit(delete=[24])
     assert (sizes(lake, DATA), sizes(lake, DELETES)) == ([75], [])
+    assert lake.rows("parcel") == feed.rows
+
+
+def test_only_a_tiny_file_is_rewritten_along_with_it(feed: Feed, lake: Lake) -> None:
+    noise = random.Random(1)
+    for first in (0, 1000):
+        feed.commit(*((key, noise.randbytes(500).hex(), 0) for key in range(first, first + 1000)))
+    feed.commit(*parcels([2000]), delete=range(250))
+    assert sizes(lake, DATA) == [751, 1000]
     assert lake.rows("parcel") == feed.rows
 
 

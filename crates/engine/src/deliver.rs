@@ -120,11 +120,7 @@ impl Deliverer<'_> {
                 Ok(())
             }
             Event::Rejected(record) => return self.reject(table, record),
-            Event::Complete => outlet.sink.complete().map(|is_visible| {
-                if is_visible {
-                    outlet.record_commit()
-                }
-            }),
+            Event::Complete => outlet.complete(),
         };
         outcome.within(outlet.name)
     }

@@ -106,6 +106,16 @@ impl<'a> Outlet<'a> {
         Ok(Some(self.checkpoint.insert(progress)))
     }
 
+    /// Publishes what the sink held back until its source had ended.
+    pub fn complete(&mut self) -> Result<()> {
+        let started = Instant::now();
+        if self.sink.complete()? {
+            self.commit_time = started.elapsed();
+            self.record_commit();
+        }
+        Ok(())
+    }
+
     pub fn count(&mut self, reason: Count, count: u64) {
         self.meter.with(|target| *target.others.entry(reason).or_default() += count);
     }
@@ -118,7 +128,7 @@ impl<'a> Outlet<'a> {
         });
     }
 
-    pub fn record_commit(&mut self) {
+    fn record_commit(&mut self) {
         let counts = std::mem::take(&mut self.uncommitted);
         self.unlogged.0 += counts.written();
         self.meter.with(|target| {

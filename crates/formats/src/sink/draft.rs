@@ -3,8 +3,8 @@ use std::path::{Path, PathBuf};
 
 use tenon_core::{Batch, Error, Result};
 
+use super::direct::DirectWriter;
 use super::encoder::{Encoder, Encoding};
-use super::write_back::WriteBack;
 use crate::durable;
 
 /// A file that is being written under a hidden name. Dropping it removes it.
@@ -24,7 +24,7 @@ impl Draft {
         let path = Self::path_for(target);
         let file = lock(&path)?;
         file.set_len(0)?;
-        let encoder = Encoder::new(encoding, Box::new(WriteBack::new(file.try_clone()?)), first)?;
+        let encoder = Encoder::new(encoding, Box::new(DirectWriter::new(file.try_clone()?)), first)?;
         Ok(Self { file, path, encoder: Some(encoder) })
     }
 

@@ -1,11 +1,11 @@
 //! File targets. Each is written under a hidden name and renamed, so it appears whole or not at all.
 
+mod direct;
 mod draft;
 mod encoder;
 mod parts;
 mod standard;
 mod whole;
-mod write_back;
 
 use std::path::Path;
 

@@ -75,9 +75,13 @@ pub fn plan(ledger: &Ledger, target_bytes: u64) -> Vec<Vec<Input>> {
             if at > 0 && (bytes > target_bytes || rows > FILE_ROWS as u64) {
                 break;
             }
-            let is_worth_it = is_heavy(live) || more <= TINY_BYTES.max(before * 2);
-            if is_worth_it && (is_heavy(files[0].1) || at + 1 >= FEWEST_FILES || (at > 0 && bytes >= target_bytes / 2))
-            {
+            let has_company = at + 1 >= FEWEST_FILES || (at > 0 && bytes >= target_bytes / 2);
+            let is_worth_it = match more {
+                _ if is_heavy(live) => true,
+                ..=TINY_BYTES => has_company || is_heavy(files[0].1),
+                _ => has_company && more <= before * 2,
+            };
+            if is_worth_it {
                 taken = at + 1;
             }
         }
