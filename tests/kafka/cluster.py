@@ -16,7 +16,14 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    OffsetSpec,
+    ResourceType,
+)
 from confluent_kafka.cimpl import NewTopic
 
 from support import specs
@@ -27,6 +34,7 @@ from support.wait import DEADLINE_SECONDS, wait_until
 from testbed import Kafka
 
 NOTIFICATIONS = "__enricher_queryable"
+GROUPS = "__consumer_offsets"
 LATEST = OffsetSpec.latest()  # type: ignore[no-untyped-call]
 READING = "reading topics"
 LARGE_MESSAGES = {"max.message.bytes": str(32 << 20)}
@@ -258,6 +266,29 @@ class Cluster:
             at = [TopicPartition(topic.name, 0, offset)]
             consumer.committed(at, DEADLINE_SECONDS)  # Waits for the group's coordinator.
             consumer.commit(offsets=at, asynchronous=False)
+
+    @contextmanager
+    def refusing_group_offsets(self) -> Iterator[None]:
+        """Meanwhile no record fits in the topic where the broker keeps its groups."""
+
+        def limit(operation: AlterConfigOpType) -> None:
+            entry = ConfigEntry("max.message.bytes", "64", incremental_operation=operation)
+            topic = ConfigResource(ResourceType.TOPIC, GROUPS, incremental_configs=[entry])
+            self.admin.incremental_alter_configs([topic])[topic].result(DEADLINE_SECONDS)
+
+        def is_refused() -> bool:
+            with suppress(KafkaException):
+                self.commit_offset(f"{self.name}-probe", self.stream, 0)
+                return False
+            return True
+
+        limit(AlterConfigOpType.SET)
+        try:
+            wait_until(is_refused, "the limit to hold")
+            yield
+        finally:
+            limit(AlterConfigOpType.DELETE)
+            wait_until(lambda: not is_refused(), "the limit to be lifted")
 
     def committed_offsets(self, group: str, topic: Topic) -> list[int]:
         """For each partition, with zero where the group has none."""

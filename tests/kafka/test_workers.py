@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 import pytest
 from confluent_kafka.cimpl import NewPartitions
@@ -53,6 +54,18 @@ def test_a_rebalance_leaves_the_other_workers_alone(tenon: Tenon, kafka: Cluster
     crew.join()
     after = [run.stderr.count("partitions are") for run in crew.workers[:2]]
     assert sorted(now - then for then, now in zip(before, after, strict=True)) == [0, 1]
+
+
+def test_an_idle_worker_repeats_offsets_that_the_group_refused(
+    tenon: Tenon, kafka: Cluster
+) -> None:
+    crew = Crew(tenon, kafka, kafka.joining()).join()
+    with kafka.refusing_group_offsets():
+        kafka.stream.fill(numbered(range(20)))
+        crew.wait_until(lambda: len(kafka.output.read()) == 20, "every message")
+        time.sleep(1.5)  # Its first report goes out meanwhile.
+        assert crew.lag() == 20
+    crew.catch_up()
 
 
 @both_sinks

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer as _, ConsumerContext};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 use tenon_core::settings::Cluster;
@@ -22,6 +22,8 @@ const HANDOVER: Duration = Duration::from_secs(30);
 const PATIENCE: Duration = Duration::from_secs(120);
 const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 const REPORT_INTERVAL: Duration = Duration::from_millis(500);
+/// A rebalance refuses offsets, and the client never tells of that, so they are sent again even if they have not moved.
+const REPEAT_INTERVAL: Duration = Duration::from_secs(5);
 
 const TUNING: [(&str, &str); 4] = [
     // A crashed worker's partitions stand still for this long.
@@ -57,7 +59,7 @@ struct State {
     owned: Option<Partitions>,
     lease: Option<Lease>,
     failure: Option<Error>,
-    /// What the targets have committed, and whether the group has yet to hear of it.
+    /// What the targets have committed, and whether that has changed since it was last sent.
     offsets: Offsets,
     has_news: bool,
 }
@@ -207,7 +209,8 @@ fn attend(cluster: &Cluster, shared: &Arc<Shared>, leaving: &Stop) -> Result<()>
         if shared.lock().owned.is_some() {
             last_inside = Instant::now();
         }
-        if last_report.elapsed() >= REPORT_INTERVAL {
+        let interval = if shared.lock().has_news { REPORT_INTERVAL } else { REPEAT_INTERVAL };
+        if last_report.elapsed() >= interval {
             send_offsets(&consumer, &Partitions::default());
             last_report = Instant::now();
         }
@@ -233,10 +236,12 @@ fn check_company(consumer: &BaseConsumer<Listener>) -> Result<()> {
 /// Of the partitions that it owns, or is `giving_up`.
 fn send_offsets(consumer: &BaseConsumer<Listener>, giving_up: &Partitions) {
     let mut state = consumer.context().0.lock();
-    let State { owned: Some(owned), offsets, has_news: has_news @ true, .. } = &mut *state else { return };
+    let State { owned: Some(owned), offsets, has_news, .. } = &mut *state else { return };
     offsets.retain(|(topic, at), _| owned.contains(topic, *at) || giving_up.contains(topic, *at));
-    *has_news =
-        !offsets.is_empty() && for_group(offsets).is_ok_and(|list| consumer.commit(&list, CommitMode::Async).is_err());
+    *has_news = false;
+    if !offsets.is_empty() {
+        let _ = for_group(offsets).map(|list| consumer.commit(&list, CommitMode::Async));
+    }
 }
 
 struct Listener(Arc<Shared>);
@@ -275,9 +280,5 @@ impl ConsumerContext for Listener {
         );
         send_offsets(consumer, &moved);
         drop(consumer.incremental_unassign(&nothing));
-    }
-
-    fn commit_callback(&self, result: KafkaResult<()>, _: &TopicPartitionList) {
-        self.0.lock().has_news |= result.is_err();
     }
 }
