@@ -63,9 +63,25 @@ def test_an_idle_worker_repeats_offsets_that_the_group_refused(
     with kafka.refusing_group_offsets():
         kafka.stream.fill(numbered(range(20)))
         crew.wait_until(lambda: len(kafka.output.read()) == 20, "every message")
-        time.sleep(1.5)  # Its first report goes out meanwhile.
+        time.sleep(2)  # Its first report goes out meanwhile.
         assert crew.lag() == 20
     crew.catch_up()
+
+
+def test_a_stop_does_not_wait_for_a_broker_to_take_the_offsets(
+    tenon: Tenon, kafka: Cluster, lake: Lake
+) -> None:
+    crew = Crew(tenon, kafka, copying(kafka, lake, "iceberg"))
+    patient = dict.fromkeys(("session.timeout.ms", "max.poll.interval.ms"), "600000")
+    crew.spec["source"]["properties"] = patient
+    kafka.stream.fill(numbered(range(20)))
+    crew.join().catch_up()
+    kafka.server.stop()
+    try:
+        crew.workers[0].wait_for_log("trying again")
+        assert crew.workers[0].stop().number(r"(\d+) read") == 20
+    finally:
+        kafka.server.start()
 
 
 @both_sinks

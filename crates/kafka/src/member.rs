@@ -21,9 +21,7 @@ const HANDOVER: Duration = Duration::from_secs(30);
 /// A client that has been outside the group for this long is replaced, since its brokers may have moved.
 const PATIENCE: Duration = Duration::from_secs(120);
 const WARNING_INTERVAL: Duration = Duration::from_secs(30);
-const REPORT_INTERVAL: Duration = Duration::from_millis(500);
-/// A rebalance refuses offsets, and the client never tells of that, so they are sent again even if they have not moved.
-const REPEAT_INTERVAL: Duration = Duration::from_secs(5);
+const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
 const TUNING: [(&str, &str); 4] = [
     // A crashed worker's partitions stand still for this long.
@@ -59,9 +57,8 @@ struct State {
     owned: Option<Partitions>,
     lease: Option<Lease>,
     failure: Option<Error>,
-    /// What the targets have committed, and whether that has changed since it was last sent.
+    /// What the targets have committed.
     offsets: Offsets,
-    has_news: bool,
 }
 
 struct Lease {
@@ -116,9 +113,7 @@ impl Member {
 
     /// For lag tools.
     pub fn report(&self, offsets: Offsets) {
-        let mut state = self.shared.lock();
-        state.has_news |= state.offsets != offsets;
-        state.offsets = offsets;
+        self.shared.lock().offsets = offsets;
     }
 
     fn join(&self) -> JoinHandle<()> {
@@ -209,8 +204,7 @@ fn attend(cluster: &Cluster, shared: &Arc<Shared>, leaving: &Stop) -> Result<()>
         if shared.lock().owned.is_some() {
             last_inside = Instant::now();
         }
-        let interval = if shared.lock().has_news { REPORT_INTERVAL } else { REPEAT_INTERVAL };
-        if last_report.elapsed() >= interval {
+        if last_report.elapsed() >= REPORT_INTERVAL {
             send_offsets(&consumer, &Partitions::default());
             last_report = Instant::now();
         }
@@ -233,14 +227,16 @@ fn check_company(consumer: &BaseConsumer<Listener>) -> Result<()> {
     }
 }
 
-/// Of the partitions that it owns, or is `giving_up`.
+/// Of the partitions that it owns, or is `giving_up`. It asks the group first, since the client never tells of a commit
+/// that was refused, and will not close while one waits for a broker.
 fn send_offsets(consumer: &BaseConsumer<Listener>, giving_up: &Partitions) {
     let mut state = consumer.context().0.lock();
-    let State { owned: Some(owned), offsets, has_news, .. } = &mut *state else { return };
+    let State { owned: Some(owned), offsets, .. } = &mut *state else { return };
     offsets.retain(|(topic, at), _| owned.contains(topic, *at) || giving_up.contains(topic, *at));
-    *has_news = false;
-    if !offsets.is_empty() {
-        let _ = for_group(offsets).map(|list| consumer.commit(&list, CommitMode::Async));
+    let Ok(ours) = for_group(offsets) else { return };
+    drop(state);
+    if ours.count() > 0 && consumer.committed_offsets(ours.clone(), REPORT_INTERVAL).is_ok_and(|held| held != ours) {
+        let _ = consumer.commit(&ours, CommitMode::Async);
     }
 }
 
