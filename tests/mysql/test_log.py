@@ -2,10 +2,12 @@
 
 import os
 import re
+from datetime import UTC
+from itertools import pairwise
 
 import pytest
 
-from support.database import FLAVOURS, MARIADB, NO_GTIDS, Database, on
+from support.database import FLAVOURS, MARIADB, MYSQL, NO_GTIDS, Database, on
 from support.lake import Lake
 from support.mirror import assert_mirrors
 from support.process import Tenon
@@ -120,6 +122,31 @@ def test_the_target_follows_the_source(tenon: Tenon, db: Database, lake: Lake) -
         tenon.once(spec)
     for table in tables:
         assert_mirrors(lake, db, table)
+
+
+@pytest.mark.parametrize(
+    ("db", "tag"), [*((flavour, None) for flavour in FLAVOURS), (MYSQL, "fix")], indirect=["db"]
+)
+def test_a_change_has_the_time_of_its_commit(
+    tenon: Tenon, db: Database, lake: Lake, tag: str | None
+) -> None:
+    db.create("parcel", "id INT PRIMARY KEY", (0,))
+    spec = db.pipeline(lake.sink, db.table("parcel", metadata=[{"from": "commit_ts"}]))
+    tenon.once(spec)
+    if tag:
+        db.run(f"SET gtid_next = 'AUTOMATIC:{tag}'")
+    now = "SELECT UTC_TIMESTAMP()" if db.is_mariadb else "SELECT UTC_TIMESTAMP(6)"
+    marks = [*db.query(now)]
+    for number in range(1, 6):
+        db.insert("parcel", (number,))
+        marks += db.query(now)
+    db.reconnect()
+    tenon.once(spec)
+    copied, *logged = (time for _, time in lake.rows("parcel", "id", "_commit_ts"))
+    assert copied is None
+    for time, ((before,), (after,)) in zip(logged, pairwise(marks), strict=True):
+        assert before.replace(tzinfo=UTC) <= time <= after.replace(tzinfo=UTC)
+    assert any(time.microsecond % 1000 for time in logged) != db.is_mariadb
 
 
 def test_a_table_of_the_same_name_in_another_database_is_ignored(

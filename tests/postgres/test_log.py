@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import pairwise
 from pathlib import Path
 
 from support.lake import Lake
@@ -114,14 +115,17 @@ def test_a_change_has_the_time_and_position_of_its_commit(
     spec = pg.pipeline(lake.sink, pg.table("parcel", metadata=metadata))
     tenon.once(spec)
     now = "SELECT clock_timestamp(), pg_current_wal_insert_lsn() - '0/0'"
-    [before] = pg.query(now)
-    pg.insert("parcel", (2, 7))
-    [after] = pg.query(now)
+    marks = pg.query(now)
+    for number in range(2, 7):
+        pg.insert("parcel", (number, 7))
+        marks += pg.query(now)
     tenon.once(spec)
-    first, (_, time, position) = lake.rows("parcel", "id", "_commit_ts", "_position")
-    assert first == (1, None, None)
-    assert before[0] <= time <= after[0]
-    assert before[1] < pg.query("SELECT %s::pg_lsn - '0/0'", [position])[0][0] <= after[1]
+    copied, *logged = lake.rows("parcel", "id", "_commit_ts", "_position")
+    assert copied == (1, None, None)
+    for (_, time, position), (before, after) in zip(logged, pairwise(marks), strict=True):
+        assert before[0] <= time <= after[0]
+        assert before[1] < pg.query("SELECT %s::pg_lsn - '0/0'", [position])[0][0] <= after[1]
+    assert any(time.microsecond % 1000 for _, time, _ in logged)
 
 
 @on_one_version

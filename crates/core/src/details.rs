@@ -15,6 +15,8 @@ pub enum Detail {
     Key,
     /// When it was committed or produced. Rows of a file or of a first copy have none.
     Time,
+    /// The same in microseconds, for `commit_ts`.
+    ExactTime,
     /// As `Headers` holds them.
     Headers,
     Topic,
@@ -35,9 +37,13 @@ pub enum Detail {
     Outline,
 }
 
-/// The clock of all times in details: milliseconds since 1970.
+/// The clock of the times in details: milliseconds since 1970.
 pub fn now_millis() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64
+    now_micros() / 1000
+}
+
+pub fn now_micros() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as i64
 }
 
 /// A column for each detail that a batch has: a source supplies only those it knows and that are needed.
@@ -91,9 +97,12 @@ pub struct DetailsBuilder(Vec<(Detail, ColumnBuilder)>);
 impl DetailsBuilder {
     pub fn new(details: impl IntoIterator<Item = Detail>) -> Self {
         let builder = |detail| match detail {
-            Detail::Time | Detail::Partition | Detail::FirstMiss | Detail::Deadline | Detail::Transaction => {
-                ColumnBuilder::new(&DataType::Int64)
-            }
+            Detail::Time
+            | Detail::ExactTime
+            | Detail::Partition
+            | Detail::FirstMiss
+            | Detail::Deadline
+            | Detail::Transaction => ColumnBuilder::new(&DataType::Int64),
             _ => ColumnBuilder::new(&DataType::Binary),
         };
         Self(details.into_iter().map(|detail| (detail, builder(detail))).collect())

@@ -31,7 +31,7 @@ pub use connector::{
     Stream, Target, Wanted,
 };
 pub use count::{Count, KEY_BY_PRIMARY_KEY};
-pub use details::{Detail, Details, DetailsBuilder, now_millis};
+pub use details::{Detail, Details, DetailsBuilder, now_micros, now_millis};
 pub use error::{Context, Error, ErrorKind, Located, Result, Span, ignore_stop, suggest};
 pub use keys::Keys;
 pub use message::{Headers, Message, Resend};

@@ -48,7 +48,8 @@ impl<'a, P: Point> Changes<'a, P> {
             groups.into_iter().flat_map(|group| group.clone().map(move |at| (at, group.clone()))).map(|(at, group)| {
                 let wanted = [
                     (Detail::Time, true),
-                    (Detail::Position, tables[at].table.reports_positions()),
+                    (Detail::ExactTime, tables[at].table.reports(Detail::ExactTime)),
+                    (Detail::Position, tables[at].table.reports(Detail::Position)),
                     (Detail::Transaction, group.len() > 1),
                 ];
                 Gathered {
@@ -88,14 +89,14 @@ impl<'a, P: Point> Changes<'a, P> {
         }
     }
 
-    /// Adds a change of the transaction that committed at `time`. `decode` pushes a value to each column, and
+    /// Adds a change of the transaction that committed at `micros`. `decode` pushes a value to each column, and
     /// returns how many of them it could not hold.
     #[inline]
     pub fn push(
         &mut self,
         at: usize,
         op: Op,
-        (time, position): (i64, &str),
+        (micros, position): (i64, &str),
         decode: impl FnOnce(&mut RowsBuilder) -> Result<u64>,
     ) -> Result<()> {
         let gathered = &mut self.gathered[at];
@@ -103,7 +104,8 @@ impl<'a, P: Point> Changes<'a, P> {
         gathered.rows.end_row();
         gathered.ops.push(op);
         gathered.details.push(|detail| match detail {
-            Detail::Time => Value::Int(time),
+            Detail::Time => Value::Int(micros / 1000),
+            Detail::ExactTime => Value::Int(micros),
             Detail::Transaction => Value::Int(self.transaction),
             _ => Value::Bytes(position.as_bytes()),
         })?;

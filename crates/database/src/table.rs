@@ -70,8 +70,8 @@ impl Table {
         name.split_once('.').unwrap_or(("", name))
     }
 
-    pub fn reports_positions(&self) -> bool {
-        self.settings.details.contains(&Detail::Position)
+    pub fn reports(&self, detail: Detail) -> bool {
+        self.settings.details.contains(&detail)
     }
 
     /// Whether rows are upserted by the table's own primary key, which therefore must not change.

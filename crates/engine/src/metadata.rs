@@ -7,7 +7,7 @@ use arrow_schema::{DataType, Field, Fields, Schema};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tenon_core::json::{DocumentsBuilder, Member, RowEncoder, members};
 use tenon_core::settings::Name;
-use tenon_core::{Batch, ColumnBuilder, Data, Detail, Error, Result, Shape, Value, now_millis, types};
+use tenon_core::{Batch, ColumnBuilder, Data, Detail, Error, Result, Shape, Value, now_micros, types};
 use tenon_spec::{Fact, TableSpec};
 
 const OP_COLUMN: &str = "_op";
@@ -101,12 +101,12 @@ impl Annotator {
         let [key, topic, position] =
             [Detail::Key, Detail::Topic, Detail::Position].map(|detail| batch.details.bytes(detail));
         let (time, now, mut column) =
-            (batch.details.numbers(Detail::Time), now_millis(), ColumnBuilder::new(field.data_type()));
+            (batch.details.numbers(Detail::ExactTime), now_micros(), ColumnBuilder::new(field.data_type()));
         for (row, op) in batch.ops.iter().enumerate() {
             match fact {
                 Fact::Op => column.push(Value::Bytes(op.name().as_bytes())),
-                Fact::CommitTime => column.push(time(row).and_then(|millis| millis.checked_mul(1000)).into()),
-                Fact::IngestTime => column.push(Value::Int(now * 1000)),
+                Fact::CommitTime => column.push(time(row).into()),
+                Fact::IngestTime => column.push(Value::Int(now)),
                 Fact::Position => column.push(position(row).into()),
                 Fact::SourceTable => column.push(Value::Bytes(topic(row).unwrap_or(self.source_table.as_bytes()))),
                 Fact::MessageKey => match key(row) {

@@ -180,9 +180,11 @@ impl<'a> TableReader<'a> {
         self.detail_bytes += self.headers.0.len() + message.key_len();
         let wants_position = self.settings.details.contains(&Detail::Position);
         let position = wants_position.then(|| format!("{topic}:{}:{}", message.partition(), message.offset()));
+        let time = resend.map_or(message.timestamp().to_millis(), |resend| resend.time);
         self.details.push(|detail| match detail {
             Detail::Key | Detail::OriginalKey => message.key().into(),
-            Detail::Time => resend.map_or(message.timestamp().to_millis(), |resend| resend.time).into(),
+            Detail::Time => time.into(),
+            Detail::ExactTime => time.and_then(|millis| millis.checked_mul(1000)).into(),
             Detail::Headers => Value::Bytes(&self.headers.0),
             Detail::Topic => Value::Bytes(topic.as_bytes()),
             Detail::Partition => Value::Int(message.partition().into()),

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tenon_core::{Context, Error, ErrorKind, Op, RESYNC, Result, text};
+use tenon_core::{Context, Detail, Error, ErrorKind, Op, RESYNC, Result, text};
 use tenon_database::Changes;
 
 use super::event::{Change, Entry, Transaction, mapped_name};
@@ -260,7 +260,7 @@ fn push_rows(
     changes: &mut Changes<'_, Point>,
 ) -> Result<()> {
     let position =
-        if changes.tables[at].table.reports_positions() { transaction.id.to_string() } else { String::new() };
+        if changes.tables[at].table.reports(Detail::Position) { transaction.id.to_string() } else { String::new() };
     let (mut first, mut second) = (Image::default(), Image::default());
     while !body.0.is_empty() {
         layout.split(&mut body, &mut first)?;

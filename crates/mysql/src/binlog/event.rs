@@ -55,7 +55,7 @@ pub enum Change {
 
 pub struct Transaction {
     pub id: TransactionId,
-    /// When it committed, in milliseconds.
+    /// When it committed, in microseconds.
     pub time: i64,
     /// Whether it lasts until a commit. Otherwise its first statement is all of it.
     pub is_explicit: bool,
@@ -152,16 +152,19 @@ impl EventReader {
     fn dispatch(&self, event: &[u8], on_entry: OnEntry<'_>, is_inner: bool) -> Result<()> {
         let mut body = Cursor(event);
         let header = body.take(HEADER_BYTES)?;
-        let header_time = little_endian(&header[..4]) as i64 * 1000;
+        let header_time = little_endian(&header[..4]) as i64 * 1_000_000;
         let entry = match header[4] {
             kind @ (GTID | ANONYMOUS_GTID) => {
                 let uuid = body.take(17)?[1..].iter().fold(0, |uuid, &byte| uuid << 8 | u128::from(byte));
                 let (number, _logical_clock) = (body.int(8)?, body.take(17));
                 // The top bit says whether a second time follows.
-                let time = body.int(7).map_or(header_time, |micros| (micros & ((1 << 55) - 1)) as i64 / 1000);
+                let time = body.int(7).map_or(header_time, |micros| (micros & ((1 << 55) - 1)) as i64);
                 self.begin((kind == GTID).then_some((Origin { uuid, tag: String::new() }, number)), time)?
             }
-            TAGGED_GTID => self.begin(Some(tagged_gtid(body)?), header_time)?,
+            TAGGED_GTID => {
+                let (gtid, time) = tagged_gtid(body)?;
+                self.begin(Some(gtid), time)?
+            }
             MARIADB_GTID => Entry::Begin(mariadb::transaction(body, little_endian(&header[5..9]) as u32, header_time)?),
             XID => Entry::Commit,
             XA_PREPARE if body.byte()? == 1 => Entry::Commit,
@@ -259,8 +262,9 @@ fn change(number: u8) -> Change {
     [Change::Insert, Change::Update, Change::Delete].get(usize::from(number)).copied().unwrap_or(Change::PartialUpdate)
 }
 
-/// Numbered fields of variable-length integers, whose first byte's trailing ones count the bytes that follow.
-fn tagged_gtid(mut body: Cursor<'_>) -> Result<(Origin, u64)> {
+/// The GTID and the time of the commit. The event is numbered fields of variable-length integers, whose first
+/// byte's trailing ones count the bytes that follow.
+fn tagged_gtid(mut body: Cursor<'_>) -> Result<((Origin, u64), i64)> {
     fn number(body: &mut Cursor<'_>) -> Result<u64> {
         match body.0.first().ok_or_else(malformed)?.trailing_ones() as usize {
             8 => body.take(9).map(|bytes| little_endian(&bytes[1..])),
@@ -280,5 +284,6 @@ fn tagged_gtid(mut body: Cursor<'_>) -> Result<(Origin, u64)> {
     let transaction = field(&mut body, 2)? >> 1;
     let tag_length = field(&mut body, 3)?;
     let tag = String::from_utf8_lossy(body.take(tag_length as usize)?).into_owned();
-    Ok((Origin { uuid, tag }, transaction))
+    let _logical_clock = (field(&mut body, 4)?, field(&mut body, 5)?);
+    Ok(((Origin { uuid, tag }, transaction), field(&mut body, 6)? as i64))
 }

@@ -7,10 +7,10 @@ mod tests;
 
 use std::time::{Duration, Instant};
 
-use tenon_core::{Error, Result, now_millis};
+use tenon_core::{Error, Result, now_micros};
 use tenon_database::{Changes, Definition, LogReader, Table};
 
-use self::pgoutput::{Decoder, EPOCH_MILLIS};
+use self::pgoutput::{Decoder, EPOCH_MICROS};
 use crate::lsn::Lsn;
 use crate::slot::{Slot, once_released};
 use crate::wire::{Body, Connection, literal, malformed, message, quote};
@@ -67,8 +67,7 @@ impl<'a> Log<'a> {
     fn report(&mut self, asks_for_answer: bool) -> Result<()> {
         let flushed = self.slot.safe().filter(|safe| *safe > self.confirmed).unwrap_or_default();
         (self.confirmed, self.last_report) = (self.confirmed.max(flushed), Some(Instant::now()));
-        let numbers =
-            [self.sent.0, flushed.0, flushed.0, (now_millis() - EPOCH_MILLIS) as u64 * 1000].map(u64::to_be_bytes);
+        let numbers = [self.sent.0, flushed.0, flushed.0, (now_micros() - EPOCH_MICROS) as u64].map(u64::to_be_bytes);
         self.connection.socket.send(&message(b"d", &[b"r", numbers.as_flattened(), &[asks_for_answer.into()]]))
     }
 }

@@ -13,7 +13,7 @@ use crate::values::RowDecoder;
 use crate::wire::{Body, malformed, quoted};
 
 /// Postgres counts from 2000.
-pub const EPOCH_MILLIS: i64 = 946_684_800_000;
+pub const EPOCH_MICROS: i64 = 946_684_800_000_000;
 
 pub struct Decoder<'a> {
     lookups: &'a dyn Lookups,
@@ -27,7 +27,7 @@ struct Transaction {
     commit: Lsn,
     /// `commit` as text.
     position: String,
-    time: i64,
+    micros: i64,
     xid: u32,
 }
 
@@ -76,8 +76,9 @@ impl<'a> Decoder<'a> {
     fn dispatch(&mut self, mut body: Body<'_>, changes: &mut Changes<'_, Lsn>) -> Result<()> {
         match body.u8()? {
             b'B' if self.open.is_none() => {
-                let (commit, time, xid) = (Lsn(body.u64()?), body.u64()? as i64 / 1000 + EPOCH_MILLIS, body.u32()?);
-                self.open = Some(Transaction { commit, position: commit.to_string(), time, xid });
+                let (commit, since_epoch, xid) = (Lsn(body.u64()?), body.u64()? as i64, body.u32()?);
+                let micros = since_epoch.saturating_add(EPOCH_MICROS);
+                self.open = Some(Transaction { commit, position: commit.to_string(), micros, xid });
             }
             b'C' => {
                 let (_flags, _commit, end) = (body.u8()?, body.u64()?, Lsn(body.u64()?));
@@ -180,7 +181,7 @@ impl<'a> Decoder<'a> {
                     _ => &[(Op::Delete, old), (Op::Insert, new)],
                 };
                 rows.iter().try_for_each(|(op, row)| {
-                    changes.push(at, *op, (open.time, &open.position), |rows| {
+                    changes.push(at, *op, (open.micros, &open.position), |rows| {
                         decoder.push(rows, |column| Ok(text(&row[kept[column]])))
                     })
                 })

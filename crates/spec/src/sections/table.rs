@@ -109,6 +109,7 @@ fn resend_interval(step: &Step) -> Option<Duration> {
 fn needed_details(metadata: &[(Fact, Name)], resends: bool) -> Vec<Detail> {
     let has = |wanted| metadata.iter().any(|(fact, _)| *fact == wanted);
     let mut details = Vec::from_iter(has(Fact::Position).then_some(Detail::Position));
+    details.extend(has(Fact::CommitTime).then_some(Detail::ExactTime));
     details.extend((resends || has(Fact::SourceTable)).then_some(Detail::Topic));
     details.extend(
         [Detail::Partition, Detail::OriginalKey, Detail::OriginalValue, Detail::FirstMiss]
