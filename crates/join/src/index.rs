@@ -9,7 +9,9 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use tenon_core::Keys;
 
-const NO_ROW: u32 = u32::MAX;
+use crate::lookup::{Slot, find_all};
+
+const NO_ROW: u32 = u32::NONE;
 const BUILD_ROWS: usize = if cfg!(test) { 7 } else { 512 };
 
 /// Hash tables hold row numbers and compare against the key column, which keeps them at about 6 bytes a key.
@@ -77,10 +79,10 @@ impl<H: BuildHasher + Default> Index<H> {
                 probes.values().iter().map(|key| rows.get(slot(key)).copied().unwrap_or(NO_ROW)).collect()
             }
             (Self::Int { keys, rows, hasher }, Keys::Int(probes)) => {
-                find_rows(rows, hasher, probes.len(), |event| probes.value(event), |row| keys.value(row))
+                find_all(rows, hasher, probes.len(), |event| probes.value(event), |row| keys.value(row as usize))
             }
             (Self::Bytes { keys, rows, hasher }, Keys::Bytes(probes)) => {
-                find_rows(rows, hasher, probes.len(), |event| probes.value(event), |row| keys.value(row))
+                find_all(rows, hasher, probes.len(), |event| probes.value(event), |row| keys.value(row as usize))
             }
             _ => unreachable!("one plan brings both sides' keys to one form"),
         };
@@ -125,46 +127,6 @@ fn hash_rows<K: std::hash::Hash + Eq>(
         }
     }
     (rows, repeat)
-}
-
-/// Each pass has at most one cache miss an event, and none depends on the last, so the processor overlaps them.
-fn find_rows<K: Key>(
-    rows: &HashTable<u32>,
-    hasher: &impl BuildHasher,
-    events: usize,
-    probe: impl Fn(usize) -> K,
-    key: impl Fn(usize) -> K,
-) -> Vec<u32> {
-    let hashes = Vec::from_iter((0..events).map(|event| hasher.hash_one(probe(event))));
-    let mut found = Vec::from_iter(hashes.iter().map(|hash| rows.find(*hash, |_| true).copied().unwrap_or(NO_ROW)));
-    if rows.is_empty() {
-        return found;
-    }
-    let likely = Vec::from_iter(found.iter().map(|&row| key(if row == NO_ROW { 0 } else { row as usize })));
-    std::hint::black_box(likely.iter().fold(0, |all, key| all ^ key.first_byte()));
-    for (event, (row, likely)) in found.iter_mut().zip(likely).enumerate() {
-        if *row != NO_ROW && likely != probe(event) {
-            *row = rows.find(hashes[event], |row| key(*row as usize) == probe(event)).copied().unwrap_or(NO_ROW);
-        }
-    }
-    found
-}
-
-trait Key: std::hash::Hash + Eq {
-    /// Reading it brings the key into the cache.
-    fn first_byte(&self) -> u8;
-}
-
-impl Key for i64 {
-    fn first_byte(&self) -> u8 {
-        0
-    }
-}
-
-impl Key for &[u8] {
-    fn first_byte(&self) -> u8 {
-        self.first().copied().unwrap_or(0)
-    }
 }
 
 #[cfg(test)]

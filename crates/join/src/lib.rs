@@ -13,6 +13,7 @@ mod index;
 mod key;
 mod key_text;
 mod live;
+mod lookup;
 mod near_miss;
 mod plan;
 mod repair;

@@ -23,6 +23,7 @@ use tenon_core::{BATCH_ROWS, Batch, Detail, Details, Op, Result, now_millis};
 use self::history::History;
 use self::segment::{Segment, segment_of};
 use crate::key::as_bytes;
+use crate::lookup::{Slot, find_all};
 use crate::plan::Identity;
 use crate::{Join, image, repair};
 
@@ -274,18 +275,13 @@ impl LiveImage {
                 .within
                 .is_none_or(|within| apart().is_some_and(|apart| u128::from(apart) <= within.as_millis()))
         };
-        // Each pass has one cache miss an event, and none depends on the last, so the processor overlaps them.
-        let table = &self.indexes[JOIN_KEY];
-        let hashes = Vec::from_iter(keys.iter().map(|key| self.hasher.hash_one(key.unwrap_or_default())));
-        let likely = Vec::from_iter(hashes.into_iter().map(|hash| table.find(hash, |_| true).copied()));
-        let likely_keys = Vec::from_iter(likely.iter().map(|place| key_at(&self.segments, JOIN_KEY, (*place)?)));
-        let first_bytes = Vec::from_iter(likely_keys.iter().map(|key| (*key)?.first().copied()));
+        let key_of = |place| key_at(&self.segments, JOIN_KEY, place).unwrap_or_default();
+        let current = find_all(&self.indexes[JOIN_KEY], &self.hasher, keys.len(), |event| keys.value(event), key_of);
 
         let mut places = Vec::with_capacity(keys.len());
         let rows = keys.iter().enumerate().map(|(event, key)| {
             let key = key.filter(|_| asked.value(event))?;
-            let is_right = first_bytes[event] == key.first().copied() && likely_keys[event] == Some(key);
-            let now = || if is_right { likely[event] } else { likely[event].and_then(|_| self.find(JOIN_KEY, key)) };
+            let now = || Some(current[event]).filter(|place| *place != Place::NONE);
             let place = self.history.as_of(key, || as_of(event)).unwrap_or_else(now);
             places.push(place.filter(|place| is_timely(event, *place))?);
             Some(places.len() as u32 - 1)
