@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import astuple, dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import Self
@@ -108,7 +109,7 @@ def run(setup: Setup, runs: int) -> str:
     lines = [
         f"### {NAME}\n",
         f"A backlog of {data}, in {PARTITIONS} partitions, with `commitInterval: {INTERVAL}`. "
-        f"Medians of {runs}, from when the references are loaded.\n",
+        f"Medians of {runs} interleaved runs, from when the references are loaded.\n",
         "| sink | workers | wall | CPU an event | commits | mean commit | conflicts "
         "| peak memory of one |",
         "| --- |" + " ---: |" * 7,
@@ -116,17 +117,20 @@ def run(setup: Setup, runs: int) -> str:
     with Broker(GROUP_DELAY) as broker:
         broker.load(data)
         broker.warm()
-        for sink, contender, output, expected in _sinks(setup, data, broker):
-            for count in COUNTS:
-                results = []
-                for turn in range(1, runs + 1):
-                    output.reset()
-                    results.append(_drain(setup, contender, output, count, data.orders))
-                    print(f"  {turn}/{runs} {sink}, {count}: {results[-1]}", file=sys.stderr)
-                    race.check(contender, output, expected)
-                typical = Result(*map(median, zip(*map(astuple, results), strict=True)))
-                lines.append(report.row(sink, str(count), *_cells(typical, data.orders)))
+        sinks = _sinks(setup, data, broker)
+        results: dict[tuple[str, int], list[Result]] = {}
+        # Interleaved, so that a machine whose speed drifts favours no row.
+        for turn, (sink, contender, output, expected), count in product(range(runs), sinks, COUNTS):
             output.reset()
+            result = _drain(setup, contender, output, count, data.orders)
+            print(f"  {turn + 1}/{runs} {sink}, {count}: {result}", file=sys.stderr)
+            race.check(contender, output, expected)
+            results.setdefault((sink, count), []).append(result)
+        for _, _, output, _ in sinks:
+            output.reset()
+    for (sink, count), samples in results.items():
+        typical = Result(*map(median, zip(*map(astuple, samples), strict=True)))
+        lines.append(report.row(sink, str(count), *_cells(typical, data.orders)))
     return "\n".join([*lines, f"\nEvery output matched the expected join.\n{report.hardware()}"])
 
 
