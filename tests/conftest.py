@@ -1,4 +1,4 @@
-"""Fixtures. Servers start when first needed and last for the whole run; their data is per test."""
+"""Fixtures. A worker starts a server when it first needs it, and keeps it; data is per test."""
 
 import os
 import uuid
@@ -15,6 +15,7 @@ from support.database import FLAVOURS, Database  # noqa: E402
 from support.lake import Lake  # noqa: E402
 from support.process import Tenon  # noqa: E402
 from testbed import (  # noqa: E402
+    Kafka,
     MariaDb,
     Minio,
     MySql,
@@ -28,6 +29,9 @@ from testbed import (  # noqa: E402
 from testbed.install import Program  # noqa: E402
 
 S = TypeVar("S", bound=Server)
+
+NO_SYNC = ("--innodb-flush-method=nosync", "--innodb-doublewrite=OFF")
+"""Tests kill servers but not the machine, so what is written need not reach the disk."""
 
 
 def pytest_configure() -> None:
@@ -76,27 +80,27 @@ def tenon(binary: Path, tmp_path: Path) -> Iterator[Tenon]:
 
 @pytest.fixture(scope="session")
 def mysql() -> Iterator[MySql]:
-    with serving(MySql()) as server:
+    with serving(MySql(*NO_SYNC)) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def mysql_without_gtids() -> Iterator[MySql]:
-    with serving(MySql(gtids=False)) as server:
+    with serving(MySql(*NO_SYNC, gtids=False)) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def mariadb() -> Iterator[MariaDb]:
-    with serving(MariaDb()) as server:
+    with serving(MariaDb(*NO_SYNC, "--debug-no-sync")) as server:
         yield server
 
 
 @contextmanager
-def fresh_database(server: MySql) -> Iterator[Database]:
+def fresh_database(server: MySql, name: str | None = None) -> Iterator[Database]:
     mariadb = isinstance(server, MariaDb)
     server.execute("RESET MASTER" if mariadb else "RESET BINARY LOGS AND GTIDS")
-    with Database(server) as database:
+    with Database(server, name) as database:
         yield database
 
 
@@ -116,7 +120,7 @@ def any_db(request: pytest.FixtureRequest) -> Iterator[Database]:
 
 @pytest.fixture
 def mysql_without_log() -> Iterator[MySql]:
-    with serving(MySql("--skip-log-bin", gtids=False)) as server:
+    with serving(MySql(*NO_SYNC, "--skip-log-bin", gtids=False)) as server:
         yield server
 
 
@@ -132,6 +136,12 @@ def pg_database(postgres: Postgres) -> str:
     name = f"db_{uuid.uuid4().hex[:8]}"
     postgres.execute(f"CREATE DATABASE {name}")
     return name
+
+
+@pytest.fixture(scope="session")
+def broker() -> Iterator[Kafka]:
+    with serving(Kafka()) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

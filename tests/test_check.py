@@ -10,7 +10,7 @@ from support.process import BAD_SPEC, FAILED, WRONG_PASSWORD, Tenon
 from support.rows import read_file
 from support.specs import ZONE, from_files, step, table
 from testbed import RestCatalog
-from testbed.server import free_port
+from testbed.ports import free_port
 
 SPEC = f"""\
 pipeline: orders

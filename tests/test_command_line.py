@@ -15,7 +15,7 @@ from support.specs import ZONE, Spec, from_files, step, table
 from support.valve import Valve
 from support.wait import wait_until
 from testbed import Postgres, RestCatalog
-from testbed.server import free_port
+from testbed.ports import free_port
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from support.process import ROOT, Tenon
 from support.wait import DEADLINE_SECONDS
 from testbed import Kafka, Minio, MySql, RestCatalog
 from testbed.install import Program
-from testbed.server import free_port
+from testbed.ports import free_port
 
 DEPLOY = ROOT / "deploy"
 ROLES = ("capture", "workers")

@@ -13,13 +13,14 @@ from . import (
     Unavailable,
     unwind_on_sigterm,
 )
+from .postgres import VERSIONS
 
 
 def main() -> int:
     unwind_on_sigterm()
     missing = 0
-    servers = MySql(), MariaDb(), Postgres(), Minio(), RestCatalog(), IcebergEngine(), Kafka()
-    for server in servers:
+    databases = MySql(), MariaDb(), *(Postgres(version=version) for version in VERSIONS)
+    for server in (*databases, Minio(), RestCatalog(), IcebergEngine(), Kafka()):
         try:
             with server:
                 print(f"{type(server).__name__}: starts")

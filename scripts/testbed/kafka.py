@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .install import Unavailable, install_once
-from .server import Server, free_port
+from .ports import free_port
+from .server import Server
 
 POM = Path(__file__).parent / "kafka_broker" / "pom.xml"
 JAVA_RELEASE = 17
@@ -42,7 +43,7 @@ class Kafka(Server):
     def prepare(self) -> None:
         _require_tools()
         self._jars = install_once("kafka", POM.read_text(), _copy_jars)
-        self.secure_port, self._controller_port = _other_ports(self.port)
+        self.secure_port, self._controller_port = free_port(), free_port()
         self._issue_certificates()
         lines = (f"{key}={value}\n" for key, value in (self._defaults() | self.settings).items())
         (self.folder / "server.properties").write_text("".join(lines))
@@ -144,13 +145,6 @@ class Kafka(Server):
             "broker.heartbeat.interval.ms": 500,
             "broker.session.timeout.ms": 4000,
         }
-
-
-def _other_ports(taken: int) -> tuple[int, int]:
-    while True:
-        first, second = free_port(), free_port()
-        if len({taken, first, second}) == 3:
-            return first, second
 
 
 def _require_tools() -> None:

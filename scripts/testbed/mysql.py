@@ -1,6 +1,7 @@
 """MySQL 8.4 with a binary log."""
 
 import os
+import shutil
 import signal
 import subprocess
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from urllib.parse import quote
 
 import pymysql
 
-from .install import Program
+from .install import Program, install_once
 from .server import Server
 
 MYSQLD = Program("MySQL 8.4", "mysqld", r"Ver 8\.4\.", ("mysql-server=8.4", "mysql-client=8.4"))
@@ -39,7 +40,9 @@ class MySql(Server):
     def initialize(self) -> None:
         """Locates the program and creates the data folder."""
         self.bin = MYSQLD.locate().parent
-        self.run_to_end([self.bin / "mysqld", *self._locations(), "--initialize-insecure"])
+        # Without `auto.cnf`, each server makes up a UUID of its own.
+        shared = shutil.ignore_patterns("auto.cnf", ".complete")
+        shutil.copytree(_empty_data(self.bin / "mysqld"), self.folder / "data", ignore=shared)
 
     def command(self) -> list[str | Path]:
         """The program, with the options that only this kind of server has."""
@@ -103,5 +106,16 @@ class MySql(Server):
             return list(cursor.fetchall())
 
     def _locations(self) -> list[str | Path]:
-        as_root = ["--user=root"] if os.geteuid() == 0 else []
-        return ["--no-defaults", f"--datadir={self.folder}/data", *as_root]
+        return [*_using(self.folder / "data")]
+
+
+def _using(data: Path) -> list[str]:
+    as_root = ["--user=root"] if os.geteuid() == 0 else []
+    return ["--no-defaults", f"--datadir={data}", *as_root]
+
+
+def _empty_data(mysqld: Path) -> Path:
+    """A data folder to copy, since making one takes several times as long as a start."""
+    options = ["--initialize-insecure", "--innodb-redo-log-capacity=8M", "--innodb-doublewrite=OFF"]
+    recipe = f"{mysqld} {mysqld.stat().st_mtime} {options}"
+    return install_once("mysql-data", recipe, lambda data: [str(mysqld), *_using(data), *options])

@@ -10,20 +10,21 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Self
 
-HOST = "127.0.0.1"
+from .ports import HOST, free_port
+
 START_SECONDS = 120
 STOP_SECONDS = 30
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])
-
-
 def unwind_on_sigterm() -> None:
     """Makes SIGTERM act as Ctrl-C does, so that `with` blocks get to stop their servers."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    def interrupt(*_: object) -> None:
+        # A second one, as from a parent that passes its own on, must not cut that short.
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, interrupt)
 
 
 class Server(ABC):

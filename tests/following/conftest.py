@@ -4,24 +4,17 @@ from collections.abc import Iterator
 
 import pytest
 
-from conftest import fresh_database, serving
+from conftest import fresh_database
 from support.postgres import PgDatabase
 from support.process import Tenon
-from testbed import Postgres
 
 from .network import ALL, POSTGRES, Source
-
-
-@pytest.fixture(scope="package")
-def plain_postgres() -> Iterator[Postgres]:
-    with serving(Postgres(tls=False)) as server:
-        yield server
 
 
 @pytest.fixture(params=ALL)
 def source(request: pytest.FixtureRequest, tenon: Tenon) -> Iterator[Source]:
     if request.param == POSTGRES:
-        with PgDatabase(request.getfixturevalue("plain_postgres")) as postgres:
+        with PgDatabase(request.getfixturevalue(POSTGRES)) as postgres:
             yield postgres
             tenon.close()
     else:

@@ -1,4 +1,4 @@
-"""One Java process serves this folder, as a reader and as the other engine."""
+"""One Java process is both a reader and the other engine."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ from .java import Java
 from .stream import Stream
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def engine() -> Iterator[IcebergEngine]:
     with serving(IcebergEngine()) as server:
         yield server

@@ -14,7 +14,7 @@ from support.specs import Spec
 from testbed.postgres import VERSIONS, Postgres
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def servers() -> Iterator[Callable[[int, bool], Postgres]]:
     with ExitStack() as stack:
 

@@ -7,17 +7,22 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 DEADLINE_SECONDS = 60
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.03
+LONGEST_POLL_SECONDS = 0.5
 
 
 def reached(condition: Callable[[], object]) -> bool:
     """Whether `condition` came true before the deadline."""
     deadline = time.monotonic() + DEADLINE_SECONDS
-    while not condition():
+    while True:
+        before = time.thread_time()
+        if condition():
+            return True
         if time.monotonic() > deadline:
             return False
-        time.sleep(POLL_SECONDS)
-    return True
+        # A costly look, such as a table scan, must leave the cores to the work that it waits for.
+        cost = time.thread_time() - before
+        time.sleep(min(POLL_SECONDS + 3 * cost, LONGEST_POLL_SECONDS))
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:

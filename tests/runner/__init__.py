@@ -1,0 +1,1 @@
+"""Plugins for pytest, which pyproject.toml loads."""
