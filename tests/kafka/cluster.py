@@ -179,9 +179,9 @@ class Cluster:
     wants them otherwise assigns its own. Specs join `stream` to `table` into `output` by default.
     """
 
-    def __init__(self, server: Kafka) -> None:
+    def __init__(self, server: Kafka, name: str | None = None) -> None:
         self.server = server
-        self.name = f"t{uuid.uuid4().hex[:8]}"
+        self.name = name or f"t{uuid.uuid4().hex[:8]}"
         self.source: Spec = {"kind": "kafka", "uri": server.uri}
         self.sink: Spec = {"type": "kafka", "uri": server.uri}
         self.undelivered: list[KafkaError] = []

@@ -1,0 +1,91 @@
+"""A warehouse that was fed from files: its catalog, positions, delete files and expiry notes."""
+
+from collections.abc import Iterable
+from itertools import chain
+
+import pytest
+from pyiceberg.manifest import DataFileContent
+
+from iceberg import storage
+from iceberg.marks import in_both_formats
+from support.lake import Lake
+from support.process import Tenon
+from support.rows import Row, jsonl
+from support.specs import PARCEL_COLUMNS, ZONE, Spec, from_files, step, table
+
+from .recording import Recording
+
+pytestmark = [pytest.mark.case("files"), in_both_formats]
+
+ZONES = {7: "north", 8: "south"}
+LATER_ZONES = {7: "east", 8: "west"}
+"""They would show in the recorded rows if those were read again."""
+OPS = {"insert": "c", "update": "u", "delete": "d"}
+Change = tuple[str, int, int]
+RECORDED: list[list[Change]] = [
+    [("insert", number, 7 + number % 2) for number in range(20)],
+    [("update", 0, 8), ("delete", 1, 8)],
+    [("insert", 20, 7), ("delete", 2, 7)],
+    [("update", 3, 7)],
+]
+LATER: list[Change] = [("update", 4, 8), ("delete", 3, 7), ("insert", 1, 7), ("delete", 20, 7)]
+
+
+def add_file(recording: Recording, number: int, changes: list[Change]) -> None:
+    def envelope(op: str, key: int, depot: int) -> object:
+        side = "before" if op == "delete" else "after"
+        return {"op": OPS[op], side: {"id": key, "depot_id": depot}}
+
+    recording.write(f"in/{number}.jsonl", jsonl(*(envelope(*change) for change in changes)))
+
+
+def pipeline(recording: Recording, lake: Lake, version: int, **maintenance: str) -> Spec:
+    depot = step(str(recording.home / "depots.jsonl"))
+    every = table("*.jsonl", "every", depot, columns=PARCEL_COLUMNS, writeMode="append")
+    latest = table("*.jsonl", "latest", depot, columns=PARCEL_COLUMNS, primaryKey=["id"])
+    sink = lake.sink | {"formatVersion": version, "maintenance": {"keepSnapshots": 2} | maintenance}
+    latest["partitionBy"] = [ZONE]
+    return from_files(every, latest, sink=sink, uri=str(recording.home / "in"), format="debezium")
+
+
+def write_depots(recording: Recording, zones: dict[int, str]) -> None:
+    recording.write("depots.jsonl", jsonl(*({"id": n, "zone": zone} for n, zone in zones.items())))
+
+
+def joined(changes: Iterable[Change], zones: dict[int, str]) -> list[Row]:
+    return [(op, key, None if op == "delete" else zones[depot]) for op, key, depot in changes]
+
+
+def assert_holds(lake: Lake, changes: list[Row]) -> None:
+    lake.assert_rows("every", changes, "_op", "id", ZONE)
+    last = {change[1]: change for change in changes}.values()
+    lake.assert_rows(
+        "latest", [(key, zone) for op, key, zone in last if op != "delete"], "id", ZONE
+    )
+
+
+def record_a_warehouse(tenon: Tenon, recording: Recording, lake: Lake, version: int) -> None:
+    write_depots(recording, ZONES)
+    for number, changes in enumerate(RECORDED):
+        add_file(recording, number, changes)
+        tenon.run(pipeline(recording, lake, version))
+    recording.save_files()
+
+
+def test_a_warehouse_takes_only_the_new_file_and_its_expired_files_are_deleted(
+    tenon: Tenon, recording: Recording, lake: Lake, version: int
+) -> None:
+    recording.restore_files()
+    recorded = joined(chain(*RECORDED), ZONES)
+    assert_holds(lake, recorded)
+    assert lake.live_files("latest", DataFileContent.POSITION_DELETES)
+    expired = storage.stored(lake, "latest") - storage.needed(lake, "latest")
+    assert expired
+
+    write_depots(recording, LATER_ZONES)
+    add_file(recording, len(RECORDED), LATER)
+    tenon.run(pipeline(recording, lake, version, deleteAfter="0s"))
+    assert_holds(lake, recorded + joined(LATER, LATER_ZONES))
+    for name in ("every", "latest"):
+        assert storage.stored(lake, name) == storage.needed(lake, name)
+    assert not list(recording.home.rglob(f"{storage.NOTES}/*"))
