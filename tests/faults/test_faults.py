@@ -37,6 +37,7 @@ def pipeline(db: Database | PgDatabase, lake: Lake, proxies: dict[str, Proxy], p
     return db.pipeline(sink, upserted, appended, uri=uri, chunkRows=50)
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("plan", rounds(), ids=str)
 def test_targets_equal_the_source_through_random_faults(
     request: pytest.FixtureRequest, tenon: Tenon, tally: dict[str, Counter[str]], plan: Round

@@ -8,6 +8,7 @@ from pyiceberg.manifest import DataFileContent
 from support.database import Database
 from support.lake import POSITION, Lake
 from support.process import Tenon
+from support.sizes import sized
 from support.specs import ZONE, step
 from support.wait import wait_until
 from support.workload import DEPOTS, Workload
@@ -136,6 +137,7 @@ def test_rows_that_change_while_they_are_compacted_end_up_right(
     storage.assert_whole(lake)
 
 
+@pytest.mark.soak
 def test_many_small_commits_leave_few_files_and_an_idle_source_adds_no_snapshot(
     tenon: Tenon, db: Database, stream: Stream, lake: Lake
 ) -> None:
@@ -146,7 +148,7 @@ def test_many_small_commits_leave_few_files_and_an_idle_source_adds_no_snapshot(
     db.run("DELETE FROM parcel WHERE id >= 10", "CREATE TABLE other (id INT)")
     stream.sink["maintenance"] = {"keepSnapshots": 20}
     stream.start()
-    for number in range(1, 301):
+    for number in range(1, sized(100, full=300) + 1):
         db.run(f"UPDATE parcel SET weight = {number} WHERE id = {number % 10}")
         catch_up()
     wait_until(lambda: len(lake.live_files("parcel")) <= 20, "compaction")

@@ -1,4 +1,4 @@
-"""Through twenty `kill -9`s and a crash of the broker, everything arrives exactly once."""
+"""Through repeated `kill -9`s and a crash of the broker, everything arrives exactly once."""
 
 import json
 import random
@@ -8,17 +8,21 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+import pytest
 from confluent_kafka import IsolationLevel
 
 from support.database import Database
 from support.lake import Lake
 from support.process import Run, Tenon
+from support.sizes import sized
 from support.specs import PARCEL_COLUMNS, ZONE, Spec, step
 from support.workload import DEPOTS, Workload
 
 from .cluster import READING, Cluster, Data, Message, Topic, as_one_worker, follow
 
-MOMENTS = ("starting",) * 3 + ("writing",) * 8 + ("committed",) * 8
+pytestmark = pytest.mark.soak
+
+MOMENTS = ("starting",) * sized(1, full=3) + ("writing", "committed") * sized(4, full=8)
 SLICES = 2 * (len(MOMENTS) + 1)
 KEYS = 1000
 
@@ -120,7 +124,7 @@ def test_a_run_outlives_a_broker_that_dies_in_the_middle_of_a_commit(
     kafka.stream, kafka.output = kafka.topic("parcels").create(4), kafka.topic("output").create(3)
     fill_depots(kafka, range(KEYS))
     total = 0
-    for delay in (0.02, 0.03, 0.04):
+    for delay in (0.03, 0.02, 0.04)[: sized(1, full=3)]:
         run = follow(tenon, kafka.joining(kafka.joiner()))
         kafka.stream.fill(parcels(range(total, total + KEYS)))
         time.sleep(delay)
@@ -136,7 +140,7 @@ def test_a_run_outlives_a_broker_that_dies_in_the_middle_of_a_commit(
 def test_a_million_messages_and_their_notifications_arrive_once_and_in_order(
     tenon: Tenon, kafka: Cluster
 ) -> None:
-    total, missing = 1_000_000, range(0, KEYS, 20)
+    total, missing = sized(100_000, full=1_000_000), range(0, KEYS, 20)
     kafka.stream, kafka.output = kafka.topic("parcels").create(4), kafka.topic("output").create(3)
     rejected = kafka.topic("rejected")
     fill_depots(kafka, (key for key in range(KEYS) if key not in missing))
@@ -187,7 +191,7 @@ def test_resent_messages_arrive_once_with_one_notification_for_each_pass(
 def test_rows_from_a_topic_reach_iceberg_once_and_in_order(
     tenon: Tenon, kafka: Cluster, lake: Lake
 ) -> None:
-    total = 100_000
+    total = sized(20_000, full=100_000)
     kafka.stream = kafka.topic("parcels").create(4)
     fill_depots(kafka, range(KEYS))
     every = kafka.route(kafka.lookup(), target="every", columns=PARCEL_COLUMNS)

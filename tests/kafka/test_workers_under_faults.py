@@ -9,13 +9,14 @@ import pytest
 from support.database import Database
 from support.lake import Lake
 from support.process import Tenon
+from support.sizes import sized
 from support.specs import PARCEL_COLUMNS, ZONE, step, table
 from support.workload import DEPOTS, Workload
 
 from .cluster import Cluster
 from .crew import FAULTS, Crew
 
-TOTAL = int(os.environ.get("TENON_WORKER_MESSAGES", "120000"))
+TOTAL = int(os.environ.get("TENON_WORKER_MESSAGES", sized(24_000, full=120_000)))
 KEYS = 1000
 PARTITIONS = 6
 HOLD = {"retry": "hold", "maxWait": "1h"}
@@ -45,6 +46,7 @@ def topics(kafka: Cluster) -> None:
     add_depots(kafka, *range(KEYS))
 
 
+@pytest.mark.soak
 def test_held_and_resent_messages_reach_a_topic_once(tenon: Tenon, kafka: Cluster) -> None:
     kafka.output, sizes = kafka.topic("output").create(3), kafka.topic("sizes").create()
     unsized = range(len(FAULTS))
@@ -77,6 +79,7 @@ def test_held_and_resent_messages_reach_a_topic_once(tenon: Tenon, kafka: Cluste
     assert Counter(key for key, _ in kafka.notifications()) == copies
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("lake", ["open_catalog"], indirect=True)
 def test_held_messages_are_appended_once_and_upserted_in_order(
     tenon: Tenon, kafka: Cluster, lake: Lake
