@@ -1,5 +1,6 @@
 """Fixtures. A worker starts a server when it first needs it, and keeps it; data is per test."""
 
+import gc
 import os
 import uuid
 from collections.abc import Iterator
@@ -32,11 +33,18 @@ S = TypeVar("S", bound=Server)
 
 NO_SYNC = ("--innodb-flush-method=nosync", "--innodb-doublewrite=OFF")
 """Tests kill servers but not the machine, so what is written need not reach the disk."""
+LIGHT = (*NO_SYNC, "--innodb-log-writer-threads=OFF", "--performance-schema=OFF")
+"""On busy cores, MySQL's log threads spin, and each commit waits for their turn."""
 
 
 def pytest_configure() -> None:
     unwind_on_sigterm()
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def pytest_collection_finish() -> None:
+    # What has been imported stays, so the collector need not visit it again and again.
+    gc.freeze()
 
 
 def unavailable(reason: object) -> NoReturn:
@@ -80,13 +88,13 @@ def tenon(binary: Path, tmp_path: Path) -> Iterator[Tenon]:
 
 @pytest.fixture(scope="session")
 def mysql() -> Iterator[MySql]:
-    with serving(MySql(*NO_SYNC)) as server:
+    with serving(MySql(*LIGHT)) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def mysql_without_gtids() -> Iterator[MySql]:
-    with serving(MySql(*NO_SYNC, gtids=False)) as server:
+    with serving(MySql(*LIGHT, gtids=False)) as server:
         yield server
 
 
@@ -120,7 +128,7 @@ def any_db(request: pytest.FixtureRequest) -> Iterator[Database]:
 
 @pytest.fixture
 def mysql_without_log() -> Iterator[MySql]:
-    with serving(MySql(*NO_SYNC, "--skip-log-bin", gtids=False)) as server:
+    with serving(MySql(*LIGHT, "--skip-log-bin", gtids=False)) as server:
         yield server
 
 

@@ -9,7 +9,13 @@ from .install import Unavailable, install_once
 
 JAVA_RELEASE = 17
 LOCAL_FILE_IO = Path(__file__).parent / "catalog_server" / "LocalFileIO.java"
-QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData")
+QUICK_START = (
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-XX:-UsePerfData",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+)
 """Options that favour a quick start on few cores."""
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .install import Unavailable, install_once
+from .java import QUICK_START
 from .ports import free_port
 from .server import Server
 
@@ -15,7 +16,6 @@ POM = Path(__file__).parent / "kafka_broker" / "pom.xml"
 JAVA_RELEASE = 17
 CLUSTER_ID = "dGVub24tdGVzdGJlZC0wMQ"
 STARTED = "Kafka Server started"
-QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 
 
 class Kafka(Server):
@@ -141,6 +141,8 @@ class Kafka(Server):
             # Tests give messages times in the distant past, which retention would remove.
             "log.retention.ms": -1,
             "log.cleaner.dedupe.buffer.size": 8 << 20,
+            # By default an idle controller writes and syncs a record twice a second.
+            "metadata.max.idle.interval.ms": 0,
             # After a crash, the broker cannot register again until its old session has expired.
             "broker.heartbeat.interval.ms": 500,
             "broker.session.timeout.ms": 4000,

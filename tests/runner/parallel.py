@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-WORKERS_PER_CORE = 4
+WORKERS_PER_CORE = 3
 """Tests wait for much of their time."""
 MOST_WORKERS = 12
 """Each takes up to 2 GiB, with its servers."""
