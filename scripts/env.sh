@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by the other scripts: moves to the repository's root and defines `cache` and `use_venv`.
+# Sourced by the other scripts: moves to the repository's root and defines `cache` and two functions.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 cache=${TENON_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tenon}
@@ -22,4 +22,11 @@ use_venv() {
     export PATH=$venv/bin:$PATH
     export PYTHONPATH=$PWD/scripts
     export PYTHONPYCACHEPREFIX=$cache/pycache
+}
+
+# test_rust builds the binary and runs the Rust tests.
+test_rust() {
+    # All targets at once, so that dependencies are compiled with one set of features.
+    cargo build --workspace --all-targets --locked
+    cargo test --workspace --locked
 }
