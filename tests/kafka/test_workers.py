@@ -190,26 +190,6 @@ def test_a_key_in_two_partitions_is_reported(tenon: Tenon, kafka: Cluster, lake:
     assert lake.rows("parcel", "id") == [(7,)]
 
 
-def test_a_position_of_format_1_in_a_topic_is_taken_up_and_its_writer_is_fenced(
-    tenon: Tenon, kafka: Cluster
-) -> None:
-    tenon.once(kafka.joining() | {"pipeline": f"{kafka.name}-creates-the-topic"})
-    for partition in range(4):
-        kafka.stream.fill(numbered([partition, partition + 10]), partition=partition)
-    table_id = f"{kafka.name}/{kafka.output.name}/{kafka.stream.name}"
-    position = {"version": 1, "pipeline": kafka.name, "writeMode": "append", "primaryKey": []}
-    position |= {"joins": [], "epochs": {"all": {"number": 3, "writer": "earlier"}}}
-    position |= {"topics": {kafka.stream.name: {"id": "", "offsets": [1, 2, 0, 1]}}}
-    Topic(kafka, "__tenon_positions").send(table_id, position, partition=0)
-    earlier = kafka.new_producer({"transactional.id": f"tenon/{table_id}"})
-    earlier.init_transactions(DEADLINE_SECONDS)
-    earlier.begin_transaction()
-    kafka.output.fill(numbered([99]), earlier)
-
-    Crew(tenon, kafka, kafka.joining()).join(2).catch_up()
-    assert sorted(value["id"] for value in kafka.output.values()) == [2, 10, 12, 13]
-
-
 def test_a_table_of_format_1_is_taken_up_by_workers_and_then_by_a_lone_run(
     tenon: Tenon, kafka: Cluster, lake: Lake
 ) -> None:

@@ -73,3 +73,26 @@ def test_every_line_can_be_json(tenon: Tenon, parcels: Spec) -> None:
         ("error", "unknown key `colour`"),
     ):
         assert any(line["level"] == level and text in line["message"] for line in lines)
+
+def test_json_lines_carry_their_fields(tenon: Tenon, parcels: Spec) -> None:
+    run = tenon.command("run", parcels, "--once", "--log-format", "json").finish()
+    lines = [json.loads(line) for line in run.stderr.splitlines()]
+    commits = [line for line in lines if ": committed " in line["message"]]
+    assert [(line["message"].split(":")[0], 4) for line in commits] == [
+        (line["target"], line["changes"]) for line in commits
+    ]
+    assert len(commits) == 1
+    assert any(line.get("reference") == "depot" and line["rows"] > 0 for line in lines)
+
+
+def test_the_log_level_chooses_the_lines(tenon: Tenon, parcels: Spec) -> None:
+    def log(level: str) -> str:
+        return tenon.command("run", parcels, "--once", "--log-level", level).finish().stderr
+
+    parcels["tables"][0]["enrich"][0]["onColdStart"] = "drop"
+    marks = ("are lost", " read, ", "opened target=")
+    for shown, level in enumerate(("error", "warn", "info", "debug")):
+        text = log(level)
+        assert [mark in text for mark in marks] == [at < shown for at in range(3)], text
+    bad = tenon.check(parcels | {"colour": "red"}, "--log-level", "error", status=BAD_SPEC)
+    assert "unknown key `colour`" in bad.errors

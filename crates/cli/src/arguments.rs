@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueHint};
 
 use crate::{listen, log, show};
 
-/// Joins a stream of changes against reference data in memory, and delivers it to Iceberg, Kafka or files.
+/// Joins a stream of changes against reference data in memory, and delivers it to tables, topics or files.
 #[derive(Parser)]
 #[command(
     name = "tenon",
@@ -27,6 +27,9 @@ pub struct Arguments {
     /// The form of what goes to standard error
     #[arg(long, global = true, value_enum, default_value_t, display_order = 100)]
     pub log_format: log::Format,
+    /// The least important lines that go to standard error
+    #[arg(long, global = true, value_enum, default_value_t, display_order = 101)]
+    pub log_level: log::Level,
 }
 
 #[derive(Args)]
@@ -75,7 +78,7 @@ Examples:
         #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
         sample: u32,
     },
-    /// Compare each Iceberg upsert target with its source joined now; exit 1 if they differ
+    /// Compare each upsert target with its source joined now; exit 1 if they differ
     #[command(
         after_help = "Examples:\n  tenon verify orders.yaml\n  tenon verify orders.yaml bronze.orders --settle 0s"
     )]
@@ -88,7 +91,7 @@ Examples:
         #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
         settle: Option<Duration>,
     },
-    /// Print rows of an Iceberg target
+    /// Print rows of a target table
     #[command(after_help = "\
 Examples:
   tenon show orders.yaml bronze.orders

@@ -1,9 +1,9 @@
-use tenon_core::{Shape, Target, types};
+use tenon_core::{Shape, TargetPlan, types};
 
 /// The output schema of each target.
-pub fn describe(targets: &[Target]) -> String {
+pub fn describe<'a>(targets: impl Iterator<Item = &'a TargetPlan>) -> String {
     let mut text = String::new();
-    for Target { name, shape, contract, .. } in targets {
+    for TargetPlan { name, shape, contract, .. } in targets {
         let key = if contract.primary_key.is_empty() {
             String::new()
         } else {

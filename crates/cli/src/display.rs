@@ -1,10 +1,12 @@
 //! Rows and numbers for a person to read.
 
+use std::io::Write;
+
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
 use comfy_table::{Table, presets};
 use indicatif::HumanCount;
-use tenon_core::text;
+use tenon_core::{Error, Result, text};
 
 pub fn table(schema: &Schema, batches: &[RecordBatch]) -> String {
     let mut table = Table::new();
@@ -32,4 +34,12 @@ pub fn counted(count: u64, noun: &str) -> String {
 pub fn percent(part: u64, whole: u64) -> String {
     let share = 100.0 * part as f64 / whole.max(1) as f64;
     format!("{:.1}%", if part == 0 || part == whole { share } else { share.clamp(0.1, 99.9) })
+}
+
+/// A reader that has seen enough, such as `head`, is a stop and not a failure.
+pub fn print(data: &[u8]) -> Result<()> {
+    std::io::stdout().write_all(data).map_err(|error| match error.kind() {
+        std::io::ErrorKind::BrokenPipe => Error::stopped(),
+        _ => error.into(),
+    })
 }

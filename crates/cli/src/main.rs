@@ -8,68 +8,78 @@ mod listen;
 mod log;
 mod preview;
 mod progress;
+mod screen;
 mod show;
 mod verify;
 
-use std::io::Write;
+#[cfg(test)]
+mod tests;
+
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use signal_hook::consts::{SIGINT, SIGTERM};
-use tenon_core::{Error, ErrorKind, Result, Stop};
+use tenon_core::{Error, ErrorKind, Result, Resync, Stop};
 use tenon_engine::{Monitor, Pipeline};
-use tenon_spec::{Severity, Spec, SpecFile};
-use tracing::Level;
+use tenon_plan::Plan;
+use tenon_spec::{Severity, SpecFile};
 
 use crate::arguments::{Arguments, Command, Import};
-use crate::connectors::BuiltIn;
+use crate::connectors::{CONNECTORS, import_enricher};
+use crate::display::print;
 use crate::listen::Site;
 
+// The tests meter memory with an allocator of their own.
+#[cfg(not(test))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let Arguments { command, log_format } = Arguments::parse();
-    log::install(log_format);
+    let Arguments { command, log_format, log_level } = Arguments::parse();
+    log::install(log_format, log_level);
     // Fails only if one is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
     match command {
-        Command::Run { spec, once, listen } => with_spec(&spec.path, |spec, file| run(spec, file, once, listen)),
-        Command::Check { spec, offline: true } => with_spec(&spec.path, |spec, file| {
-            warn(file, &spec.warnings);
+        Command::Run { spec, once, listen } => with_spec(&spec.path, |plan, file| run(plan, file, once, listen)),
+        Command::Check { spec, offline: true } => with_spec(&spec.path, |plan, file| {
+            warn(file, &plan.warnings);
             log::say("the spec is valid; its servers, files and targets were not checked");
             Ok(())
         }),
-        Command::Check { spec, offline: false } => with_spec(&spec.path, |spec, file| {
-            print(check::describe(&plan(spec, file, true, &Monitor::default())?.targets).as_bytes())?;
+        Command::Check { spec, offline: false } => with_spec(&spec.path, |plan, file| {
+            print(check::describe(pipeline(plan, file, true, &Monitor::default())?.targets()).as_bytes())?;
             log::say("the pipeline is ready to run");
             Ok(())
         }),
         Command::Preview { spec, shown, sample } => {
-            with_spec(&spec.path, |spec, _| preview::preview(spec, shown, sample as usize))
+            with_spec(&spec.path, |plan, _| preview::preview(plan, shown, sample as usize))
         }
         Command::Verify { spec, target, settle } => {
-            with_spec(&spec.path, |spec, _| verify::verify(spec, target.as_deref(), settle))
+            with_spec(&spec.path, |plan, _| verify::verify(plan, target.as_deref(), settle))
         }
         Command::Show { spec, target, format, limit } => {
-            with_spec(&spec.path, |spec, _| show::show(spec, target.as_deref(), format, limit))
+            with_spec(&spec.path, |plan, _| show::show(plan, target.as_deref(), format, limit))
         }
-        Command::Resync { spec, target } => with_spec(&spec.path, |spec, _| {
-            let target = show::find_target(spec, &target)?;
-            log::say(&match Pipeline::request_resync(spec, target, &BuiltIn::new(spec, true)?)? {
-                true => format!("{target} will be copied afresh by the next `tenon run`, or by one that is running"),
-                false => format!("{target} keeps no position, so every run writes it afresh"),
+        Command::Resync { spec, target } => with_spec(&spec.path, |plan, _| {
+            let target = show::find_target(plan, &target)?;
+            log::say(&match tenon_engine::request_resync(plan, target)? {
+                Resync::Requested => {
+                    format!("{target} will be copied afresh by the next `tenon run`, or by one that is running")
+                }
+                Resync::Needless => format!("{target} keeps no position, so every run writes it afresh"),
             });
             Ok(())
         }),
-        Command::Import(Import::Enricher { config, plan }) => without_spec(
-            tenon_spec::import_enricher(&config, plan.as_deref()).and_then(|spec| print(spec.as_bytes())),
-            &config,
-        ),
-        Command::Schema => without_spec(print(format!("{:#}\n", tenon_spec::json_schema()).as_bytes()), Path::new("")),
+        Command::Import(Import::Enricher { config, plan }) => {
+            without_spec(import_enricher(&config, plan.as_deref()).and_then(|spec| print(spec.as_bytes())), &config)
+        }
+        Command::Schema => {
+            let schema = tenon_plan::grammar(CONNECTORS).json_schema();
+            without_spec(print(format!("{schema:#}\n").as_bytes()), Path::new(""))
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "tenon", &mut script);
@@ -78,12 +88,12 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(spec: &Spec, file: &SpecFile, once: bool, listen: Option<SocketAddr>) -> Result<()> {
-    let shows_progress = progress::fits(spec);
+fn run(plan: &Plan, file: &SpecFile, once: bool, listen: Option<SocketAddr>) -> Result<()> {
+    let shows_progress = progress::fits(plan);
     let monitor = Monitor::new(&stop_on_signals()?, shows_progress || listen.is_some());
-    listen.map_or(Ok(()), |address| Site::new(spec, &monitor).serve(address))?;
-    let pipeline = plan(spec, file, once, &monitor)?;
-    let outcome = if shows_progress { progress::beside(&monitor, || pipeline.run(once)) } else { pipeline.run(once) };
+    listen.map_or(Ok(()), |address| Site::new(plan, &monitor).serve(address))?;
+    let pipeline = pipeline(plan, file, once, &monitor)?;
+    let outcome = if shows_progress { progress::beside(&monitor, || pipeline.run()) } else { pipeline.run() };
     log::say(monitor.status().to_string().trim_end());
     outcome
 }
@@ -92,15 +102,18 @@ fn without_spec(outcome: Result<()>, path: &Path) -> ExitCode {
     finish(&SpecFile::new(path, ""), outcome)
 }
 
-fn with_spec(path: &Path, work: impl FnOnce(&Spec, &SpecFile) -> Result<()>) -> ExitCode {
+fn with_spec(path: &Path, work: impl FnOnce(&Plan, &SpecFile) -> Result<()>) -> ExitCode {
     match SpecFile::read(path) {
-        Ok(file) => finish(&file, file.parse(&|name| std::env::var(name).ok()).and_then(|spec| work(&spec, &file))),
+        Ok(file) => {
+            let plan = tenon_plan::parse(&file, CONNECTORS, &|name| std::env::var(name).ok());
+            finish(&file, plan.and_then(|plan| work(&plan, &file)))
+        }
         Err(error) => without_spec(Err(error), path),
     }
 }
 
-fn plan(spec: &Spec, file: &SpecFile, once: bool, monitor: &Monitor) -> Result<Pipeline> {
-    let pipeline = Pipeline::plan(spec, &BuiltIn::new(spec, once)?, monitor)?;
+fn pipeline(plan: &Plan, file: &SpecFile, once: bool, monitor: &Monitor) -> Result<Pipeline> {
+    let pipeline = Pipeline::new(plan, once, monitor)?;
     warn(file, &pipeline.warnings);
     Ok(pipeline)
 }
@@ -116,21 +129,17 @@ fn stop_on_signals() -> Result<Stop> {
 }
 
 fn warn(file: &SpecFile, warnings: &[Error]) {
-    warnings.iter().for_each(|warning| log::report(Level::WARN, &file.render(Severity::Warning, warning)));
+    for warning in warnings {
+        log::report(Severity::Warning, &file.render(Severity::Warning, warning));
+    }
 }
 
 fn finish(file: &SpecFile, outcome: Result<()>) -> ExitCode {
     let mut problems = outcome.err().map(Error::into_list).unwrap_or_default();
     problems.retain(|problem| problem.kind() != ErrorKind::Stopped);
-    problems.iter().for_each(|problem| log::report(Level::ERROR, &file.render(Severity::Error, problem)));
+    for problem in &problems {
+        log::report(Severity::Error, &file.render(Severity::Error, problem));
+    }
     let status = |problem: &Error| if problem.kind() == ErrorKind::Spec { 2 } else { 1 };
     ExitCode::from(problems.iter().map(status).max().unwrap_or(0))
-}
-
-/// A reader that has seen enough, such as `head`, is a stop and not a failure.
-fn print(data: &[u8]) -> Result<()> {
-    std::io::stdout().write_all(data).map_err(|error| match error.kind() {
-        std::io::ErrorKind::BrokenPipe => Error::stopped(),
-        _ => error.into(),
-    })
 }

@@ -4,17 +4,15 @@ use std::collections::HashMap;
 use tenon_core::text::excerpt;
 use tenon_core::{Batch, Data, Op, Result};
 use tenon_engine::{Cause, Miss, Preview, StepPreview};
-use tenon_spec::Spec;
+use tenon_plan::Plan;
 
-use crate::connectors::BuiltIn;
-use crate::display::{self, counted, percent, printable};
-use crate::print;
+use crate::display::{self, counted, percent, print, printable};
 
 const MISSES_SHOWN: usize = 5;
 const BAD_RECORDS_SHOWN: usize = 3;
 
-pub fn preview(spec: &Spec, shown: usize, sample: usize) -> Result<()> {
-    let previews = tenon_engine::preview(spec, &BuiltIn::new(spec, true)?, sample.max(shown))?;
+pub fn preview(plan: &Plan, shown: usize, sample: usize) -> Result<()> {
+    let previews = tenon_engine::preview(plan, sample.max(shown))?;
     let texts = previews.iter().map(|preview| describe(preview, shown)).collect::<Result<Vec<_>>>()?;
     print(texts.join("\n").as_bytes())
 }

@@ -2,15 +2,15 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io::IsTerminal;
-use std::sync::{OnceLock, mpsc};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, HumanDuration, MultiProgress, ProgressBar, ProgressStyle};
 use tenon_engine::{Load, Monitor, Status};
-use tenon_spec::Spec;
+use tenon_plan::Plan;
 
 use crate::display::{percent, printable};
-use crate::log;
+use crate::{log, screen};
 
 const FRAME: Duration = Duration::from_millis(125);
 /// A rate is the mean over this many frames. A bar takes more, so that the time left is steady.
@@ -20,21 +20,12 @@ const BAR_FRAMES: usize = 80;
 const BAR: &str = "{prefix} [{bar:12}] {percent:>2}% {human_pos} rows  {wide_msg}";
 const BAR_WITHOUT_END: &str = "{prefix} {spinner} {human_pos} rows  {wide_msg}";
 
-static SCREEN: OnceLock<MultiProgress> = OnceLock::new();
-
 /// Not if rows go to the terminal too, or are typed there.
-pub fn fits(spec: &Spec) -> bool {
-    let writes_here = std::io::stdout().is_terminal() && spec.tables.iter().any(|table| table.target.value == "-");
-    let reads_here = std::io::stdin().is_terminal() && spec.tables.iter().any(|table| table.source.name.value == "-");
+pub fn fits(plan: &Plan) -> bool {
+    let writes_here = std::io::stdout().is_terminal() && plan.target_names().any(|name| name == "-");
+    let reads_here =
+        std::io::stdin().is_terminal() && plan.tables.iter().any(|table| table.main.source.name.value == "-");
     std::io::stderr().is_terminal() && !log::is_json() && !writes_here && !reads_here
-}
-
-/// Clears the bars while `write` adds a line.
-pub fn above<T>(write: impl FnOnce() -> T) -> T {
-    match SCREEN.get() {
-        Some(screen) => screen.suspend(write),
-        None => write(),
-    }
 }
 
 /// Draws until `work` returns, and leaves nothing behind.
@@ -42,7 +33,7 @@ pub fn beside<T>(monitor: &Monitor, work: impl FnOnce() -> T) -> T {
     std::thread::scope(|scope| {
         let (_working, ended) = mpsc::channel::<()>();
         scope.spawn(move || {
-            let mut view = View::new(SCREEN.get_or_init(MultiProgress::new));
+            let mut view = View::new(screen::bars());
             while ended.recv_timeout(FRAME) == Err(mpsc::RecvTimeoutError::Timeout) {
                 view.draw(&monitor.status());
             }

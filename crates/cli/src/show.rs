@@ -1,13 +1,9 @@
-use std::sync::Arc;
-
 use arrow_array::RecordBatch;
-
 use tenon_core::json::RowEncoder;
-use tenon_core::{Context, Error, ErrorKind, Result, suggest};
-use tenon_iceberg::Catalog;
-use tenon_spec::{SinkSpec, Spec};
+use tenon_core::{Context, Error, ErrorKind, Result, Scan, suggest};
+use tenon_plan::Plan;
 
-use crate::{display, print};
+use crate::display::{self, print};
 
 const TABLE_ROWS: usize = 20;
 
@@ -18,13 +14,13 @@ pub enum Format {
     Jsonl,
 }
 
-pub fn show(spec: &Spec, target: Option<&str>, format: Format, limit: Option<usize>) -> Result<()> {
-    let catalog = catalog_of(spec, "show")?;
-    let name = match (target, spec.tables.as_slice()) {
-        (Some(target), _) => find_target(spec, target)?,
-        (None, [only]) => only.target.as_str(),
-        (None, tables) => {
-            let names = Vec::from_iter(tables.iter().map(|table| table.target.as_str())).join(", ");
+pub fn show(plan: &Plan, target: Option<&str>, format: Format, limit: Option<usize>) -> Result<()> {
+    let sink = scanner(plan, "show")?;
+    let name = match (target, plan.tables.as_slice()) {
+        (Some(target), _) => find_target(plan, target)?,
+        (None, [only]) => only.main.target.as_str(),
+        (None, _) => {
+            let names = Vec::from_iter(plan.target_names()).join(", ");
             return Err(
                 Error::new(ErrorKind::Spec, "the spec has several targets").with_help(format!("name one of {names}"))
             );
@@ -32,7 +28,7 @@ pub fn show(spec: &Spec, target: Option<&str>, format: Format, limit: Option<usi
     };
     let mut left = limit.unwrap_or(if format == Format::Table { TABLE_ROWS } else { usize::MAX });
     let (mut table, mut header) = (Vec::new(), None);
-    let read = tenon_iceberg::read_table(catalog.as_ref(), name, &mut |rows| {
+    let read = sink.scan(name, &mut |rows| {
         let shown = rows.slice(0, rows.num_rows().min(left));
         left -= shown.num_rows();
         header = Some(rows.schema());
@@ -49,15 +45,15 @@ pub fn show(spec: &Spec, target: Option<&str>, format: Format, limit: Option<usi
         if is_cut {
             crate::log::say("there are more rows; -n shows more");
         } else if table.iter().all(|rows| rows.num_rows() == 0) {
-            crate::log::say(&format!("it has no rows; a running pipeline commits every {:?}", spec.commit_interval));
+            crate::log::say(&format!("it has no rows; a running pipeline commits every {:?}", plan.commit_interval));
         }
     }
     Ok(())
 }
 
 /// The namespace may be left out where that is not ambiguous.
-pub fn find_target<'a>(spec: &'a Spec, wanted: &str) -> Result<&'a str> {
-    let names = || spec.tables.iter().map(|table| table.target.as_str());
+pub fn find_target<'a>(plan: &'a Plan, wanted: &str) -> Result<&'a str> {
+    let names = || plan.target_names();
     let by_table: Vec<&str> = names().filter(|name| name.rsplit('.').next() == Some(wanted)).collect();
     match (names().find(|name| *name == wanted), by_table.as_slice()) {
         (Some(name), _) | (None, &[name]) => Ok(name),
@@ -66,14 +62,12 @@ pub fn find_target<'a>(spec: &'a Spec, wanted: &str) -> Result<&'a str> {
     }
 }
 
-pub fn catalog_of(spec: &Spec, command: &str) -> Result<Arc<dyn Catalog>> {
-    match &*spec.sink {
-        SinkSpec::Iceberg { catalog, .. } => tenon_iceberg::connect(catalog),
-        _ => {
-            Err(Error::spec(spec.sink.span, format!("`{command}` reads Iceberg tables, and this pipeline writes none"))
-                .with_help("read its topics or files with their own tools"))
-        }
-    }
+pub fn scanner<'a>(plan: &'a Plan, command: &str) -> Result<&'a dyn Scan> {
+    plan.sink.spec.scanner().ok_or_else(|| {
+        let sinks = plan.connectors.sinks_that(|can| can.be_scanned);
+        Error::spec(plan.sink.span, format!("`{command}` reads {sinks} tables, and this pipeline writes none"))
+            .with_help("read its topics or files with their own tools")
+    })
 }
 
 fn print_lines(rows: &RecordBatch) -> Result<()> {

@@ -1,27 +1,28 @@
 use std::time::Duration;
 
-use tenon_core::{Error, OnBatch, Result, ignore_stop};
+use tenon_core::{Error, Result, ignore_stop};
 use tenon_engine::{Comparison, Difference, Verdict};
-use tenon_spec::Spec;
+use tenon_plan::Plan;
 
-use crate::connectors::BuiltIn;
-use crate::display::{counted, printable};
-use crate::print;
-use crate::show::{catalog_of, find_target};
+use crate::display::{counted, print, printable};
+use crate::show::{find_target, scanner};
 
-pub fn verify(spec: &Spec, only: Option<&str>, settle: Option<Duration>) -> Result<()> {
-    let (catalog, only) = (catalog_of(spec, "verify")?, only.map(|name| find_target(spec, name)).transpose()?);
-    let tables = spec.tables.iter().filter(|table| only.is_none_or(|only| table.target.value == only));
-    let spec = &Spec { tables: tables.cloned().collect(), ..spec.clone() };
-    let read = |name: &str, on_rows: OnBatch<'_>| tenon_iceberg::read_table(catalog.as_ref(), name, on_rows).map(drop);
-    let settle = settle.unwrap_or(spec.commit_interval * 2 + Duration::from_secs(2));
-    let comparisons = tenon_engine::verify(spec, &BuiltIn::new(spec, true)?, &read, settle)?;
+pub fn verify(plan: &Plan, only: Option<&str>, settle: Option<Duration>) -> Result<()> {
+    let sink = scanner(plan, "verify")?;
+    let only = only.map(|name| find_target(plan, name)).transpose()?;
+    let settle = settle.unwrap_or(plan.commit_interval * 2 + Duration::from_secs(2));
+    let comparisons = tenon_engine::verify(plan, only, sink, settle)?;
     // The exit status must say what was found, even to a reader that has left.
     ignore_stop(print(comparisons.iter().map(describe).collect::<String>().as_bytes()))?;
 
     if comparisons.iter().all(|comparison| comparison.found.is_none()) {
-        return Err(Error::spec(spec.tables[0].target.span, "`verify` compares upsert targets, and there is none")
-            .with_help("an append target is a history, which the source does not have"));
+        let mut targets = plan.tables.iter().map(|table| &table.main.target);
+        let first = targets.find(|target| only.is_none_or(|only| target.value == only));
+        return Err(Error::spec(
+            first.map_or(plan.sink.span, |target| target.span),
+            "`verify` compares upsert targets, and there is none",
+        )
+        .with_help("an append target is a history, which the source does not have"));
     }
     Error::all(comparisons.iter().filter(|comparison| is_faulty(comparison)).map(|Comparison { target, .. }| {
         Error::failed(format!("{target} differs from its source"))

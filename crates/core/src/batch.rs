@@ -2,11 +2,7 @@ use arrow_array::{Array, BinaryArray, BooleanArray, RecordBatch, cast::AsArray};
 use arrow_schema::SchemaRef;
 use arrow_select::filter::{filter, filter_record_batch};
 
-use crate::{Details, Result};
-
-/// A source ends a batch at this many rows or bytes: enough to amortise dispatch, small enough for the cache.
-pub const BATCH_ROWS: usize = 16 * 1024;
-pub const BATCH_BYTES: usize = 2 << 20;
+use crate::{Details, Error, Result};
 
 /// What happened to a row. A change of primary key travels as a delete and an insert.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +26,16 @@ impl Op {
 pub enum Shape {
     Rows(SchemaRef),
     Documents,
+}
+
+impl Shape {
+    pub fn columns(&self) -> Option<&SchemaRef> {
+        if let Self::Rows(schema) = self { Some(schema) } else { None }
+    }
+
+    pub fn has_column(&self, name: &str) -> bool {
+        self.columns().is_some_and(|schema| schema.column_with_name(name).is_some())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +73,14 @@ impl Batch {
         Ok(Self { data, ops: self.ops[start..][..length].to_vec(), details })
     }
 
+    /// For work that only a table of typed columns is given.
+    pub fn rows(&self) -> Result<&RecordBatch> {
+        match &self.data {
+            Data::Rows(rows) => Ok(rows),
+            Data::Documents(_) => Err(Error::failed("a source of rows sent documents")),
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.ops.len()
     }
@@ -99,3 +113,5 @@ impl Batch {
         arrow_buffer::BooleanBuffer::collect_bool(self.len(), |row| self.ops[row] == Op::Delete).into()
     }
 }
+
+pub type OnBatch<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;

@@ -7,7 +7,11 @@ use arrow_array::{ListArray, PrimitiveArray, RecordBatch, StringArray};
 use arrow_buffer::{NullBuffer, NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{DataType, FieldRef, SchemaRef};
 
-use crate::{BATCH_BYTES, BATCH_ROWS, Context, Error, Result};
+use crate::{Context, Error, Result};
+
+/// A source ends a batch at this many rows or bytes: enough to amortise dispatch, small enough for the cache.
+pub const BATCH_ROWS: usize = 16 * 1024;
+pub const BATCH_BYTES: usize = 2 << 20;
 
 /// One decoded value on its way into a column. It borrows, so decoding allocates nothing.
 #[derive(Clone, Copy, Debug, PartialEq)]

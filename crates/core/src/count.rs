@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::Arc;
 
 /// What a target counts besides its rows, hits and misses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +17,22 @@ pub enum Count {
     Tombstones,
     Truncations,
     UnheldValues,
+}
+
+/// Adds to one target's part of the status. The default counts nothing.
+#[derive(Clone, Default)]
+pub struct Counter(Option<Arc<dyn Fn(Count, u64) + Send + Sync>>);
+
+impl Counter {
+    pub fn new(add: impl Fn(Count, u64) + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(add)))
+    }
+
+    pub fn add(&self, what: Count, count: u64) {
+        if let (Some(add), 1..) = (&self.0, count) {
+            add(what, count);
+        }
+    }
 }
 
 /// Ends a warning of `Count::StrayKeys`.

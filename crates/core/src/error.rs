@@ -16,6 +16,13 @@ pub enum ErrorKind {
     Stopped,
 }
 
+/// How a server identifies the error that it has answered with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ServerCode {
+    Number(u16),
+    SqlState([u8; 5]),
+}
+
 /// A range of bytes in the spec file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
@@ -29,6 +36,8 @@ pub struct Located<T> {
     pub value: T,
     pub span: Span,
 }
+
+pub type Name = Located<String>;
 
 impl<T> Deref for Located<T> {
     type Target = T;
@@ -66,13 +75,15 @@ struct Details {
     message: String,
     help: Option<String>,
     span: Option<Span>,
+    code: Option<ServerCode>,
     others: Vec<Error>,
 }
 
 impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), help: None, span: None, others: Vec::new() }))
+        let message = message.to_string();
+        Self(Box::new(Details { kind, message, help: None, span: None, code: None, others: Vec::new() }))
     }
 
     pub fn failed(message: impl Display) -> Self {
@@ -139,6 +150,12 @@ impl Error {
         self
     }
 
+    #[must_use]
+    pub fn with_code(mut self, code: ServerCode) -> Self {
+        self.0.code = Some(code);
+        self
+    }
+
     /// Says where it happened, in front of what is already said.
     #[must_use]
     pub fn within(mut self, place: impl Display) -> Self {
@@ -163,6 +180,10 @@ impl Error {
 
     pub fn help(&self) -> Option<&str> {
         self.0.help.as_deref()
+    }
+
+    pub fn code(&self) -> Option<ServerCode> {
+        self.0.code
     }
 
     pub fn span(&self) -> Option<Span> {

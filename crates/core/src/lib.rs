@@ -4,40 +4,39 @@
 //! there is nothing for an async executor to multiplex. The price is that a connector built on an async
 //! client keeps a small runtime of its own.
 
-mod address;
 mod batch;
 mod builder;
 mod connector;
 mod count;
 mod details;
+pub mod durable;
 mod error;
+mod event;
 pub mod json;
 mod keys;
 mod message;
 mod position;
-mod repair;
+mod secret;
 pub mod settings;
 mod share;
 mod stop;
 pub mod text;
-mod tls;
 pub mod types;
 
-pub use address::{Address, Secret, TlsMode};
-pub use batch::{BATCH_BYTES, BATCH_ROWS, Batch, Data, Op, Shape};
-pub use builder::{ColumnBuilder, RowsBuilder, Value};
+pub use batch::{Batch, Data, OnBatch, Op, Shape};
+pub use builder::{BATCH_BYTES, BATCH_ROWS, ColumnBuilder, RowsBuilder, Value};
 pub use connector::{
-    Acknowledge, BadRecord, DeadLetter, Event, Feed, Gauge, OnBatch, Outbox, Reference, Reshape, Sink, Source, Start,
-    Stream, Target, Wanted,
+    Acknowledge, Boundary, Change, Commit, DeadLetter, Effort, Feed, Fenced, Gauge, Maintain, Mend, Opened, Outbox,
+    Publish, Reference, Replay, Reread, Rereading, Resync, Revisit, Scan, Search, Source, Start, Stream, Target,
+    TargetPlan, Wanted, Writer, declared,
 };
-pub use count::{Count, KEY_BY_PRIMARY_KEY};
+pub use count::{Count, Counter, KEY_BY_PRIMARY_KEY};
 pub use details::{Detail, Details, DetailsBuilder, now_micros, now_millis};
-pub use error::{Context, Error, ErrorKind, Located, Result, Span, ignore_stop, suggest};
+pub use error::{Context, Error, ErrorKind, Located, Name, Result, ServerCode, Span, ignore_stop, suggest};
+pub use event::{BadRecord, Event, Reshape};
 pub use keys::Keys;
 pub use message::{Headers, Message, Resend};
-pub use position::{
-    ColumnOrigin, Contract, CopyProgress, Epoch, LogCoordinate, Position, Progress, RESYNC, SourceColumn, TopicProgress,
-};
-pub use repair::{Mend, Repairable, Reread, Rereading, Search};
+pub use position::{Bookmark, Contract, Epoch, Position, Progress, RESYNC, TopicProgress};
+pub use secret::Secret;
 pub use share::{Group, Partitions, Share};
 pub use stop::{Backoff, Stop};

@@ -2,8 +2,7 @@
 
 use arrow_schema::{DataType, Field, Schema, TimeUnit};
 
-use crate::settings::Name;
-use crate::{Error, Result, suggest};
+use crate::{Error, Name, Result, suggest};
 
 pub const TIME: DataType = DataType::Time64(TimeUnit::Microsecond);
 pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);

@@ -6,17 +6,28 @@ use std::time::Duration;
 use arrow_schema::DataType;
 use tenon_core::settings::{SourceTable, WriteMode};
 use tenon_core::{Data, Error, Event, Feed, Result, Start, Stop, json, text, types};
-
-use crate::Connectors;
+use tenon_plan::Plan;
+use tenon_spec::Overview;
 
 const SAMPLE_DOCUMENTS: usize = 1000;
 const SAMPLE_TIME: Duration = Duration::from_secs(3);
 const MOST_COLUMNS: usize = 200;
 
+/// The error for documents on their way to a sink that takes none.
+pub fn needs_columns(plan: &Plan, table: &SourceTable, overview: &Overview, stop: &Stop) -> Error {
+    let help = match columns_block(plan, table, overview, &stop.child()) {
+        Some(block) => format!("check these types, which come from a sample, and add them to the table:\n{block}"),
+        None => "declare the table's `columns`, as in {id: long, note: string}".to_owned(),
+    };
+    let sink = plan.sink.kind.about.title;
+    Error::spec(table.name.span, format!("{sink} needs typed columns, and these events are JSON documents"))
+        .with_help(help)
+}
+
 /// `None` if no document came in time.
-pub fn columns_block(table: &SourceTable, connectors: &dyn Connectors, stop: &Stop) -> Option<String> {
-    let (stop, mut sample) = (&stop.child(), Sample::default());
-    let mut source = connectors.source(stop).ok()?;
+fn columns_block(plan: &Plan, table: &SourceTable, overview: &Overview, stop: &Stop) -> Option<String> {
+    let mut sample = Sample::default();
+    let mut source = plan.source.spec.connect(overview, stop).ok()?;
     source.add_table(table).ok()?;
     std::thread::scope(|scope| {
         let (_reading, finished) = mpsc::channel::<()>();

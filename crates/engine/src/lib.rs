@@ -1,39 +1,29 @@
-//! Plans a pipeline against live schemas, and runs it.
+//! Binds a plan to live schemas, and runs it.
 //!
 //! Three threads (read, join, deliver) are linked by queues bounded in bytes, and each reference has a thread
 //! that reloads it. Recovery has one path: after a passing fault, as after a crash, uncommitted work is thrown
-//! away and the source is read again from what the sinks say they hold. The price is some repeated reading.
+//! away and the source is read again from what the targets say they hold. The price is some repeated reading.
 
-mod attempt;
-mod chain;
-mod checks;
+mod assemble;
 mod deliver;
-mod follow;
-mod idle;
 mod infer;
 mod inspect;
-mod live;
-mod metadata;
-mod monitor;
-mod outlet;
-mod plan;
+mod lane;
+mod message;
+mod pipeline;
 mod queue;
-mod references;
-mod refresh;
+mod reference;
 mod rejects;
 mod repair;
 mod run;
-mod slot;
-mod stage;
-mod step;
-mod summary;
+mod status;
+mod table;
 
-pub use inspect::{Comparison, Difference, Preview, ReadTarget, StepPreview, Verdict, preview, verify};
-pub use monitor::{Load, Monitor, Phase, ReferenceStatus, Status, StepStatus, TargetStatus};
-pub use plan::{Connectors, Pipeline};
-pub use references::Connected;
-pub use summary::Counts;
-pub use tenon_join::{Cause, Miss};
+pub use assemble::request_resync;
+pub use inspect::{Comparison, Difference, Preview, StepPreview, Verdict, preview, verify};
+pub use pipeline::Pipeline;
+pub use status::{Counts, Load, Monitor, Phase, ReferenceStatus, Status, StepStatus, TargetStatus};
+pub use tenon_ops::{Cause, Miss};
 
 #[cfg(test)]
 mod tests;

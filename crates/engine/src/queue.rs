@@ -44,7 +44,7 @@ impl<T> End<T> {
     }
 
     /// Waits for room. The last item in may go past the capacity, so that one of any size fits.
-    pub fn send(&self, item: T, bytes: usize) -> Result<()> {
+    pub fn send(&self, bytes: usize, item: T) -> Result<()> {
         let full = |state: &mut State<T>| !state.closed && state.bytes >= self.capacity;
         let mut state = self.shared.changed.wait_while(self.lock(), full).unwrap_or_else(PoisonError::into_inner);
         if state.closed {

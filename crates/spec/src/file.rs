@@ -8,8 +8,8 @@ use tenon_core::{Error, Result, Span};
 
 use crate::expand::Environment;
 use crate::mask::mask;
-use crate::reader::Reader;
-use crate::{Spec, saved, sections, yaml};
+use crate::reader::{SpecReader, Value};
+use crate::{saved, yaml};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
@@ -37,17 +37,22 @@ impl SpecFile {
         Ok(Self { warning, ..Self::new(path, text) })
     }
 
-    /// Fails with every problem, in the order of the file.
-    pub fn parse(&self, environment: Environment<'_>) -> Result<Spec> {
+    /// Has `read` make something of the YAML, and returns that with the warnings. Fails with every problem that was
+    /// reported, in the order of the file.
+    pub fn parse<T>(
+        &self,
+        environment: Environment<'_>,
+        read: impl FnOnce(Value<'_>) -> Option<T>,
+    ) -> Result<(T, Vec<Error>)> {
         let root = yaml::parse(&self.text)?;
-        let reader = Reader::new(self.path.parent().unwrap_or(Path::new("")), environment);
-        let spec = sections::pipeline(reader.value(&root, "the spec"));
+        let reader = SpecReader::new(self.path.parent().unwrap_or(Path::new("")), environment);
+        let made = read(reader.root(&root));
         let (mut problems, mut warnings) = reader.finish();
         warnings.extend(self.warning.clone());
         problems.sort_by_key(|problem| problem.span().map(|span| span.start));
         problems.dedup_by(|a, b| a.span() == b.span() && a.message() == b.message());
         Error::all(problems)?;
-        spec.map(|spec| Spec { warnings, ..spec }).ok_or_else(|| Error::spec(root.span, "the spec is incomplete"))
+        Ok((made.ok_or_else(|| Error::spec(root.span, "the spec is incomplete"))?, warnings))
     }
 
     /// The message, the line that it is about, and the fix.

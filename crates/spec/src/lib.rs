@@ -1,27 +1,28 @@
-//! From a pipeline file to a checked [`Spec`], with every problem reported in one run.
+//! The language of a spec: located YAML, tables of keys, diagnostics, and the traits by which a connector reads its own.
 //!
-//! The YAML is read into a tree that remembers where each value stood, and the sections are picked out of
-//! it by hand. Deriving the reader would be shorter, but would stop at the first problem and lose the places
-//! that later checks, against live schemas, point back to.
+//! The YAML is read into a tree that remembers where each value stood, and the sections are picked out of it by
+//! hand, against tables of [`Key`]s that also give the defaults and the JSON Schema. Deriving the reader would be
+//! shorter, but would stop at the first problem and lose the places that later checks point back to.
 
-mod enricher;
+pub mod columns;
+mod connector;
 mod expand;
 mod file;
+mod key;
 mod mask;
-mod model;
 mod reader;
 mod saved;
 mod schema;
-mod sections;
 mod yaml;
 
-pub use enricher::import_enricher;
-pub use file::{Severity, SpecFile};
-pub use model::{
-    ColdStart, DeadLetterSpec, Fact, Loading, Notify, OnMiss, ReferenceSpec, Retry, SinkSpec, SourceSpec, Spec, Step,
-    TableSpec,
+pub use connector::{
+    About, Broker, COMMIT_INTERVAL, Connected, Connector, Connectors, End, Ends, Overview, ReferenceKind,
+    ReferenceSpec, SinkCapabilities, SinkEnd, SinkKind, SinkSpec, SourceCapabilities, SourceEnd, SourceKind,
+    SourceSpec, TableOverview, TargetSpec,
 };
-pub use schema::json_schema;
-
-#[cfg(test)]
-mod tests;
+pub use expand::Environment;
+pub use file::{Severity, SpecFile};
+pub use key::{Absent, Composed, Form, Key};
+pub use reader::{Section, SpecReader, Value, all};
+pub use saved::{decode, read_text};
+pub use schema::Grammar;

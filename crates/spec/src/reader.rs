@@ -8,30 +8,34 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tenon_core::settings::Name;
-use tenon_core::{Error, ErrorKind, Result, Span, suggest};
+use tenon_core::{Error, ErrorKind, Name, Result, Span, suggest};
 
 use crate::expand::{Environment, expand};
+use crate::key::{Absent, Form, Key};
 use crate::yaml::{Content, Node};
 
-pub struct Reader<'a> {
+pub struct SpecReader<'a> {
     folder: &'a Path,
     environment: Environment<'a>,
     problems: RefCell<Vec<Error>>,
     warnings: RefCell<Vec<Error>>,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(folder: &'a Path, environment: Environment<'a>) -> Self {
+impl<'a> SpecReader<'a> {
+    pub(crate) fn new(folder: &'a Path, environment: Environment<'a>) -> Self {
         Self { folder, environment, problems: RefCell::default(), warnings: RefCell::default() }
     }
 
-    pub fn value(&'a self, node: &'a Node, key: &'a str) -> Value<'a> {
-        Value { reader: self, node, key }
+    pub(crate) fn root(&'a self, node: &'a Node) -> Value<'a> {
+        Value { reader: self, span: node.span, held: Held::of(node), key: "the spec", form: Form::Text }
     }
 
     pub fn report(&self, span: Span, message: impl Display, help: impl Display) {
-        self.problems.borrow_mut().push(Error::spec(span, message).with_help(help));
+        self.report_error(Error::spec(span, message).with_help(help));
+    }
+
+    pub fn report_error(&self, problem: Error) {
+        self.problems.borrow_mut().push(problem);
     }
 
     pub fn warn(&self, span: Span, message: impl Display, help: impl Display) {
@@ -50,25 +54,56 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn finish(&self) -> (Vec<Error>, Vec<Error>) {
+    pub(crate) fn finish(&self) -> (Vec<Error>, Vec<Error>) {
         (self.problems.take(), self.warnings.take())
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Value<'a> {
-    pub reader: &'a Reader<'a>,
-    node: &'a Node,
+    pub reader: &'a SpecReader<'a>,
+    span: Span,
+    held: Held<'a>,
     key: &'a str,
+    form: Form,
+}
+
+/// What a node has, or a default.
+#[derive(Clone, Copy)]
+enum Held<'a> {
+    Null,
+    Text(&'a str),
+    List(&'a [Node]),
+    Map(&'a [(Name, Node)]),
+}
+
+impl<'a> Held<'a> {
+    fn of(node: &'a Node) -> Self {
+        match &node.content {
+            Content::Null => Self::Null,
+            Content::Text(text) => Self::Text(text),
+            Content::List(items) => Self::List(items),
+            Content::Map(entries) => Self::Map(entries),
+        }
+    }
 }
 
 impl<'a> Value<'a> {
     pub fn span(self) -> Span {
-        self.node.span
+        self.span
+    }
+
+    fn child(self, key: &'a str, node: &'a Node) -> Self {
+        Self { span: node.span, held: Held::of(node), key, ..self }
+    }
+
+    /// Stands in for a section that the spec leaves out, so that all its keys have their defaults.
+    pub fn empty_section(self) -> Self {
+        Self { held: Held::Map(&[]), ..self }
     }
 
     pub fn is_map(self) -> bool {
-        matches!(self.node.content, Content::Map(_))
+        matches!(self.held, Held::Map(_))
     }
 
     pub fn refuse<T>(self, message: impl Display, help: impl Display) -> Option<T> {
@@ -81,14 +116,12 @@ impl<'a> Value<'a> {
     }
 
     pub fn checked<T>(self, result: Result<T>) -> Option<T> {
-        let record =
-            |error: Error| self.reader.problems.borrow_mut().push(error.with_kind(ErrorKind::Spec).at(self.span()));
-        result.map_err(record).ok()
+        result.map_err(|error| self.reader.report_error(error.with_kind(ErrorKind::Spec).at(self.span()))).ok()
     }
 
     pub fn text_or_empty(self) -> Option<String> {
-        match &self.node.content {
-            Content::Text(text) => self.checked(expand(text, self.reader.environment)),
+        match self.held {
+            Held::Text(text) => self.checked(expand(text, self.reader.environment)),
             _ => self.expected("text", &format!("{}: \"some text\"", self.key)),
         }
     }
@@ -119,7 +152,12 @@ impl<'a> Value<'a> {
         self.text()?.to_lowercase().parse().ok().or_else(|| self.expected("true or false", "true"))
     }
 
-    pub fn count(self, range: RangeInclusive<u64>) -> Option<u64> {
+    /// Within the bounds that its key has.
+    pub fn count(self) -> Option<u64> {
+        self.count_within(if let Form::Count(least, most) = self.form { least..=most } else { 0..=u64::MAX })
+    }
+
+    pub fn count_within(self, range: RangeInclusive<u64>) -> Option<u64> {
         let count = self.text()?.replace('_', "").parse().ok().filter(|count| range.contains(count));
         count.or_else(|| {
             let what = format!("a whole number from {} to {}", range.start(), range.end());
@@ -127,8 +165,9 @@ impl<'a> Value<'a> {
         })
     }
 
-    pub fn duration(self, shortest: Duration) -> Option<Duration> {
+    pub fn duration(self) -> Option<Duration> {
         const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
+        let shortest = if let Form::Duration(shortest) = self.form { shortest } else { Duration::ZERO };
         match humantime::parse_duration(&self.text()?) {
             Ok(duration) if (shortest..=LONGEST).contains(&duration) => Some(duration),
             Ok(_) => self.expected(&format!("from {shortest:?} to ten years"), "500ms, 5m or 1h30m"),
@@ -149,9 +188,9 @@ impl<'a> Value<'a> {
     }
 
     pub fn list(self) -> Option<Vec<Value<'a>>> {
-        match &self.node.content {
-            Content::List(items) => Some(items.iter().map(|node| Value { node, ..self }).collect()),
-            Content::Map(_) => self.refuse(format!("`{}` must be a list", self.key), "start each entry with `- `"),
+        match self.held {
+            Held::List(items) => Some(items.iter().map(|node| self.child(self.key, node)).collect()),
+            Held::Map(_) => self.refuse(format!("`{}` must be a list", self.key), "start each entry with `- `"),
             _ => self.expected("a list", "[a, b]"),
         }
     }
@@ -162,7 +201,7 @@ impl<'a> Value<'a> {
     }
 
     pub fn names_by(self, read: fn(Self) -> Option<Name>) -> Option<Vec<Name>> {
-        let items = if matches!(self.node.content, Content::Text(_)) { vec![self] } else { self.list()? };
+        let items = if matches!(self.held, Held::Text(_)) { vec![self] } else { self.list()? };
         let names = all(items.into_iter().map(read))?;
         self.reader.report_repeats(&names, "remove one");
         if names.is_empty() {
@@ -173,14 +212,16 @@ impl<'a> Value<'a> {
 
     /// A map whose keys are the user's own.
     pub fn entries(self) -> Option<Vec<(&'a Name, Value<'a>)>> {
-        let Content::Map(entries) = &self.node.content else { return self.expected("a map", "{key: value}") };
+        let Held::Map(entries) = self.held else { return self.expected("a map", "{key: value}") };
         self.reader.report_repeats(entries.iter().map(|(key, _)| key), "remove one");
-        Some(entries.iter().map(|(key, node)| (key, self.reader.value(node, key))).collect())
+        Some(entries.iter().map(|(key, node)| (key, self.child(key, node))).collect())
     }
 
     /// A map with these keys.
-    pub fn section(self, known: &'a [&'a str]) -> Option<Section<'a>> {
-        let mut section = Section { whole: self, entries: self.entries()?, misspelt: Vec::new() };
+    pub fn section(self, keys: &[Key]) -> Option<Section<'a>> {
+        let mut section = Section { whole: self, keys: keys.to_vec(), entries: self.entries()?, misspelt: Vec::new() };
+        let mut seen = HashSet::new();
+        let known = Vec::from_iter(keys.iter().map(|key| key.name).filter(|name| seen.insert(*name)));
         for (key, _) in section.entries.iter().filter(|(key, _)| !known.contains(&key.as_str())) {
             if let Some((start, _)) = key.split_once([':', '=', ' ']) {
                 // What follows may be a secret.
@@ -197,24 +238,65 @@ impl<'a> Value<'a> {
 
 pub struct Section<'a> {
     whole: Value<'a>,
+    keys: Vec<Key>,
     entries: Vec<(&'a Name, Value<'a>)>,
     /// Keys that were suggested for a typo, and so need not be reported as missing too.
     misspelt: Vec<&'a str>,
 }
 
 impl<'a> Section<'a> {
-    /// A key with no value counts as absent.
-    pub fn get(&self, key: &str) -> Option<Value<'a>> {
-        let found = self.entries.iter().find(|(name, _)| name.value == key).map(|(_, value)| *value);
-        found.filter(|value| !matches!(value.node.content, Content::Null))
+    pub fn reader(&self) -> &'a SpecReader<'a> {
+        self.whole.reader
     }
 
+    pub fn span(&self) -> Span {
+        self.whole.span
+    }
+
+    fn key(&self, name: &str) -> Option<&Key> {
+        let key = self.keys.iter().find(|key| key.name == name);
+        debug_assert!(key.is_some(), "`{name}` is not in this section's table of keys");
+        key
+    }
+
+    /// What the spec itself says. A key with no value counts as absent.
+    pub fn get(&self, name: &str) -> Option<Value<'a>> {
+        let form = self.key(name)?.form;
+        let (_, value) = self.entries.iter().find(|(written, _)| written.value == name)?;
+        Some(Value { form, ..*value }).filter(|value| !matches!(value.held, Held::Null))
+    }
+
+    /// Falls back on the key's default, after a problem too, so that other keys can still be checked against it.
+    pub fn read<T>(&self, name: &str, read: impl Fn(Value<'a>) -> Option<T>) -> Option<T> {
+        let key = self.key(name)?;
+        match key.absent {
+            Absent::Required(help) => self.require(name, help).and_then(read),
+            Absent::Is(text) => {
+                let default = Value { held: Held::Text(text), key: key.name, form: key.form, ..self.whole };
+                self.get(name).and_then(&read).or_else(|| read(default))
+            }
+            Absent::Nothing | Absent::Derived(_) => self.get(name).and_then(read),
+        }
+    }
+
+    /// The same section for one kind of thing, which has these of its keys. It reports the others.
+    pub fn narrowed(self, keys: Vec<Key>, reason: &str) -> Self {
+        let others = self.keys.iter().map(|key| key.name).filter(|name| keys.iter().all(|key| key.name != *name));
+        self.forbid(&Vec::from_iter(others), reason);
+        Self { keys, ..self }
+    }
+
+    /// For a key that only some specs need.
     pub fn require(&self, key: &str, help: impl Display) -> Option<Value<'a>> {
         if self.get(key).is_none() && !self.misspelt.contains(&key) {
             let span = self.entries.first().map_or(self.whole.span(), |(first, _)| first.span);
             self.whole.reader.report(span, format!("`{key}` is missing"), help);
         }
         self.get(key)
+    }
+
+    pub fn forbid_all_but(&self, kept: &str, reason: &str) {
+        self.forbid(&Vec::from_iter(self.keys.iter().map(|key| key.name).filter(|name| *name != kept)), reason);
     }
 
     /// Reports keys that would have no effect here.

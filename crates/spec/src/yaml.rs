@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, StrInput};
-use tenon_core::settings::Name;
-use tenon_core::{Error, Result, Span};
+use tenon_core::{Error, Name, Result, Span};
 
 const MAX_DEPTH: usize = 32;
 /// Counted after aliases are expanded, in values and bytes of text, so that a small file cannot become a huge tree.

@@ -21,7 +21,7 @@ const DROPS: [(Count, &str); 5] = [
 ];
 
 const OTHER_COUNTS: [(Count, &str, &str); 5] = [
-    (Count::Conflicts, "commit_conflicts_total", "Iceberg commits that were made again on top of another writer's."),
+    (Count::Conflicts, "commit_conflicts_total", "Commits that were made again on top of another writer's."),
     (Count::RepairedRows, "repaired_rows_total", "Rows rewritten because their reference changed."),
     (Count::StrayKeys, "stray_keys_total", "Changes whose primary key was also seen in another partition."),
     (Count::Truncations, "truncations_total", "Truncations of the source table."),
@@ -37,7 +37,7 @@ pub fn render(site: &Site, status: &Status) -> String {
     all.add("partitions", "Source partitions that this worker reads.", status.partitions.map(|count| count as f64));
     all.add(
         "retained_wal_bytes",
-        "Log that Postgres keeps for the slot.",
+        "Log that the source's server keeps for this pipeline.",
         status.retained_log_bytes.map(|bytes| bytes as f64),
     );
 
@@ -79,8 +79,8 @@ fn add_target(mut series: Series<'_>, target: &TargetStatus, started: Instant) {
     for (reason, count) in [("join_type", by_join as f64), ("cold_start", cold as f64)].into_iter().chain(drops) {
         series.with("reason", reason).add("drops_total", "Records that were not delivered, by reason.", count);
     }
-    for (at, step) in target.steps.iter().enumerate() {
-        let (mut series, tally) = (series.with("step", &step.name), joined.tally(at));
+    for step in &target.steps {
+        let (mut series, tally) = (series.with("step", &step.name), joined.tally(step.operator));
         series.add("hits_total", "Lookups that found their key.", tally.hits as f64);
         series.add("misses_total", "Lookups that did not.", tally.misses as f64);
         series.add("resends_total", "Events that were sent round again.", tally.resent as f64);

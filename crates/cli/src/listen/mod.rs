@@ -2,11 +2,12 @@
 
 mod metrics;
 mod page;
+mod site;
 
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http_body_util::Full;
 use hyper::body::Bytes;
@@ -16,9 +17,10 @@ use hyper::service::service_fn;
 use hyper::{Method, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tenon_core::{Error, Result, Stop};
-use tenon_engine::{Monitor, Phase};
-use tenon_spec::Spec;
+use tenon_engine::Phase;
 use tokio::net::TcpListener;
+
+pub use self::site::Site;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const MOST_CONNECTIONS: usize = 256;
@@ -33,23 +35,7 @@ pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
     address.ok_or_else(|| "write a port, such as 9464, or an address and a port, such as 0.0.0.0:9464".to_owned())
 }
 
-pub struct Site {
-    pipeline: String,
-    /// What kind of system the source and the sink are. Their addresses stay unsaid.
-    ends: [&'static str; 2],
-    monitor: Monitor,
-    started: Instant,
-}
-
 impl Site {
-    pub fn new(spec: &Spec, monitor: &Monitor) -> Self {
-        Self {
-            pipeline: spec.name.clone(),
-            ends: page::ends_of(spec),
-            monitor: monitor.clone(),
-            started: Instant::now(),
-        }
-    }
     /// Serves on a thread of its own for as long as the process lives.
     pub fn serve(self, address: SocketAddr) -> Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 use tenon_engine::{Load, Status, TargetStatus};
-use tenon_spec::{SinkSpec, SourceSpec, Spec};
 
 use super::Site;
 
@@ -16,21 +15,6 @@ pub fn file(path: &str) -> Option<(&'static str, &'static str)> {
         "/page.js" => Some(("text/javascript; charset=utf-8", include_str!("page.js"))),
         _ => None,
     }
-}
-
-pub fn ends_of(spec: &Spec) -> [&'static str; 2] {
-    let source = match *spec.source {
-        SourceSpec::Mysql { .. } => "MySQL",
-        SourceSpec::Postgres { .. } => "Postgres",
-        SourceSpec::Kafka { .. } => "Kafka",
-        SourceSpec::File { .. } => "Files",
-    };
-    let sink = match *spec.sink {
-        SinkSpec::Iceberg { .. } => "Iceberg",
-        SinkSpec::Kafka { .. } => "Kafka",
-        SinkSpec::File { .. } => "Files",
-    };
-    [source, sink]
 }
 
 pub fn data(site: &Site, status: &Status) -> Value {
@@ -60,15 +44,15 @@ pub fn data(site: &Site, status: &Status) -> Value {
 }
 
 fn target(target: &TargetStatus) -> Value {
-    let steps = target.steps.iter().enumerate().map(|(at, step)| {
-        let tally = target.joined.tally(at);
+    let steps = target.steps.iter().map(|step| {
+        let tally = target.joined.tally(step.operator);
         json!({
             "name": step.name,
             "joinType": step.join_type,
             "reference": step.reference,
             "hits": tally.hits,
             "misses": tally.misses,
-            "left": tally.dropped + tally.dropped_cold + tally.resent,
+            "left": tally.left_out(),
             "waiting": step.waiting,
         })
     });

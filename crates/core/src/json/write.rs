@@ -7,7 +7,7 @@ use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field, Fields};
 
 use super::scan::next_special;
-use crate::text::TextColumn;
+use crate::text::ScalarColumn;
 use crate::types::TextKind;
 use crate::{Context, Error, Result};
 
@@ -39,12 +39,12 @@ pub struct JsonColumn<'a> {
 enum Kind<'a> {
     Raw(&'a StringArray),
     Text(&'a StringArray),
-    Bare(TextColumn<'a>),
-    Quoted(TextColumn<'a>),
+    Bare(ScalarColumn<'a>),
+    Quoted(ScalarColumn<'a>),
     /// Bare, but quoted if it is NaN or infinite, which JSON has no numbers for.
-    Float(TextColumn<'a>),
+    Float(ScalarColumn<'a>),
     List(&'a [i32], Box<JsonColumn<'a>>),
-    Map(&'a [i32], TextColumn<'a>, Box<JsonColumn<'a>>),
+    Map(&'a [i32], Box<JsonColumn<'a>>, Box<JsonColumn<'a>>),
     Struct(RowEncoder<'a>),
 }
 
@@ -52,9 +52,9 @@ impl<'a> JsonColumn<'a> {
     pub fn new(array: &'a dyn Array) -> Result<Self> {
         let kind = match array.data_type() {
             DataType::Utf8 => Kind::Text(array.as_string()),
-            DataType::Float32 | DataType::Float64 => Kind::Float(TextColumn::new(array)?),
+            DataType::Float32 | DataType::Float64 => Kind::Float(ScalarColumn::new(array)?),
             DataType::Boolean | DataType::Int32 | DataType::Int64 | DataType::Decimal128(..) => {
-                Kind::Bare(TextColumn::new(array)?)
+                Kind::Bare(ScalarColumn::new(array)?)
             }
             DataType::List(_) => {
                 let list = array.as_list::<i32>();
@@ -62,10 +62,10 @@ impl<'a> JsonColumn<'a> {
             }
             DataType::Map(..) => {
                 let map = array.as_map();
-                Kind::Map(map.value_offsets(), TextColumn::new(map.keys())?, Box::new(Self::new(map.values())?))
+                Kind::Map(map.value_offsets(), Box::new(Self::new(map.keys())?), Box::new(Self::new(map.values())?))
             }
             DataType::Struct(fields) => Kind::Struct(RowEncoder::new(fields, array.as_struct().columns())?),
-            _ => Kind::Quoted(TextColumn::new(array)?),
+            _ => Kind::Quoted(ScalarColumn::new(array)?),
         };
         Ok(Self { nulls: array.nulls(), kind })
     }
@@ -98,12 +98,20 @@ impl<'a> JsonColumn<'a> {
             Kind::List(offsets, items) => enclose(*b"[]", span(offsets), out, |item, out| items.write(item, out)),
             Kind::Map(offsets, keys, values) => enclose(*b"{}", span(offsets), out, |entry, out| {
                 let mut key = Vec::new();
-                keys.write(entry, &mut key);
+                keys.write_unquoted(entry, &mut key);
                 write_string(&key, out);
                 out.push(b':');
                 values.write(entry, out);
             }),
             Kind::Struct(fields) => fields.write(row, out),
+        }
+    }
+
+    fn write_unquoted(&self, row: usize, out: &mut Vec<u8>) {
+        match &self.kind {
+            Kind::Text(array) => out.extend_from_slice(array.value(row).as_bytes()),
+            Kind::Quoted(column) | Kind::Float(column) => column.write(row, out),
+            _ => self.write(row, out),
         }
     }
 }

@@ -1,23 +1,28 @@
 //! The stored position. Users' tables hold this JSON, so a field is never renamed or given a new meaning.
 //! A change that an older release would misread gets a new version, and `Position::decode` migrates.
 
+mod bookmark;
+mod progress;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::bookmark::Bookmark;
+use self::bookmark::damaged;
+pub use self::progress::{Progress, TopicProgress};
 use crate::settings::WriteMode;
 use crate::{Error, Partitions, Result};
 
 const VERSION: u32 = 1;
 /// Adds `workers`, and offsets that are `UNREAD`. Only what a release that knows one writer must not touch has it.
 const SHARED_VERSION: u32 = 2;
+/// The members that are not the source's bookmark.
+const OWN_MEMBERS: [&str; 10] =
+    ["version", "pipeline", "table", "writeMode", "primaryKey", "joins", "epochs", "workers", "resync", "topics"];
 
 /// What to do when a target cannot carry on from its position.
 pub const RESYNC: &str = "have the target copied afresh, with `tenon resync SPEC TARGET`";
-
-fn is_false(flag: &bool) -> bool {
-    !flag
-}
 
 /// What a target records with every commit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,7 +34,7 @@ pub struct Position {
     /// The run, or the group of workers, that may write.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub epochs: BTreeMap<String, Epoch>,
-    /// In Iceberg, the partitions for which each worker of that group may commit.
+    /// The partitions for which each worker of that group may commit, if the sink fences by this.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub workers: BTreeMap<String, Partitions>,
     #[serde(flatten)]
@@ -56,135 +61,6 @@ pub struct Epoch {
     pub number: u64,
     /// Tells apart two writers that reached for the same number.
     pub writer: String,
-}
-
-/// How much of the source a target holds. The default is nothing.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Progress {
-    /// Whether the target's rows are to be replaced by a fresh copy. There is then nothing else here.
-    #[serde(skip_serializing_if = "is_false")]
-    pub resync: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub log: Option<LogCoordinate>,
-    /// Present while a copy is owed or under way. `log` is no later than its next range.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub copy: Option<CopyProgress>,
-    /// The source table's columns at `log`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub schema: Vec<SourceColumn>,
-    /// The character set that a MySQL table gives to new columns, at `log`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub charset: Option<String>,
-    /// The hash of each file that was read whole, by its name under the source's folder.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub files: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub topics: BTreeMap<String, TopicProgress>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TopicProgress {
-    /// Tells the topic from a later one of the same name. Empty on brokers that have no ids.
-    pub id: String,
-    /// The next offset to read, for each partition in order.
-    pub offsets: Vec<i64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum LogCoordinate {
-    /// Every transaction that the target holds, as a MySQL GTID set.
-    MysqlGtids(String),
-    /// Where the next transaction starts, in the log of the server with this UUID.
-    MysqlFile { server: String, file: String, offset: u64 },
-    /// The last transaction of each domain.
-    MariadbGtids(String),
-    /// The target holds the transactions whose commit records start before this.
-    PostgresLsn(String),
-}
-
-/// The default is a copy that has not begun.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct CopyProgress {
-    /// The columns that order the copy, each with its collation if it has one.
-    pub key: Vec<String>,
-    /// The last key copied, in the source's own encoding.
-    pub after: Vec<String>,
-    /// Whether the target's rows go when it begins.
-    #[serde(default, skip_serializing_if = "is_false")]
-    pub replaces: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct SourceColumn {
-    pub name: String,
-    /// As the database spells it.
-    #[serde(rename = "type")]
-    pub declared_type: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub charset: Option<String>,
-    /// Whether `columnFilter` names it, or did under an earlier name.
-    #[serde(default, skip_serializing_if = "is_false")]
-    pub listed: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub origin: Option<ColumnOrigin>,
-}
-
-/// What Postgres's catalog says of a column besides its name and type. It stands in for the statements that the log lacks.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ColumnOrigin {
-    /// The OIDs of the table, and of its entry in the publication if it has one.
-    pub table: [u32; 2],
-    pub number: i16,
-    /// The type's OID and modifier, as the log gives them.
-    #[serde(rename = "type")]
-    pub type_id: (u32, i32),
-    /// The transaction that last altered the column. Zero if only the log has shown it.
-    pub version: u32,
-    /// The sum of the table's file numbers, which changes when its rows are rewritten.
-    pub storage: u64,
-}
-
-impl Progress {
-    pub fn resync() -> Self {
-        Self { resync: true, ..Default::default() }
-    }
-
-    /// Moves on to a checkpoint, and keeps what other workers have reached.
-    pub fn advance(&mut self, to: &Self) {
-        let earlier = std::mem::replace(self, to.clone()).topics;
-        for (name, mut topic) in earlier.into_iter().filter(|_| !to.resync) {
-            if let Some(later) = to.topics.get(&name) {
-                topic.advance(later);
-            }
-            self.topics.insert(name, topic);
-        }
-    }
-
-    /// Whether both stand at the same place in these partitions.
-    pub fn agrees_on(&self, partitions: &Partitions, other: &Self) -> bool {
-        // Another worker may add a new partition, at zero.
-        let offset = |progress: &Self, topic: &str, partition: usize| {
-            progress.topics.get(topic).and_then(|topic| topic.offsets.get(partition)).map_or(0, |&next| next.max(0))
-        };
-        self.resync == other.resync
-            && partitions.iter().all(|(topic, at)| offset(self, topic, at) == offset(other, topic, at))
-    }
-}
-
-impl TopicProgress {
-    /// In a checkpoint, another worker's partition. In a position, one where `startFrom` has yet to be applied.
-    pub const UNREAD: i64 = -1;
-
-    /// A partition that was added to a topic that had been begun is read from its start.
-    fn advance(&mut self, later: &Self) {
-        if self.id.is_empty() {
-            self.id.clone_from(&later.id);
-        }
-        self.offsets.resize(self.offsets.len().max(later.offsets.len()), 0);
-        self.offsets.iter_mut().zip(&later.offsets).for_each(|(next, later)| *next = (*next).max(*later));
-    }
 }
 
 impl Epoch {
@@ -241,10 +117,6 @@ impl Position {
         self.version = SHARED_VERSION;
     }
 
-    pub fn is_shared(&self) -> bool {
-        self.version == SHARED_VERSION
-    }
-
     /// Adds what another worker has stored apart.
     pub fn absorb(&mut self, other: Self) {
         let number = |position: &Self| position.epochs.get(Epoch::WHOLE_SOURCE).map(|epoch| epoch.number);
@@ -279,7 +151,7 @@ impl Position {
     }
 
     pub fn encode(&self) -> Result<String> {
-        serde_json::to_string(self).map_err(Error::failed)
+        Ok(self.progress.bookmark.added_to(&serde_json::to_string(self).map_err(Error::failed)?))
     }
 
     pub fn decode(json: &str) -> Result<Self> {
@@ -287,9 +159,12 @@ impl Position {
         struct Versioned {
             version: u32,
         }
-        let damaged = |error| Error::failed(format!("the stored position is damaged: {error}"));
         match serde_json::from_str::<Versioned>(json).map_err(damaged)?.version {
-            VERSION | SHARED_VERSION => serde_json::from_str(json).map_err(damaged),
+            VERSION | SHARED_VERSION => {
+                let mut position: Self = serde_json::from_str(json).map_err(damaged)?;
+                position.progress.bookmark = Bookmark::within(json, &OWN_MEMBERS)?;
+                Ok(position)
+            }
             other => Err(Error::failed(format!(
                 "the stored position has format {other}, and this release reads up to {SHARED_VERSION}"
             ))

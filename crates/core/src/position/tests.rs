@@ -6,8 +6,7 @@ const FORMAT_1: &str = concat!(
     r#""log":{"mysqlGtids":"3e11fa47-71ca-11e1-9e33-c80aa9429562:1-5"},"#,
     r#""copy":{"key":["id"],"after":["AwAHAAAA"]},"#,
     r#""schema":[{"name":"id","type":"int"},{"name":"s","type":"text","charset":"latin1"}],"#,
-    r#""files":{"a.csv":"00ff"},"#,
-    r#""topics":{"orders":{"id":"7f","offsets":[4,0]}}}"#,
+    r#""files":{"a.csv":"00ff"}}"#,
 );
 
 #[test]
@@ -24,6 +23,7 @@ fn a_later_format_is_refused() {
 fn the_positions_of_each_database_are_read_and_written_to_the_letter() {
     for progress in [
         r#""resync":true"#,
+        r#""topics":{"orders":{"id":"7f","offsets":[4,0]}}"#,
         r#""log":{"mysqlFile":{"server":"u","file":"binlog.000002","offset":157}},"charset":"latin1""#,
         r#""log":{"mariadbGtids":"0-1-7,2-1-3"},"copy":{"key":[],"after":[],"replaces":true}"#,
         concat!(
@@ -35,6 +35,18 @@ fn the_positions_of_each_database_are_read_and_written_to_the_letter() {
             format!(r#"{{"version":1,"pipeline":"p","writeMode":"append","primaryKey":[],"joins":[],{progress}}}"#);
         assert_eq!(Position::decode(&json).unwrap().encode().unwrap(), json);
     }
+}
+
+#[test]
+fn a_source_gets_back_just_its_own_members() {
+    let own = serde_json::json!({"copy": {"after": ["\"}"]}, "log": {"copy": 1}});
+    let mut position = Position::decode(FORMAT_1).unwrap();
+    position.progress = Progress::at(&own).unwrap();
+    let stored = Position::decode(&position.encode().unwrap()).unwrap().progress;
+    assert_eq!(stored.bookmark.read::<serde_json::Value>().unwrap(), own);
+    assert!(stored == position.progress && stored.bookmark.is_copying());
+    assert!(!Progress::at(&serde_json::json!({"log": {"copy": 1}})).unwrap().bookmark.is_copying());
+    assert!(Progress::at(&serde_json::json!({})).unwrap().is_nothing());
 }
 
 #[test]
@@ -74,7 +86,7 @@ fn a_partition_has_one_worker_and_a_lone_run_removes_them_all() {
         .iter()
         .for_each(|(who, what)| position.assign(who, &orders(what)));
     assert_eq!(position.workers, [("a".into(), orders(&[0])), ("c".into(), orders(&[1, 2]))].into());
-    assert!(position.is_shared());
+    assert_eq!(position.version, 2);
     position.claim(&position.epoch_for("alone"));
     assert!(position.workers.is_empty());
 }

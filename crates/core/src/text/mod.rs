@@ -4,11 +4,13 @@ mod dates;
 pub mod encoding;
 mod names;
 mod parse;
+mod scalar;
 mod write;
 
 pub use dates::{DatePattern, parse_spelled};
 pub use names::find_name;
-pub use parse::{days_since_epoch, parse, parse_decimal, parse_epoch, parse_integer};
+pub use parse::{EpochUnit, days_since_epoch, parse, parse_decimal, parse_epoch, parse_integer};
+pub use scalar::ScalarColumn;
 pub use write::{TextColumn, cell};
 
 pub const MICROS_PER_SECOND: i64 = 1_000_000;

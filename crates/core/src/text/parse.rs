@@ -4,7 +4,15 @@ use chrono::NaiveDate;
 
 use super::{MICROS_PER_DAY, MICROS_PER_SECOND};
 use crate::Value;
-use crate::settings::EpochUnit;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EpochUnit {
+    Days,
+    Seconds,
+    Millis,
+    Micros,
+    Nanos,
+}
 
 /// Reads text as a value of the type. `None` if that would take a guess or lose a digit.
 #[inline]

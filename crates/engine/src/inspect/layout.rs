@@ -4,16 +4,11 @@ use std::hash::BuildHasher;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
 use arrow_row::{RowConverter, SortField};
-use arrow_schema::{Field, SchemaRef};
+use arrow_schema::{Field, Schema, SchemaRef};
 use foldhash::quality::RandomState;
-use tenon_core::settings::{JoinType, OnChange};
 use tenon_core::text::TextColumn;
 use tenon_core::{Context, Error, Result, Shape, json};
-use tenon_join::Join;
-
-use super::Verdict;
-use crate::chain::Chain;
-use crate::slot::Content;
+use tenon_plan::Chain;
 
 const DIGEST_BYTES: usize = size_of::<u32>();
 
@@ -22,6 +17,25 @@ pub const JOINED: u8 = 0;
 pub const DROPPED: u8 = 1;
 pub const DELETED: u8 = 2;
 pub const STORED: u8 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Equal,
+    Missing,
+    /// Not in the source, or in the target more than once.
+    Extra,
+    Differing,
+    /// It was joined to the references as they once were.
+    Older,
+    /// It changed on both sides between the two looks.
+    Changing,
+}
+
+impl Verdict {
+    pub fn is_fault(self) -> bool {
+        matches!(self, Self::Missing | Self::Extra | Self::Differing)
+    }
+}
 
 /// The columns that are compared, which are all but the metadata.
 pub struct Layout {
@@ -35,26 +49,16 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(chain: &Chain, key: &[String]) -> Result<Self> {
-        let joined = chain.steps.last().map_or_else(|| chain.input.clone(), |step| step.join.output());
-        let (Shape::Rows(input), Shape::Rows(schema)) = (&chain.input, joined) else {
-            return Err(Error::failed("it has no columns"));
-        };
-        // A repair keeps up with a live reference, but lags a query or a file by its `refresh`.
-        let mut lagging: Vec<&Join> = Vec::new();
-        let may_be_older = |lagging: &[&Join], name: &str| {
-            lagging.iter().any(|join| join.overwrites(name) || (join.selects(name) && input.index_of(name).is_err()))
-        };
-        for step in &chain.steps {
-            let is_live = matches!(step.slot.current().as_deref(), Some(Content::Live(_)));
-            let has_older_key = step.join.settings().on.iter().any(|pair| may_be_older(&lagging, &pair.event));
-            if !is_live || step.on_change() != OnChange::Repair || has_older_key {
-                lagging.push(&step.join);
-            }
-        }
+        let Shape::Rows(output) = chain.output() else { return Err(Error::failed("it has no columns")) };
+        let lineage = &chain.lineage;
+        let metadata = lineage.that(|one| one.describes_change);
+        let compared = output.fields().iter().filter(|field| !lineage.is_written_by(&metadata, field.name()));
+        let schema = SchemaRef::new(Schema::new(Vec::from_iter(compared.cloned())));
+        let lagging = lineage.downstream(lineage.that(|one| one.may_lag));
         Ok(Self {
             key: key.iter().map(|name| schema.index_of(name)).collect::<Result<_, _>>()?,
-            may_be_older: schema.fields().iter().map(|field| may_be_older(&lagging, field.name())).collect(),
-            may_keep_dropped_rows: lagging.iter().any(|join| join.settings().join_type != JoinType::Left),
+            may_be_older: schema.fields().iter().map(|field| lineage.is_written_by(&lagging, field.name())).collect(),
+            may_keep_dropped_rows: lagging.iter().any(|&at| lineage.of(at).drops_rows),
             schema,
             hasher: RandomState::default(),
         })

@@ -1,13 +1,12 @@
 //! Joins the first rows of each table, and looks into those that miss.
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Batch, Context, Error, ErrorKind, Event, Result};
-use tenon_join::{Lookup, Miss, Tally};
-use tenon_spec::Spec;
+use tenon_core::{Batch, Error, ErrorKind, Event, Result, Stop};
+use tenon_ops::{Miss, Pass, Tally, View};
+use tenon_plan::{Chain, Plan};
 
-use super::inspect;
-use crate::Connectors;
-use crate::chain::Chain;
+use super::scan::inspect;
+use crate::table::Table;
 
 #[derive(Default)]
 pub struct Preview {
@@ -28,12 +27,16 @@ pub struct StepPreview {
     pub misses: Vec<Miss>,
 }
 
-pub fn preview(spec: &Spec, connectors: &dyn Connectors, sample: usize) -> Result<Vec<Preview>> {
-    inspect(spec, connectors, |pipeline, table| {
-        let chain = &pipeline.chains[table];
-        let steps = chain.steps.iter().map(|step| StepPreview { name: step.status().name, ..Default::default() });
-        let (source, target) = (chain.table.clone(), pipeline.targets[table].name.clone());
-        let mut preview = Preview { source, target, steps: steps.collect(), ..Default::default() };
+pub fn preview(plan: &Plan, sample: usize) -> Result<Vec<Preview>> {
+    inspect(plan, None, |pipeline, table| {
+        let Table { output, chain, .. } = &pipeline.tables[table];
+        let names = chain.slots().map(|(_, slot)| slot.settings().table.value.clone());
+        let mut preview = Preview {
+            source: output.sources[0].clone(),
+            target: output.plan.name.clone(),
+            steps: names.map(|name| StepPreview { name, ..Default::default() }).collect(),
+            ..Default::default()
+        };
         let scanned = pipeline.scan(table, |chain, event| {
             match event {
                 Event::Changes(batch) => {
@@ -52,21 +55,17 @@ pub fn preview(spec: &Spec, connectors: &dyn Connectors, sample: usize) -> Resul
 }
 
 impl Preview {
-    fn add(&mut self, chain: &Chain, mut batch: Batch) -> Result<()> {
+    fn add(&mut self, chain: &Chain, batch: Batch) -> Result<()> {
         self.sampled += batch.len();
-        for (step, found) in chain.steps.iter().zip(&mut self.steps) {
-            let content = step.slot.current().ok_or_else(Error::stopped)?;
-            let look_up = |lookup: Lookup<'_>| {
-                let matches = step.join.probe(&batch, lookup)?;
-                found.misses.extend(step.join.explain_misses(&batch, &matches, lookup)?);
-                Ok::<_, Error>(matches)
-            };
-            let matches = content.with_lookup(|image| Lookup::Live(image), look_up).within(step)?;
-            // Under upsert a dropped row would stay, as a delete.
-            batch = step.join.merge(batch, matches, None, WriteMode::Append, &mut found.tally).within(step)?;
+        // Under upsert a dropped row would stay, as a delete.
+        let pass =
+            Pass { view: View::AsOfEvent, mode: WriteMode::Append, explains_misses: true, stop: &Stop::default() };
+        let (joined, mut outcomes) = chain.run(batch, pass)?;
+        for ((at, _), step) in chain.slots().zip(&mut self.steps) {
+            step.tally += outcomes[at].tally;
+            step.misses.append(&mut outcomes[at].misses);
         }
-        chain.annotator.annotate(&mut batch)?;
-        self.output.push(batch);
+        self.output.push(joined);
         Ok(())
     }
 }

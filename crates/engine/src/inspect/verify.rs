@@ -6,37 +6,21 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use tenon_core::settings::{JoinType, OnChange, WriteMode};
-use tenon_core::{Batch, Context, Data, Event, OnBatch, Op, Result, Stop, text};
-use tenon_join::Tally;
-use tenon_spec::Spec;
+use tenon_core::settings::WriteMode;
+use tenon_core::{Batch, Context, Data, Event, Op, Result, Scan, Stop, TargetPlan, text};
+use tenon_ops::{Pass, View};
+use tenon_plan::Plan;
 
 use super::groups::Groups;
-use super::inspect;
-use super::layout::{DELETED, DROPPED, JOINED, Layout, STORED, Sides};
-use crate::chain::Chain;
+use super::layout::{DELETED, DROPPED, JOINED, Layout, STORED, Sides, Verdict};
+use super::scan::inspect;
+use crate::Pipeline;
 use crate::rejects::Rejects;
-use crate::{Connectors, Pipeline};
+use crate::table::Table;
 
 const SAMPLES: usize = 5;
 /// More differences than this are not remembered, so a second look is at the whole table.
 const MOST_SUSPECTS: usize = 100_000;
-
-/// Hands over the live rows of the target with this name.
-pub type ReadTarget<'a> = &'a dyn Fn(&str, OnBatch<'_>) -> Result<()>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
-    Equal,
-    Missing,
-    /// Not in the source, or in the target more than once.
-    Extra,
-    Differing,
-    /// It was joined to the references as they once were.
-    Older,
-    /// It changed on both sides between the two looks.
-    Changing,
-}
 
 #[derive(Default)]
 pub struct Difference {
@@ -64,34 +48,19 @@ impl Difference {
     }
 }
 
-impl Verdict {
-    pub fn is_fault(self) -> bool {
-        matches!(self, Self::Missing | Self::Extra | Self::Differing)
-    }
-}
-
-/// `settle` is the time between looks. With none, there is only one.
-pub fn verify(
-    spec: &Spec,
-    connectors: &dyn Connectors,
-    read_target: ReadTarget<'_>,
-    settle: Duration,
-) -> Result<Vec<Comparison>> {
-    inspect(spec, connectors, |pipeline, table| {
-        let (target, chain) = (pipeline.targets[table].clone(), &pipeline.chains[table]);
-        let (key, mut found) = (target.contract.primary_key, None);
-        let drops_rows = chain
-            .steps
-            .iter()
-            .any(|step| step.join.settings().join_type != JoinType::Left && step.on_change() != OnChange::Repair);
-        if chain.mode == WriteMode::Upsert {
-            chain.steps.iter().try_for_each(|step| step.prepare(&pipeline.halt))?;
-            let (layout, settle) = (Layout::new(chain, &key)?, if target.endless { settle } else { Duration::ZERO });
-            found = Some(
-                Look { pipeline, table, layout: &layout, read_target }.until_settled(settle).within(&target.name)?,
-            );
+/// Compares one target, or all. `settle` is the time between looks. With none, there is only one.
+pub fn verify(plan: &Plan, target: Option<&str>, sink: &dyn Scan, settle: Duration) -> Result<Vec<Comparison>> {
+    inspect(plan, target, |pipeline, table| {
+        let Table { output, chain, .. } = &pipeline.tables[table];
+        let TargetPlan { name, contract, endless, .. } = output.plan.clone();
+        let drops_rows = !chain.lineage.that(|one| one.drops_rows && !one.is_repaired).is_empty();
+        let mut found = None;
+        if contract.write_mode == WriteMode::Upsert {
+            let layout = Layout::new(chain, &contract.primary_key)?;
+            let look = Look { pipeline, table, name: &name, layout: &layout, sink };
+            found = Some(look.until_settled(if endless { settle } else { Duration::ZERO }).within(&name)?);
         }
-        Ok(Comparison { target: target.name, key, found, drops_rows })
+        Ok(Comparison { target: name, key: contract.primary_key, found, drops_rows })
     })
 }
 
@@ -99,7 +68,8 @@ struct Look<'a> {
     pipeline: &'a mut Pipeline,
     table: usize,
     layout: &'a Layout,
-    read_target: ReadTarget<'a>,
+    name: &'a str,
+    sink: &'a dyn Scan,
 }
 
 /// Of a look at the whole table.
@@ -153,8 +123,9 @@ impl Look<'_> {
     fn wait(&self, found: &BTreeMap<Verdict, Difference>, settle: Duration) -> Result<()> {
         let faults: u64 = found.iter().filter(|(verdict, _)| verdict.is_fault()).map(|(_, fault)| fault.rows).sum();
         tracing::info!(
+            target = self.name,
             "{}: {faults} of its rows may be on their way; looking again in {settle:.1?} (--settle 0s does not wait)",
-            self.pipeline.targets[self.table].name
+            self.name
         );
         self.pipeline.halt.sleep(settle)
     }
@@ -168,7 +139,8 @@ impl Look<'_> {
         self.pipeline.scan(self.table, |chain, event| match event {
             Event::Changes(batch) => {
                 let before = batch.ops.clone();
-                let Batch { data: Data::Rows(rows), ops, .. } = join(chain, batch)? else { return Ok(()) };
+                let (joined, _) = chain.run(batch, Pass::new(View::AsOfEvent, WriteMode::Upsert, &Stop::default()))?;
+                let Batch { data: Data::Rows(rows), ops, .. } = joined else { return Ok(()) };
                 let kind = |row: usize| match (before[row], ops[row]) {
                     (Op::Delete, _) => DELETED,
                     (_, Op::Delete) => DROPPED,
@@ -180,20 +152,12 @@ impl Look<'_> {
                 groups = Groups::default();
                 Ok(())
             }
-            Event::Rejected(record) if stops_at_bad_records => Rejects::new(None, None).set_aside(record),
+            Event::Rejected(record) if stops_at_bad_records => Rejects::default().set_aside(record),
             _ => Ok(()),
         })?;
-        let name = &self.pipeline.targets[self.table].name;
-        (self.read_target)(name, &mut |rows| {
+        self.sink.scan(self.name, &mut |rows| {
             layout.reduce(&rows, |_| STORED, |key, record| keep(&mut groups, key, record))
         })?;
         groups.fold(Sides::add, on_key)
     }
-}
-
-/// Under upsert every row stays in the batch, and one that is dropped becomes a delete.
-fn join(chain: &Chain, batch: Batch) -> Result<Batch> {
-    chain.steps.iter().try_fold(batch, |batch, step| {
-        step.apply(batch, WriteMode::Upsert, &mut Tally::default(), &mut Vec::new(), &Stop::default()).within(step)
-    })
 }

@@ -1,43 +1,33 @@
-//! The steps that decide whether a row is in a repaired target, and the source's columns on which that depends.
+//! The operators that decide whether a row is in a repaired target, and the source's columns on which that depends.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_buffer::BooleanBuffer;
 use arrow_select::filter::filter_record_batch;
-use tenon_core::settings::{JoinType, MESSAGE_KEY, OnChange, WriteMode};
-use tenon_core::{Batch, Data, Result, Shape};
-use tenon_join::Tally;
+use tenon_core::{Batch, Reshape, Result};
+use tenon_ops::{Outcome, Pass};
+use tenon_plan::{Chain, Operators};
 
-use crate::step::Step;
-
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Filters {
     /// Those that drop rows and are repaired, and those that supply their keys.
-    steps: BTreeSet<usize>,
+    operators: Operators,
     /// Rows that agree in these columns are kept or dropped alike.
     columns: BTreeSet<String>,
 }
 
 impl Filters {
-    pub fn of(steps: &[Step], input: &Shape) -> Self {
-        let mut filters = Self::default();
-        for (at, step) in steps.iter().enumerate().rev() {
-            let settings = step.join.settings();
-            let supplies = |name: &String| step.join.selects(name) || (name == MESSAGE_KEY && settings.rekey);
-            if (settings.on_change != OnChange::Ignore && settings.join_type != JoinType::Left)
-                || filters.columns.iter().any(supplies)
-            {
-                filters.steps.insert(at);
-                filters.columns.extend(settings.on.iter().map(|pair| pair.event.value.clone()));
-            }
-        }
-        filters.columns.retain(|name| matches!(input, Shape::Rows(schema) if schema.index_of(name).is_ok()));
-        filters
+    pub fn of(Chain { lineage, input, .. }: &Chain) -> Self {
+        let operators = lineage.upstream(&lineage.reached_by_repair() & &lineage.that(|one| one.drops_rows));
+        let read = operators.iter().flat_map(|&at| &lineage.of(at).reads);
+        let columns = read.filter(|name| input.has_column(name)).cloned().collect();
+        Self { operators, columns }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.steps.is_empty()
+        self.operators.is_empty()
     }
 
     /// The deciding columns of some rows.
@@ -46,34 +36,18 @@ impl Filters {
         Ok(filter_record_batch(&rows.project(&places)?, &chosen.into())?)
     }
 
-    /// Has `join` apply a step, and reports the keys of the rows that it turns into deletes.
-    pub fn watch(
-        &self,
-        step: usize,
-        batch: Batch,
-        join: impl FnOnce(Batch) -> Result<Batch>,
-        on_dropped: &mut dyn FnMut(RecordBatch),
-    ) -> Result<Batch> {
-        if !self.steps.contains(&step) {
-            return join(batch);
-        }
-        let (deletes, batch) = (batch.is_delete(), join(batch)?);
-        let dropped = batch.is_delete().values() & &!deletes.values();
-        if let (Data::Rows(rows), 1..) = (&batch.data, dropped.count_set_bits()) {
-            on_dropped(self.keys_of(rows, dropped)?);
-        }
-        Ok(batch)
+    /// The keys of the rows that they dropped, in an upsert's pass that began at the operator `first`.
+    pub fn dropped_keys(&self, first: usize, output: &Batch, outcomes: &[Outcome]) -> Result<Option<RecordBatch>> {
+        let theirs = (first..).zip(outcomes).filter(|(at, _)| self.operators.contains(at));
+        let dropped = theirs.filter_map(|(_, outcome)| outcome.dropped.clone()).reduce(|all, more| &all | &more);
+        let dropped = dropped.filter(|dropped| dropped.count_set_bits() > 0);
+        dropped.map(|dropped| self.keys_of(output.rows()?, dropped)).transpose()
     }
 
     /// Which of these keys would now be kept.
-    pub fn admit(&self, steps: &[Step], keys: &RecordBatch) -> Result<BooleanBuffer> {
-        let (mut shape, mut batch) = (Shape::Rows(keys.schema()), Batch::inserts(keys.clone()));
-        for step in self.steps.iter().map(|&at| &steps[at]) {
-            let join = step.join.with_input(&shape)?;
-            let matches = step.slot.probe_settled(&join, &batch)?;
-            (batch, shape) =
-                (join.merge(batch, matches, None, WriteMode::Upsert, &mut Tally::default())?, join.output());
-        }
-        Ok(!batch.is_delete().values())
+    pub fn admit(&self, chain: &Chain, keys: &RecordBatch, pass: Pass<'_>) -> Result<BooleanBuffer> {
+        let operators = self.operators.iter().map(|&at| Arc::clone(&chain.operators[at])).collect();
+        let deciding = Chain::new(chain.input.clone(), operators).reshaped(&Reshape::to(keys.schema()))?;
+        Ok(!deciding.run(Batch::inserts(keys.clone()), pass)?.0.is_delete().values())
     }
 }

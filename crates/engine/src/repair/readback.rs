@@ -6,18 +6,20 @@
 use arrow_array::RecordBatch;
 use arrow_buffer::BooleanBuffer;
 use arrow_select::filter::filter_record_batch;
-use tenon_core::settings::WriteMode;
-use tenon_core::{Batch, Data, Error, Progress, Reread, Rereading, Result, Shape, Sink, Stop};
-use tenon_join::Tally;
+use tenon_core::{Batch, Change, Progress, Reread, Rereading, Result, Shape, Writer, declared};
+use tenon_ops::Pass;
+use tenon_plan::Chain;
 
+use super::Filters;
 use super::dropped::DroppedKeys;
-use crate::chain::Chain;
 
 /// Keys stay when their rows are deleted. Past this many, and twice those of the last scan, they are learned afresh.
 const MANY_KEYS: usize = 1 << 20;
 
 pub struct Readback {
+    name: String,
     table: Box<dyn Reread>,
+    filters: Filters,
     dropped: Option<DroppedKeys>,
     /// Whether `dropped` has the key of every row that the target lacks.
     is_complete: bool,
@@ -29,9 +31,11 @@ pub struct Readback {
 }
 
 impl Readback {
-    pub fn new(table: Box<dyn Reread>) -> Self {
+    pub fn new(name: &str, table: Box<dyn Reread>, filters: Filters) -> Self {
         Self {
+            name: name.to_owned(),
             table,
+            filters,
             dropped: None,
             is_complete: false,
             complete_at: None,
@@ -43,17 +47,26 @@ impl Readback {
 
     /// `held` is `None` for a target that has nothing yet.
     pub fn begin(&mut self, held: Option<&Progress>) {
-        (self.is_complete, self.is_due) = (held.is_none() || held == self.complete_at.as_ref(), held.is_some());
-        self.dropped.iter_mut().for_each(DroppedKeys::put_back);
+        self.is_complete = held.is_none() || held == self.complete_at.as_ref();
+        self.is_due = held.is_some();
+        if let Some(dropped) = &mut self.dropped {
+            dropped.put_back();
+        }
     }
 
     pub fn committed(&mut self, progress: &Progress) {
         self.complete_at = self.is_complete.then(|| progress.clone());
-        self.dropped.iter_mut().for_each(DroppedKeys::forget_taken);
+        if let Some(dropped) = &mut self.dropped {
+            dropped.forget_taken();
+        }
     }
 
     pub fn remember(&mut self, keys: &RecordBatch) -> Result<()> {
         if keys.num_rows() == 0 { Ok(()) } else { self.keys_like(keys)?.add(keys) }
+    }
+
+    pub fn remember_rows(&mut self, rows: &RecordBatch, dropped: BooleanBuffer) -> Result<()> {
+        self.remember(&self.filters.keys_of(rows, dropped)?)
     }
 
     /// Starts afresh if a column has been widened, or there are too many.
@@ -66,24 +79,25 @@ impl Readback {
     }
 
     /// Returns how many rows it wrote. It stays due if the table cannot be read yet.
-    pub fn run(&mut self, chain: &Chain, sink: &mut dyn Sink, held: &Progress, stop: &Stop) -> Result<u64> {
+    pub fn run(&mut self, chain: &Chain, writer: &mut dyn Writer, held: &Progress, pass: Pass<'_>) -> Result<u64> {
         let Shape::Rows(schema) = &chain.input else { return Ok(0) };
-        self.keys_like(&chain.filters.keys_of(&RecordBatch::new_empty(schema.clone()), BooleanBuffer::new_set(0))?)?;
+        self.keys_like(&self.filters.keys_of(&RecordBatch::new_empty(schema.clone()), BooleanBuffer::new_set(0))?)?;
         let Some(dropped) = &mut self.dropped else { return Ok(0) };
-        let among =
-            self.is_complete.then(|| dropped.take(|keys| chain.filters.admit(&chain.steps, keys))).transpose()?;
+        let among = self.is_complete.then(|| dropped.take(|keys| self.filters.admit(chain, keys, pass))).transpose()?;
         let mut written = 0;
         let mut on_batch = |rows| {
-            let mut still_dropped = Vec::new();
-            let rows = kept_rows(chain, rows, &mut |keys| still_dropped.push(keys))?;
-            still_dropped.iter().try_for_each(|keys| dropped.add(keys))?;
-            let missing = filter_record_batch(&rows, &sink.repairable()?.lacks(&rows)?)?;
+            let (joined, outcomes) = chain.run(Batch::inserts(rows), pass)?;
+            if let Some(keys) = self.filters.dropped_keys(0, &joined, &outcomes)? {
+                dropped.add(&keys)?;
+            }
+            let kept = filter_record_batch(joined.rows()?, &(!joined.is_delete().values()).into())?;
+            let missing = filter_record_batch(&kept, &declared(writer.as_revisit())?.lacks(&kept)?)?;
             written += missing.num_rows() as u64;
-            sink.write(&Batch::inserts(missing))
+            writer.write(Change::Rows(&Batch::inserts(missing)))
         };
         let is_done = match among.as_ref() {
             Some(keys) if keys.num_rows() == 0 => Ok(true),
-            among => self.table.read(&Rereading { held, schema, among }, &mut on_batch, stop),
+            among => self.table.read(&Rereading { held, schema, among }, &mut on_batch, pass.stop),
         };
         if among.is_none() {
             self.most_keys = MANY_KEYS.max(dropped.len() * 2);
@@ -94,29 +108,11 @@ impl Readback {
         }
         if matches!(is_done, Ok(false)) && !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!(
+                table = self.name,
                 "{}: rows that have begun to qualify wait for an open transaction, or for a change of columns",
-                chain.table
+                self.name
             );
         }
         is_done.map(|_| written)
-    }
-}
-
-/// Joins them as rows of a copy, with no notifications and no waiting.
-fn kept_rows(chain: &Chain, rows: RecordBatch, on_dropped: &mut dyn FnMut(RecordBatch)) -> Result<RecordBatch> {
-    let mut batch = Batch::inserts(rows);
-    for (at, step) in chain.steps.iter().enumerate() {
-        let join = |batch| {
-            let matches = step.slot.probe_settled(&step.join, &batch)?;
-            step.join.merge(batch, matches, None, WriteMode::Upsert, &mut Tally::default())
-        };
-        batch = chain.filters.watch(at, batch, join, on_dropped)?;
-    }
-    let kept = !batch.is_delete().values();
-    let mut batch = batch.filter(&kept.into())?;
-    chain.annotator.annotate(&mut batch)?;
-    match batch.data {
-        Data::Rows(rows) => Ok(rows),
-        Data::Documents(_) => Err(Error::failed("a table sent documents")),
     }
 }

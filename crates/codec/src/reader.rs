@@ -1,0 +1,83 @@
+//! What the readers of all formats have in common.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use arrow_schema::{Field, Schema, SchemaRef};
+use tenon_core::settings::{Column, SourceTable};
+use tenon_core::{BadRecord, Error, Event, Result, Shape};
+
+pub type Emit<'a> = &'a mut dyn FnMut(Event) -> Result<()>;
+
+/// One opened file.
+pub trait FileReader: Send {
+    /// With every column that it has.
+    fn shape(&self) -> Shape;
+
+    fn read(self: Box<Self>, selection: &Selection, emit: Emit<'_>) -> Result<()>;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Names the file in the positions of bad records.
+    pub file: String,
+    /// The columns or members to keep, if not all. They come in the file's order.
+    pub only: Option<Vec<String>>,
+    pub key: Vec<String>,
+    /// Whether a record without its whole key is a bad one.
+    pub needs_key: bool,
+}
+
+impl Selection {
+    pub fn of(table: &SourceTable, needs_key: bool) -> Self {
+        let only = table.column_filter.as_ref().map(|kept| kept.iter().map(|name| name.value.clone()).collect());
+        Self { file: String::new(), only, key: table.declared_key().unwrap_or_default(), needs_key }
+    }
+
+    pub fn keeps(&self, name: &str) -> bool {
+        self.only.as_ref().is_none_or(|only| only.iter().any(|kept| kept == name))
+    }
+
+    pub fn requires(&self, name: &str) -> bool {
+        self.needs_key && self.key.iter().any(|part| part == name)
+    }
+
+    pub fn reject(&self, line: u64, bytes: &[u8], error: Error) -> Event {
+        Event::Rejected(BadRecord {
+            position: format!("{}, line {line}", self.file),
+            error,
+            bytes: bytes.to_vec(),
+            key: None,
+            headers: Default::default(),
+        })
+    }
+}
+
+/// The columns that a CSV header is searched for, besides the declared ones.
+#[derive(Clone, Debug, Default)]
+pub struct Names {
+    /// By the spec.
+    pub used: Vec<String>,
+    /// From an earlier file or load, whose spelling stays.
+    pub known: Vec<String>,
+}
+
+/// Names the file in the reader's own errors, and passes on those of `emit` as they are.
+pub fn read_all(reader: Box<dyn FileReader>, selection: &Selection, emit: Emit<'_>) -> Result<()> {
+    let mut emit_failed = false;
+    let read = reader.read(selection, &mut |event| emit(event).inspect_err(|_| emit_failed = true));
+    read.map_err(|error| if emit_failed { error } else { error.within(&selection.file) })
+}
+
+pub fn schema_of<'a>(columns: impl IntoIterator<Item = &'a Column>) -> SchemaRef {
+    let fields = columns.into_iter().map(|column| Field::new(&*column.name, column.data_type.clone(), true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// A file is read again at each refresh and after each passing fault, and has the same quirks every time.
+pub fn warn_once(warning: String) {
+    static GIVEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if GIVEN.lock().is_ok_and(|mut given| given.insert(warning.clone())) {
+        tracing::warn!("{warning}");
+    }
+}

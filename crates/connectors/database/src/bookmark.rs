@@ -1,0 +1,45 @@
+//! A table's part of its target's position. This is a stored format.
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use tenon_core::{Error, Progress, RESYNC, Result};
+
+use crate::{Point, SourceColumn};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Bookmark<Log> {
+    pub log: Option<Log>,
+    /// Present while a copy is owed or under way. `log` is no later than its next range.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copy: Option<CopyProgress>,
+    /// The table's columns at `log`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub schema: Vec<SourceColumn>,
+    /// The character set that the table gives to new columns, at `log`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub charset: Option<String>,
+}
+
+/// The default is a copy that has not begun.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CopyProgress {
+    /// The columns that order the copy, each with its collation if it has one.
+    pub key: Vec<String>,
+    /// The last key copied, in the source's own encoding.
+    pub after: Vec<String>,
+    /// Whether the target's rows go when it begins.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replaces: bool,
+}
+
+/// The point in the log that a target holds, if any.
+pub fn held_point<P: Point>(progress: &Progress) -> Result<Option<P>> {
+    read::<P>(progress)?.log.map(P::load).transpose()
+}
+
+pub(crate) fn read<P: Point>(progress: &Progress) -> Result<Bookmark<P::Stored>> {
+    progress.bookmark.read().map_err(|damaged| match progress.bookmark.read::<Bookmark<IgnoredAny>>() {
+        Ok(_) => Error::failed("its target was filled from another kind of database").with_help(RESYNC),
+        Err(_) => damaged,
+    })
+}

@@ -1,0 +1,222 @@
+//! The copy of a table, and the point at which the log takes over.
+//!
+//! **Upsert.** Each key range is read in a short transaction of its own, and the log is then replayed from before
+//! the first. A row that changed meanwhile is in that replay, whose last word on each key is the true one. A row
+//! that did not is the same whenever it was read. So no lock is needed, and a copy can be laid over older rows.
+//!
+//! **Append.** A replayed change would be a second row, so all readers share one snapshot at an exact point.
+//!
+//! **Followed tables** are read first, and in one exact snapshot with their leader. Their own replay starts from an
+//! earlier point, as for an upsert, and has caught up before the leader's next transaction.
+//!
+//! Ranges are read in waves, one for each reader. A checkpoint follows a whole wave, so a resumed copy repeats nothing.
+
+use std::thread;
+
+use tenon_core::settings::WriteMode;
+use tenon_core::{Batch, Context, Count, Error, Event, Reshape, Result, Stop};
+
+use crate::bookmark::CopyProgress;
+use crate::changes::Emit;
+use crate::range::changed;
+use crate::{Definition, End, Key, Point, Range, RangeReader, Server, Snapshot, Table, Tracked};
+
+/// How a database's tables are copied.
+#[derive(Clone, Copy, Debug)]
+pub struct CopySettings {
+    pub chunk_rows: u64,
+    pub workers: usize,
+}
+
+/// A table of a group that goes to the copier.
+pub(crate) enum Member<P> {
+    Uncopied(usize, Box<Table>),
+    Tracked(Box<Tracked<P>>),
+}
+
+impl<P> Member<P> {
+    fn table(&self) -> &Table {
+        match self {
+            Self::Uncopied(_, table) => table,
+            Self::Tracked(tracked) => &tracked.table,
+        }
+    }
+}
+
+pub(crate) struct Copier<'a, S> {
+    pub server: &'a S,
+    pub settings: CopySettings,
+    pub emit: Emit<'a>,
+    pub stop: &'a Stop,
+}
+
+impl<S: Server> Copier<'_, S> {
+    /// Copies those of a group that need it. If the leader is uncopied, all must be.
+    pub fn run(&self, mut group: Vec<Member<S::Point>>) -> Result<Vec<Tracked<S::Point>>> {
+        let leader = group.remove(0);
+        if matches!(leader, Member::Uncopied(..)) && !group.is_empty() {
+            return self.copy_together(leader, group);
+        }
+        let followed = group.into_iter().map(|member| self.copy_alone(member)).collect::<Result<Vec<_>>>()?;
+        let leader = match leader {
+            Member::Tracked(leader) if followed.iter().any(|followed| !followed.held.covers(&leader.held)) => *leader,
+            leader => self.copy_alone(leader)?,
+        };
+        Ok([leader].into_iter().chain(followed).collect())
+    }
+
+    fn copy_alone(&self, member: Member<S::Point>) -> Result<Tracked<S::Point>> {
+        let member = match member {
+            Member::Tracked(tracked) if tracked.is_outdated() => {
+                tracing::warn!(
+                    table = %tracked.table,
+                    "{}: it has to be copied again, so the changes that are waiting will see later values",
+                    tracked.table
+                );
+                Member::Uncopied(tracked.number, tracked.table.into())
+            }
+            Member::Tracked(tracked) if !tracked.is_ready_to_copy() => return Ok(*tracked),
+            member => member,
+        };
+        let table = member.table().clone();
+        let workers = if table.is_followed() { 1 } else { self.settings.workers };
+        let Snapshot { point, definition, mut readers } =
+            self.server.snapshot(&table, &[], workers, self.stop).within(&table)?;
+        self.copy(member, point, definition, &mut readers).within(&table)
+    }
+
+    fn copy_together(
+        &self,
+        leader: Member<S::Point>,
+        followed: Vec<Member<S::Point>>,
+    ) -> Result<Vec<Tracked<S::Point>>> {
+        let (table, beside) =
+            (leader.table().clone(), Vec::from_iter(followed.iter().map(|member| member.table().clone())));
+        let starts = beside.iter().map(|table| {
+            self.server.snapshot(table, &[], 1, self.stop).map(|start| (start.point, start.definition)).within(table)
+        });
+        let starts = starts.collect::<Result<Vec<_>>>()?;
+        let Snapshot { point, definition, mut readers } =
+            self.server.snapshot(&table, &Vec::from_iter(&beside), self.settings.workers, self.stop).within(&table)?;
+        let mut group = Vec::new();
+        for ((member, (point, definition)), table) in followed.into_iter().zip(starts).zip(&beside) {
+            group.push(self.copy(member, point, definition, &mut readers[..1]).within(table)?);
+        }
+        if table.mode == WriteMode::Upsert {
+            readers.iter_mut().try_for_each(RangeReader::release).within(&table)?;
+        }
+        group.insert(0, self.copy(leader, point, definition, &mut readers).within(&table)?);
+        Ok(group)
+    }
+
+    /// Checks the table against the snapshot, and tells its target what is coming.
+    fn begin(&self, member: Member<S::Point>, point: S::Point, definition: Definition) -> Result<Tracked<S::Point>> {
+        member.table().check_primary_key(&definition.primary_key)?;
+        match member {
+            Member::Tracked(tracked) if !point.covers(&tracked.held) => {
+                Err(Error::transient("the server does not show yet what its log has sent"))
+            }
+            Member::Tracked(tracked) if !S::agree(&tracked.definition, &definition) => Err(changed()),
+            Member::Tracked(tracked) => {
+                if tracked.copy.as_ref().is_some_and(|owed| owed.replaces) {
+                    (self.emit)(tracked.number, Event::Replace)?;
+                }
+                Ok(*tracked)
+            }
+            Member::Uncopied(number, table) => {
+                let tracked = Tracked::new(number, *table, point, definition)?;
+                if tracked.table.is_followed() {
+                    if let Some(name) = tracked.missing_column() {
+                        return Err(Error::failed(format!(
+                            "`{name}`, which a step takes from it, was dropped or renamed"
+                        ))
+                        .with_help("correct the spec, and start again"));
+                    }
+                    (self.emit)(number, Event::Replace)?;
+                }
+                (self.emit)(number, Event::Reshape(Reshape::to(tracked.schema.clone()))).map(|()| tracked)
+            }
+        }
+    }
+
+    fn copy(
+        &self,
+        member: Member<S::Point>,
+        point: S::Point,
+        definition: Definition,
+        readers: &mut [S::Reader],
+    ) -> Result<Tracked<S::Point>> {
+        let (table, sorting) = (&member.table().clone(), definition.order.clone());
+        // A followed table is of no use in part, so it is read as one range.
+        let order = Vec::from_iter(sorting.iter().filter(|_| !table.is_followed()).map(|(name, _)| name.clone()));
+        // A key says how far a copy has come only under the same collation.
+        let key =
+            Vec::from_iter(sorting.iter().map(|(name, collation)| format!("{name} {collation}").trim_end().to_owned()));
+        let mut tracked = self.begin(member, point, definition)?;
+        let owed = tracked.copy.take();
+        let how =
+            owed.as_ref().map_or("", |owed| if owed.after.is_empty() { " again" } else { ", from where it stopped" });
+        tracing::info!(%table, "{table}: copying{how}");
+
+        let mut after = owed.filter(|owed| owed.key == key && !owed.after.is_empty()).map(|owed| owed.after);
+        loop {
+            let range = Range { table, schema: &tracked.schema, order: &order, after, end: End::OfTable, among: &[] };
+            let wave = self.read_wave(tracked.number, range, readers);
+            // A range that failed, or was read under other columns, is tried again once the log has explained why.
+            if table.mode == WriteMode::Upsert {
+                let now =
+                    if wave.is_ok() { readers[0].definition(table) } else { self.server.definition(table, self.stop) };
+                if now.as_ref().is_ok_and(|now| now.order != sorting || !S::agree(&tracked.definition, now)) {
+                    return Err(changed());
+                }
+                after = wave.and_then(|last| now.map(|_| last))?;
+            } else {
+                after = wave?;
+            }
+            tracked.copy = after.clone().map(|after| CopyProgress { key: key.clone(), after, replaces: false });
+            if after.is_none() || table.mode == WriteMode::Upsert {
+                (self.emit)(tracked.number, tracked.checkpoint()?)?;
+            }
+            if after.is_none() {
+                tracked.copied_until =
+                    (table.mode == WriteMode::Upsert).then(|| self.server.now(self.stop)).transpose()?;
+                return Ok(tracked);
+            }
+        }
+    }
+
+    /// Returns the last key, unless the table has ended.
+    fn read_wave(&self, number: usize, mut range: Range<'_>, readers: &mut [S::Reader]) -> Result<Option<Key>> {
+        let (rows, count) = (self.settings.chunk_rows, readers.len());
+        thread::scope(|scope| {
+            let mut threads = Vec::new();
+            for (at, reader) in readers.iter_mut().enumerate() {
+                // The last range finds its own end, so a lone reader scans the table once.
+                range.end = match at + 1 == count {
+                    _ if range.order.is_empty() => End::OfTable,
+                    true => End::AfterRows(rows),
+                    false => reader.key_at(&range, rows)?.map_or(End::OfTable, End::At),
+                };
+                let own = range.clone();
+                threads.push(scope.spawn(move || self.read(number, reader, &own)));
+                let End::At(key) = &range.end else { break };
+                range.after = Some(key.clone());
+            }
+            let ends = threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            Ok(ends.collect::<Result<Vec<_>>>()?.pop().flatten())
+        })
+    }
+
+    fn read(&self, number: usize, reader: &mut S::Reader, range: &Range<'_>) -> Result<Option<Key>> {
+        let (last, unheld) = reader.read(range, &mut |rows| {
+            self.stop.check()?;
+            if rows.schema_ref() != range.schema {
+                return Err(Error::failed("the server sent other types than its catalog has"));
+            }
+            (self.emit)(number, Event::Changes(Batch::inserts(rows)))
+        })?;
+        (self.emit)(number, Event::Counted { reason: Count::UnheldValues, count: unheld }).map(|()| last)
+    }
+}

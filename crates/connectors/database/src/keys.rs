@@ -1,0 +1,56 @@
+//! The keys that database sources and references share.
+
+use tenon_core::{Name, Secret};
+use tenon_spec::{Form, Key, Section, Value};
+
+use crate::{Address, CopySettings};
+
+const MOST_DEFAULT_WORKERS: usize = 4;
+
+const PASSWORD: Key = Key::new("password", Form::Text, "The password, with no encoding.").or_else("the URI's");
+
+pub const SOURCE: &[Key] = &[
+    PASSWORD,
+    Key::new("chunkRows", Form::Count(1, 1_000_000_000), "Rows in each key range of a copy.").or("500000"),
+    Key::new("copyWorkers", Form::Count(1, 64), "How many ranges are read at once.")
+        .or_else("half the cores, from 1 to 4"),
+];
+
+pub const QUERY: &[Key] = &[PASSWORD, Key::QUERY];
+
+/// From `uri` and `password`. The URI must start with one of the prefixes.
+pub fn address(section: &Section<'_>, prefixes: &[&str], default_port: u16) -> Option<Address> {
+    let help = format!("write {}user:password@host:{default_port}/database", prefixes[0]);
+    let uri = section.require("uri", &help)?;
+    let text = uri.text()?;
+    if !prefixes.iter().any(|prefix| text.starts_with(prefix)) {
+        return uri.refuse(format!("the URI of this source must start with {}", prefixes[0]), help);
+    }
+    let mut address = uri.checked(Address::parse(&text, default_port))?;
+    if let Some(password) = section.get("password") {
+        if !address.password.expose().is_empty() {
+            return password.refuse("the URI has a password too", "keep one of the two");
+        }
+        address.password = Secret::new(password.text_or_empty()?);
+    }
+    address.root_certificate = address.root_certificate.map(|path| uri.reader.resolve(path));
+    Some(address)
+}
+
+pub fn copy(source: &Section<'_>) -> Option<CopySettings> {
+    // Each worker keeps a core busy with decoding, and as much again with joining and encoding.
+    let fitting =
+        std::thread::available_parallelism().map_or(1, |cores| cores.get() / 2).clamp(1, MOST_DEFAULT_WORKERS);
+    let workers = source.read("copyWorkers", Value::count).map_or(fitting, |workers| workers as usize);
+    Some(CopySettings { chunk_rows: source.read("chunkRows", Value::count)?, workers })
+}
+
+/// With its namespace, which is `default` if the spec gives none.
+pub fn table_name(value: Value<'_>, default: Option<&str>) -> Option<Name> {
+    let name = value.name()?;
+    match default {
+        _ if name.contains('.') => Some(name),
+        Some(namespace) => Some(Name { value: format!("{namespace}.{name}"), ..name }),
+        None => value.refuse(format!("`{name}` names no database"), format!("write database.{name}")),
+    }
+}

@@ -1,0 +1,68 @@
+//! Reading a table, or a part of it.
+
+use std::collections::BTreeSet;
+
+use arrow_schema::SchemaRef;
+use tenon_core::{Error, OnBatch, Result};
+
+use crate::{Definition, Table};
+
+/// The parts of a key, in the server's own encoding.
+pub type Key = Vec<String>;
+
+#[derive(Clone, Debug)]
+pub enum End {
+    At(Key),
+    AfterRows(u64),
+    OfTable,
+}
+
+/// Rows in the order of some columns. With no order, it is the whole table.
+#[derive(Clone, Debug)]
+pub struct Range<'a> {
+    pub table: &'a Table,
+    pub schema: &'a SchemaRef,
+    pub order: &'a [String],
+    pub after: Option<Key>,
+    pub end: End,
+    /// Further conditions on its rows.
+    pub among: &'a [Among],
+}
+
+/// A condition: the column has one of these values.
+#[derive(Debug)]
+pub struct Among {
+    pub column: String,
+    pub values: BTreeSet<Literal>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Literal {
+    /// Only a sign, digits and a point.
+    Number(String),
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl Literal {
+    pub fn hex(bytes: &[u8]) -> String {
+        bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+pub trait RangeReader: Send {
+    /// The key of the row that is `rows` into the range, if it has that many.
+    fn key_at(&mut self, range: &Range<'_>, rows: u64) -> Result<Option<Key>>;
+
+    /// Returns the last key if the range ended `AfterRows`, and how many values were written as null.
+    fn read(&mut self, range: &Range<'_>, on_batch: OnBatch<'_>) -> Result<(Option<Key>, u64)>;
+
+    fn definition(&mut self, table: &Table) -> Result<Definition>;
+
+    /// Leaves an exact snapshot, after which each read sees the table as it then is.
+    fn release(&mut self) -> Result<()>;
+}
+
+pub(crate) fn changed() -> Error {
+    Error::transient("its columns changed during the copy")
+}

@@ -1,0 +1,79 @@
+//! Reads rows of a table as they are now, for a repair.
+//!
+//! They are no older than the target's position, and every later change is still to come from the log. So, as with an
+//! upsert copy, the log has the last word.
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, RecordBatch};
+use arrow_schema::DataType;
+use tenon_core::{Context, OnBatch, Reread, Rereading, Result, Stop, text};
+
+use crate::range::changed;
+use crate::{Among, Definition, End, Literal, Range, RangeReader, Server, Table, Tracked};
+
+/// The most values in one query.
+const VALUES: usize = 10_000;
+
+pub struct Rereader<S> {
+    pub server: Arc<RwLock<S>>,
+    pub table: Table,
+}
+
+impl<S: Server> Rereader<S> {
+    fn read_rows(&self, wanted: &Rereading<'_>, on_batch: OnBatch<'_>, stop: &Stop) -> Result<bool> {
+        let (server, table) = (self.server.read().unwrap_or_else(PoisonError::into_inner), &self.table);
+        let tracked = Tracked::<S::Point>::resume(0, table, wanted.held)?;
+        let Some(tracked) = tracked.filter(|tracked| tracked.schema == *wanted.schema) else { return Ok(false) };
+        let reader = server.reader_after(table, &tracked.held, stop)?;
+        let Some((definition, mut reader)) = reader.filter(|(now, _)| S::agree(&tracked.definition, now)) else {
+            return Ok(false);
+        };
+        let mut queries = Vec::from_iter(wanted.among.into_iter().flat_map(|keys| queries::<S>(keys, &definition)));
+        if wanted.among.is_none() || queries.iter().any(Vec::is_empty) {
+            queries = vec![Vec::new()];
+        }
+        for among in &queries {
+            let range = Range { table, schema: wanted.schema, order: &[], after: None, end: End::OfTable, among };
+            reader.read(&range, &mut |rows| match rows.schema_ref() == wanted.schema {
+                true => stop.check().and_then(|()| on_batch(rows)),
+                false => Err(changed()),
+            })?;
+        }
+        if S::agree(&tracked.definition, &reader.definition(table)?) { Ok(true) } else { Err(changed()) }
+    }
+}
+
+impl<S: Server> Reread for Rereader<S> {
+    fn read(&self, wanted: &Rereading<'_>, on_batch: OnBatch<'_>, stop: &Stop) -> Result<bool> {
+        self.read_rows(wanted, on_batch, stop).within(&self.table)
+    }
+}
+
+/// The conditions of each query. A column that cannot be searched has none, which only lets more rows through.
+fn queries<S: Server>(keys: &RecordBatch, definition: &Definition) -> Vec<Vec<Among>> {
+    let rows = (VALUES / keys.num_columns().max(1)).max(1);
+    let query = |start: usize| {
+        let keys = keys.slice(start, rows.min(keys.num_rows() - start));
+        let columns = keys.schema_ref().fields().iter().zip(keys.columns());
+        Vec::from_iter(columns.filter_map(|(field, values)| {
+            definition.columns.iter().find(|column| column.name == *field.name() && S::is_searchable(column))?;
+            let values = (0..values.len()).map(|row| literal(values, row)).collect::<Option<_>>()?;
+            Some(Among { column: field.name().clone(), values })
+        }))
+    };
+    (0..keys.num_rows()).step_by(rows).map(query).collect()
+}
+
+/// A null may stand for a value that its type cannot hold, so it is not searched for.
+fn literal(values: &dyn Array, row: usize) -> Option<Literal> {
+    match values.data_type() {
+        _ if values.is_null(row) => None,
+        DataType::Int32 | DataType::Int64 | DataType::Decimal128(..) => Some(Literal::Number(text::cell(values, row))),
+        DataType::Utf8 => Some(Literal::Text(values.as_string::<i32>().value(row).to_owned())),
+        DataType::FixedSizeBinary(_) => Some(Literal::Text(text::cell(values, row))),
+        DataType::Binary => Some(Literal::Bytes(values.as_binary::<i32>().value(row).to_vec())),
+        _ => None,
+    }
+}

@@ -1,0 +1,96 @@
+//! What one kind of database has to supply.
+
+use std::time::Duration;
+
+use tenon_core::settings::SourceTable;
+use tenon_core::{Acknowledge, Error, Gauge, Result, Stop};
+
+use crate::{Alteration, Changes, Definition, Point, RangeReader, SourceColumn, Table};
+
+/// The start of a copy. Its readers see every transaction before `point`. It is exact, and they see no other change of
+/// the table, if that is appended or has others beside it.
+pub struct Snapshot<P, R> {
+    pub point: P,
+    pub definition: Definition,
+    pub readers: Vec<R>,
+}
+
+pub trait LogReader<P> {
+    /// Takes in the next piece of the log, or returns after a moment of silence.
+    fn read(&mut self, changes: &mut Changes<'_, P>) -> Result<()>;
+
+    fn is_between_transactions(&self) -> bool;
+}
+
+pub type ReadLog<'a, P> = &'a mut dyn FnMut(&mut dyn LogReader<P>) -> Result<()>;
+
+pub trait Server: Send + Sync + Sized {
+    type Point: Point;
+    type Reader: RangeReader;
+
+    /// How often the catalog is read, if the log does not report every change to it.
+    const CATALOG_INTERVAL: Option<Duration>;
+
+    /// Finds a table and all that would keep it from being captured. Returns it with its warnings.
+    fn describe(&mut self, settings: &SourceTable) -> Result<(Table, Vec<Error>)>;
+
+    /// Readies the server for a run. Fails if it cannot carry on from what a target holds.
+    fn prepare(&mut self, tables: &[(&Table, Option<&Self::Point>)], stop: &Stop) -> Result<()>;
+
+    /// A point that covers all that is committed, and that the log will reach without more writes.
+    fn now(&self, stop: &Stop) -> Result<Self::Point>;
+
+    /// What the catalog says now. A later `now` covers the change that made it so.
+    fn definition(&self, table: &Table, stop: &Stop) -> Result<Definition>;
+
+    /// Whether no statement is needed to account for the catalog.
+    fn agree(tracked: &Definition, catalog: &Definition) -> bool;
+
+    /// Fails if the catalog shows that the log has a gap, so that nothing past it is delivered.
+    fn check_unbroken(_tracked: &Definition, _catalog: &Definition) -> Result<()> {
+        Ok(())
+    }
+
+    /// Accounts for a difference from the catalog that the log has not explained.
+    fn reconcile(tracked: &Definition, catalog: Definition) -> Result<Alteration>;
+
+    /// Whether comparing the column with a value that was read from it finds that row.
+    fn is_searchable(_column: &SourceColumn) -> bool {
+        true
+    }
+
+    /// The first reader can read the tables `beside` it too, as they were at the same moment.
+    fn snapshot(
+        &self,
+        table: &Table,
+        beside: &[&Table],
+        readers: usize,
+        stop: &Stop,
+    ) -> Result<Snapshot<Self::Point, Self::Reader>>;
+
+    /// A reader of the table as it is now, with the columns that it sees.
+    fn reader(&self, table: &Table, stop: &Stop) -> Result<(Definition, Self::Reader)>;
+
+    /// From the server's statistics.
+    fn estimate_rows(&self, table: &Table, stop: &Stop) -> Option<u64>;
+
+    fn retained_log(&self) -> Option<Gauge> {
+        None
+    }
+
+    /// A reader that sees all of the table's changes before `held`, with the columns that it sees. It is `None` if making
+    /// sure of that would take long, since commits are waiting.
+    fn reader_after(
+        &self,
+        table: &Table,
+        held: &Self::Point,
+        stop: &Stop,
+    ) -> Result<Option<(Definition, Self::Reader)>>;
+
+    /// Opens the log after `from`, and lends it to `read`.
+    fn follow(&self, from: &Self::Point, stop: &Stop, read: ReadLog<'_, Self::Point>) -> Result<()>;
+
+    fn acknowledger(&self) -> Option<Acknowledge> {
+        None
+    }
+}

@@ -1,0 +1,177 @@
+//! Moves each group of tables between two threads: one copies, and the other follows the log for all the rest.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, mpsc};
+use std::thread;
+
+use tenon_core::settings::{SourceTable, WriteMode};
+use tenon_core::{
+    Acknowledge, Batch, Context, Error, Event, Feed, Gauge, Reread, Reshape, Result, Shape, Source, Start, Stop, Stream,
+};
+
+use crate::changes::Emit;
+use crate::copy::{Copier, Member};
+use crate::follow::Follower;
+use crate::range::changed;
+use crate::reread::Rereader;
+use crate::{Changes, CopySettings, End, Point, Range, RangeReader, Server, Table, Tracked, group};
+
+pub struct DatabaseSource<S> {
+    server: Arc<RwLock<S>>,
+    copy: CopySettings,
+    /// Whether to stop on catching up.
+    once: bool,
+    tables: Vec<Table>,
+}
+
+impl<S: Server> DatabaseSource<S> {
+    pub fn new(server: S, copy: CopySettings, once: bool) -> Self {
+        Self { server: Arc::new(server.into()), copy, once, tables: Vec::new() }
+    }
+
+    fn server(&self) -> RwLockReadGuard<'_, S> {
+        self.server.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `None` for each table of a group that needs a first copy.
+    fn resume(&self, group: std::ops::Range<usize>, starts: &[Start]) -> Result<Vec<Option<Tracked<S::Point>>>> {
+        let mut resumed: Vec<Option<Tracked<S::Point>>> = Vec::new();
+        for at in group {
+            let table = &self.tables[at];
+            let stored = starts[at].progress.as_ref().filter(|_| !matches!(resumed.first(), Some(None)));
+            let tracked = stored.map_or(Ok(None), |stored| Tracked::resume(at, table, stored)).within(table)?;
+            if let Some(Some(leader)) = resumed.first()
+                && tracked.as_ref().is_none_or(|followed| !leader.held.covers(&followed.held))
+            {
+                tracing::warn!(
+                    %table, "{table}: its mirror is missing, or newer than the target of {}, so the changes that \
+                     are waiting will be joined to later values",
+                    leader.table
+                );
+            }
+            resumed.push(tracked);
+        }
+        Ok(resumed)
+    }
+
+    fn capture(
+        &self,
+        mut following: Vec<Tracked<S::Point>>,
+        mut waiting: Vec<Vec<Member<S::Point>>>,
+        emit: Emit<'_>,
+        stop: &Stop,
+    ) -> Result<()> {
+        let (copy_stop, finished) = (stop.child(), AtomicUsize::new(0));
+        let server = &*self.server();
+        let copier = Copier { server, settings: self.copy, emit, stop: &copy_stop };
+        thread::scope(|scope| {
+            let ((jobs, queue), (results, copied)) = (mpsc::channel(), mpsc::channel());
+            let (finished, copier) = (&finished, &copier);
+            let copying = scope.spawn(move || {
+                for job in queue {
+                    let copied = copier.stop.check().and_then(|()| copier.run(job));
+                    let has_failed = copied.is_err();
+                    finished.fetch_add(1, Ordering::SeqCst);
+                    if results.send(copied).is_err() || has_failed {
+                        return;
+                    }
+                }
+            });
+            let (mut sent, mut received) = (0, 0);
+            let mut alternate = || loop {
+                while let Some(due) = group::due_for_copy(&following) {
+                    waiting.push(following.drain(due).map(|tracked| Member::Tracked(tracked.into())).collect());
+                }
+                sent += waiting.len();
+                // A copier that has ended has left its error among the results.
+                waiting.drain(..).for_each(|job| drop(jobs.send(job)));
+                let has_result = || finished.load(Ordering::SeqCst) > received || copying.is_finished();
+                // A run that is to end has no hurry, and reads the log once.
+                if has_result() || following.is_empty() || (self.once && received < sent) {
+                    following.extend(copied.recv().map_err(|_| Error::failed("the copy ended early"))??);
+                    received += 1;
+                    continue;
+                }
+                // Taken after the copies, so that the replay covers whatever changed under them.
+                let until = self.once.then(|| server.now(stop)).transpose()?;
+                let Some(changes) = Changes::new(&mut following, emit) else { continue };
+                if Follower::new(server, changes, until, &has_result, stop).run()? || stop.is_raised() {
+                    return Ok(());
+                }
+            };
+            let outcome = alternate();
+            copy_stop.raise();
+            outcome
+        })
+    }
+}
+
+impl<S: Server + 'static> Source for DatabaseSource<S> {
+    fn add_table(&mut self, settings: &SourceTable) -> Result<Stream> {
+        let (table, warnings) = self.server.write().unwrap_or_else(PoisonError::into_inner).describe(settings)?;
+        let shape = Shape::Rows(table.schema_of(table.kept())?);
+        let primary_key = table.key.clone();
+        self.tables.push(table);
+        Ok(Stream { shape, primary_key, has_changes: true, endless: true, replayable: true, warnings })
+    }
+
+    fn run(&mut self, starts: &[Start], feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
+        let (groups, mut resumed) = (group::ranges(self.tables.iter()), Vec::new());
+        for group in &groups {
+            resumed.extend(self.resume(group.clone(), starts)?);
+        }
+        let held = resumed.iter().map(|tracked| tracked.as_ref().map(|tracked| &tracked.held));
+        let held = Vec::from_iter(self.tables.iter().zip(held));
+        self.server.write().unwrap_or_else(PoisonError::into_inner).prepare(&held, stop)?;
+
+        for tracked in resumed.iter().flatten() {
+            feed.send(tracked.number, Event::Reshape(Reshape::to(tracked.schema.clone())))?;
+        }
+        let (mut following, mut waiting) = (Vec::new(), Vec::new());
+        for group in groups {
+            if resumed[group.clone()].iter().all(Option::is_some) {
+                following.extend(group.filter_map(|at| resumed[at].take()));
+            } else {
+                let member = |at: usize| match resumed[at].take() {
+                    Some(tracked) => Member::Tracked(tracked.into()),
+                    None => Member::Uncopied(at, self.tables[at].clone().into()),
+                };
+                waiting.push(group.map(member).collect());
+            }
+        }
+        let feed = Mutex::new(feed);
+        self.capture(
+            following,
+            waiting,
+            &|table, event| feed.lock().unwrap_or_else(PoisonError::into_inner).send(table, event),
+            stop,
+        )
+    }
+
+    fn scan(&mut self, number: usize, _: WriteMode, feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
+        let table = &self.tables[number];
+        let (schema, (_, mut reader)) = (&table.schema_of(table.kept())?, self.server().reader(table, stop)?);
+        let range = Range { table, schema, order: &[], after: None, end: End::OfTable, among: &[] };
+        let read = reader.read(&range, &mut |rows| match rows.schema_ref() == schema {
+            true => stop.check().and_then(|()| feed.send(number, Event::Changes(Batch::inserts(rows)))),
+            false => Err(changed()),
+        });
+        read.map(drop).within(table)
+    }
+
+    fn estimate_rows(&mut self, table: usize, stop: &Stop) -> Option<u64> {
+        self.server().estimate_rows(&self.tables[table], stop)
+    }
+
+    fn retained_log(&self) -> Option<Gauge> {
+        self.server().retained_log()
+    }
+
+    fn acknowledger(&mut self) -> Result<Option<Acknowledge>> {
+        Ok(self.server().acknowledger())
+    }
+
+    fn rereader(&self, table: usize) -> Option<Box<dyn Reread>> {
+        Some(Box::new(Rereader { server: self.server.clone(), table: self.tables.get(table)?.clone() }))
+    }
+}

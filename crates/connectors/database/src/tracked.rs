@@ -1,0 +1,172 @@
+//! A table at its position: its columns there, and the copy that its target is still owed.
+
+use arrow_schema::{Schema, SchemaRef};
+use tenon_core::settings::WriteMode;
+use tenon_core::{Error, Event, Progress, RESYNC, Reshape, Result, types};
+
+use crate::bookmark::{self, Bookmark, CopyProgress};
+use crate::{Alteration, Definition, Point, Table};
+
+#[derive(Clone)]
+pub struct Tracked<P> {
+    /// Its place among the source's tables.
+    pub(crate) number: usize,
+    pub table: Table,
+    /// The transactions that have been sent, or that the target had.
+    pub held: P,
+    pub definition: Definition,
+    /// The places of the captured columns, and their types.
+    pub kept: Vec<usize>,
+    pub schema: SchemaRef,
+    /// The places of the key's columns. Empty while an append target's table lacks one.
+    pub key: Vec<usize>,
+    pub(crate) copy: Option<CopyProgress>,
+    /// Whether the catalog has been seen to agree with `definition`.
+    pub(crate) is_current: bool,
+    /// Where the log stood when a copy of this run ended.
+    pub(crate) copied_until: Option<P>,
+}
+
+impl<P: Point> Tracked<P> {
+    pub fn new(number: usize, table: Table, held: P, definition: Definition) -> Result<Self> {
+        let (kept, key, schema) = (Vec::new(), Vec::new(), Schema::empty().into());
+        let mut tracked = Self {
+            number,
+            table,
+            held,
+            definition,
+            kept,
+            schema,
+            key,
+            copy: None,
+            is_current: false,
+            copied_until: None,
+        };
+        tracked.select()?;
+        Ok(tracked)
+    }
+
+    /// `None` if the target holds nothing of the log.
+    pub(crate) fn resume(number: usize, table: &Table, stored: &Progress) -> Result<Option<Self>> {
+        let stored = bookmark::read::<P>(stored)?;
+        let Some(log) = stored.log else { return Ok(None) };
+        let charset = stored.charset.or_else(|| table.at_start.charset.clone());
+        let mut definition = Definition { columns: stored.schema.clone(), charset, ..Default::default() };
+        // The spec cannot name a column that has since been dropped or renamed, so the position has to.
+        let is_gone = |name: &str| table.at_start.columns.iter().all(|column| column.name != name);
+        definition.columns.iter_mut().for_each(|column| column.listed &= is_gone(&column.name));
+        let mut tracked = Self::new(number, table.clone(), P::load(log)?, definition)?;
+        tracked.copy = stored.copy;
+        let had_filter = stored.schema.iter().any(|column| column.listed);
+        if (had_filter && tracked.kept.iter().any(|&at| !stored.schema[at].listed))
+            || (table.is_followed() && tracked.missing_column().is_some())
+        {
+            tracked.owe_copy(false);
+        }
+        Ok(Some(tracked))
+    }
+
+    /// Works out from `definition` what is captured.
+    fn select(&mut self) -> Result<()> {
+        let (table, columns) = (&self.table, &mut self.definition.columns);
+        for column in columns.iter_mut() {
+            column.listed = table.has_filter() && (column.listed || table.settings.keeps(&column.name));
+        }
+        self.kept = (0..columns.len()).filter(|&at| columns[at].listed || !table.has_filter()).collect();
+        self.schema = table.schema_of(self.kept.iter().map(|&at| &columns[at]))?;
+        let key = table.key.iter().map(|name| columns.iter().position(|column| column.name == *name));
+        self.key = key.collect::<Option<_>>().unwrap_or_default();
+        if self.kept.is_empty() || (self.key.is_empty() && table.mode == WriteMode::Upsert) {
+            return Err(Error::failed("it has lost a column of its key, or all that are captured").with_help(RESYNC));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn checkpoint(&self) -> Result<Event> {
+        let Definition { columns, charset, .. } = &self.definition;
+        let log = Some(self.held.store());
+        Progress::at(&Bookmark { log, copy: self.copy.clone(), schema: columns.clone(), charset: charset.clone() })
+            .map(Event::Checkpoint)
+    }
+
+    /// Takes what else the catalog says of the same columns.
+    pub(crate) fn confirm(&mut self, mut catalog: Definition) {
+        catalog.columns.iter_mut().zip(&self.definition.columns).for_each(|(new, old)| new.listed = old.listed);
+        (self.definition, self.is_current) = (catalog, true);
+    }
+
+    /// Whether this is a followed table whose image no event should see any more.
+    pub(crate) fn is_outdated(&self) -> bool {
+        self.table.is_followed() && self.copy.is_some()
+    }
+
+    /// A column that the table had at the start, and has not here.
+    pub(crate) fn missing_column(&self) -> Option<&str> {
+        self.table.kept().map(|column| &*column.name).find(|name| self.schema.index_of(name).is_err())
+    }
+
+    pub(crate) fn is_ready_to_copy(&self) -> bool {
+        self.copy.is_some() && self.is_current
+    }
+
+    /// A history was right at its time, so an append target is owed nothing.
+    fn owe_copy(&mut self, replaces: bool) {
+        if self.table.mode == WriteMode::Upsert {
+            let replaces = replaces || self.copy.as_ref().is_some_and(|owed| owed.replaces);
+            self.copy = Some(CopyProgress { replaces, ..Default::default() });
+        }
+    }
+
+    /// The table after a change, and what that means for its target. Fails if the target cannot follow.
+    pub(crate) fn altered(&self, alteration: Alteration) -> Result<(Self, Reshape)> {
+        let Alteration { mut definition, lineage, mut rewritten, replaced } = alteration;
+        let old = &self.definition.columns;
+        for (column, from) in definition.columns.iter_mut().zip(&lineage) {
+            column.listed = from.is_some_and(|from| old[from].listed);
+        }
+        let place = |from: usize| lineage.iter().position(|other| *other == Some(from));
+        let is_lost = |&&from: &&usize| place(from).is_none_or(|to| definition.columns[to].name != old[from].name);
+        if let Some(&lost) = self.key.iter().find(is_lost).filter(|_| self.table.mode == WriteMode::Upsert) {
+            return Err(Error::failed(format!("the key's column `{}` was dropped or renamed", old[lost].name))
+                .with_help(RESYNC));
+        }
+
+        let mut next = Self { definition, is_current: false, ..self.clone() };
+        next.select()?;
+        let mut change = Reshape::to(next.schema.clone());
+        change
+            .dropped
+            .extend(self.kept.iter().filter(|&&from| place(from).is_none()).map(|&from| old[from].name.clone()));
+        for (&at, field) in next.kept.iter().zip(next.schema.fields()) {
+            let Some(before) = self.kept.iter().position(|&from| Some(from) == lineage[at]) else {
+                // It is new, or has been renamed into `columnFilter` with the values that it had.
+                rewritten.extend(lineage[at].map(|_| at));
+                change.added.push(field.name().clone());
+                continue;
+            };
+            let before = self.schema.field(before);
+            let (from, to) = (before.data_type(), field.data_type());
+            if from != to && !types::widens(from, to) {
+                let (name, from, to) = (field.name(), types::name(from), types::name(to));
+                let message = format!("`{name}` was changed from {from} to {to}, which its target cannot follow");
+                return Err(Error::failed(message).with_help(RESYNC));
+            }
+            if before.name() != field.name() {
+                change.renamed.push((before.name().clone(), field.name().clone()));
+            }
+        }
+        // Names that have come round to what they were let a copy read on, and some of its rows are from afterwards.
+        let was_being_copied = self.copied_until.as_ref().is_some_and(|until| !self.held.covers(until));
+        // A followed table's image has its values by their old names.
+        let loses_names = !change.renamed.is_empty() || !change.dropped.is_empty();
+        if replaced
+            || rewritten.iter().any(|at| next.kept.contains(at))
+            || (was_being_copied && !change.renamed.is_empty())
+            || (self.table.is_followed() && loses_names)
+        {
+            // Rows under keys that were rewritten would stay behind.
+            next.owe_copy(replaced || rewritten.iter().any(|at| next.key.contains(at)));
+        }
+        Ok((next, change))
+    }
+}

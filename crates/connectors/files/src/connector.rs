@@ -1,0 +1,131 @@
+//! Files in a spec.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tenon_codec::FileOptions;
+use tenon_core::settings::{Column, Format, SourceTable};
+use tenon_core::{ErrorKind, Name, Result, Source, Stop, Target, TargetPlan};
+use tenon_spec::{
+    About, COMMIT_INTERVAL, Connected, Connector, Form, Key, Overview, ReferenceKind, ReferenceSpec, Section,
+    SinkCapabilities, SinkKind, SinkSpec, SourceCapabilities, SourceKind, SourceSpec, TableOverview, TargetSpec, Value,
+    columns,
+};
+
+use crate::keys::{self, OPTIONS};
+use crate::naming::{format_of, output_format};
+use crate::reference::FileReference;
+use crate::sink::file_target;
+use crate::source::FileSource;
+
+const FOLDER: Key = Key::new("uri", Form::Text, "The folder of the files.").or_else("the spec's folder");
+const ABOUT: About = About { name: "file", title: "files", called: "a file", uris: &[], keys: &[] };
+
+pub const CONNECTOR: Connector = Connector {
+    sources: &[SourceKind {
+        about: About { called: "a file source", keys: &[&[FOLDER], OPTIONS], ..ABOUT },
+        can: SourceCapabilities::NONE,
+        read: |source| Some(Arc::new(Folder::read(source)?)),
+    }],
+    references: &[ReferenceKind {
+        about: About { uris: &["", "file://"], keys: &[&[columns::KEY], OPTIONS], ..ABOUT },
+        read: read_reference,
+    }],
+    sinks: &[SinkKind {
+        about: About { called: "a file sink", keys: &[&[FOLDER, COMMIT_INTERVAL.or("10s")], OPTIONS], ..ABOUT },
+        table_keys: &[],
+        can: SinkCapabilities { take_documents: true, ..SinkCapabilities::NONE },
+        read: |sink| Some(Arc::new(Folder::read(sink)?)),
+    }],
+};
+
+#[derive(Clone)]
+struct Folder {
+    path: PathBuf,
+    options: FileOptions,
+}
+
+impl Folder {
+    fn read(section: &Section<'_>) -> Option<Self> {
+        let options = keys::options(section);
+        let path = section.get("uri").map_or_else(|| Some(section.reader().resolve(".")), Value::path)?;
+        Some(Self { path, options })
+    }
+}
+
+impl SourceSpec for Folder {
+    fn table_names(&self, value: Value<'_>) -> Option<Vec<Name>> {
+        value.name().map(|name| vec![name])
+    }
+
+    fn connect(&self, overview: &Overview, stop: &Stop) -> Result<Box<dyn Source>> {
+        Ok(Box::new(FileSource::new(self.path.clone(), self.options.clone(), &overview.written_files, stop)))
+    }
+
+    fn format_of(&self, table: &SourceTable) -> Option<Format> {
+        format_of(&table.name, &self.options).ok()
+    }
+}
+
+impl SinkSpec for Folder {
+    fn target(&self, name: Value<'_>, _: &Section<'_>) -> Option<(Name, Arc<dyn TargetSpec>)> {
+        let name = name.name()?;
+        Some((name.clone(), Arc::new(OutputFile { folder: self.clone(), name: name.value })))
+    }
+
+    fn address(&self) -> String {
+        std::path::absolute(&self.path).unwrap_or_default().display().to_string()
+    }
+}
+
+struct OutputFile {
+    folder: Folder,
+    name: String,
+}
+
+impl OutputFile {
+    fn format(&self, table: &TableOverview<'_>) -> Result<Format> {
+        output_format(&self.name, &self.folder.options, table.format)
+    }
+}
+
+impl TargetSpec for OutputFile {
+    fn connect(&self, plan: TargetPlan, table: &TableOverview<'_>, _: &Overview, _: &Stop) -> Result<Box<dyn Target>> {
+        let Folder { path, options } = &self.folder;
+        let target = self.format(table).and_then(|format| file_target(path, format, &options.csv, plan));
+        // Nothing has been opened yet, so whatever is wrong is wrong in the spec.
+        target.map_err(|error| error.with_kind(ErrorKind::Spec))
+    }
+
+    fn records_operations(&self, table: &TableOverview<'_>, _: &Overview) -> bool {
+        self.format(table).is_ok_and(|format| format == Format::Debezium)
+    }
+
+    fn file(&self) -> Option<PathBuf> {
+        Some(self.folder.path.join(&self.name))
+    }
+}
+
+#[derive(PartialEq)]
+struct ReferenceFile {
+    path: PathBuf,
+    options: FileOptions,
+    columns: Option<Vec<Column>>,
+}
+
+fn read_reference(reference: &Section<'_>) -> Option<Arc<dyn ReferenceSpec>> {
+    let columns = reference.read("columns", columns::read);
+    let options = keys::options(reference);
+    Some(Arc::new(ReferenceFile { path: reference.read("uri", Value::path)?, options, columns }))
+}
+
+impl ReferenceSpec for ReferenceFile {
+    fn connect(&self, _: &Overview, _: &Stop) -> Result<Connected> {
+        let Self { path, options, columns } = self;
+        Ok(Connected::Refreshed(Box::new(FileReference::new(path.clone(), options.clone(), columns.clone()))))
+    }
+
+    fn file(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
+}

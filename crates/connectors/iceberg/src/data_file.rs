@@ -1,0 +1,160 @@
+//! Writes one Parquet file of a table, and describes it for a manifest.
+
+use std::collections::HashMap;
+
+use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float32Type, Float64Type};
+use arrow_schema::DataType;
+use iceberg::spec::{DataContentType, DataFileBuilder, DataFileFormat, Datum, NestedField, PrimitiveType, Struct};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use parquet::file::statistics::Statistics;
+use tenon_codec::parquet::{Bounds, ParquetWriter};
+use tenon_core::{Error, Result};
+
+use crate::catalog::Table;
+use crate::contents::File;
+use crate::schema::Columns;
+use crate::storage::Upload;
+
+/// Keeps positions within 32 bits, however well the rows compress.
+pub const FILE_ROWS: usize = 1 << 30;
+
+/// If it is dropped unfinished, it leaves nothing behind.
+pub struct DataFileWriter {
+    pub rows: usize,
+    location: String,
+    columns: Columns,
+    parquet: ParquetWriter<Upload>,
+    /// With the id of its partitioning.
+    partition: (i32, Struct),
+    nans: HashMap<i32, u64>,
+    /// The data file whose rows this one deletes, if it is a delete file.
+    deletes_from: Option<String>,
+}
+
+impl DataFileWriter {
+    /// `sample` is the rows that will be written first.
+    pub fn for_rows(table: &Table, columns: Columns, partition: (i32, Struct), sample: &[ArrayRef]) -> Result<Self> {
+        Self::create(table, columns, partition, sample, None)
+    }
+
+    pub fn for_deletes(table: &Table, data: &File) -> Result<Self> {
+        let partition = (data.spec_id, data.listing.partition().clone());
+        Self::create(table, Columns::position_deletes()?, partition, &[], Some(data.path().to_owned()))
+    }
+
+    fn create(
+        table: &Table,
+        columns: Columns,
+        partition: (i32, Struct),
+        sample: &[ArrayRef],
+        deletes_from: Option<String>,
+    ) -> Result<Self> {
+        // Some readers match a delete file to its data file by the bounds of its paths.
+        let (suffix, bounds) =
+            if deletes_from.is_some() { ("-deletes", Bounds::Exact) } else { ("", Bounds::Truncated) };
+        let location = table.path("data", &format!("{}{suffix}.parquet", table.new_file_id()));
+        let parquet = ParquetWriter::new(table.storage.create(&location), columns.parquet.clone(), sample, bounds)?;
+        Ok(Self { rows: 0, location, columns, parquet, partition, nans: HashMap::new(), deletes_from })
+    }
+
+    pub fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        self.rows += columns[0].len();
+        for (field, column) in self.columns.fields.iter().zip(columns) {
+            let nans = match column.data_type() {
+                DataType::Float32 => {
+                    column.as_primitive::<Float32Type>().iter().flatten().filter(|value| value.is_nan()).count()
+                }
+                DataType::Float64 => {
+                    column.as_primitive::<Float64Type>().iter().flatten().filter(|value| value.is_nan()).count()
+                }
+                _ => continue,
+            };
+            *self.nans.entry(field.id).or_default() += nans as u64;
+        }
+        self.parquet.write(columns)
+    }
+
+    pub fn has_reached(&mut self, bytes: usize) -> Result<bool> {
+        self.parquet.has_reached(bytes)
+    }
+
+    pub fn finish(mut self) -> Result<File> {
+        let footer = self.parquet.finish()?;
+        self.parquet.output().close()?;
+
+        let (metrics, (spec_id, partition)) = (Metrics::of(&footer, &self.columns), self.partition);
+        let listing = DataFileBuilder::default()
+            .content(if self.deletes_from.is_some() { DataContentType::PositionDeletes } else { DataContentType::Data })
+            .file_format(DataFileFormat::Parquet)
+            .partition(partition)
+            .record_count(self.rows as u64)
+            .file_size_in_bytes(self.parquet.bytes_written() as u64)
+            .file_path(self.location)
+            .referenced_data_file(self.deletes_from)
+            .nan_value_counts(self.nans)
+            .split_offsets(Some(
+                footer.row_groups().iter().map(|group| group.column(0).byte_range().0 as i64).collect(),
+            ))
+            .value_counts(metrics.sizes.keys().map(|&id| (id, self.rows as u64)).collect())
+            .column_sizes(metrics.sizes)
+            .null_value_counts(metrics.nulls)
+            .lower_bounds(metrics.lower)
+            .upper_bounds(metrics.upper)
+            .build();
+        Ok(File { listing: listing.map_err(Error::failed)?, spec_id })
+    }
+}
+
+/// By field id. What is not known for every row group is left out, since readers skip files by these.
+#[derive(Default)]
+struct Metrics {
+    sizes: HashMap<i32, u64>,
+    nulls: HashMap<i32, u64>,
+    lower: HashMap<i32, Datum>,
+    upper: HashMap<i32, Datum>,
+}
+
+impl Metrics {
+    fn of(footer: &ParquetMetaData, columns: &Columns) -> Self {
+        let mut metrics = Self::default();
+        // A list has one leaf, like any other column, but its figures are not those of rows.
+        for (at, field) in columns.fields.iter().enumerate().filter(|(_, field)| field.field_type.is_primitive()) {
+            let chunks = || footer.row_groups().iter().map(|group| group.column(at));
+            let nulls = |chunk: &ColumnChunkMetaData| chunk.statistics()?.null_count_opt();
+            metrics.sizes.insert(field.id, chunks().map(|chunk| chunk.compressed_size() as u64).sum());
+            metrics.nulls.extend(chunks().map(nulls).sum::<Option<u64>>().map(|nulls| (field.id, nulls)));
+
+            let with_values = chunks().filter(|chunk| nulls(chunk) != Some(chunk.num_values() as u64));
+            let bounds: Option<Vec<_>> = with_values.map(|chunk| bounds(chunk.statistics()?, field)).collect();
+            let widest = bounds.into_iter().flatten().reduce(|(lower, upper), (low, high)| {
+                (if low < lower { low } else { lower }, if high > upper { high } else { upper })
+            });
+            if let Some((lower, upper)) = widest {
+                metrics.lower.insert(field.id, lower);
+                metrics.upper.insert(field.id, upper);
+            }
+        }
+        metrics
+    }
+}
+
+fn bounds(statistics: &Statistics, field: &NestedField) -> Option<(Datum, Datum)> {
+    let of = field.field_type.as_primitive_type()?;
+    let datum = |bytes: &[u8]| {
+        let mut bytes = bytes.to_vec();
+        // Parquet keeps a short decimal as a little-endian integer, and Iceberg wants it big-endian.
+        if matches!((of, statistics), (PrimitiveType::Decimal { .. }, Statistics::Int32(_) | Statistics::Int64(_))) {
+            bytes.reverse();
+        }
+        Datum::try_from_bytes(&bytes, of.clone()).ok()
+    };
+    match of {
+        // Engines disagree on the order of UUIDs.
+        PrimitiveType::Uuid => None,
+        _ => datum(statistics.min_bytes_opt()?)
+            .zip(datum(statistics.max_bytes_opt()?))
+            .filter(|(low, high)| !low.is_nan() && !high.is_nan()),
+    }
+}

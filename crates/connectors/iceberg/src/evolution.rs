@@ -1,0 +1,226 @@
+//! Changes to a table's schema and partitioning. They are gathered here and stored by the commit that has the rows
+//! which need them, so the schema always stands at the position.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, FieldRef, Schema as ArrowSchema};
+use iceberg::TableUpdate;
+use iceberg::spec::{NestedField, PartitionSpec, Schema, TableMetadata, TableMetadataBuilder, Type};
+use tenon_core::settings::WriteMode;
+use tenon_core::{Error, RESYNC, Reshape, Result, types};
+
+use crate::schema::{arrow_field, iceberg_type};
+use crate::settings::PartitionField;
+use crate::{failure, partition};
+
+const LAST_ADDED: i32 = -1;
+
+pub fn for_new_table(columns: &ArrowSchema, key: &[String]) -> Result<Schema> {
+    let mut draft = Draft { fields: Vec::new(), identifiers: Vec::new(), last_id: 0 };
+    draft.start_afresh(columns, key).and_then(|()| draft.build(0))
+}
+
+pub struct Evolution {
+    /// The table's metadata with `updates` applied.
+    staged: Arc<TableMetadata>,
+    /// Every schema on the way is stored, so that an id which a file has used is never given out again.
+    updates: Vec<TableUpdate>,
+}
+
+impl Evolution {
+    pub fn of(metadata: &Arc<TableMetadata>) -> Self {
+        Self { staged: metadata.clone(), updates: Vec::new() }
+    }
+
+    pub fn staged(&self) -> &Arc<TableMetadata> {
+        &self.staged
+    }
+
+    pub fn updates(&self) -> &[TableUpdate] {
+        &self.updates
+    }
+
+    pub fn is_pending(&self) -> bool {
+        !self.updates.is_empty()
+    }
+
+    fn draft(&self) -> Draft {
+        let schema = self.staged.current_schema();
+        let fields = schema.as_struct().fields().iter().map(|field| NestedField::clone(field)).collect();
+        Draft { fields, identifiers: schema.identifier_field_ids().collect(), last_id: self.staged.last_column_id() }
+    }
+
+    /// Fails if the table could not take these columns. The types of the first `unsettled` are not compared.
+    pub fn check(&self, columns: &ArrowSchema, unsettled: usize) -> Result<()> {
+        let mut draft = self.draft();
+        draft.accept(&columns.fields()[unsettled..]).and_then(|()| draft.check_required(columns))
+    }
+
+    pub fn follow(&mut self, change: &Reshape, mode: WriteMode, partition_by: Option<&[PartitionField]>) -> Result<()> {
+        let mut draft = self.draft();
+        draft.follow(change, mode).and_then(|()| self.stage(&draft, partition_by))
+    }
+
+    /// For a table whose rows all go.
+    pub fn start_afresh(
+        &mut self,
+        columns: &ArrowSchema,
+        key: &[String],
+        partition_by: Option<&[PartitionField]>,
+    ) -> Result<()> {
+        let mut draft = self.draft();
+        draft.start_afresh(columns, key).and_then(|()| self.stage(&draft, partition_by))
+    }
+
+    /// Catalogs keep one id for equal schemas or partitionings, so an earlier one is taken up again.
+    fn stage(&mut self, draft: &Draft, partition_by: Option<&[PartitionField]>) -> Result<()> {
+        let (staged, mut updates) = (&self.staged, Vec::new());
+        let schema = draft.build(staged.schemas_iter().map(|schema| schema.schema_id() + 1).max().unwrap_or(0))?;
+        let key = |schema: &Schema| BTreeSet::from_iter(schema.identifier_field_ids());
+        let is_equal = |known: &Schema| known.as_struct() == schema.as_struct() && key(known) == key(&schema);
+        match staged.schemas_iter().find(|known| is_equal(known)) {
+            _ if is_equal(staged.current_schema()) => {}
+            Some(known) => updates.push(TableUpdate::SetCurrentSchema { schema_id: known.schema_id() }),
+            None => updates.extend([
+                TableUpdate::AddSchema { schema: schema.clone() },
+                TableUpdate::SetCurrentSchema { schema_id: LAST_ADDED },
+            ]),
+        }
+
+        let wanted = partition_by.map(|fields| partition::spec(fields, &schema)).transpose()?.flatten();
+        let current = staged.default_partition_spec();
+        if let Some(wanted) = wanted {
+            let essence = || wanted.fields().iter().map(|field| (field.source_id, field.transform));
+            let is_equal = |known: &PartitionSpec| {
+                known.fields().iter().map(|field| (field.source_id, field.transform)).eq(essence())
+            };
+            match staged.partition_specs_iter().find(|known| is_equal(known)) {
+                _ if is_equal(current) => {}
+                Some(known) => updates.push(TableUpdate::SetDefaultSpec { spec_id: known.spec_id() }),
+                None => updates.extend([
+                    TableUpdate::AddSpec { spec: wanted },
+                    TableUpdate::SetDefaultSpec { spec_id: LAST_ADDED },
+                ]),
+            }
+        } else if let Some(field) = current.fields().iter().find(|field| schema.field_by_id(field.source_id).is_none())
+        {
+            return Err(Error::failed(format!("its partition `{}` is of a column that has been dropped", field.name))
+                .with_help("set `partitionBy` to columns that it still has, or to []"));
+        }
+        if updates.is_empty() {
+            return Ok(());
+        }
+        let applied = updates
+            .iter()
+            .cloned()
+            .try_fold(TableMetadata::clone(staged).into_builder(None), |builder, update| update.apply(builder));
+        self.staged = Arc::new(applied.and_then(TableMetadataBuilder::build).map_err(failure)?.metadata);
+        // The catalog must number a new partitioning's fields as the manifests will.
+        for update in &mut updates {
+            if let TableUpdate::AddSpec { spec } = update {
+                *spec = PartitionSpec::clone(self.staged.default_partition_spec()).into_unbound();
+            }
+        }
+        self.updates.extend(updates);
+        Ok(())
+    }
+}
+
+/// The fields of the next schema.
+struct Draft {
+    fields: Vec<NestedField>,
+    identifiers: Vec<i32>,
+    last_id: i32,
+}
+
+impl Draft {
+    /// An append target is a history, so it keeps a column that the source has dropped.
+    fn follow(&mut self, change: &Reshape, mode: WriteMode) -> Result<()> {
+        let names = Vec::from_iter(self.fields.iter().map(|field| field.name.clone()));
+        let new_name = |name: &str| change.renamed.iter().find(|(from, _)| from == name).map(|(_, to)| to.clone());
+        // After a rollback the schema is ahead of the position, and a rename may have been made already.
+        let is_there = |name: &String| names.contains(name);
+        let is_taken = |name: &String| {
+            change.added.contains(name) || change.renamed.iter().any(|(from, to)| to == name && is_there(from))
+        };
+        self.fields.retain_mut(|field| {
+            match (new_name(&field.name), mode) {
+                (Some(name), _) => field.name = name,
+                (None, WriteMode::Upsert) => return !change.dropped.contains(&field.name) && !is_taken(&field.name),
+                (None, WriteMode::Append) if is_taken(&field.name) => {
+                    field.name = format!("{}_dropped_{}", field.name, field.id)
+                }
+                (None, WriteMode::Append) => {}
+            }
+            true
+        });
+        self.accept(change.schema.fields())?;
+        self.check_required(&change.schema)
+    }
+
+    /// Only the key is required, since a delete or a miss may leave any other column null.
+    fn start_afresh(&mut self, columns: &ArrowSchema, key: &[String]) -> Result<()> {
+        self.fields.retain(|field| {
+            let is_same =
+                |column: &Field| stored_type(field).is_ok_and(|stored| stored.equals_datatype(column.data_type()));
+            columns.field_with_name(&field.name).is_ok_and(is_same)
+        });
+        self.accept(columns.fields())?;
+        self.fields.sort_by_key(|field| columns.index_of(&field.name).ok());
+        self.fields.iter_mut().for_each(|field| field.required = key.contains(&field.name));
+        self.identifiers = self.fields.iter().filter(|field| field.required).map(|field| field.id).collect();
+        Ok(())
+    }
+
+    /// Adds or widens what these columns need.
+    fn accept(&mut self, columns: &[FieldRef]) -> Result<()> {
+        for column in columns {
+            let Some(field) = self.fields.iter_mut().find(|field| field.name == *column.name()) else {
+                let id = self.next_id();
+                let of = iceberg_type(column, || self.next_id())?;
+                self.fields.push(NestedField::optional(id, column.name(), of));
+                continue;
+            };
+            let (stored, ours) = (stored_type(field)?, column.data_type());
+            if types::widens(&stored, ours) {
+                let element = if let Type::List(list) = &*field.field_type { list.element_field.id } else { 0 };
+                *field.field_type = iceberg_type(column, || element)?;
+            } else if !stored.equals_datatype(ours) && !types::widens(ours, &stored) {
+                let (name, stored, ours) = (&field.name, types::name(&stored), types::name(ours));
+                return Err(Error::failed(format!(
+                    "its column `{name}` is a {stored}, and the pipeline's is a {ours}"
+                ))
+                .with_help(format!("restore the type, or {RESYNC}")));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_required(&self, columns: &ArrowSchema) -> Result<()> {
+        match self.fields.iter().find(|field| field.required && columns.column_with_name(&field.name).is_none()) {
+            None => Ok(()),
+            Some(field) => {
+                Err(Error::failed(format!("it requires the column `{}`, which the pipeline lacks", field.name))
+                    .with_help("alter the table, or choose another target"))
+            }
+        }
+    }
+
+    fn next_id(&mut self) -> i32 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    fn build(&self, id: i32) -> Result<Schema> {
+        let schema = Schema::builder().with_schema_id(id).with_identifier_field_ids(self.identifiers.clone());
+        schema.with_fields(self.fields.iter().cloned().map(Arc::new)).build().map_err(failure)
+    }
+}
+
+fn stored_type(field: &NestedField) -> Result<DataType> {
+    Ok(match arrow_field(field)?.data_type() {
+        DataType::List(element) => types::list(element.data_type().clone()),
+        other => other.clone(),
+    })
+}

@@ -1,0 +1,164 @@
+//! One target table, from its creation to the claim on it.
+
+use std::sync::Arc;
+
+use iceberg::TableUpdate;
+use iceberg::spec::FormatVersion;
+use tenon_core::{Error, Fenced, Opened, Position, Progress, Result, Resync, Share, Stop, Target, TargetPlan};
+
+use crate::catalog::{Catalog, NewTable, Table};
+use crate::contents::Contents;
+use crate::evolution::{self, Evolution};
+use crate::ledger::Delta;
+use crate::maintenance::{self, Maintainer};
+use crate::open::{Open, RACES};
+use crate::remote::{Outcome, Remote};
+use crate::revisit::Finder;
+use crate::session::{Lasting, Session};
+use crate::settings::{IcebergSettings, Maintenance, PartitionField};
+use crate::{partition, position};
+
+pub struct IcebergTarget {
+    /// Declared before `open`, so that its maintenance has ended when uncommitted files are discarded.
+    lasting: Lasting,
+    /// Kept between attempts, so that the next need read only what has changed.
+    open: Option<Open>,
+    new_table: NewTable,
+    maintenance: Option<Maintenance>,
+    stop: Stop,
+}
+
+impl IcebergTarget {
+    pub fn new(
+        catalog: Arc<dyn Catalog>,
+        plan: TargetPlan,
+        settings: IcebergSettings,
+        partition_by: Option<Vec<PartitionField>>,
+        stop: &Stop,
+    ) -> Result<Self> {
+        let columns =
+            plan.shape.columns().ok_or_else(|| Error::failed("an Iceberg table needs typed columns"))?.clone();
+        let schema = evolution::for_new_table(&columns, &plan.contract.primary_key)?;
+        let fields = partition_by.as_deref().unwrap_or_default();
+        partition::check(fields, &columns)?;
+        let new_table = NewTable {
+            partitioning: partition::spec(fields, &schema)?.unwrap_or_default(),
+            schema,
+            format: if settings.format_version == 3 { FormatVersion::V3 } else { FormatVersion::V2 },
+            properties: settings.maintenance.map(|_| maintenance::table_properties()).unwrap_or_default(),
+        };
+        let lasting = Lasting {
+            remote: Remote::new(catalog, plan),
+            target_file_size: settings.target_file_size,
+            partition_by,
+            columns,
+            maintainer: settings.maintenance.map(|settings| Maintainer::new(settings, stop)),
+            finder: Finder::default(),
+            has_warned: false,
+        };
+        Ok(Self { lasting, open: None, new_table, maintenance: settings.maintenance, stop: stop.clone() })
+    }
+
+    /// Commits a snapshot with nothing but a position. Returns whether it won the race, which it is quicker to do
+    /// the more manifests are `known`.
+    fn store(&self, table: &Table, before: Position, position: &Position, known: &mut Contents) -> Result<bool> {
+        let mut open = Open::new(table.clone(), before, false, None)?;
+        *known = known.moved_to(&table.storage, table.metadata.current_snapshot().map(|now| now.manifest_list()))?;
+        open.ledger.contents = known.clone();
+        Ok(matches!(open.offer(&self.lasting.remote, &Delta::default(), position)?, Outcome::Landed(_)))
+    }
+
+    /// Takes one step toward a table that is there, set up and claimed, or returns it if it is.
+    fn take_over(&mut self, known: &mut Contents) -> Result<Option<(Table, Position)>> {
+        let Some(table) = self.lasting.remote.load()? else {
+            return self
+                .lasting
+                .remote
+                .catalog
+                .create(&self.lasting.remote.target.name, &self.new_table)
+                .map(|()| None);
+        };
+        let (position, metadata) = (self.lasting.remote.position(&table)?, &table.metadata);
+        let mut lacking = self.new_table.properties.clone();
+        lacking.retain(|name, _| !metadata.properties().contains_key(name));
+        let mut updates =
+            Vec::from_iter((!lacking.is_empty()).then_some(TableUpdate::SetProperties { updates: lacking }));
+        if metadata.format_version() < self.new_table.format {
+            updates.push(TableUpdate::UpgradeFormatVersion { format_version: self.new_table.format });
+        }
+        if !updates.is_empty() {
+            return self.lasting.remote.publish(metadata, &updates).map(|_| None);
+        }
+        let Remote { epoch, writer, share, .. } = &self.lasting.remote;
+        let epoch =
+            epoch.clone().unwrap_or_else(|| position.epoch_for(&share.as_ref().map_or(writer.clone(), Share::writer)));
+        let mut claimed = position.clone();
+        claimed.claim(&epoch);
+        share.iter().for_each(|share| claimed.assign(writer, &share.partitions));
+        // A finite source claims with its first commit, so that a rerun with nothing new changes nothing.
+        let is_ready = !self.lasting.remote.target.endless || claimed == position;
+        if is_ready || self.store(&table, position.clone(), &claimed, known)? {
+            self.lasting.remote.epoch = Some(epoch);
+        }
+        Ok(is_ready.then_some((table, position)))
+    }
+
+    fn open(&mut self) -> Result<(Session<'_>, Progress)> {
+        let mut known = self.open.as_ref().map(|open| open.ledger.contents.clone()).unwrap_or_default();
+        let (table, position) = until_won(|| self.take_over(&mut known))?;
+        let open = Open::new(table, position, self.maintenance.is_some(), self.open.take())?;
+        let open = self.open.insert(open);
+        open.catch_up()?;
+        let progress = open.position.progress.clone();
+        Ok((Session::new(&mut self.lasting, open), progress))
+    }
+
+    /// Takes up the last attempt again, for a test that has several writers take turns.
+    #[cfg(test)]
+    pub fn session(&mut self) -> Session<'_> {
+        Session::new(&mut self.lasting, self.open.as_mut().expect("it has been opened"))
+    }
+}
+
+fn until_won<T>(mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    let won = (0..RACES).find_map(|_| attempt().transpose());
+    won.unwrap_or_else(|| Err(Error::transient("other writers kept committing to it")))
+}
+
+impl Target for IcebergTarget {
+    fn check(&mut self) -> Result<()> {
+        let Lasting { remote, columns, .. } = &self.lasting;
+        let Some(table) = remote.load()? else { return Ok(()) };
+        let progress = remote.position(&table)?.progress;
+        // The log may yet bring the table to the columns that a database has today.
+        let unsettled = if progress.bookmark.is_empty() { 0 } else { remote.target.changing_columns };
+        if progress.resync { Ok(()) } else { Evolution::of(&table.metadata).check(columns, unsettled) }
+    }
+
+    /// A commit that loses its race fails by itself, so the fence is the claim that opening stores.
+    fn fence(&mut self, share: Option<&Share>) -> Result<Fenced<'_>> {
+        self.lasting.remote.share = share.cloned();
+        if share.is_some_and(|share| !share.leads) {
+            // That ends the task of a worker that no longer leads.
+            self.lasting.maintainer = self.maintenance.map(|settings| Maintainer::new(settings, &self.stop));
+        }
+        if share.is_some_and(|share| share.partitions.is_empty()) {
+            self.open = None;
+        }
+        Ok(Fenced::new(|| {
+            let (session, progress) = self.open()?;
+            Ok(Opened { writer: Box::new(session), progress: Some(progress) })
+        }))
+    }
+
+    fn request_resync(&mut self) -> Result<Resync> {
+        let remote = &self.lasting.remote;
+        let mut known = Contents::default();
+        until_won(|| {
+            let Some(table) = remote.load()? else { return Ok(Some(Resync::Requested)) };
+            let position = remote.own_position(&table, position::newest(&table.metadata)?)?;
+            let marked = position.clone().into_resync(&remote.target.contract)?;
+            Ok(self.store(&table, position, &marked, &mut known)?.then_some(Resync::Requested))
+        })
+    }
+}

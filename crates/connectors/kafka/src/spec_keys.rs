@@ -1,0 +1,107 @@
+//! The keys of Kafka sources, references and sinks.
+
+use tenon_core::{Name, Secret, Value as Cell, text, types};
+use tenon_spec::{COMMIT_INTERVAL, Form, Key, Section, Value, columns};
+
+use crate::positions;
+use crate::settings::{Cluster, StartFrom};
+
+pub const SHARED: &[Key] = &[
+    Key::new("format", Form::Choice(&FORMATS), "What a message's value is.").or("json"),
+    Key::new("properties", Form::Map(&Form::Text), "librdkafka's settings."),
+];
+
+pub const SOURCE: &[Key] = &[
+    URI,
+    Key::new("startFrom", Form::Text, "earliest, latest, or a time with its zone.").or("earliest"),
+    Key::new("groupId", Form::Text, "The consumer group.").or_else("`pipeline`"),
+];
+
+pub const REFERENCE: &[Key] = &[
+    Key::new("topic", Form::Text, "The topic that holds the reference.")
+        .required("name the topic that holds the reference"),
+    columns::KEY,
+];
+
+pub const SINK: &[Key] = &[URI, COMMIT_INTERVAL.or("100ms")];
+
+const URI: Key = Key::new("uri", Form::Text, "kafka://host:9092,host:9093");
+/// Each with whether it is an envelope.
+const FORMATS: [(&str, bool); 2] = [("json", false), ("debezium", true)];
+
+/// Properties that the guarantees rest on, or that a key of the spec sets.
+const RESERVED: [&str; 13] = [
+    "bootstrap.servers",
+    "metadata.broker.list",
+    "group.id",
+    "transactional.id",
+    "isolation.level",
+    "auto.offset.reset",
+    "enable.auto.commit",
+    "enable.auto.offset.store",
+    "enable.partition.eof",
+    "enable.idempotence",
+    "allow.auto.create.topics",
+    "acks",
+    "request.required.acks",
+];
+
+pub fn cluster(section: &Section<'_>) -> Option<Cluster> {
+    let properties = section.read("properties", Value::entries).unwrap_or_default();
+    let properties = properties.into_iter().filter_map(|(name, value)| {
+        if RESERVED.contains(&name.as_str()) {
+            value.reader.report(
+                name.span,
+                format!("Tenon sets `{name}` itself"),
+                "remove it; see `uri`, `groupId` and `startFrom`",
+            );
+        }
+        let mut text = value.text_or_empty()?;
+        if name.ends_with(".location") && text != "probe" {
+            text = value.reader.resolve(text).to_string_lossy().into_owned();
+        }
+        Some((name.value.clone(), Secret::new(text)))
+    });
+    let properties = properties.collect();
+
+    let help = "write kafka://host:9092,host:9093, and put any login in `properties`";
+    let uri = section.require("uri", help)?;
+    let text = uri.text()?;
+    let mut brokers: Vec<&str> =
+        text.strip_prefix("kafka://").unwrap_or_default().trim_end_matches('/').split(',').map(str::trim).collect();
+    if brokers.iter().any(|broker| broker.is_empty() || broker.contains(['@', '/', '?', ' '])) {
+        return uri.refuse("this is not a valid Kafka URI", help);
+    }
+    brokers.sort_unstable();
+    Some(Cluster { brokers: brokers.join(","), properties })
+}
+
+/// Whether messages are Debezium envelopes.
+pub fn enveloped(section: &Section<'_>) -> bool {
+    section.read("format", |format| format.choice(&FORMATS)) == Some(true)
+}
+
+pub fn topic(value: Value<'_>) -> Option<Name> {
+    let name = value.name()?;
+    if name.len() > 249 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
+        return value.refuse("this is not a topic's name", "use up to 249 letters, digits, `.`, `_` and `-`");
+    }
+    if name.value == positions::TOPIC {
+        return value.refuse("this topic is Tenon's own", "choose another");
+    }
+    Some(name)
+}
+
+pub fn start_from(value: Value<'_>) -> Option<StartFrom> {
+    match value.text()?.as_str() {
+        "earliest" => Some(StartFrom::Earliest),
+        "latest" => Some(StartFrom::Latest),
+        time => match text::parse(time.as_bytes(), &types::timestamptz(), &mut Vec::new()) {
+            Some(Cell::Int(micros @ 0..)) => Some(StartFrom::Time(micros / 1000)),
+            _ => value.refuse(
+                "`startFrom` must be earliest, latest or a time with its zone",
+                "write a time like 2031-03-04T09:00:00Z",
+            ),
+        },
+    }
+}

@@ -1,0 +1,81 @@
+//! MySQL in a spec.
+
+use std::sync::Arc;
+
+use tenon_core::{Name, Result, Source, Stop};
+use tenon_database::{Address, CopySettings, DatabaseSource, keys};
+use tenon_spec::{
+    About, Connected, Connector, Form, Key, Overview, ReferenceKind, ReferenceSpec, Section, SourceCapabilities,
+    SourceKind, SourceSpec, Value,
+};
+
+use crate::reference::MysqlReference;
+use crate::server::Mysql;
+
+const URIS: &[&str] = &["mysql://"];
+const PORT: u16 = 3306;
+
+const SOURCE_KEYS: &[Key] = &[
+    Key::new("uri", Form::Text, "mysql://user:password@host:3306/database"),
+    Key::new("serverId", Form::Count(1, u32::MAX as u64), "The replica id.").or_else("derived from `pipeline`"),
+];
+
+pub const CONNECTOR: Connector = Connector {
+    sources: &[SourceKind {
+        about: About {
+            name: "mysql",
+            title: "MySQL",
+            called: "a MySQL source",
+            uris: URIS,
+            keys: &[SOURCE_KEYS, keys::SOURCE],
+        },
+        can: SourceCapabilities::DATABASE,
+        read: read_source,
+    }],
+    references: &[ReferenceKind {
+        about: About { name: "mysql", title: "MySQL", called: "a query", uris: URIS, keys: &[keys::QUERY] },
+        read: read_query,
+    }],
+    sinks: &[],
+};
+
+struct Log {
+    address: Address,
+    server_id: Option<u32>,
+    copy: CopySettings,
+}
+
+fn read_source(source: &Section<'_>) -> Option<Arc<dyn SourceSpec>> {
+    let server_id = source.read("serverId", Value::count).map(|id| id as u32);
+    let copy = keys::copy(source)?;
+    Some(Arc::new(Log { address: keys::address(source, URIS, PORT)?, server_id, copy }))
+}
+
+impl SourceSpec for Log {
+    fn table_names(&self, value: Value<'_>) -> Option<Vec<Name>> {
+        keys::table_name(value, self.address.database.as_deref()).map(|name| vec![name])
+    }
+
+    fn connect(&self, overview: &Overview, stop: &Stop) -> Result<Box<dyn Source>> {
+        let server = Mysql::connect(self.address.clone(), self.server_id, &overview.pipeline, stop)?;
+        Ok(Box::new(DatabaseSource::new(server, self.copy, overview.once)))
+    }
+}
+
+#[derive(PartialEq)]
+struct Query {
+    address: Address,
+    sql: Name,
+}
+
+fn read_query(reference: &Section<'_>) -> Option<Arc<dyn ReferenceSpec>> {
+    let address = keys::address(reference, URIS, PORT);
+    let sql = reference.read("query", Value::name);
+    Some(Arc::new(Query { address: address?, sql: sql? }))
+}
+
+impl ReferenceSpec for Query {
+    fn connect(&self, _: &Overview, stop: &Stop) -> Result<Connected> {
+        Ok(Connected::Refreshed(Box::new(MysqlReference::new(self.address.clone(), self.sql.clone(), stop))))
+    }
+}

@@ -1,0 +1,134 @@
+use tenon_core::settings::SourceTable;
+use tenon_database::{Definition, Table};
+
+use super::tokens::{Tokens, tokenize};
+use super::*;
+use crate::Dialect;
+
+const STRICT: SqlMode = SqlMode(1 << 21);
+
+/// From what follows the name in CREATE TABLE. Its key is `id`.
+pub fn created(sql: &str, dialect: Dialect) -> Definition {
+    let draft = Draft::created(Tokens(&tokenize(sql, STRICT)), dialect, STRICT).unwrap();
+    Definition { primary_key: vec!["id".into()], ..draft.into_alteration(&Definition::default(), false).definition }
+}
+
+/// The last statement's effect on a table whose name they spell as `@`.
+fn effect(statements: &str) -> Effect {
+    let definition =
+        created("(id INT AUTO_INCREMENT, a INT, b VARCHAR(9), PRIMARY KEY (id)) CHARSET latin1", Dialect::default());
+    let name = ["shop".into(), "or`ders".into()];
+    let table = Table::new(name, &SourceTable::default(), definition.clone(), crate::column::data_type).unwrap();
+    let (statements, mut shadows) = (statements.replace('@', "`or``ders`"), Shadows::default());
+    let effects = statements
+        .split(';')
+        .map(|sql| Statement::parse(sql, "shop", Dialect::default(), STRICT).effect(&table, &definition, &mut shadows));
+    Vec::from_iter(effects).pop().unwrap()
+}
+
+/// Each column after the first, with its old place, and `!` if its rows must be read again.
+fn columns(statements: &str) -> String {
+    let Effect::Altered(altered) = effect(statements) else { panic!("{statements}: {:?}", effect(statements)) };
+    let columns =
+        altered.definition.columns.iter().enumerate().filter(|(_, column)| column.name != "id").map(|(at, column)| {
+            let (from, charset) = (altered.lineage[at].map(|from| from.to_string()), column.charset.clone());
+            let words = [Some(column.name.clone()), Some(column.declared_type.clone()), charset, from];
+            Vec::from_iter(words.into_iter().flatten()).join(" ")
+                + if altered.rewritten.contains(&at) { "!" } else { "" }
+        });
+    Vec::from_iter(columns).join(", ")
+}
+
+#[test]
+fn truncate_is_found_however_it_is_spelled() {
+    for sql in ["TRUNCATE @", "/* x */ truncate table shop . @", "-- x\nTRUNCATE /*!80000 TABLE */ `shop`.@"] {
+        assert_eq!(effect(sql), Effect::Truncate, "{sql}");
+    }
+}
+
+#[test]
+fn what_changes_no_captured_row_passes() {
+    for sql in [
+        "TRUNCATE other.@",
+        "ALTER TABLE @ ADD INDEX i (a, b), ALGORITHM=INPLACE, COMMENT 'x, DROP a'",
+        "ALTER TABLE @ ALTER a SET DEFAULT 3, DROP COLUMN IF EXISTS z",
+        "ALTER TABLE lines ADD o INT, ADD FOREIGN KEY (o) REFERENCES @ (id)",
+        "ALTER TABLE @ REORGANIZE PARTITION p0, p1 INTO (PARTITION p VALUES LESS THAN (9))",
+        "CREATE TABLE copy LIKE @",
+        "RENAME TABLE a TO b",
+        "DROP TABLE other.@",
+        "INSERT INTO log VALUES ('@')",
+        "REPLACE INTO sums SELECT COUNT(*) FROM @",
+    ] {
+        assert_eq!(effect(sql), Effect::None, "{sql}");
+    }
+}
+
+#[test]
+fn columns_are_followed() {
+    for (clauses, expected) in [
+        ("ADD q INTEGER NOT NULL DEFAULT 3 AFTER id", "q int!, a int 1, b varchar(9) latin1 2"),
+        ("DROP a, ADD (a DEC, c BOOL DEFAULT NULL)", "b varchar(9) latin1 2, a decimal(10,0), c tinyint"),
+        ("CHANGE a b BIGINT, RENAME COLUMN b TO a", "b bigint 1, a varchar(9) latin1 2"),
+        ("MODIFY b TEXT FIRST, DEFAULT CHARSET = utf8mb4", "b text utf8mb4 2, a int 1"),
+        ("MODIFY A INT UNSIGNED, MODIFY b VARCHAR(8)", "A int unsigned 1!, b varchar(8) latin1 2!"),
+        ("CONVERT TO CHARACTER SET ascii", "a int 1, b varchar(9) ascii 2!"),
+        (
+            "DROP a, DROP b, ADD `first` ENUM('it''s ', \"\\\\\") COLLATE utf8_bin COMMENT 'NOT NULL'",
+            r"first enum('it''s','\\') utf8mb3",
+        ),
+        (
+            "DROP a, DROP b, ADD c CHAR CHARSET binary, ADD d FLOAT(30) AS (1) PARTITION BY KEY ()",
+            "c binary(1), d double generated!",
+        ),
+    ] {
+        assert_eq!(columns(&format!("ALTER TABLE @ {clauses}")), expected, "{clauses}");
+    }
+}
+
+#[test]
+fn widening_a_numbered_key_needs_no_copy() {
+    let Effect::Altered(altered) = effect("ALTER TABLE @ MODIFY id BIGINT NOT NULL AUTO_INCREMENT") else { panic!() };
+    assert_eq!((altered.rewritten.len(), altered.replaced), (0, false));
+}
+
+#[test]
+fn a_swap_takes_the_columns_of_the_shadow() {
+    let swap = "ALTER TABLE s CHANGE a c INT, DROP b; RENAME TABLE @ TO old, s TO @";
+    assert_eq!(columns(&format!("CREATE TABLE s LIKE @; {swap}")), "c int 1");
+    assert_eq!(columns(&format!("CREATE TABLE shop.s (id INT KEY, a INT, b BLOB, KEY (a)); {swap}")), "c int 1");
+    assert_eq!(effect(swap), Effect::Swapped);
+}
+
+#[test]
+fn anything_else_stops_the_run() {
+    for sql in [
+        "ALTER TABLE @ DROP PARTITION p0",
+        "ALTER TABLE @ DROP PRIMARY KEY",
+        "ALTER TABLE @ ADD CONSTRAINT k PRIMARY KEY USING BTREE (id, b(3)), DROP PRIMARY KEY",
+        "CREATE TABLE s (id INT, a INT PRIMARY KEY); RENAME TABLE @ TO o, s TO @",
+        "ALTER TABLE @ DROP unknown",
+        "ALTER TABLE @ RENAME TO other",
+        "ALTER TABLE @ IMPORT TABLESPACE",
+        "ALTER IGNORE TABLE @ ADD UNIQUE (a)",
+        "ALTER TABLE p EXCHANGE PARTITION p0 WITH TABLE @",
+        "RENAME TABLE a TO b, shop.@ TO old",
+        "CREATE OR REPLACE TABLE @ (id INT)",
+        "DROP TABLE IF EXISTS a,@ /* generated by server */",
+        "DROP DATABASE shop",
+        "SET STATEMENT max_statement_time=9 FOR UPDATE a JOIN @ SET x = 1",
+    ] {
+        assert!(matches!(effect(sql), Effect::Unhandled(_)), "{sql}");
+    }
+}
+
+#[test]
+fn statements_survive_mutation() {
+    let samples = [
+        "ALTER TABLE @ ADD (q DECIMAL(9,2) DEFAULT 1, e ENUM('a\\'b')), CHANGE b c TEXT(9) CHARSET utf8 AFTER id, DROP a",
+        "CREATE TABLE s (id INT KEY, f FLOAT(30)) COLLATE latin1_bin; ALTER TABLE s CONVERT TO CHARSET ascii; RENAME TABLE @ TO o, s TO @",
+    ];
+    tenon_mutate::survives(&samples.map(str::as_bytes), |sql| {
+        matches!(effect(&String::from_utf8_lossy(sql)), Effect::Altered(_))
+    });
+}

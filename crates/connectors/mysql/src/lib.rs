@@ -1,0 +1,44 @@
+//! MySQL and MariaDB as a source and as a reference.
+//!
+//! The client is our own, small and blocking, with `mysql_common` for the login. General drivers allocate for
+//! every row or value; this one decodes from its read buffer straight into Arrow builders. The price is
+//! that every type is decoded twice over, from results and from the log, and tests hold the two equal.
+
+mod binlog;
+mod catalog;
+mod charset;
+mod column;
+mod column_type;
+mod connector;
+mod ddl;
+mod gtid;
+mod instance;
+mod point;
+mod preflight;
+mod ranges;
+mod reference;
+mod results;
+mod server;
+mod snapshot;
+mod temporal;
+mod wire;
+
+pub use connector::CONNECTOR;
+
+/// What differs between servers in how a statement is read.
+#[derive(Clone, Copy, Debug, Default)]
+struct Dialect {
+    is_mariadb: bool,
+    /// Whether case is ignored in the names of tables.
+    folds_names: bool,
+}
+
+impl Dialect {
+    fn same_name(self, a: &str, b: &str) -> bool {
+        a == b || self.folds_names && a.to_lowercase() == b.to_lowercase()
+    }
+
+    fn is_table(self, table: &tenon_database::Table, database: &str, name: &str) -> bool {
+        self.same_name(&table.namespace, database) && self.same_name(&table.name, name)
+    }
+}

@@ -1,0 +1,98 @@
+//! Postgres in a spec.
+
+use std::sync::Arc;
+
+use tenon_core::{Name, Result, Source, Stop};
+use tenon_database::{Address, CopySettings, DatabaseSource, keys};
+use tenon_spec::{
+    About, Connected, Connector, Form, Key, Overview, ReferenceKind, ReferenceSpec, Section, SourceCapabilities,
+    SourceKind, SourceSpec, Value,
+};
+
+use crate::reference::PostgresReference;
+use crate::server::Postgres;
+
+const URIS: &[&str] = &["postgres://", "postgresql://"];
+const PORT: u16 = 5432;
+
+const SOURCE_KEYS: &[Key] = &[
+    Key::new("uri", Form::Text, "postgres://user:password@host:5432/database"),
+    Key::new("slotName", Form::Text, "The replication slot.").or_else("derived from `pipeline`"),
+    Key::new("publication", Form::Text, "The publication.").or_else("derived from `pipeline`"),
+];
+
+pub const CONNECTOR: Connector = Connector {
+    sources: &[SourceKind {
+        about: About {
+            name: "postgres",
+            title: "Postgres",
+            called: "a Postgres source",
+            uris: URIS,
+            keys: &[SOURCE_KEYS, keys::SOURCE],
+        },
+        can: SourceCapabilities::DATABASE,
+        read: read_source,
+    }],
+    references: &[ReferenceKind {
+        about: About { name: "postgres", title: "Postgres", called: "a query", uris: URIS, keys: &[keys::QUERY] },
+        read: read_query,
+    }],
+    sinks: &[],
+};
+
+struct Log {
+    address: Address,
+    slot: Option<String>,
+    publication: Option<String>,
+    copy: CopySettings,
+}
+
+fn read_source(source: &Section<'_>) -> Option<Arc<dyn SourceSpec>> {
+    let slot = source.read("slotName", slot_name);
+    let publication = source.read("publication", Value::text);
+    let copy = keys::copy(source)?;
+    Some(Arc::new(Log { address: keys::address(source, URIS, PORT)?, slot, publication, copy }))
+}
+
+fn slot_name(value: Value<'_>) -> Option<String> {
+    let name = value.text()?;
+    if name.len() > 63 || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')) {
+        return value.refuse("Postgres does not take this as a slot's name", "use up to 63 of a to z, 0 to 9 and _");
+    }
+    Some(name)
+}
+
+impl SourceSpec for Log {
+    fn table_names(&self, value: Value<'_>) -> Option<Vec<Name>> {
+        keys::table_name(value, Some("public")).map(|name| vec![name])
+    }
+
+    fn connect(&self, overview: &Overview, stop: &Stop) -> Result<Box<dyn Source>> {
+        let server = Postgres::connect(
+            self.address.clone(),
+            self.slot.clone(),
+            self.publication.clone(),
+            &overview.pipeline,
+            stop,
+        )?;
+        Ok(Box::new(DatabaseSource::new(server, self.copy, overview.once)))
+    }
+}
+
+#[derive(PartialEq)]
+struct Query {
+    address: Address,
+    sql: Name,
+}
+
+fn read_query(reference: &Section<'_>) -> Option<Arc<dyn ReferenceSpec>> {
+    let address = keys::address(reference, URIS, PORT);
+    let sql = reference.read("query", Value::name);
+    Some(Arc::new(Query { address: address?, sql: sql? }))
+}
+
+impl ReferenceSpec for Query {
+    fn connect(&self, _: &Overview, stop: &Stop) -> Result<Connected> {
+        Ok(Connected::Refreshed(Box::new(PostgresReference::new(self.address.clone(), self.sql.clone(), stop))))
+    }
+}

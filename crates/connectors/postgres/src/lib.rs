@@ -1,0 +1,22 @@
+//! Postgres as a source and as a reference.
+//!
+//! Every value is read as text, which every type has, and which the same function writes for a query and for
+//! the log. So one decoder serves the copy, the log and references, and they cannot disagree. The price is
+//! parsing numbers and times. The client is our own, small and blocking, with `postgres-protocol` for the login.
+
+mod catalog;
+mod connector;
+mod lineage;
+mod log;
+mod lsn;
+mod preflight;
+mod publication;
+mod ranges;
+mod reference;
+mod server;
+mod slot;
+mod types;
+mod values;
+mod wire;
+
+pub use connector::CONNECTOR;

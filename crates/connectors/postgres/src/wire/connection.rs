@@ -1,0 +1,194 @@
+use std::ops::Range;
+
+use tenon_core::{Context, Error, Result, Stop};
+use tenon_database::{Address, Socket};
+
+use super::login::{Exchange, log_in, negotiate_tls};
+use super::{Body, malformed, message, refusal};
+
+/// The server's own limit.
+const MAX_MESSAGE: usize = 1 << 30;
+/// The one form in which values are read, whatever the database's or the role's defaults.
+const FORMATS: [&str; 5] =
+    ["DateStyle = ISO", "IntervalStyle = iso_8601", "TimeZone = UTC", "extra_float_digits = 3", "bytea_output = hex"];
+/// A slow sink makes us stop reading for as long as it likes, so only the network may decide that we are gone.
+/// A policy that would hide rows fails the query instead.
+const FOR_CAPTURE: &str = "SET row_security = off; SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; \
+    SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('statement_timeout', 'transaction_timeout', \
+    'idle_in_transaction_session_timeout', 'idle_session_timeout', 'wal_sender_timeout', 'lock_timeout')";
+
+pub struct ResultColumn {
+    pub name: String,
+    /// The table and the column that it comes from; zeros for an expression.
+    pub origin: (u32, u16),
+    pub type_id: (u32, i32),
+}
+
+pub struct Connection {
+    pub socket: Socket,
+    /// Whether the server has yet to say that it is ready for another query.
+    is_busy: bool,
+}
+
+impl Exchange for Connection {
+    fn send(&mut self, message: &[u8]) -> Result<()> {
+        self.socket.send(message)
+    }
+
+    fn receive(&mut self) -> Result<(u8, Body<'_>)> {
+        Connection::receive(self)
+    }
+}
+
+impl Connection {
+    fn open(address: &Address, is_replication: bool, setup: &str, stop: &Stop) -> Result<Self> {
+        let open = || {
+            let mut connection = Self { socket: Socket::connect(address, stop)?, is_busy: true };
+            negotiate_tls(&mut connection.socket, address)?;
+            log_in(&mut connection, address, is_replication)?;
+            connection.script(setup)?;
+            connection.socket.patience = Socket::QUERY_PATIENCE;
+            Ok::<Self, Error>(connection)
+        };
+        open().within(address)
+    }
+
+    /// In a transaction of its own, so that a pool can stand between.
+    pub fn for_reference(address: &Address, stop: &Stop) -> Result<Self> {
+        Self::open(address, false, &format!("BEGIN READ ONLY; SET LOCAL {}", FORMATS.join("; SET LOCAL ")), stop)
+    }
+
+    pub fn for_capture(address: &Address, is_replication: bool, stop: &Stop) -> Result<Self> {
+        Self::open(address, is_replication, &format!("SET {}; {FOR_CAPTURE}", FORMATS.join("; SET ")), stop)
+    }
+
+    /// The next message's tag and the place of its body, unless the server is silent. Its errors come back as ours.
+    #[inline]
+    fn advance(&mut self) -> Result<Option<(u8, Range<usize>)>> {
+        let measure = |&[_, length @ ..]: &[u8; 5]| match u32::from_be_bytes(length) as usize {
+            length @ 4..=MAX_MESSAGE => Ok(1 + length),
+            _ => Err(malformed()),
+        };
+        while let Some(place) = self.socket.take(measure)? {
+            let (tag, body) = (self.socket.lend(place.clone())[0], place.start + 5..place.end);
+            self.is_busy &= tag != b'Z';
+            match tag {
+                b'E' => return Err(refusal(self.socket.lend(body))),
+                // Notices, settings and notifications can come at any time.
+                b'N' | b'S' | b'A' => {}
+                _ => return Ok(Some((tag, body))),
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    fn wait(&mut self) -> Result<(u8, Range<usize>)> {
+        loop {
+            match self.advance()? {
+                Some(message) => return Ok(message),
+                None => self.socket.stop.check()?,
+            }
+        }
+    }
+
+    pub fn receive(&mut self) -> Result<(u8, Body<'_>)> {
+        self.wait().map(|(tag, body)| (tag, Body(self.socket.lend(body))))
+    }
+
+    /// Like `receive`, but gives up after a moment of silence.
+    pub fn poll(&mut self) -> Result<Option<(u8, Body<'_>)>> {
+        Ok(self.advance()?.map(|(tag, body)| (tag, Body(self.socket.lend(body)))))
+    }
+
+    /// Waits for the end of the last answer, even of one that failed.
+    fn request(&mut self, messages: &[u8]) -> Result<()> {
+        while self.is_busy {
+            self.wait()?;
+        }
+        self.is_busy = true;
+        self.socket.send(messages)
+    }
+
+    /// Sends statements without parameters, as replication commands must be.
+    pub fn start_script(&mut self, sql: &str) -> Result<()> {
+        self.request(&message(b"Q", &[sql.as_bytes(), b"\0"]))
+    }
+
+    /// Returns the last row of them all.
+    pub fn script(&mut self, sql: &str) -> Result<Vec<String>> {
+        self.start_script(sql)?;
+        Ok(self.texts()?.pop().unwrap_or_default())
+    }
+
+    /// Sends a query. Its rows follow from `next_row`, but no more than `most_rows` if that is not zero.
+    pub fn start(&mut self, sql: &str, parameters: &[&str], most_rows: u32) -> Result<()> {
+        let values =
+            parameters.iter().flat_map(|value| [&(value.len() as u32).to_be_bytes(), value.as_bytes()].concat());
+        let count = (parameters.len() as u16).to_be_bytes();
+        // No names, and no formats, which means text.
+        let bind = message(b"B", &[&[0; 4], &count, &Vec::from_iter(values), &[0; 2]]);
+        self.request(
+            &[parse(sql), bind, message(b"E", &[b"\0", &most_rows.to_be_bytes()]), message(b"S", &[])].concat(),
+        )
+    }
+
+    /// For few rows of `N` columns. Null comes back as empty text.
+    pub fn query<const N: usize>(&mut self, sql: &str, parameters: &[&str]) -> Result<Vec<[String; N]>> {
+        self.start(sql, parameters, 0)?;
+        self.texts()?.into_iter().map(|row| row.try_into().map_err(|_| malformed())).collect()
+    }
+
+    /// The values of a query's one row.
+    pub fn values<const N: usize>(&mut self, sql: &str, parameters: &[&str]) -> Result<[String; N]> {
+        self.query(sql, parameters)?.pop().ok_or_else(malformed)
+    }
+
+    pub fn texts(&mut self) -> Result<Vec<Vec<String>>> {
+        let mut rows = Vec::new();
+        while let Some((count, mut row)) = self.next_row()? {
+            let cells = (0..count).map(|_| Ok(String::from_utf8_lossy(row.value()?.unwrap_or_default()).into_owned()));
+            rows.push(cells.collect::<Result<_>>()?);
+        }
+        Ok(rows)
+    }
+
+    /// With the number of its values.
+    #[inline]
+    pub fn next_row(&mut self) -> Result<Option<(u16, Body<'_>)>> {
+        while self.is_busy {
+            if let (b'D', place) = self.wait()? {
+                let mut row = Body(self.socket.lend(place));
+                return Ok(Some((row.u16()?, row)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The columns that a query would return.
+    pub fn describe(&mut self, sql: &str) -> Result<Vec<ResultColumn>> {
+        self.request(&[parse(sql), message(b"D", &[b"S\0"]), message(b"S", &[])].concat())?;
+        let mut columns = Vec::new();
+        while self.is_busy {
+            let (b'T', mut body) = self.receive()? else { continue };
+            for _ in 0..body.u16()? {
+                let (name, origin) = (body.name()?, (body.u32()?, body.u16()?));
+                let (oid, _size, modifier, _format) = (body.u32()?, body.u16()?, body.u32()?, body.u16()?);
+                columns.push(ResultColumn { name, origin, type_id: (oid, modifier as i32) });
+            }
+        }
+        Ok(columns)
+    }
+}
+
+/// An unnamed statement, whose parameters' types the server works out.
+fn parse(sql: &str) -> Vec<u8> {
+    message(b"P", &[b"\0", sql.as_bytes(), &[0; 3]])
+}
+
+/// Saying goodbye keeps the server from logging a lost connection.
+impl Drop for Connection {
+    fn drop(&mut self) {
+        let _ = self.socket.send(&message(b"X", &[]));
+    }
+}

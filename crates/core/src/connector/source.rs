@@ -1,0 +1,88 @@
+use std::sync::Arc;
+
+use crate::settings::{SourceTable, WriteMode};
+use crate::{Error, Event, Group, Progress, Reread, Result, Shape, Share, Stop};
+
+/// What a source knows about one of its tables before it reads any row.
+#[derive(Clone, Debug)]
+pub struct Stream {
+    pub shape: Shape,
+    /// Empty if there is none.
+    pub primary_key: Vec<String>,
+    /// Whether it can carry updates and deletes.
+    pub has_changes: bool,
+    /// Whether it goes on until it is stopped.
+    pub endless: bool,
+    /// Whether it can be read again from a stored position. Standard input cannot.
+    pub replayable: bool,
+    pub warnings: Vec<Error>,
+}
+
+/// Where to take up one table.
+#[derive(Clone, Debug)]
+pub struct Start {
+    /// What the target already holds; `None` if it keeps no position and is written afresh.
+    pub progress: Option<Progress>,
+    pub mode: WriteMode,
+    /// `None` if this run reads all of it.
+    pub share: Option<Share>,
+}
+
+impl Start {
+    pub fn alone(progress: Option<Progress>, mode: WriteMode) -> Self {
+        Self { progress, mode, share: None }
+    }
+
+    /// `None` if the target has nothing yet.
+    pub fn held(&self) -> Option<&Progress> {
+        self.progress.as_ref().filter(|held| !held.is_nothing())
+    }
+}
+
+/// Where a source puts its events. `send` blocks while the pipeline is full.
+pub trait Feed: Send {
+    fn send(&mut self, table: usize, event: Event) -> Result<()>;
+}
+
+pub trait Source: Send {
+    /// Describes a table and adds it to those that `run` reads. Tables are numbered in the order of these calls.
+    fn add_table(&mut self, table: &SourceTable) -> Result<Stream>;
+
+    /// Sends one ordered stream across all tables. It returns at a checkpoint if it can, when `stop` is
+    /// raised or there is no more to read, and may be called again after a transient error.
+    fn run(&mut self, starts: &[Start], feed: &mut dyn Feed, stop: &Stop) -> Result<()>;
+
+    /// Sends what one table holds now, from its beginning, and leaves no trace on the server.
+    fn scan(&mut self, table: usize, mode: WriteMode, feed: &mut dyn Feed, stop: &Stop) -> Result<()>;
+
+    /// What to call after each commit, if the source keeps a record of its readers.
+    fn acknowledger(&mut self) -> Result<Option<Acknowledge>> {
+        Ok(None)
+    }
+
+    /// Set if several workers may divide this source.
+    fn group(&self) -> Option<Arc<dyn Group>> {
+        None
+    }
+
+    /// A rough count of the rows that a first read of the table would give, if one comes cheap.
+    fn estimate_rows(&mut self, _table: usize, _stop: &Stop) -> Option<u64> {
+        None
+    }
+
+    /// Set if the server keeps its log for this pipeline.
+    fn retained_log(&self) -> Option<Gauge> {
+        None
+    }
+
+    /// Set if its rows can be read again by their values.
+    fn rereader(&self, _table: usize) -> Option<Box<dyn Reread>> {
+        None
+    }
+}
+
+/// Takes a table's number and the progress that its target has committed.
+pub type Acknowledge = Box<dyn FnMut(usize, &Progress) + Send>;
+
+/// Asks a server for a number of bytes.
+pub type Gauge = Box<dyn FnMut(&Stop) -> Result<Option<u64>> + Send>;

@@ -1,0 +1,77 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Bookmark;
+use crate::{Partitions, Result};
+
+/// How much of the source a target holds. The default is nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    /// Whether the target's rows are to be replaced by a fresh copy. There is then nothing else here.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub resync: bool,
+    /// For a source with partitions. Sinks see into it, since they merge what several workers have reached.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub topics: BTreeMap<String, TopicProgress>,
+    #[serde(skip)]
+    pub bookmark: Bookmark,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TopicProgress {
+    /// Tells the topic from a later one of the same name. Empty on brokers that have no ids.
+    pub id: String,
+    /// The next offset to read, for each partition in order.
+    pub offsets: Vec<i64>,
+}
+
+impl Progress {
+    pub fn resync() -> Self {
+        Self { resync: true, ..Default::default() }
+    }
+
+    pub fn at(bookmark: &impl Serialize) -> Result<Self> {
+        Ok(Self { bookmark: Bookmark::new(bookmark)?, ..Default::default() })
+    }
+
+    pub fn is_nothing(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Moves on to a checkpoint, and keeps what other workers have reached.
+    pub fn advance(&mut self, to: &Self) {
+        let earlier = std::mem::replace(self, to.clone()).topics;
+        for (name, mut topic) in earlier.into_iter().filter(|_| !to.resync) {
+            if let Some(later) = to.topics.get(&name) {
+                topic.advance(later);
+            }
+            self.topics.insert(name, topic);
+        }
+    }
+
+    /// Whether both stand at the same place in these partitions.
+    pub fn agrees_on(&self, partitions: &Partitions, other: &Self) -> bool {
+        // Another worker may add a new partition, at zero.
+        let offset = |progress: &Self, topic: &str, partition: usize| {
+            progress.topics.get(topic).and_then(|topic| topic.offsets.get(partition)).map_or(0, |&next| next.max(0))
+        };
+        self.resync == other.resync
+            && partitions.iter().all(|(topic, at)| offset(self, topic, at) == offset(other, topic, at))
+    }
+}
+
+impl TopicProgress {
+    /// In a checkpoint, another worker's partition. In a position, one where `startFrom` has yet to be applied.
+    pub const UNREAD: i64 = -1;
+
+    /// A partition that was added to a topic that had been begun is read from its start.
+    fn advance(&mut self, later: &Self) {
+        if self.id.is_empty() {
+            self.id.clone_from(&later.id);
+        }
+        self.offsets.resize(self.offsets.len().max(later.offsets.len()), 0);
+        self.offsets.iter_mut().zip(&later.offsets).for_each(|(next, later)| *next = (*next).max(*later));
+    }
+}

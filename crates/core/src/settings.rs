@@ -1,0 +1,117 @@
+//! What a spec says of a table, whichever connector reads or writes it.
+
+use std::time::Duration;
+
+use arrow_schema::{DataType, Schema};
+use serde::{Deserialize, Serialize};
+
+use crate::text::{DatePattern, EpochUnit};
+use crate::{Detail, Error, Located, Name, Result, Shape, types};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum WriteMode {
+    Upsert,
+    Append,
+}
+
+impl WriteMode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Upsert => "upsert",
+            Self::Append => "append",
+        }
+    }
+}
+
+/// What to read of one source table, file, glob or union of topics.
+#[derive(Clone, Debug, Default)]
+pub struct SourceTable {
+    pub name: Name,
+    pub primary_key: Option<Vec<Name>>,
+    pub write_mode: Option<Located<WriteMode>>,
+    pub columns: Option<Vec<Column>>,
+    pub column_filter: Option<Vec<Name>>,
+    /// The columns of the source that `enrich` looks up.
+    pub lookup_columns: Vec<String>,
+    /// The topics of a union after the first, which is `name`.
+    pub more_topics: Vec<Name>,
+    /// Tells this table from every other of any pipeline. Positions and resends may be stored under it.
+    pub id: String,
+    /// Those that a source leaves out unless they are asked for.
+    pub details: Vec<Detail>,
+    /// The longest that a resent message waits for its next pass.
+    pub resend_interval: Duration,
+    pub role: Role,
+}
+
+/// A table that follows others is added to its source just before them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Role {
+    #[default]
+    Alone,
+    Follows,
+    /// With the columns in which a row is looked up, if only one row should have their values.
+    Followed {
+        unique: Vec<String>,
+    },
+}
+
+impl SourceTable {
+    pub fn write_mode(&self, has_key: bool) -> WriteMode {
+        let default = if has_key { WriteMode::Upsert } else { WriteMode::Append };
+        self.write_mode.as_deref().copied().unwrap_or(default)
+    }
+
+    pub fn is_followed(&self) -> bool {
+        matches!(self.role, Role::Followed { .. })
+    }
+
+    pub fn topics(&self) -> impl Iterator<Item = &Name> {
+        std::iter::once(&self.name).chain(&self.more_topics)
+    }
+
+    pub fn keeps(&self, column: &str) -> bool {
+        self.column_filter.as_ref().is_none_or(|kept| kept.iter().any(|name| name.value == column))
+    }
+
+    /// What `columnFilter` leaves of a shape.
+    pub fn filtered(&self, whole: &Shape) -> Result<Shape> {
+        let (Shape::Rows(schema), Some(kept)) = (whole, &self.column_filter) else { return Ok(whole.clone()) };
+        Error::all(kept.iter().filter_map(|name| types::find_column(schema, name, &format!("`{}`", self.name)).err()))?;
+        let fields = schema.fields().iter().filter(|field| self.keeps(field.name())).cloned();
+        Ok(Shape::Rows(Schema::new(Vec::from_iter(fields)).into()))
+    }
+
+    pub fn declared_key(&self) -> Option<Vec<String>> {
+        self.primary_key.as_ref().map(|key| key.iter().map(|name| name.value.clone()).collect())
+    }
+}
+
+/// A declared column of a JSON or CSV input.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    pub name: Name,
+    pub data_type: DataType,
+    /// A JSON pointer or a header, if the value is not found under `name`.
+    pub from: Option<String>,
+    pub format: Option<TimeFormat>,
+}
+
+/// How a date or a time is written, where the text alone does not say.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TimeFormat {
+    /// As a count since 1970.
+    Epoch(EpochUnit),
+    Pattern(DatePattern),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Json,
+    /// JSON with each record in a Debezium change envelope.
+    Debezium,
+    Csv,
+    Tsv,
+    Parquet,
+}

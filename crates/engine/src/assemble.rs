@@ -1,0 +1,267 @@
+//! From a plan to a pipeline that is ready to run. This reads schemas and changes nothing.
+
+use std::sync::Arc;
+
+use tenon_core::settings::WriteMode;
+use tenon_core::{Context, Contract, Error, Result, Resync, Shape, Stream, TargetPlan};
+use tenon_ops::{Binding, Origin, ReferenceShape};
+use tenon_plan::{Chain, Plan, TablePlan, Transfer, check_files_are_distinct, check_key, check_mode_allows_repair};
+use tenon_spec::Overview;
+
+use crate::deliver::Idle;
+use crate::reference::{Feeder, Loaders};
+use crate::rejects::Rejects;
+use crate::repair::Repairer;
+use crate::status::{Monitor, StepStatus, TargetStatus};
+use crate::table::{Mirror, Output, Table};
+use crate::{Pipeline, infer};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose<'a> {
+    Run {
+        once: bool,
+    },
+    /// Of this target. It is not checked, since a resync is the cure for much that a check would find.
+    Resync(&'a str),
+    /// Of one target, or of all. None is connected, and nothing is sent.
+    Inspect(Option<&'a str>),
+}
+
+impl Pipeline {
+    /// Fails with every problem that it can find. `once` has an endless source stop on catching up.
+    pub fn new(plan: &Plan, once: bool, monitor: &Monitor) -> Result<Self> {
+        assemble(plan, Purpose::Run { once }, monitor)
+    }
+}
+
+/// Has the next run copy one target afresh.
+pub fn request_resync(plan: &Plan, target: &str) -> Result<Resync> {
+    let mut pipeline = assemble(plan, Purpose::Resync(target), &Monitor::default())?;
+    let mut answer = Resync::Needless;
+    for output in pipeline.tables.iter_mut().flat_map(Table::outputs_mut) {
+        if output.target.request_resync().within(&output.plan.name)? == Resync::Requested {
+            answer = Resync::Requested;
+        }
+    }
+    Ok(answer)
+}
+
+pub fn assemble(plan: &Plan, purpose: Purpose<'_>, monitor: &Monitor) -> Result<Pipeline> {
+    let (once, only) = match purpose {
+        Purpose::Run { once } => (once, None),
+        Purpose::Resync(target) => (true, Some(target)),
+        Purpose::Inspect(target) => (true, target),
+    };
+    let overview = &plan.overview(once);
+    check_files_are_distinct(plan, overview)?;
+    let tables = plan.tables.iter().filter(|table| only.is_none_or(|only| table.main.target.value == only));
+    let halt = monitor.stop.child();
+    let is_dry_run = matches!(purpose, Purpose::Inspect(_));
+    let rejects = || Rejects::new(plan, overview, is_dry_run, &halt);
+
+    let source = plan.source.spec.connect(overview, &halt);
+    let uses = Vec::from_iter(tables.clone().flat_map(TablePlan::references));
+    let (loaders, mut problems) = Loaders::describe(&uses, overview, &rejects, monitor, &halt);
+    let pipeline = Pipeline {
+        source: source.map_err(|error| error.at(plan.source.span).and(problems.clone()))?,
+        warnings: plan.warnings.clone(),
+        tables: Vec::new(),
+        loaders,
+        reference_failure: Arc::default(),
+        monitor: monitor.clone(),
+        rejects: rejects(),
+        commit_interval: plan.commit_interval,
+        once,
+        replayable: true,
+        halt,
+    };
+    let mut assembler = Assembler { plan, overview, purpose, pipeline, described: 0 };
+    problems.extend(tables.filter_map(|table| assembler.add_table(table).err()));
+    Error::all(problems).map(|()| assembler.pipeline)
+}
+
+struct Assembler<'a> {
+    plan: &'a Plan,
+    overview: &'a Overview,
+    purpose: Purpose<'a>,
+    pipeline: Pipeline,
+    /// How many tables the source has.
+    described: usize,
+}
+
+/// A table that the source has taken on.
+struct Described<'a> {
+    transfer: &'a Transfer,
+    number: usize,
+    stream: Stream,
+    mode: WriteMode,
+}
+
+/// A table's steps, as far as they could be bound.
+struct Bound<'a> {
+    chain: Chain,
+    /// What comes out of the last, or would.
+    output: Shape,
+    steps: Vec<StepStatus>,
+    followed: Vec<(Described<'a>, Feeder)>,
+}
+
+impl<'a> Assembler<'a> {
+    fn add_table(&mut self, table: &'a TablePlan) -> Result<()> {
+        let main = self.describe(&table.main)?;
+        let records_operations =
+            table.main.target_spec.records_operations(&self.plan.table_overview(table, &table.main), self.overview);
+        let marks_ops = main.mode == WriteMode::Append && main.stream.has_changes && !records_operations;
+        let mut problems = Vec::new();
+        let Some(Bound { chain, output, steps, followed }) = self.bind(table, &main.stream, marks_ops, &mut problems)
+        else {
+            return Error::all(problems);
+        };
+        problems.extend(check_mode_allows_repair(table, main.mode).err());
+        problems.extend(check_key(table, &main.stream, main.mode, &chain).err());
+        if output == Shape::Documents && !self.plan.sink.kind.can.take_documents {
+            problems.push(infer::needs_columns(self.plan, &table.main.source, self.overview, &self.pipeline.halt));
+        }
+        Error::all(problems)?;
+
+        let joins = table.steps.iter().filter_map(|step| step.signature()).collect();
+        let output = self.connect(table, &main, self.target_plan(&main, output, joins, marks_ops), steps)?;
+        let mirrors = followed.into_iter().map(|(followed, feeder)| {
+            let plan = self.target_plan(&followed, followed.stream.shape.clone(), Vec::new(), false);
+            Ok(Mirror { output: self.connect(table, &followed, plan, Vec::new())?, feeder })
+        });
+        let mirrors = mirrors.collect::<Result<_>>()?;
+        let repairer = chain
+            .lineage
+            .is_repaired()
+            .then(|| Repairer::new(&table.main.source.name, chain.clone(), self.pipeline.source.rereader(main.number)));
+        self.pipeline.tables.push(Table { output, chain, repairer, mirrors });
+        Ok(())
+    }
+
+    fn describe(&mut self, transfer: &'a Transfer) -> Result<Described<'a>> {
+        let source = &transfer.source;
+        let stream = self.pipeline.source.add_table(source).map_err(|error| error.at(source.name.span))?;
+        self.pipeline.replayable &= stream.replayable;
+        self.pipeline.warnings.extend(stream.warnings.iter().cloned());
+        self.described += 1;
+        let mode = source.write_mode(!stream.primary_key.is_empty());
+        Ok(Described { transfer, number: self.described - 1, stream, mode })
+    }
+
+    /// `None` if a reference could not be described, since later steps may need its columns.
+    fn bind(
+        &mut self,
+        table: &'a TablePlan,
+        stream: &Stream,
+        marks_ops: bool,
+        problems: &mut Vec<Error>,
+    ) -> Option<Bound<'a>> {
+        let mut shape = stream.shape.clone();
+        let mut operators = Vec::new();
+        let mut steps = Vec::new();
+        let mut followed_tables = Vec::new();
+        for (at, step) in table.steps.iter().enumerate() {
+            let mirror = table.mirrors.iter().find(|(step, _)| *step == at);
+            let followed = mirror.map(|(_, mirror)| self.describe(mirror)).transpose();
+            let followed = followed.map_err(|error| problems.push(error)).ok()?;
+            let loader = match step.reference().map(|reference| &*reference.origin) {
+                Some(Origin::External(spec)) => Some(self.pipeline.loaders.find(spec.as_ref())?),
+                _ => None,
+            };
+            let reference = loader.as_ref().map(|loader| loader.shape()).or_else(|| {
+                let Stream { shape, primary_key, .. } = &followed.as_ref()?.stream;
+                Some(ReferenceShape::Followed { columns: shape.columns()?.clone(), key: primary_key.clone() })
+            });
+            let binding = Binding {
+                source_table: &table.main.source.name,
+                reference: reference.as_ref(),
+                marks_ops,
+                is_dry_run: matches!(self.purpose, Purpose::Inspect(_)),
+                ends: self.plan.ends(),
+                overview: self.overview,
+                stop: &self.pipeline.halt,
+            };
+            let Ok(operator) = step.bind(&shape, &binding).map_err(|error| problems.push(error)) else {
+                shape = step.guess_output(&shape, &binding);
+                continue;
+            };
+            shape = operator.output();
+            self.pipeline.warnings.extend(operator.warnings().iter().cloned());
+            if let (Some(used), Some(slot)) = (step.reference(), operator.slot()) {
+                let mut place = loader.map(|loader| loader.serve(slot.clone()));
+                if let (Some(followed), Some(ReferenceShape::Followed { columns, .. })) = (followed, reference) {
+                    let feeder = Feeder::new(used, at, slot.clone(), columns, &self.pipeline.monitor);
+                    place = Some(feeder.meter.number);
+                    followed_tables.push((followed, feeder));
+                }
+                steps.extend(place.map(|reference| StepStatus {
+                    name: used.name.value.clone(),
+                    operator: at,
+                    join_type: slot.settings().join_type.name(),
+                    reference,
+                    waiting: 0,
+                }));
+            }
+            operators.push(operator);
+        }
+        Some(Bound {
+            chain: Chain::new(stream.shape.clone(), operators),
+            output: shape,
+            steps,
+            followed: followed_tables,
+        })
+    }
+
+    fn target_plan(&self, described: &Described<'_>, shape: Shape, joins: Vec<String>, marks_ops: bool) -> TargetPlan {
+        let Described { transfer, stream, mode, .. } = described;
+        let is_described = self.plan.source.kind.can.describe_tables;
+        let contract = Contract {
+            pipeline: self.plan.name.clone(),
+            table: is_described.then(|| transfer.source.name.value.clone()),
+            write_mode: *mode,
+            primary_key: if *mode == WriteMode::Upsert { stream.primary_key.clone() } else { Vec::new() },
+            joins,
+        };
+        let has_key = shape == Shape::Documents || stream.primary_key.iter().all(|name| shape.has_column(name));
+        TargetPlan {
+            name: transfer.target.value.clone(),
+            shape,
+            contract,
+            changing_columns: stream.shape.columns().filter(|_| is_described).map_or(0, |schema| schema.fields().len()),
+            key: if has_key { stream.primary_key.clone() } else { Vec::new() },
+            marks_ops,
+            endless: stream.endless,
+            create: transfer.create,
+            counter: Default::default(),
+        }
+    }
+
+    fn connect(
+        &self,
+        table: &TablePlan,
+        Described { transfer, number, .. }: &Described<'_>,
+        mut plan: TargetPlan,
+        steps: Vec<StepStatus>,
+    ) -> Result<Output> {
+        let meter = self.pipeline.monitor.add_target(TargetStatus {
+            name: plan.name.clone(),
+            source: transfer.source.name.value.clone(),
+            steps,
+            ..Default::default()
+        });
+        plan.counter = meter.counter();
+        let connect = || {
+            let table = self.plan.table_overview(table, transfer);
+            transfer.target_spec.connect(plan.clone(), &table, self.overview, &self.pipeline.halt)
+        };
+        let target = match self.purpose {
+            Purpose::Run { .. } => connect().and_then(|mut target| target.check().map(|()| target)),
+            Purpose::Resync(_) => connect(),
+            Purpose::Inspect(_) => Ok(Box::new(Idle) as _),
+        };
+        let target = target.map_err(|error| error.within(&transfer.target).at(transfer.target.span))?;
+        let sources = transfer.source.topics().map(|name| name.value.clone()).collect();
+        Ok(Output { number: *number, sources, plan, target, meter })
+    }
+}

@@ -1,0 +1,104 @@
+//! Takes up all targets for an attempt, and finds what each holds.
+
+use tenon_core::{Change, Context, Fenced, Opened, Partitions, Progress, Result, Share, Start, TargetPlan, declared};
+use tenon_plan::Chain;
+
+use super::Idle;
+use super::outlet::{Outlet, TableOutlets};
+use crate::reference::Feeder;
+use crate::repair::Repairer;
+use crate::status::{Meter, TargetStatus};
+use crate::table::{Mirror, Output, Table};
+
+/// The partitions that a worker of a group reads.
+#[derive(Clone, Copy)]
+pub struct Lease<'a> {
+    pub group: &'a str,
+    pub partitions: &'a Partitions,
+}
+
+/// With where the source is to take up each of its tables.
+pub fn open_all<'a>(tables: &'a mut [Table], lease: Option<Lease<'_>>) -> Result<(Vec<TableOutlets<'a>>, Vec<Start>)> {
+    let fenced = tables.iter_mut().map(|table| FencedTable::new(table, lease)).collect::<Result<Vec<_>>>()?;
+    let mut starts = Vec::new();
+    let outlets = fenced.into_iter().map(|table| table.open(&mut starts)).collect::<Result<_>>()?;
+    Ok((outlets, starts))
+}
+
+struct FencedTable<'a> {
+    output: FencedOutput<'a>,
+    chain: &'a Chain,
+    repairer: Option<&'a mut Repairer>,
+    mirrors: Vec<(FencedOutput<'a>, &'a Feeder)>,
+}
+
+impl<'a> FencedTable<'a> {
+    fn new(Table { output, chain, repairer, mirrors }: &'a mut Table, lease: Option<Lease<'_>>) -> Result<Self> {
+        let output = FencedOutput::new(output, lease)?;
+        let mirrors =
+            mirrors.iter_mut().map(|Mirror { output, feeder }| Ok((FencedOutput::new(output, lease)?, &*feeder)));
+        Ok(Self { output, chain, repairer: repairer.as_mut(), mirrors: mirrors.collect::<Result<_>>()? })
+    }
+
+    fn open(mut self, starts: &mut Vec<Start>) -> Result<TableOutlets<'a>> {
+        let (mut main, start) = self.output.open()?;
+        let leader_holds_rows = start.held().is_some();
+        if let Some(repairer) = &mut self.repairer {
+            repairer.begin(self.chain, start.held());
+        }
+        main.repairer = self.repairer;
+        // What a worker finds may be only the offsets of others.
+        if let Some(held) = start.held().filter(|_| start.share.is_none()) {
+            main.carry_on(held);
+        }
+        starts.push(start);
+
+        let mut mirrors = Vec::new();
+        for (mirror, feeder) in self.mirrors {
+            let (mut outlet, start) = mirror.open()?;
+            outlet.is_mirror = true;
+            // A mirror is of no use to a target that is copied afresh.
+            let replay = match start.held().filter(|_| leader_holds_rows) {
+                Some(held) => {
+                    outlet.carry_on(held);
+                    Some(declared(outlet.writer.as_replay())?)
+                }
+                None => None,
+            };
+            feeder.load(replay).within(&outlet.plan.name)?;
+            mirrors.push(outlet);
+            starts.push(start);
+        }
+        Ok(TableOutlets { main, mirrors })
+    }
+}
+
+struct FencedOutput<'a> {
+    target: Fenced<'a>,
+    plan: &'a TargetPlan,
+    number: usize,
+    meter: &'a Meter<TargetStatus>,
+    share: Option<Share>,
+}
+
+impl<'a> FencedOutput<'a> {
+    fn new(Output { number, sources, plan, target, meter }: &'a mut Output, lease: Option<Lease<'_>>) -> Result<Self> {
+        let share = lease.map(|lease| Share::new(lease.group, lease.partitions, sources));
+        Ok(Self { target: target.fence(share.as_ref()).within(&plan.name)?, plan, number: *number, meter, share })
+    }
+
+    fn open(self) -> Result<(Outlet<'a>, Start)> {
+        let Self { target, plan, number, meter, share } = self;
+        let is_idle = share.as_ref().is_some_and(|share| share.partitions.is_empty());
+        let Opened { mut writer, mut progress } =
+            if is_idle { Idle::opened() } else { target.open().within(&plan.name)? };
+        // To the source, a target that awaits a resync holds nothing.
+        if let Some(progress) = progress.as_mut().filter(|progress| progress.resync) {
+            writer.write(Change::Replace).within(&plan.name)?;
+            *progress = Progress::default();
+        }
+        let start = Start { progress, mode: plan.contract.write_mode, share };
+        tracing::debug!(target = plan.name, resumes = start.held().is_some(), is_idle, "opened");
+        Ok((Outlet::new(writer, plan, number, meter), start))
+    }
+}

@@ -1,0 +1,226 @@
+//! One target during an attempt: what it has been given, and what it has committed.
+
+use std::time::{Duration, Instant};
+
+use tenon_core::{
+    Batch, Boundary, Change, Commit, Count, Effort, Message, Progress, Result, Stop, TargetPlan, Writer, declared,
+};
+
+use crate::repair::Repairer;
+use crate::status::{Counts, Meter, TargetStatus};
+
+/// A target that has no new rows stores its progress once in this many commit intervals.
+const QUIET_INTERVALS: u32 = 6;
+const LOG_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct TableOutlets<'a> {
+    pub main: Outlet<'a>,
+    pub mirrors: Vec<Outlet<'a>>,
+}
+
+impl<'a> TableOutlets<'a> {
+    pub fn get(&mut self, mirror: Option<usize>) -> &mut Outlet<'a> {
+        mirror.map_or(&mut self.main, |mirror| &mut self.mirrors[mirror])
+    }
+}
+
+pub struct Outlet<'a> {
+    pub writer: Box<dyn Writer + 'a>,
+    pub plan: &'a TargetPlan,
+    /// The source's number for its table.
+    pub number: usize,
+    meter: &'a Meter<TargetStatus>,
+    pub is_mirror: bool,
+    pub repairer: Option<&'a mut Repairer>,
+    /// Set while everything written lies before a checkpoint.
+    pub checkpoint: Option<Progress>,
+    is_committed: bool,
+    pub has_changes: bool,
+    /// Whether the target has no position yet. Its first is stored at once, since "latest" moves on.
+    pub is_new: bool,
+    uncommitted: Counts,
+    /// Changes committed since the last line of the log, and when that was.
+    unlogged: u64,
+    last_log: Option<Instant>,
+    pub last_commit: Instant,
+    pub commit_time: Duration,
+}
+
+impl<'a> Outlet<'a> {
+    pub fn new(
+        writer: Box<dyn Writer + 'a>,
+        plan: &'a TargetPlan,
+        number: usize,
+        meter: &'a Meter<TargetStatus>,
+    ) -> Self {
+        Self {
+            writer,
+            plan,
+            number,
+            meter,
+            is_mirror: false,
+            repairer: None,
+            checkpoint: None,
+            is_committed: true,
+            has_changes: false,
+            is_new: true,
+            uncommitted: Counts::default(),
+            unlogged: 0,
+            last_log: None,
+            last_commit: Instant::now(),
+            commit_time: Duration::ZERO,
+        }
+    }
+
+    pub fn carry_on(&mut self, held: &Progress) {
+        self.is_new = false;
+        // A source whose columns change has yet to say which it had there.
+        self.checkpoint = (self.plan.changing_columns == 0).then(|| held.clone());
+    }
+
+    /// The writer, for something that no checkpoint covers yet.
+    fn changing(&mut self) -> &mut (dyn Writer + 'a) {
+        self.checkpoint = None;
+        self.has_changes = true;
+        self.writer.as_mut()
+    }
+
+    pub fn write(&mut self, change: Change<'_>) -> Result<()> {
+        self.changing().write(change)
+    }
+
+    pub fn publish(&mut self, message: &Message) -> Result<()> {
+        declared(self.changing().as_publish())?.publish(message)
+    }
+
+    pub fn write_batch(&mut self, batch: &Batch, counts: &Counts, messages: &[Message]) -> Result<()> {
+        self.uncommitted.add(counts);
+        self.meter.with(|target| {
+            target.joined.add(counts);
+            target.uncommitted = self.uncommitted.read;
+        });
+        if let Some(repairer) = &mut self.repairer {
+            repairer.is_blank = false;
+        }
+        messages.iter().try_for_each(|message| self.publish(message))?;
+        let writer = self.changing();
+        if batch.is_empty() { Ok(()) } else { writer.write(Change::Rows(batch)) }
+    }
+
+    pub fn reach(&mut self, checkpoint: Progress) {
+        self.checkpoint = Some(checkpoint);
+        self.is_committed = false;
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.is_committed && self.checkpoint.is_some()
+    }
+
+    /// How long after the last commit the next is due, if one could be made.
+    pub fn wait(&self, interval: Duration) -> Option<Duration> {
+        let checkpoint = self.checkpoint.as_ref()?;
+        match self {
+            _ if self.repairer.as_ref().is_some_and(|repairer| repairer.is_due(checkpoint)) => Some(interval),
+            Self { is_committed: true, .. } => None,
+            Self { has_changes: true, is_mirror: false, .. } => Some(interval),
+            Self { has_changes: true, .. } | Self { is_new: true, .. } => Some(Duration::ZERO),
+            _ => Some(interval * QUIET_INTERVALS),
+        }
+    }
+
+    /// Returns the progress that it has stored, unless the writer holds that back.
+    pub fn commit(&mut self, stop: &Stop) -> Result<Option<&Progress>> {
+        let Some(progress) = self.checkpoint.take() else { return Ok(None) };
+        let name = &self.plan.name;
+        let started = Instant::now();
+        if let Some(repairer) = &mut self.repairer {
+            repairer.run(self.writer.as_mut(), &progress, stop)?;
+        }
+        let answer = self.writer.commit(Boundary::Checkpoint(&progress))?;
+        tracing::debug!(target = name, read = self.uncommitted.read, ?answer, "offered a commit");
+        if answer != Commit::Stored {
+            return Ok(None);
+        }
+        self.commit_time = started.elapsed();
+        self.meter.with(|target| {
+            target.commits += 1;
+            target.commit_time += self.commit_time;
+        });
+        self.record_commit();
+        if let Some(rows @ 1..) = self.repairer.as_mut().map(|repairer| repairer.committed(&progress)) {
+            let seconds = self.commit_time.as_secs_f64();
+            tracing::info!(target = name, rows, seconds, "{name}: repaired {rows} rows in {:.1?}", self.commit_time);
+            self.plan.counter.add(Count::RepairedRows, rows);
+        }
+        self.is_committed = true;
+        self.has_changes = false;
+        self.is_new = false;
+        self.last_commit = Instant::now();
+        Ok(Some(self.checkpoint.insert(progress)))
+    }
+
+    /// Publishes what the writer held back until its source had ended.
+    pub fn complete(&mut self) -> Result<()> {
+        let started = Instant::now();
+        if self.writer.commit(Boundary::End)? == Commit::Stored {
+            self.commit_time = started.elapsed();
+            self.record_commit();
+        }
+        Ok(())
+    }
+
+    pub fn maintain(&mut self, effort: Effort) -> Result<()> {
+        self.writer.as_maintain().map_or(Ok(()), |target| target.maintain(effort))
+    }
+
+    fn record_commit(&mut self) {
+        let counts = std::mem::take(&mut self.uncommitted);
+        self.unlogged += counts.written();
+        self.meter.with(|target| {
+            target.committed.add(&counts);
+            target.backlog.commit(counts.read);
+            target.uncommitted = 0;
+            target.last_commit = Some(Instant::now());
+        });
+        self.log_commits();
+    }
+
+    /// What is still uncommitted will be read again.
+    pub fn close(&mut self) {
+        self.meter.with(|target| {
+            target.backlog.abandon();
+            for step in &mut target.steps {
+                step.waiting = 0;
+            }
+            target.uncommitted = 0;
+            target.copy = None;
+        });
+    }
+
+    pub fn warn_of_uncommitted(&self) {
+        if let changes @ 1.. = self.uncommitted.read {
+            let name = &self.plan.name;
+            tracing::warn!(
+                target = name,
+                changes,
+                "{name}: stopped part way, so its last {changes} changes were not delivered and will be read again"
+            );
+        }
+    }
+
+    pub fn log_commits(&mut self) {
+        if self.unlogged > 0 && self.last_log.is_none_or(|last| last.elapsed() >= LOG_INTERVAL) {
+            let name = &self.plan.name;
+            let changes = std::mem::take(&mut self.unlogged);
+            let seconds = self.commit_time.as_secs_f64();
+            tracing::info!(
+                target = name,
+                changes,
+                seconds,
+                "{name}: committed {changes} changes in {:.1?}",
+                self.commit_time
+            );
+            self.last_log = Some(Instant::now());
+        }
+    }
+}

@@ -1,0 +1,49 @@
+use tenon_core::{Detail, Event, Feed, Result};
+
+use crate::message::{Delivery, Parcel, Route};
+use crate::status::{Load, Monitor, Phase};
+
+/// Takes the source's events, by its numbers for its tables, and sends them on their way.
+pub struct Inlet<'a, F> {
+    pub send: F,
+    pub routes: &'a [Route],
+    pub monitor: &'a Monitor,
+    /// How many rows each table's first copy is thought to have.
+    pub totals: Vec<Option<u64>>,
+    /// Whether a copy is followed by a log, and so ends at a checkpoint.
+    pub is_endless: bool,
+}
+
+impl<F> Inlet<'_, F> {
+    fn observe(&mut self, table: usize, event: &Event) {
+        let mut status = self.monitor.lock();
+        status.phase = Phase::Running;
+        let target = &mut status.targets[table];
+        match event {
+            Event::Changes(batch) => {
+                target.backlog.read(batch.len(), batch.details.numbers(Detail::Time)(0));
+                // Only the rows of a copy or a file have no time.
+                if batch.details.get(Detail::Time).is_none() {
+                    let load = || Load { rows: 0, total: self.totals[table].take() };
+                    target.copy.get_or_insert_with(load).rows += batch.len() as u64;
+                }
+            }
+            Event::Checkpoint(progress) if self.is_endless && !progress.bookmark.is_copying() => target.copy = None,
+            Event::Complete => target.copy = None,
+            _ => {}
+        }
+    }
+}
+
+impl<F: FnMut(Parcel) -> Result<()> + Send> Feed for Inlet<'_, F> {
+    fn send(&mut self, table: usize, event: Event) -> Result<()> {
+        match &event {
+            Event::Changes(batch) if batch.is_empty() => Ok(()),
+            Event::Counted { count: 0, .. } => Ok(()),
+            _ => {
+                self.observe(table, &event);
+                (self.send)(Delivery::new(self.routes[table], event).into())
+            }
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! One table's part of one stage.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tenon_core::settings::WriteMode;
+use tenon_core::{Batch, Context, ErrorKind, Event, RESYNC, Reshape, Result, Shape, Stop};
+use tenon_ops::{Pass, View};
+use tenon_plan::Chain;
+
+use crate::message::{Delivery, Note};
+use crate::reference::Feeder;
+use crate::repair::Filters;
+use crate::status::{Meter, TargetStatus};
+use crate::table::Table;
+
+/// The most that the joins may add to one batch.
+const ADDED_BYTES: usize = 32 << 20;
+
+pub struct Leg {
+    source: String,
+    /// Each leg has its own, since a change of columns reaches one after another.
+    pub chain: Chain,
+    /// The operators that it applies.
+    range: Range<usize>,
+    is_first: bool,
+    mode: WriteMode,
+    /// For each of the table's mirrors, if the operator that follows it is among these.
+    feeders: Vec<Option<Feeder>>,
+    filters: Filters,
+    meter: Meter<TargetStatus>,
+}
+
+impl Leg {
+    pub fn all_of(table: &Table) -> Vec<Self> {
+        let operators = &table.chain.operators;
+        let waiting = (0..operators.len()).filter(|&at| operators[at].as_look_ahead().is_some());
+        let cuts = Vec::from_iter([0].into_iter().chain(waiting).chain([operators.len()]));
+        let leg = |(stage, cut): (usize, &[usize])| {
+            let range = cut[0]..cut[1];
+            let feeders = table.mirrors.iter().map(|mirror| &mirror.feeder);
+            Self {
+                source: table.output.sources[0].clone(),
+                chain: table.chain.clone(),
+                feeders: feeders.map(|feeder| range.contains(&feeder.operator).then(|| feeder.clone())).collect(),
+                range,
+                is_first: stage == 0,
+                mode: table.output.mode(),
+                filters: Filters::of(&table.chain),
+                meter: table.output.meter.clone(),
+            }
+        };
+        cuts.windows(2).enumerate().map(leg).collect()
+    }
+
+    /// What its references have changed. The rows that were joined to their old values have gone ahead.
+    pub fn take_marks(&self) -> impl Iterator<Item = Note> {
+        let repaired = self.range.clone().filter(|&at| self.chain.lineage.of(at).is_repaired);
+        let marks = repaired.filter_map(|at| Some((at, self.chain.operators[at].slot()?.take_marks())));
+        marks.filter(|(_, stale)| !stale.is_empty()).map(|(at, stale)| Note::Stale(at, stale))
+    }
+
+    /// Returns the delivery for the next stage, and what a repair has to hear after it.
+    pub fn pass(&mut self, mut delivery: Delivery, stop: &Stop) -> Result<(Delivery, Option<Note>)> {
+        if let (true, Event::Changes(batch)) = (self.is_first, &delivery.event) {
+            delivery.counts.read = batch.len() as u64;
+        }
+        if let Some(mirror) = delivery.route.mirror {
+            if let Some(feeder) = &mut self.feeders[mirror] {
+                feeder.take(&delivery.event)?;
+            }
+            return Ok((delivery, None));
+        }
+        match delivery.event {
+            Event::Changes(batch) => {
+                let pass = Pass::new(View::AsOfEvent, self.mode, stop);
+                let events = batch.len() as u64;
+                let operators = self.chain.operators[self.range.clone()].iter().map(Arc::as_ref);
+                let (mut batch, outcomes) = tenon_ops::run(operators, batch, pass)?;
+                let dropped = self.filters.dropped_keys(self.range.start, &batch, &outcomes)?;
+                for outcome in outcomes {
+                    delivery.counts.tallies.push(outcome.tally);
+                    delivery.messages.extend(outcome.messages);
+                }
+                if !self.is_first {
+                    self.count_waiting(self.range.start, |waiting| waiting - events);
+                }
+                self.look_ahead(&mut batch, stop)?;
+                Ok((Delivery { event: Event::Changes(batch), ..delivery }, dropped.map(Note::Dropped)))
+            }
+            Event::Reshape(change) => {
+                let event = Event::Reshape(self.reshape(change)?);
+                let tells_repair = self.is_first && self.chain.lineage.is_repaired();
+                Ok((Delivery { event, ..delivery }, tells_repair.then(|| Note::Reshaped(self.chain.clone().into()))))
+            }
+            _ => Ok((delivery, None)),
+        }
+    }
+
+    /// For the operator at which the next stage begins.
+    fn look_ahead(&self, batch: &mut Batch, stop: &Stop) -> Result<()> {
+        if let Some(next) = self.chain.operators.get(self.range.end)
+            && let Some(waiter) = next.as_look_ahead()
+        {
+            waiter.look_ahead(batch, stop).within(next)?;
+            self.count_waiting(self.range.end, |waiting| waiting + batch.len() as u64);
+        }
+        Ok(())
+    }
+
+    fn count_waiting(&self, operator: usize, change: impl FnOnce(u64) -> u64) {
+        self.meter.with(|target| {
+            if let Some(step) = target.steps.iter_mut().find(|step| step.operator == operator) {
+                step.waiting = change(step.waiting);
+            }
+        });
+    }
+
+    /// The last leg passes on the output's columns, and any other the source's.
+    fn reshape(&mut self, mut change: Reshape) -> Result<Reshape> {
+        self.chain = self.chain.reshaped(&change).map_err(|error| {
+            error.within(&self.source).with_kind(ErrorKind::Failed).with_help(format!("correct the spec, and {RESYNC}"))
+        })?;
+        if let (true, Shape::Rows(output)) = (self.range.end == self.chain.operators.len(), self.chain.output()) {
+            change.schema = output;
+        }
+        Ok(change)
+    }
+}
+
+/// Cuts a source's batch into as many as it takes to keep each small after the joins.
+pub fn split(chain: &Chain, event: Event) -> Result<Vec<Event>> {
+    let rows = (ADDED_BYTES / chain.slots().map(|(_, slot)| slot.widest_row()).sum::<usize>().max(1)).max(1);
+    match &event {
+        Event::Changes(batch) if batch.len() > rows => {
+            let pieces = (0..batch.len()).step_by(rows).map(|start| batch.slice(start, rows.min(batch.len() - start)));
+            pieces.map(|piece| piece.map(Event::Changes)).collect()
+        }
+        _ => Ok(vec![event]),
+    }
+}

@@ -1,0 +1,41 @@
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tenon_core::{Error, Source, Stop, TargetPlan};
+
+use crate::message::Route;
+use crate::reference::Loaders;
+use crate::rejects::Rejects;
+use crate::status::Monitor;
+use crate::table::Table;
+
+/// A plan that is bound to its source, references and targets.
+pub struct Pipeline {
+    pub warnings: Vec<Error>,
+    pub(crate) source: Box<dyn Source>,
+    pub(crate) tables: Vec<Table>,
+    pub(crate) loaders: Loaders,
+    pub(crate) reference_failure: Arc<OnceLock<Error>>,
+    pub(crate) monitor: Monitor,
+    pub(crate) rejects: Rejects,
+    pub(crate) commit_interval: Duration,
+    /// Whether an endless source will end by itself.
+    pub(crate) once: bool,
+    pub(crate) replayable: bool,
+    /// Raised by the caller's stop, by a failure, and at the end.
+    pub(crate) halt: Stop,
+}
+
+impl Pipeline {
+    /// Each table's, and then those of its mirrors.
+    pub fn targets(&self) -> impl Iterator<Item = &TargetPlan> {
+        self.tables.iter().flat_map(|table| {
+            [&table.output.plan].into_iter().chain(table.mirrors.iter().map(|mirror| &mirror.output.plan))
+        })
+    }
+
+    /// By the source's numbers for its tables.
+    pub(crate) fn routes(&self) -> Vec<Route> {
+        self.tables.iter().enumerate().flat_map(|(at, table)| Route::all_of(at, table.mirrors.len())).collect()
+    }
+}

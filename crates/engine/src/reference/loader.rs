@@ -1,0 +1,115 @@
+//! One loader for each distinct reference, however many steps name it.
+
+use std::sync::Arc;
+
+use arrow_schema::SchemaRef;
+use tenon_core::{Context, Error, Reference, Result, Shape, Source, Stop};
+use tenon_ops::lookup::Slot;
+use tenon_ops::{Origin, ReferenceShape, ReferenceUse};
+use tenon_spec::{Connected, Overview, ReferenceSpec};
+
+use super::demand::Demand;
+use super::{live, refresh};
+use crate::rejects::Rejects;
+use crate::status::{Load, Monitor, ReferenceStatus};
+
+enum Described {
+    Refreshed(Box<dyn Reference>, SchemaRef),
+    Live(Box<dyn Source>, Shape, Rejects),
+}
+
+#[derive(Default)]
+pub struct Loaders(pub Vec<Loader>);
+
+pub struct Loader {
+    spec: Arc<dyn ReferenceSpec>,
+    reference: Described,
+    demand: Demand,
+}
+
+impl Loaders {
+    /// Returns those that could be described, and the problems of the others.
+    pub fn describe(
+        uses: &[&ReferenceUse],
+        overview: &Overview,
+        rejects: &dyn Fn() -> Rejects,
+        monitor: &Monitor,
+        stop: &Stop,
+    ) -> (Self, Vec<Error>) {
+        let mut loaders = Vec::new();
+        let mut problems = Vec::new();
+        for (number, first) in uses.iter().enumerate() {
+            let Origin::External(spec) = &*first.origin else { continue };
+            let is_same = |other: &&&ReferenceUse| other.origin.external() == Some(spec.as_ref());
+            if uses[..number].iter().any(|earlier| is_same(&earlier)) {
+                continue;
+            }
+            let mut wanted = first.wanted();
+            let mut loading = first.loading;
+            for other in uses[number + 1..].iter().filter(is_same) {
+                wanted = wanted.and(other.wanted());
+                loading.min_rows = loading.min_rows.max(other.loading.min_rows);
+                loading.max_rows = loading.max_rows.min(other.loading.max_rows);
+                loading.refresh = loading.refresh.min(other.loading.refresh);
+            }
+            let described = spec.connect(overview, stop).and_then(|connected| match connected {
+                Connected::Refreshed(mut reference) => {
+                    reference.describe(&wanted).map(|schema| Described::Refreshed(reference, schema))
+                }
+                Connected::Live(mut source, table) => {
+                    source.add_table(&table).map(|stream| Described::Live(source, stream.shape, rejects()))
+                }
+            });
+            let name = first.name.value.clone();
+            match described {
+                Err(error) => problems.push(error.within(format_args!("reference {name}")).at(first.origin.span)),
+                Ok(reference) => {
+                    let meter = monitor.add_reference(ReferenceStatus {
+                        name: name.clone(),
+                        refresh: matches!(reference, Described::Refreshed(..)).then_some(loading.refresh),
+                        load: Some(Load::default()),
+                        ..Default::default()
+                    });
+                    let demand = Demand { wanted, loading, slots: Vec::new(), name, meter, is_loaded: false };
+                    loaders.push(Loader { spec: spec.clone(), reference, demand });
+                }
+            }
+        }
+        (Self(loaders), problems)
+    }
+
+    pub fn find(&mut self, spec: &dyn ReferenceSpec) -> Option<&mut Loader> {
+        self.0.iter_mut().find(|loader| *loader.spec == *spec)
+    }
+}
+
+impl Loader {
+    pub fn shape(&self) -> ReferenceShape {
+        match &self.reference {
+            Described::Refreshed(_, schema) => ReferenceShape::Refreshed(schema.clone()),
+            Described::Live(_, shape, _) => ReferenceShape::Live(shape.clone()),
+        }
+    }
+
+    /// Keeps the slot filled from now on. Returns the reference's place in the status.
+    pub fn serve(&mut self, slot: Arc<Slot>) -> usize {
+        self.demand.slots.push(slot);
+        self.demand.meter.number
+    }
+
+    /// Runs until it is stopped, or fails in a way that must stop the run.
+    pub fn run(&mut self, stop: &Stop) -> Result<()> {
+        if self.demand.meter.monitor.is_watched {
+            let total = match &mut self.reference {
+                Described::Refreshed(reference, _) => reference.estimate_rows(),
+                Described::Live(source, ..) => source.estimate_rows(0, stop),
+            };
+            self.demand.meter.with(|reference| reference.load = Some(Load { rows: 0, total }));
+        }
+        let outcome = match &mut self.reference {
+            Described::Refreshed(reference, schema) => refresh::run(reference.as_mut(), schema, &mut self.demand, stop),
+            Described::Live(source, _, rejects) => live::run(source.as_mut(), &mut self.demand, rejects, stop),
+        };
+        outcome.within(format_args!("reference {}", self.demand.name))
+    }
+}

@@ -1,0 +1,59 @@
+mod file;
+
+use tenon_core::{BadRecord, DeadLetter, Result, Stop};
+use tenon_plan::{DeadLetterPlan, Plan};
+use tenon_spec::Overview;
+
+use self::file::DeadLetterFile;
+
+/// Where the bad records of the stream, or of one live reference, go.
+#[derive(Default)]
+pub struct Rejects {
+    dead_letter: Option<Box<dyn DeadLetter>>,
+    /// The dead-letter topic, if the stream's bad records can go there inside the sink's transaction.
+    pub topic_in_transaction: Option<String>,
+}
+
+impl Rejects {
+    /// For a dry run, the dead letter keeps nothing.
+    pub fn new(plan: &Plan, overview: &Overview, is_dry_run: bool, stop: &Stop) -> Self {
+        let dead_letter = plan.dead_letter.as_ref().and_then(|place| -> Option<Box<dyn DeadLetter>> {
+            Some(match place {
+                _ if is_dry_run => Box::new(Discard),
+                DeadLetterPlan::File(path) => Box::new(DeadLetterFile::new(path.clone())),
+                DeadLetterPlan::Topic(topic) => plan.ends().broker()?.dead_letter(topic, overview, stop),
+            })
+        });
+        let topic = plan.dead_letter.as_ref().and_then(DeadLetterPlan::topic);
+        Self { dead_letter, topic_in_transaction: topic.filter(|_| plan.sink.kind.can.carry_messages).cloned() }
+    }
+
+    pub fn stops_the_run(&self) -> bool {
+        self.dead_letter.is_none()
+    }
+
+    /// Fails with the record's own error if there is no dead letter.
+    pub fn set_aside(&mut self, record: BadRecord) -> Result<()> {
+        let Some(dead_letter) = &mut self.dead_letter else {
+            let help = record.error.help().unwrap_or("correct the record").to_owned();
+            return Err(record.error.within(record.position).with_help(help + "; `deadLetter` sets bad records aside"));
+        };
+        dead_letter.write(&record)
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        self.dead_letter.as_mut().map_or(Ok(()), |dead_letter| dead_letter.flush())
+    }
+}
+
+struct Discard;
+
+impl DeadLetter for Discard {
+    fn write(&mut self, _: &BadRecord) -> Result<()> {
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+}

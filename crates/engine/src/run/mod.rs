@@ -1,0 +1,5 @@
+//! A run from its start to its end.
+
+mod attempt;
+mod guard;
+mod retry;

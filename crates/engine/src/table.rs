@@ -1,0 +1,46 @@
+//! A table of a pipeline, with all that it writes.
+
+use tenon_core::settings::WriteMode;
+use tenon_core::{Target, TargetPlan};
+use tenon_plan::Chain;
+
+use crate::reference::Feeder;
+use crate::repair::Repairer;
+use crate::status::{Meter, TargetStatus};
+
+pub struct Table {
+    pub output: Output,
+    /// For the columns that the source had at the start.
+    pub chain: Chain,
+    pub repairer: Option<Repairer>,
+    pub mirrors: Vec<Mirror>,
+}
+
+/// The copy of a table that one of the operators follows.
+pub struct Mirror {
+    pub output: Output,
+    pub feeder: Feeder,
+}
+
+/// One table of the source, and the target that it goes to.
+pub struct Output {
+    /// The source's number for it.
+    pub number: usize,
+    /// Its names there. Only a union of topics has several.
+    pub sources: Vec<String>,
+    pub plan: TargetPlan,
+    pub target: Box<dyn Target>,
+    pub meter: Meter<TargetStatus>,
+}
+
+impl Table {
+    pub fn outputs_mut(&mut self) -> impl Iterator<Item = &mut Output> {
+        [&mut self.output].into_iter().chain(self.mirrors.iter_mut().map(|mirror| &mut mirror.output))
+    }
+}
+
+impl Output {
+    pub fn mode(&self) -> WriteMode {
+        self.plan.contract.write_mode
+    }
+}

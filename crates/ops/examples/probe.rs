@@ -1,0 +1,69 @@
+//! Times the join alone, for `bench/run probe`: `probe REFERENCE.arrow EVENTS.arrow`.
+
+use std::error::Error;
+use std::fs::File;
+use std::time::Instant;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, RecordBatch};
+use arrow_ipc::reader::FileReader;
+use arrow_select::concat::concat_batches;
+use tenon_core::settings::WriteMode;
+use tenon_core::{BATCH_ROWS, Batch, Data, Shape};
+use tenon_ops::Tally;
+use tenon_ops::lookup::{Against, Image, Join, JoinSettings, JoinType, KeyPair, Merge, OnChange, Select};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn read(path: Option<String>) -> Result<RecordBatch, Box<dyn Error>> {
+    let reader = FileReader::try_new(File::open(path.ok_or("usage: probe REFERENCE.arrow EVENTS.arrow")?)?, None)?;
+    // A lone batch would not be copied, and its columns would each count the whole file as theirs.
+    let empty = RecordBatch::new_empty(reader.schema());
+    Ok(concat_batches(&reader.schema(), &reader.chain([Ok(empty)]).collect::<Result<Vec<_>, _>>()?)?)
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let (reference, events) = (read(std::env::args().nth(1))?, read(std::env::args().nth(2))?);
+    let settings = JoinSettings {
+        table: "customers".into(),
+        on: vec![KeyPair { event: "customer_id".into(), reference: "id".into() }],
+        select: Select::Columns(vec!["name".into(), "tier".into()]),
+        renames: Vec::new(),
+        join_type: JoinType::Left,
+        merge: Merge::Prefix,
+        ignore_case: false,
+        within: None,
+        rekey: false,
+        on_change: OnChange::Ignore,
+    };
+    let join = Join::new(settings, &Shape::Rows(events.schema()), reference.schema_ref())?;
+
+    let started = Instant::now();
+    let image = Image::build(&join, &reference)?;
+    let built = started.elapsed();
+    let (mut tally, mut rows, mut name_bytes) = (Tally::default(), 0, 0);
+    for start in (0..events.num_rows()).step_by(BATCH_ROWS) {
+        let batch = Batch::inserts(events.slice(start, BATCH_ROWS.min(events.num_rows() - start)));
+        let matches = join.probe(&batch, Against::Image(&image))?;
+        let (merged, outcome) = join.merge(batch, matches, None)?;
+        tally += outcome.tally;
+        if let Data::Rows(joined) = outcome.drop_rows(merged, WriteMode::Append)?.data {
+            let offsets = joined["customers.name"].as_string::<i32>().offsets();
+            (rows, name_bytes) =
+                (rows + joined.num_rows(), name_bytes + i64::from(offsets[joined.num_rows()] - offsets[0]));
+        }
+    }
+    let reference_bytes = reference.columns().iter().map(|column| column.to_data().get_slice_memory_size());
+    let figures = serde_json::json!({
+        "build_seconds": built.as_secs_f64(),
+        "probe_seconds": (started.elapsed() - built).as_secs_f64(),
+        "rows": rows,
+        "hits": tally.hits,
+        "name_bytes": name_bytes,
+        "reference_bytes": reference_bytes.sum::<Result<usize, _>>()?,
+        "image_bytes": image.memory_size(),
+    });
+    println!("{figures}");
+    Ok(())
+}

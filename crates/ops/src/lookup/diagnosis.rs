@@ -1,0 +1,78 @@
+//! Why keys miss. It reads every key of the reference, so it is for a sample and not for a stream.
+
+use std::collections::HashMap;
+
+use arrow_array::Array;
+use tenon_core::{Batch, Result, text};
+
+use super::key::{as_bytes, fold_case};
+use super::{Against, Join, Matches};
+use crate::{Cause, Miss};
+
+impl Join {
+    /// One for each event that was looked up and missed.
+    pub fn explain_misses(&self, batch: &Batch, matches: &Matches, lookup: Against<'_>) -> Result<Vec<Miss>> {
+        let missed = matches.missed();
+        let (written, keys) = (self.key_texts(batch, &missed)?, as_bytes(&self.event_keys(batch)?.0)?);
+        let mut near: HashMap<_, Option<Vec<u8>>> =
+            keys.iter().flatten().map(|key| (self.loosely(key), None)).collect();
+        let mut look_at =
+            |key: &[u8]| near.get_mut(&self.loosely(key)).into_iter().for_each(|found| *found = Some(key.to_vec()));
+        match lookup {
+            _ if !self.keys.iter().any(|key| key.form.is_text()) || missed.count_set_bits() == 0 => {}
+            Against::Image(image) => image.byte_keys().for_each(&mut look_at),
+            Against::Live(image) | Against::Settled(image) => image.keys().for_each(&mut look_at),
+            Against::AllMiss | Against::AllDropped => {}
+        }
+        let miss = |event: usize| {
+            let key = written.is_valid(event).then(|| written.value(event).to_vec());
+            let cause = match keys.is_valid(event).then(|| keys.value(event)) {
+                Some(ours) => near[&self.loosely(ours)].as_ref().and_then(|theirs| self.cause(ours, theirs)),
+                None if key.is_some() => {
+                    Some(Cause::Type(Vec::from_iter(self.keys.iter().map(|key| key.form.type_name())).join(", ")))
+                }
+                None => None,
+            };
+            Miss { key, cause }
+        };
+        Ok(missed.set_indices().map(miss).collect())
+    }
+
+    /// Undoes `Keys::encode`, and says of each part whether it is text.
+    fn parts<'a>(&'a self, mut encoded: &'a [u8]) -> impl Iterator<Item = (bool, &'a [u8])> {
+        self.keys.iter().map(move |key| {
+            let (header, length) = match (key.form.width(), encoded.first_chunk()) {
+                _ if self.keys.len() == 1 => (0, encoded.len()),
+                (None, Some(length)) => (4, i32::from_le_bytes(*length) as usize),
+                (width, _) => (0, width.unwrap_or(0)),
+            };
+            let part;
+            (part, encoded) = encoded[header..].split_at(length);
+            (key.form.is_text(), part)
+        })
+    }
+
+    /// The same for keys that a person would take to be one.
+    fn loosely(&self, key: &[u8]) -> Vec<Vec<u8>> {
+        let loose = |(is_text, part): (bool, &[u8])| match text::parse_integer(part.trim_ascii()) {
+            _ if !is_text => part.to_vec(),
+            Some(number) => number.to_string().into_bytes(),
+            None => fold_case(part.trim_ascii(), &mut Vec::new()).to_vec(),
+        };
+        self.parts(key).map(loose).collect()
+    }
+
+    /// By the first part that differs.
+    fn cause(&self, ours: &[u8], theirs: &[u8]) -> Option<Cause> {
+        let ((_, ours), (_, theirs)) =
+            self.parts(ours).zip(self.parts(theirs)).find(|(ours, theirs)| ours != theirs)?;
+        let same_letters = |a: &[u8], b: &[u8]| fold_case(a, &mut Vec::new()) == fold_case(b, &mut Vec::new());
+        let cause = match (ours.trim_ascii(), theirs.trim_ascii()) {
+            (ours, theirs) if ours == theirs => Cause::Padding,
+            _ if same_letters(ours, theirs) => Cause::Case,
+            (ours, theirs) if same_letters(ours, theirs) => Cause::CaseAndPadding,
+            _ => Cause::Number,
+        };
+        Some(cause(text::excerpt(theirs)))
+    }
+}

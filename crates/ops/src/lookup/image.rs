@@ -1,0 +1,117 @@
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Decimal128Type, Int64Type};
+use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use arrow_buffer::BooleanBuffer;
+use arrow_schema::{DataType, Field};
+use tenon_core::types::{self, TextKind};
+use tenon_core::{Context, Error, Keys, Result, text};
+
+use super::index::Index;
+use super::join::{Join, Output};
+use super::key::Misfit;
+use super::{OnChange, documents};
+
+/// One load of a reference, indexed and projected for one join.
+pub struct Image {
+    index: Index,
+    /// Whether decimal keys are held as 64-bit integers, as `BIGINT UNSIGNED` ones nearly always can be.
+    narrowed: bool,
+    pub(super) payload: Vec<ArrayRef>,
+    /// Kept only if the join repairs, to tell what the next load has changed.
+    pub(super) keys: Vec<ArrayRef>,
+}
+
+impl Image {
+    /// Shares the columns of `reference` where it can.
+    pub fn build(join: &Join, reference: &RecordBatch) -> Result<Self> {
+        let keys = join.keys.iter().map(|key| {
+            let keys = key.form.convert(&key.reference, &column_of(reference, &key.reference)?, Misfit::Fail);
+            keys.within(format_args!("key `{}`", key.reference.name()))
+        });
+        let keys = keys.collect::<Result<Vec<_>>>()?;
+
+        let narrow = narrow(&keys).filter(|narrow| narrow.as_array().null_count() == keys[0].null_count());
+        let narrowed = narrow.is_some();
+        let (index, repeat) = Index::build(narrow.map_or_else(|| Keys::encode(&keys), Ok)?);
+        if let Some(row) = repeat.filter(|_| join.settings.join_type.projects()) {
+            let parts = join.keys.iter().map(|key| {
+                let value = text::cell(&column_of(reference, &key.reference)?, row);
+                Ok(format!("{} = {}", key.reference.name(), text::excerpt(value.as_bytes())))
+            });
+            let key = parts.collect::<Result<Vec<_>>>()?.join(", ");
+            return Err(Error::failed(format!("duplicate key: more than one row has {key}"))
+                .with_help("keep one row a key, or add columns to `on`"));
+        }
+        let payload = payload(join, reference.num_rows(), |field| column_of(reference, field))?;
+        let keys = if join.settings.on_change == OnChange::Repair { keys } else { Vec::new() };
+        Ok(Self { index, narrowed, payload, keys })
+    }
+
+    pub fn memory_size(&self) -> usize {
+        self.index.memory_size() + memory_size(&self.payload) + memory_size(&self.keys)
+    }
+
+    /// The most bytes that a hit adds.
+    pub fn widest_row(&self) -> usize {
+        widest_row(&self.payload)
+    }
+
+    /// None if they are integers.
+    pub(super) fn byte_keys(&self) -> impl Iterator<Item = &[u8]> {
+        let keys = if let Index::Bytes { keys, .. } = &self.index { Some(keys) } else { None };
+        keys.into_iter().flatten().flatten()
+    }
+
+    pub(super) fn probe(&self, keys: &[ArrayRef], asked: &BooleanBuffer) -> Result<UInt32Array> {
+        let narrow = self.narrowed.then(|| narrow(keys)).flatten();
+        Ok(self.index.probe(&narrow.map_or_else(|| Keys::encode(keys), Ok)?, asked))
+    }
+}
+
+pub(super) fn column_of(reference: &RecordBatch, field: &Field) -> Result<ArrayRef> {
+    let found = reference.column_by_name(field.name()).filter(|found| found.data_type() == field.data_type());
+    found.cloned().ok_or_else(|| {
+        let (name, data_type) = (field.name(), types::name(field.data_type()));
+        Error::failed(format!("it no longer has the {data_type} column `{name}`"))
+            .with_help("restore the column, or restart to take up the new columns")
+    })
+}
+
+/// What a hit adds. For rows, the selected columns. For documents, one column that holds each row's
+/// selection as a JSON object, so that a hit costs one copy.
+pub(super) fn payload(join: &Join, rows: usize, column: impl Fn(&Field) -> Result<ArrayRef>) -> Result<Vec<ArrayRef>> {
+    let selected = join.selected.iter().map(|selected| column(&selected.reference)).collect::<Result<Vec<_>>>()?;
+    match join.output {
+        _ if selected.is_empty() => Ok(selected),
+        Output::Documents => Ok(vec![Arc::new(documents::render(join, &selected, rows)?)]),
+        Output::Rows { .. } => {
+            let columns = join.selected.iter().zip(selected).map(|(selected, column)| {
+                let is_json = TextKind::of(&selected.reference) == Some(TextKind::Json);
+                if is_json { documents::json_to_text(&column) } else { Ok(column) }
+            });
+            columns.collect()
+        }
+    }
+}
+
+pub(super) fn memory_size(columns: &[ArrayRef]) -> usize {
+    columns.iter().map(|column| column.get_array_memory_size()).sum()
+}
+
+/// Counts text and bytes only; nothing else is large.
+pub(super) fn widest_row(payload: &[ArrayRef]) -> usize {
+    let offsets = payload.iter().filter_map(|column| {
+        column.as_binary_opt::<i32>().map(|bytes| bytes.offsets()).or(column.as_string_opt().map(|text| text.offsets()))
+    });
+    offsets.filter_map(|offsets| offsets.lengths().max()).sum()
+}
+
+/// A lone decimal key as integers, with null for those that do not fit.
+fn narrow(keys: &[ArrayRef]) -> Option<Keys> {
+    let [key] = keys else { return None };
+    matches!(key.data_type(), DataType::Decimal128(..)).then(|| {
+        Keys::Int(key.as_primitive::<Decimal128Type>().unary_opt::<_, Int64Type>(|value| value.try_into().ok()))
+    })
+}

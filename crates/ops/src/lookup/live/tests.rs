@@ -1,0 +1,137 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_array::{BinaryArray, Int64Array};
+use proptest::prelude::*;
+use serde_json::{Map, Value, json};
+use tenon_core::settings::WriteMode;
+use tenon_core::{Batch, Data, Detail, Op, Shape};
+
+use crate::lookup::tests::settings;
+use crate::lookup::{Against, Join, JoinSettings, JoinType, LiveImage, Merge, Select};
+
+/// Each with its key, and `None` for a tombstone.
+fn messages(messages: &[(String, Option<String>)]) -> Batch {
+    let values = BinaryArray::from_iter_values(messages.iter().map(|(_, value)| value.as_deref().unwrap_or("{}")));
+    let ops = messages.iter().map(|(_, value)| if value.is_some() { Op::Insert } else { Op::Delete }).collect();
+    let mut batch = Batch::new(Data::Documents(values), ops);
+    batch.details.set(Detail::Key, Arc::new(BinaryArray::from_iter_values(messages.iter().map(|(key, _)| key))));
+    batch
+}
+
+fn message(key: &str, value: &str) -> (String, Option<String>) {
+    (key.to_owned(), Some(value.to_owned()))
+}
+
+fn join(on: (&str, &str), change: impl FnOnce(JoinSettings) -> JoinSettings) -> Join {
+    let whole = JoinSettings { select: Select::All, merge: Merge::Stream, ..settings(&[on], JoinType::Left) };
+    Join::live(change(whole), &Shape::Documents, &Shape::Documents).unwrap()
+}
+
+fn joined(join: &Join, image: &LiveImage, events: Batch) -> (Vec<String>, Batch) {
+    let matches = join.probe(&events, Against::Live(image)).unwrap();
+    let (merged, outcome) = join.merge(events, matches, None).unwrap();
+    let output = outcome.drop_rows(merged, WriteMode::Append).unwrap();
+    let Data::Documents(documents) = &output.data else { panic!("rows") };
+    (documents.iter().map(|document| String::from_utf8(document.unwrap().to_vec()).unwrap()).collect(), output)
+}
+
+#[test]
+fn a_match_counts_only_within_the_window() {
+    let (join, mut image) = (
+        join(("$key", "$key"), |join| JoinSettings { within: Some(Duration::from_secs(10)), ..join }),
+        LiveImage::default(),
+    );
+    let at = |mut batch: Batch, seconds: &[i64]| {
+        batch
+            .details
+            .set(Detail::Time, Arc::new(Int64Array::from_iter_values(seconds.iter().map(|second| second * 1000))));
+        batch
+    };
+    image.apply(&join, &at(messages(&[message("k", r#"{"x":1}"#)]), &[100])).unwrap();
+    let events = at(messages(&vec![message("k", "{}"); 3]), &[95, 110, 111]);
+    assert_eq!(joined(&join, &image, events).0, [r#"{"x":1}"#, r#"{"x":1}"#, "{}"]);
+}
+
+#[test]
+fn a_record_that_is_joined_by_a_field_is_still_replaced_by_its_message_key() {
+    let (join, mut image) = (
+        join(("code", "code"), |join| JoinSettings { merge: Merge::Prefix, rekey: true, ..join }),
+        LiveImage::default(),
+    );
+    let records = [
+        message("1", r#"{"code":"a"}"#),
+        message("2", r#"{"code":"b"}"#),
+        message("1", r#"{"code":"c"}"#),
+        ("2".into(), None),
+    ];
+    image.apply(&join, &messages(&records)).unwrap();
+    let events =
+        messages(&[r#"{"code":"a"}"#, r#"{"code":"b"}"#, r#"{"code":"c"}"#, "{}"].map(|value| message("old", value)));
+    let (documents, output) = joined(&join, &image, events);
+    assert_eq!(documents, [r#"{"code":"a"}"#, r#"{"code":"b"}"#, r#"{"code":"c","depot.code":"c"}"#, "{}"]);
+    assert_eq!(
+        Vec::from_iter((0..4).filter_map(output.details.bytes(Detail::Key))),
+        ["a", "b", "c", "old"].map(str::as_bytes)
+    );
+}
+
+fn any_change() -> impl Strategy<Value = (String, Option<String>)> {
+    let value = prop::option::weighted(0.8, any::<u8>().prop_map(|value| json!({ "v": value }).to_string()));
+    ((0..120u32).prop_map(|key| key.to_string()), value)
+}
+
+fn any_object() -> impl Strategy<Value = Map<String, Value>> {
+    let value = prop_oneof![
+        Just(Value::Null),
+        any::<i64>().prop_map(Value::from),
+        "[{},\"\\\\é]{0,3}".prop_map(|text| json!({ "o": [text] }))
+    ];
+    let names = prop_oneof![4 => 0..6usize, 1 => 30..50usize];
+    names
+        .prop_flat_map(move |most| prop::collection::btree_map("[a-dx\"\n]{0,3}", value.clone(), 0..=most))
+        .prop_map(Map::from_iter)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn the_splice_equals_parsing_and_merging(event in any_object(), record in any_object(), odd: [bool; 2]) {
+        let event_text = json!(event).to_string().replace('x', if odd[0] { "\\u0078" } else { "x" });
+        let spaced = format!("{:#}", json!(record)).replace('\n', " ").replace("{}", "{ }");
+        let record_text = if odd[1] { spaced } else { json!(record).to_string() };
+        let record: Map<String, Value> = serde_json::from_str(&record_text).unwrap();
+        for merge in [Merge::Stream, Merge::Table, Merge::Prefix] {
+            let join = join(("$key", "$key"), |join| JoinSettings { merge, ..join });
+            let mut image = LiveImage::default();
+            image.apply(&join, &messages(&[message("k", &record_text)])).unwrap();
+            let output = joined(&join, &image, messages(&[message("k", &event_text)])).0.remove(0);
+
+            let added = record.iter().map(|(name, value)| (join.settings().output_name(name), value.clone()));
+            let expected: Map<String, Value> = match merge {
+                Merge::Stream => added.chain(event.clone()).collect(),
+                _ => event.clone().into_iter().chain(added).collect(),
+            };
+            prop_assert_eq!(tenon_core::json::members(output.as_bytes()).count(), expected.len());
+            prop_assert_eq!(serde_json::from_str::<Map<String, Value>>(&output).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_live_image_equals_a_map_and_reclaims_what_is_replaced(
+        batches in prop::collection::vec(prop::collection::vec(any_change(), 1..5), 1..90),
+    ) {
+        let (join, mut image, mut model) = (join(("$key", "$key"), |join| join), LiveImage::default(), HashMap::new());
+        for batch in batches {
+            image.apply(&join, &messages(&batch)).unwrap();
+            model.extend(batch);
+            prop_assert_eq!(image.rows(), model.values().flatten().count());
+            prop_assert!(image.stored_rows() <= 2 * image.rows());
+        }
+        let events = Vec::from_iter((0..120).map(|key| message(&key.to_string(), "{}")));
+        let expected = events.iter().map(|(key, _)| model.get(key).cloned().flatten().unwrap_or("{}".into()));
+        prop_assert_eq!(joined(&join, &image, messages(&events)).0, Vec::from_iter(expected));
+    }
+}

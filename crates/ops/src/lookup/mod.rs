@@ -1,0 +1,37 @@
+//! The join: a reference image, its index, the probe, and the merge into rows or documents.
+//!
+//! A probe turns a batch's keys into one nullable row number for each event, and reference columns are
+//! gathered from those last. An [`Image`] never changes once it is built, so a refresh builds another and a
+//! batch sees only one. The price is room for two images while a refresh runs. A [`LiveImage`] is changed
+//! in place instead, between batches.
+
+mod changes;
+mod diagnosis;
+mod documents;
+mod find;
+mod gather;
+mod image;
+mod index;
+mod join;
+mod key;
+mod key_text;
+mod live;
+mod near_miss;
+mod on_miss;
+mod operator;
+mod probe;
+mod read;
+mod settings;
+mod slot;
+mod step;
+
+pub use image::Image;
+pub use join::Join;
+pub use live::LiveImage;
+pub use probe::{Against, Matches};
+pub use read::ENRICH;
+pub use settings::{JoinSettings, JoinType, KeyPair, MESSAGE_KEY, Merge, OnChange, Select};
+pub use slot::{Load, Size, Slot, Stale};
+
+#[cfg(test)]
+mod tests;

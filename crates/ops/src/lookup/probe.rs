@@ -1,0 +1,187 @@
+//! One batch through one join: the probe, and then the merge.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_null_array};
+use arrow_buffer::BooleanBuffer;
+use arrow_schema::DataType;
+use arrow_select::filter::filter;
+use arrow_select::zip::zip;
+use tenon_core::json::Outline;
+use tenon_core::{Batch, Data, Detail, Result};
+
+use super::gather::gather;
+use super::join::{EventKey, Output, wrong_shape};
+use super::key::{Misfit, message_keys};
+use super::live::BEFORE_ALL;
+use super::{Image, Join, JoinType, LiveImage, documents};
+use crate::{Outcome, Tally};
+
+/// What a batch is joined against.
+#[derive(Clone, Copy)]
+pub enum Against<'a> {
+    Image(&'a Image),
+    Live(&'a LiveImage),
+    /// A live image without the changes of transactions that may not have ended.
+    Settled(&'a LiveImage),
+    /// No image yet, and every event misses.
+    AllMiss,
+    /// No image yet, and every event but a delete is dropped.
+    AllDropped,
+}
+
+/// What a probe found. It owns or shares what it needs, so a live image may change afterwards.
+pub struct Matches {
+    /// For each event, a row of `payload`.
+    rows: UInt32Array,
+    payload: Vec<ArrayRef>,
+    clashes: Option<Vec<bool>>,
+    hits: BooleanBuffer,
+    asked: BooleanBuffer,
+    drops_all: bool,
+    /// The misses that had a key, for which a later answer is possible.
+    pub unanswered: BooleanBuffer,
+}
+
+impl Matches {
+    pub(super) fn missed(&self) -> BooleanBuffer {
+        &self.asked & &!&self.hits
+    }
+
+    /// For each event, its value of one selected column.
+    fn column(&self, selected: usize, data_type: &DataType) -> Result<ArrayRef> {
+        Ok(match self.payload.get(selected) {
+            Some(reference) if self.hits.count_set_bits() > 0 => gather(reference, &self.rows)?,
+            _ => new_null_array(data_type, self.rows.len()),
+        })
+    }
+}
+
+impl Join {
+    pub fn probe(&self, batch: &Batch, lookup: Against<'_>) -> Result<Matches> {
+        let asked = !batch.is_delete().values();
+        let (keys, clashes) = self.event_keys(batch)?;
+        let probe_live = |image: &LiveImage, as_of: &dyn Fn(usize) -> Option<i64>| {
+            image.probe(self, &keys, &asked, &batch.details, as_of).map(|(rows, found)| (rows, Cow::Owned(found)))
+        };
+        let (rows, payload) = match lookup {
+            Against::Image(image) => (image.probe(&keys, &asked)?, Cow::Borrowed(&image.payload)),
+            Against::Live(image) => probe_live(image, &batch.details.numbers(Detail::Transaction))?,
+            Against::Settled(image) => probe_live(image.settled(), &|_| Some(BEFORE_ALL))?,
+            Against::AllMiss | Against::AllDropped => (UInt32Array::new_null(batch.len()), Cow::default()),
+        };
+        let hits = rows.nulls().map_or_else(|| BooleanBuffer::new_set(batch.len()), |nulls| nulls.inner().clone());
+        let drops_all = matches!(lookup, Against::AllDropped);
+        let missed = if drops_all { BooleanBuffer::new_unset(batch.len()) } else { &asked & &!&hits };
+        let unanswered =
+            keys.iter().filter_map(|key| key.nulls()).fold(missed, |missed, present| &missed & present.inner());
+        if let Against::Image(image) = lookup
+            && let Some(warning) = self.near_miss(image, &keys, &unanswered)?
+        {
+            tracing::warn!("{warning}");
+        }
+        Ok(Matches { rows, payload: payload.into_owned(), clashes, hits, asked, drops_all, unanswered })
+    }
+
+    /// Adds the matches, and says which events the join type drops. Events in `resent` leave the batch without a trace.
+    pub fn merge(
+        &self,
+        mut batch: Batch,
+        matches: Matches,
+        resent: Option<&BooleanBuffer>,
+    ) -> Result<(Batch, Outcome)> {
+        let Matches { hits, asked, drops_all, .. } = &matches;
+        let stays = resent.map_or_else(|| BooleanBuffer::new_set(batch.len()), |resent| !resent);
+        let judged = asked & &stays;
+        let mut dropped = if *drops_all { judged.clone() } else { self.drops(&matches, &judged) };
+        let count = |events: &BooleanBuffer| events.count_set_bits() as u64;
+        let mut tally = Tally::default();
+        if *drops_all {
+            tally.dropped_cold = count(&dropped);
+        } else {
+            tally.hits = count(hits);
+            tally.misses = count(&judged) - count(hits);
+            tally.keyless = count(asked) - count(hits) - count(&matches.unanswered);
+            tally.dropped = count(&dropped);
+            tally.resent = count(asked) - count(&judged);
+        }
+
+        if self.settings.rekey {
+            self.rekey(&mut batch)?;
+        }
+        if self.settings.join_type.projects() {
+            batch.data = match &batch.data {
+                Data::Rows(rows) => Data::Rows(self.gather(rows, &matches)?),
+                Data::Documents(events) => Data::Documents(documents::splice(
+                    self,
+                    events,
+                    matches.payload.first(),
+                    &matches.rows,
+                    matches.clashes.as_deref(),
+                    Outline::of(&batch.details),
+                )?),
+            };
+            batch.details.remove(Detail::Outline);
+        }
+        if tally.resent > 0 {
+            let stays = BooleanArray::from(stays);
+            dropped = filter(&BooleanArray::from(dropped), &stays)?.as_boolean().values().clone();
+            batch = batch.filter(&stays)?;
+        }
+        Ok((batch, Outcome { dropped: Some(dropped), tally, ..Default::default() }))
+    }
+
+    /// Those of the `judged` events that the join type drops.
+    fn drops(&self, matches: &Matches, judged: &BooleanBuffer) -> BooleanBuffer {
+        match self.settings.join_type {
+            JoinType::Left => BooleanBuffer::new_unset(judged.len()),
+            JoinType::Inner | JoinType::Semi => judged & &!&matches.hits,
+            JoinType::Anti => judged & &matches.hits,
+        }
+    }
+
+    /// The keys in the form in which they are compared, and for documents what the scan saw of clashes.
+    pub(super) fn event_keys(&self, batch: &Batch) -> Result<(Vec<ArrayRef>, Option<Vec<bool>>)> {
+        let scan = if let Data::Documents(events) = &batch.data {
+            documents::scan(self, events, Outline::of(&batch.details))?
+        } else {
+            None
+        };
+        let keys = self.keys.iter().enumerate().map(|(number, key)| match (&key.event, &batch.data, &scan) {
+            (EventKey::MessageKey, ..) => key.form.convert_bytes(&message_keys(batch), Misfit::Miss),
+            (EventKey::Column(at), Data::Rows(rows), _) => {
+                key.form.convert(rows.schema_ref().field(*at), rows.column(*at), Misfit::Miss)
+            }
+            (EventKey::Member(_), _, Some(scan)) => {
+                key.form.parse_all(scan.values[number].iter().copied(), true, Misfit::Miss)
+            }
+            _ => Err(wrong_shape()),
+        });
+        Ok((keys.collect::<Result<_>>()?, scan.map(|scan| scan.clashes)))
+    }
+
+    /// An event with no lookup key, such as a tombstone, keeps the message key that it has.
+    fn rekey(&self, batch: &mut Batch) -> Result<()> {
+        let all = BooleanBuffer::new_set(batch.len());
+        let keys = self.key_texts(batch, &all)?;
+        let has_key = BooleanArray::from(keys.nulls().map_or(all, |nulls| nulls.inner().clone()));
+        batch.details.set(Detail::Key, zip(&has_key, &(Arc::new(keys) as ArrayRef), &message_keys(batch))?);
+        Ok(())
+    }
+
+    fn gather(&self, rows: &RecordBatch, matches: &Matches) -> Result<RecordBatch> {
+        let Output::Rows { schema, places } = &self.output else { return Err(wrong_shape()) };
+        let hits = BooleanArray::from(matches.hits.clone());
+        let mut columns = rows.columns().to_vec();
+        for (selected, place) in places.iter().enumerate().filter_map(|(selected, place)| Some((selected, (*place)?))) {
+            let gathered = matches.column(selected, schema.field(place).data_type())?;
+            match columns.get_mut(place) {
+                Some(own) => *own = zip(&hits, &gathered, own)?,
+                None => columns.push(gathered),
+            }
+        }
+        Ok(RecordBatch::try_new(schema.clone(), columns)?)
+    }
+}

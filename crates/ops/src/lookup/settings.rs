@@ -1,0 +1,119 @@
+use std::time::Duration;
+
+use tenon_core::Name;
+
+use crate::Lineage;
+
+/// Stands for the message key on either side of `on`.
+pub const MESSAGE_KEY: &str = "$key";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinType {
+    Left,
+    Inner,
+    Semi,
+    Anti,
+}
+
+impl JoinType {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Left => "left",
+            Self::Inner => "inner",
+            Self::Semi => "left semi",
+            Self::Anti => "left anti",
+        }
+    }
+
+    /// Whether the join adds columns, rather than only testing for a match.
+    pub fn projects(self) -> bool {
+        matches!(self, Self::Left | Self::Inner)
+    }
+}
+
+/// How reference columns are named in the output, and who wins a clash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Merge {
+    Prefix,
+    Stream,
+    Table,
+}
+
+/// Whether a change of the reference has the target's rows joined again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnChange {
+    Ignore,
+    Repair,
+}
+
+#[derive(Clone, Debug)]
+pub enum Select {
+    All,
+    Columns(Vec<Name>),
+}
+
+#[derive(Clone, Debug)]
+pub struct KeyPair {
+    pub event: Name,
+    pub reference: Name,
+}
+
+/// One step of `enrich`, without its reference's source.
+#[derive(Clone, Debug)]
+pub struct JoinSettings {
+    pub table: Name,
+    pub on: Vec<KeyPair>,
+    pub select: Select,
+    /// From a reference column's own name to its name in the output.
+    pub renames: Vec<(Name, Name)>,
+    pub join_type: JoinType,
+    pub merge: Merge,
+    pub ignore_case: bool,
+    pub within: Option<Duration>,
+    pub rekey: bool,
+    pub on_change: OnChange,
+}
+
+impl JoinSettings {
+    pub fn output_name(&self, column: &str) -> String {
+        match self.renames.iter().find(|(from, _)| from.value == column) {
+            Some((_, to)) => to.value.clone(),
+            None if self.merge == Merge::Prefix => format!("{}.{column}", self.table),
+            None => column.to_owned(),
+        }
+    }
+
+    /// Those that it needs of its reference, or `None` for all.
+    pub fn reference_columns(&self) -> Option<Vec<Name>> {
+        let Select::Columns(selected) = &self.select else { return None };
+        Some(self.on.iter().map(|pair| &pair.reference).chain(selected).cloned().collect())
+    }
+
+    /// With these as the columns that it writes.
+    pub fn lineage(&self, mut writes: Vec<String>) -> Lineage {
+        writes.extend(self.rekey.then(|| MESSAGE_KEY.to_owned()));
+        Lineage {
+            reads: self.on.iter().map(|pair| pair.event.value.clone()).collect(),
+            writes,
+            drops_rows: self.join_type != JoinType::Left,
+            is_repaired: self.on_change == OnChange::Repair,
+            ..Default::default()
+        }
+    }
+
+    /// The join as a stored position remembers it. The order of the pairs does not matter.
+    pub fn signature(&self) -> String {
+        let mut pairs: Vec<_> = self.on.iter().map(|pair| format!("{}={}", pair.event, pair.reference)).collect();
+        pairs.sort();
+        format!("{} {} on {}", self.join_type.name(), self.table, pairs.join(","))
+    }
+}
+
+/// What happens to a batch that arrives before the reference's first load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ColdStart {
+    Wait,
+    /// After this long, batches are all misses. `pass` is a wait of zero.
+    WaitAtMost(Duration),
+    Drop,
+}

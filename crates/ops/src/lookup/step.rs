@@ -1,0 +1,139 @@
+//! One step of `enrich`, from the spec to its operator.
+
+use std::sync::Arc;
+
+use arrow_schema::Schema;
+use tenon_core::{Error, Outbox, Result, Shape};
+use tenon_spec::Ends;
+
+use super::join::guess_output;
+use super::on_miss::{OnMiss, RESEND_DETAILS, Retry};
+use super::operator::Lookup;
+use super::settings::ColdStart;
+use super::{Join, JoinSettings, JoinType, MESSAGE_KEY, Merge, OnChange, Select, Slot};
+use crate::{Binding, Lineage, Needs, Operator, ReferenceShape, ReferenceUse, Step};
+
+pub struct Enrich {
+    pub join: JoinSettings,
+    pub reference: ReferenceUse,
+    pub cold_start: ColdStart,
+    pub on_miss: OnMiss,
+}
+
+impl Enrich {
+    /// The sink's transaction takes notifications, unless the event has to wait for their answer.
+    fn outbox(&self, on_miss: &OnMiss, binding: &Binding<'_>) -> Option<Arc<dyn Outbox>> {
+        let sends_itself = binding.overview.sink_broker.is_none() || on_miss.hold().is_some();
+        let notify = on_miss.notify.as_ref().filter(|_| sends_itself)?;
+        let broker = binding.ends.broker().or_else(|| Some(self.reference.origin.external()?.topic()?.0))?;
+        Some(broker.outbox(&notify.topic, binding.overview, binding.stop))
+    }
+
+    fn obstacle(&self, is_reached: bool, ends: Ends<'_>) -> Option<(String, &'static str)> {
+        let Self { join, cold_start, .. } = self;
+        if join.merge == Merge::Table || (is_reached && join.merge == Merge::Stream) {
+            return Some((
+                "after its `merge`, the target does not show where a value came from".into(),
+                "remove `merge`",
+            ));
+        }
+        if !is_reached {
+            return None;
+        }
+        if *cold_start == ColdStart::Drop {
+            return Some((
+                "rows that are dropped at a cold start would never come back".into(),
+                "use onColdStart: pass",
+            ));
+        }
+        if join.within.is_some() {
+            return Some((
+                "`within` needs the time of an event, which the target does not keep".into(),
+                "remove `within`",
+            ));
+        }
+        if join.on.iter().any(|pair| pair.event.value == MESSAGE_KEY) {
+            return Some(("the message key is not a column of the target".into(), "name a column in `on`"));
+        }
+        (join.join_type != JoinType::Left && ends.source_cannot(|can| can.reread).is_some()).then(|| {
+            let why = "only a database can give them again when they begin to qualify";
+            (
+                format!("`{}` drops rows, and {why}", join.join_type.name()),
+                "use joinType: left, and filter when you query",
+            )
+        })
+    }
+}
+
+impl Step for Enrich {
+    fn lineage(&self) -> Lineage {
+        let join = &self.join;
+        match &join.select {
+            Select::Columns(columns) => join.lineage(columns.iter().map(|column| join.output_name(column)).collect()),
+            Select::All => Lineage {
+                writes_prefixed: Some(join.output_name("")),
+                ..join.lineage(join.renames.iter().map(|(_, to)| to.value.clone()).collect())
+            },
+        }
+    }
+
+    fn bind(&self, input: &Shape, binding: &Binding<'_>) -> Result<Arc<dyn Operator>> {
+        let settings = self.join.clone();
+        let reference = binding.reference.ok_or_else(|| Error::failed("its reference has not been described"))?;
+        let join = Arc::new(match reference {
+            ReferenceShape::Refreshed(columns) => Join::new(settings, input, columns),
+            ReferenceShape::Live(shape) => Join::live(settings, input, shape),
+            ReferenceShape::Followed { columns, key } => Join::followed(settings, input, columns, key),
+        }?);
+        let on_miss = if binding.is_dry_run { OnMiss::default() } else { self.on_miss.clone() };
+        Ok(Arc::new(Lookup {
+            slot: Arc::new(Slot::new(join.clone())),
+            join,
+            is_live: !matches!(reference, ReferenceShape::Refreshed(_)),
+            cold_start: if binding.is_dry_run { ColdStart::Wait } else { self.cold_start },
+            outbox: self.outbox(&on_miss, binding),
+            on_miss,
+            waiting_since: Arc::default(),
+        }))
+    }
+
+    fn guess_output(&self, input: &Shape, binding: &Binding<'_>) -> Shape {
+        let Shape::Rows(input) = input else { return Shape::Documents };
+        Shape::Rows(match binding.reference {
+            Some(
+                ReferenceShape::Refreshed(columns)
+                | ReferenceShape::Live(Shape::Rows(columns))
+                | ReferenceShape::Followed { columns, .. },
+            ) => guess_output(&self.join, input, columns),
+            _ => guess_output(&self.join, input, &Schema::empty()),
+        })
+    }
+
+    fn signature(&self) -> Option<String> {
+        Some(self.join.signature())
+    }
+
+    fn reference(&self) -> Option<&ReferenceUse> {
+        Some(&self.reference)
+    }
+
+    fn needs(&self) -> Needs {
+        let topic = self.on_miss.notify.as_ref().map(|notify| notify.topic.clone());
+        match self.on_miss.retry {
+            Some(Retry::Resend { interval, .. }) => {
+                Needs { details: RESEND_DETAILS.into(), resend_interval: interval, topic }
+            }
+            _ => Needs { topic, ..Default::default() },
+        }
+    }
+
+    fn obstacle_to_repair(&self, is_reached: bool, ends: Ends<'_>) -> Option<Error> {
+        let (obstacle, help) = self.obstacle(is_reached, ends)?;
+        let subject = match (self.join.on_change, is_reached) {
+            (OnChange::Repair, _) => "`repair` cannot be used here",
+            (_, true) => "this step looks up a column that is repaired, and cannot be repaired itself",
+            (_, false) => "this step cannot stand beside one that is repaired",
+        };
+        Some(Error::spec(self.join.table.span, format!("{subject}: {obstacle}")).with_help(help))
+    }
+}

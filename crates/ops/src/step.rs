@@ -1,0 +1,119 @@
+//! What a spec asks of a table, before any schema is known.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_schema::SchemaRef;
+use tenon_core::{Detail, Error, Located, Name, Result, Shape, Stop, Wanted};
+use tenon_spec::{Ends, Key, Overview, ReferenceSpec, Section};
+
+use crate::{Lineage, Operator};
+
+pub struct StepKind {
+    /// The keys that it adds to each entry of `tables`.
+    pub keys: &'static [Key],
+    pub read: ReadSteps,
+}
+
+/// It returns `None` only once it has reported why.
+type ReadSteps = fn(&Section<'_>, Ends<'_>) -> Option<Vec<Arc<dyn Step>>>;
+
+pub trait Step: Send + Sync {
+    fn lineage(&self) -> Lineage;
+
+    /// Fails with every problem that it finds.
+    fn bind(&self, input: &Shape, binding: &Binding<'_>) -> Result<Arc<dyn Operator>>;
+
+    /// What would follow it if it had no problems, so that the steps after it can still be checked.
+    fn guess_output(&self, input: &Shape, _binding: &Binding<'_>) -> Shape {
+        input.clone()
+    }
+
+    /// What a stored position remembers of it. A target whose rows were written under another needs a resync.
+    fn signature(&self) -> Option<String> {
+        None
+    }
+
+    fn reference(&self) -> Option<&ReferenceUse> {
+        None
+    }
+
+    fn needs(&self) -> Needs {
+        Needs::default()
+    }
+
+    /// Why it cannot stand in a table that is repaired. `is_reached` says whether a repair would apply it again.
+    fn obstacle_to_repair(&self, _is_reached: bool, _ends: Ends<'_>) -> Option<Error> {
+        None
+    }
+}
+
+/// What a step asks of its table's source and sink.
+#[derive(Default)]
+pub struct Needs {
+    pub details: Vec<Detail>,
+    /// The longest that an event which it sends round again waits for its next pass.
+    pub resend_interval: Duration,
+    /// Where it sends messages.
+    pub topic: Option<String>,
+}
+
+pub struct ReferenceUse {
+    /// What this step calls it.
+    pub name: Name,
+    pub origin: Located<Origin>,
+    /// `None` if it needs all of them.
+    pub columns: Option<Vec<Name>>,
+    /// The columns in which a row is looked up, if only one row should have their values.
+    pub unique: Vec<String>,
+    pub loading: Loading,
+}
+
+impl ReferenceUse {
+    pub fn wanted(&self) -> Wanted {
+        let names = |columns: &Vec<Name>| Wanted::Named(columns.iter().map(|name| name.value.clone()).collect());
+        self.columns.as_ref().map_or(Wanted::All, names)
+    }
+}
+
+pub enum Origin {
+    /// A table of the pipeline's own source.
+    Followed(Name),
+    External(Arc<dyn ReferenceSpec>),
+}
+
+impl Origin {
+    pub fn external(&self) -> Option<&dyn ReferenceSpec> {
+        if let Self::External(spec) = self { Some(spec.as_ref()) } else { None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loading {
+    pub min_rows: usize,
+    pub max_rows: usize,
+    pub refresh: Duration,
+}
+
+/// What is known of a reference before any of its rows.
+#[derive(Clone)]
+pub enum ReferenceShape {
+    Refreshed(SchemaRef),
+    Live(Shape),
+    Followed { columns: SchemaRef, key: Vec<String> },
+}
+
+/// All that a step is bound to besides its input.
+#[derive(Clone, Copy)]
+pub struct Binding<'a> {
+    pub source_table: &'a Name,
+    /// Set for a step that has a reference.
+    pub reference: Option<&'a ReferenceShape>,
+    /// Whether each row has to say what happened to it.
+    pub marks_ops: bool,
+    /// Whether its output is only looked at. It then sends nothing, and waits for nothing but its reference.
+    pub is_dry_run: bool,
+    pub ends: Ends<'a>,
+    pub overview: &'a Overview,
+    pub stop: &'a Stop,
+}

@@ -1,0 +1,98 @@
+//! Reads the keys that belong to no connector and no operator, and has those read theirs.
+
+mod between_tables;
+mod mirror;
+mod table;
+
+use std::collections::HashMap;
+
+use tenon_core::Result;
+use tenon_spec::{Composed, Connectors, Ends, Environment, Form, Grammar, Key, SpecFile, Value, all};
+
+use crate::{DeadLetterPlan, Plan, TablePlan};
+
+const KEYS: &[Key] = &[
+    Key::new("pipeline", Form::Text, "The pipeline's name. Its targets store it.")
+        .required("name the pipeline; its targets remember the name"),
+    Key::new("source", Form::Composed(Composed::Source), "Where events come from.")
+        .required("add source: {kind: ..., uri: ...}"),
+    Key::new("sink", Form::Composed(Composed::Sink), "Where they go.").or_else("a sink with all of its defaults"),
+    Key::new("deadLetter", Form::Section(DEAD_LETTER_KEYS), "Where bad records go. Without it, one stops the run."),
+    Key::new("tables", Form::List(&Form::Composed(Composed::Table)), "What to read, join and write.")
+        .required("list at least one table, with its `source` and `target`"),
+];
+
+const DEAD_LETTER_KEYS: &[Key] = &[
+    Key::new("uri", Form::Text, "A file of JSON Lines."),
+    Key::new("topic", Form::Text, "A topic, if the source or the sink has topics."),
+];
+
+pub fn grammar(connectors: Connectors) -> Grammar {
+    Grammar { root: KEYS, table: table::keys(), connectors }
+}
+
+/// Fails with every problem, in the order of the file.
+pub fn parse(file: &SpecFile, connectors: Connectors, environment: Environment<'_>) -> Result<Plan> {
+    let (plan, warnings) = file.parse(environment, |root| pipeline(root, connectors))?;
+    Ok(Plan { warnings, ..plan })
+}
+
+fn pipeline(root: Value<'_>, connectors: Connectors) -> Option<Plan> {
+    if !root.is_map() {
+        return root.refuse("this is not a pipeline spec", "it needs the keys `pipeline`, `source` and `tables`");
+    }
+    let spec = root.section(KEYS)?;
+    let name = spec.read("pipeline", Value::text);
+    let source = spec.read("source", |source| connectors.read_source(source));
+    let sink = connectors.read_sink(spec.get("sink").unwrap_or(root.empty_section()));
+    let ends = Ends { connectors, source: source.as_ref(), sink: sink.as_ref().map(|(sink, _)| sink) };
+    let dead_letter = spec.read("deadLetter", |value| dead_letter(value, ends));
+
+    let mut tables = spec.read("tables", |listed| match listed.list()? {
+        items if items.is_empty() => listed.refuse("`tables` is empty", "list at least one table"),
+        items => Some(Vec::from_iter(items.into_iter().map(|item| table::read(item, ends)))),
+    })?;
+    let pipeline = name.as_deref().unwrap_or_default();
+    assign_ids(pipeline, tables.iter_mut().flatten());
+    for table in tables.iter_mut().flatten() {
+        mirror::add_mirrors(pipeline, table, ends);
+    }
+    between_tables::check(root.reader, &Vec::from_iter(tables.iter().flatten()), dead_letter.as_ref(), ends);
+
+    let (sink, commit_interval) = sink?;
+    let tables = all(tables.into_iter())?;
+    Some(Plan {
+        name: name?,
+        connectors,
+        source: source?,
+        sink,
+        commit_interval,
+        dead_letter,
+        tables,
+        warnings: Vec::new(),
+    })
+}
+
+fn dead_letter(value: Value<'_>, ends: Ends<'_>) -> Option<DeadLetterPlan> {
+    let section = value.section(DEAD_LETTER_KEYS)?;
+    let Some(topic) = section.get("topic") else {
+        let uri = section.require("uri", "write {uri: rejected.jsonl} or {topic: rejected}")?;
+        return uri.path().map(DeadLetterPlan::File);
+    };
+    section.forbid(&["uri"], "beside `topic`");
+    if ends.lack_a_broker() {
+        let message = format!("a dead-letter topic needs a {} source or sink", ends.possible_brokers());
+        return topic.refuse(message, "write {uri: rejected.jsonl}");
+    }
+    ends.topic_name(topic, None).map(|topic| DeadLetterPlan::Topic(topic.value))
+}
+
+/// Positions are stored under these: `pipeline/target/source`, with `#2` and so on for a repeat.
+fn assign_ids<'a>(pipeline: &str, tables: impl Iterator<Item = &'a mut TablePlan>) {
+    let mut counts = HashMap::new();
+    for TablePlan { main, .. } in tables {
+        let id = format!("{pipeline}/{}/{}", main.target, main.source.name);
+        let count = counts.entry(id.clone()).and_modify(|count| *count += 1).or_insert(1);
+        main.source.id = if *count == 1 { id } else { format!("{id}#{count}") };
+    }
+}

@@ -1,0 +1,97 @@
+//! One entry of `tables`.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tenon_core::Located;
+use tenon_core::settings::{Column, SourceTable, WriteMode};
+use tenon_ops::lookup::MESSAGE_KEY;
+use tenon_ops::{STEP_KINDS, Step};
+use tenon_spec::{Composed, Ends, Form, Key, Section, SpecReader, Value, all, columns};
+
+use crate::{TableLineage, TablePlan, Transfer};
+
+const KEYS: &[Key] = &[
+    Key::new("source", Form::Names, "A table, one or more topics, or a file, a glob or \"-\".")
+        .required("name the table, the topics or the files to read"),
+    Key::new("target", Form::Text, "A table, a topic, or a file or \"-\".")
+        .required("name the table, the topic or the file to write"),
+    Key::new("primaryKey", Form::Names, "The key of an upsert.").or_else("the source table's"),
+    Key::new("writeMode", Form::Choice(&WRITE_MODES), "Whether a change replaces its row, or is added.")
+        .or_else("upsert if there is a primary key"),
+    Key::new("createIfNotExists", Form::Flag, "Whether a missing target is created.").or("true"),
+    columns::KEY,
+    Key::new("columnFilter", Form::Names, "The columns to keep, before `enrich`.").or_else("all"),
+];
+
+const WRITE_MODES: [(&str, WriteMode); 2] = [("upsert", WriteMode::Upsert), ("append", WriteMode::Append)];
+
+/// All but the sinks' own.
+pub fn keys() -> Vec<Key> {
+    KEYS.iter().chain(STEP_KINDS.iter().flat_map(|kind| kind.keys)).copied().collect()
+}
+
+pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TablePlan> {
+    let mut table = ends.connectors.section(value, Composed::Table, &keys())?;
+    if let Some(sink) = ends.sink {
+        table = table.narrowed([&keys(), sink.kind.table_keys].concat(), &format!("to {}", sink.kind.about.called));
+    }
+    let names = table
+        .read("source", |names| ends.source.map_or_else(|| names.names(), |source| source.spec.table_names(names)));
+    let target = table.read("target", |name| name.name().and_then(|_| ends.sink?.spec.target(name, &table)));
+    let primary_key = table.read("primaryKey", Value::names);
+    let column_filter = table.read("columnFilter", Value::names);
+    let create = table.read("createIfNotExists", Value::flag)?;
+    let write_mode = write_mode(&table, ends);
+    let columns = table.read("columns", |value| declared_columns(value, ends));
+    let steps = all(STEP_KINDS.iter().map(|kind| (kind.read)(&table, ends)))?.concat();
+    let lineage = TableLineage::of_steps(&steps);
+    check_repair(value.reader, &steps, &lineage, ends);
+
+    let mut names = names?;
+    let needs = Vec::from_iter(steps.iter().map(|step| step.needs()));
+    let details = BTreeSet::from_iter(needs.iter().flat_map(|needs| needs.details.iter().copied()));
+    let source = SourceTable {
+        name: names.remove(0),
+        more_topics: names,
+        primary_key,
+        write_mode,
+        columns,
+        column_filter,
+        lookup_columns: lineage.source_columns().filter(|name| *name != MESSAGE_KEY).cloned().collect(),
+        details: details.into_iter().collect(),
+        resend_interval: needs.iter().map(|needs| needs.resend_interval).max().unwrap_or_default(),
+        ..Default::default()
+    };
+    let (target, target_spec) = target?;
+    Some(TablePlan { main: Transfer { source, target, target_spec, create }, steps, mirrors: Vec::new() })
+}
+
+fn write_mode(table: &Section<'_>, ends: Ends<'_>) -> Option<Located<WriteMode>> {
+    let asked = table.read("writeMode", |mode| Some(Located { value: mode.choice(&WRITE_MODES)?, span: mode.span() }));
+    let Some(sink) = ends.sink_cannot(|can| can.upsert) else { return asked };
+    if let Some(mode) = asked.filter(|mode| mode.value == WriteMode::Upsert) {
+        let message = format!("{} cannot be upserted", sink.title);
+        table.reader().report(mode.span, message, "remove `writeMode`, to get one row a change");
+    }
+    Some(Located { value: WriteMode::Append, span: table.span() })
+}
+
+fn declared_columns(value: Value<'_>, ends: Ends<'_>) -> Option<Vec<Column>> {
+    if ends.source.is_some_and(|source| source.kind.can.describe_tables) {
+        return value.refuse(
+            "`columns` does not apply to a database, which knows its own columns",
+            "remove it; `columnFilter` leaves columns out",
+        );
+    }
+    columns::read(value)
+}
+
+fn check_repair(reader: &SpecReader<'_>, steps: &[Arc<dyn Step>], lineage: &TableLineage, ends: Ends<'_>) {
+    let reached = lineage.reached_by_repair();
+    for (at, step) in steps.iter().enumerate().filter(|_| lineage.is_repaired()) {
+        if let Some(obstacle) = step.obstacle_to_repair(reached.contains(&at), ends) {
+            reader.report_error(obstacle);
+        }
+    }
+}

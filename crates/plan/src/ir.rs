@@ -1,0 +1,120 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenon_core::settings::SourceTable;
+use tenon_core::{Error, Name};
+use tenon_ops::{ReferenceUse, Step};
+use tenon_spec::{Connectors, Ends, Overview, SinkEnd, SourceEnd, TableOverview, TargetSpec};
+
+use crate::TableLineage;
+
+/// A pipeline that passed every check that needs no server. Its paths no longer depend on the spec's folder.
+pub struct Plan {
+    pub name: String,
+    pub connectors: Connectors,
+    pub source: SourceEnd,
+    pub sink: SinkEnd,
+    pub commit_interval: Duration,
+    pub dead_letter: Option<DeadLetterPlan>,
+    pub tables: Vec<TablePlan>,
+    pub warnings: Vec<Error>,
+}
+
+pub enum DeadLetterPlan {
+    File(PathBuf),
+    Topic(String),
+}
+
+pub struct TablePlan {
+    pub main: Transfer,
+    pub steps: Vec<Arc<dyn Step>>,
+    /// For each step that follows a table, by the step's number: that table's copy in the sink, from which a later
+    /// run takes it up.
+    pub mirrors: Vec<(usize, Transfer)>,
+}
+
+/// One table of the source, and the target that it goes to.
+pub struct Transfer {
+    pub source: SourceTable,
+    /// Its full name.
+    pub target: Name,
+    pub target_spec: Arc<dyn TargetSpec>,
+    pub create: bool,
+}
+
+impl DeadLetterPlan {
+    pub fn topic(&self) -> Option<&String> {
+        if let Self::Topic(topic) = self { Some(topic) } else { None }
+    }
+}
+
+impl TablePlan {
+    pub fn lineage(&self) -> TableLineage {
+        TableLineage::of_steps(&self.steps)
+    }
+
+    pub fn references(&self) -> impl Iterator<Item = &ReferenceUse> {
+        self.steps.iter().filter_map(|step| step.reference())
+    }
+
+    /// Where its notifications and bad records go.
+    pub fn side_topics(&self, dead_letter: Option<&DeadLetterPlan>) -> Vec<String> {
+        let notified = self.steps.iter().filter_map(|step| step.needs().topic);
+        notified.chain(dead_letter.and_then(DeadLetterPlan::topic).cloned()).collect()
+    }
+}
+
+impl Plan {
+    pub fn ends(&self) -> Ends<'_> {
+        Ends { connectors: self.connectors, source: Some(&self.source), sink: Some(&self.sink) }
+    }
+
+    pub fn target_names(&self) -> impl Iterator<Item = &str> {
+        self.tables.iter().map(|table| table.main.target.as_str())
+    }
+
+    /// Whether several workers can divide the source. A repair rewrites the rows of any key, so it rules that out.
+    fn can_be_shared(&self) -> bool {
+        self.source.kind.can.be_divided
+            && self.sink.kind.can.take_workers
+            && !self.tables.iter().any(|table| table.lineage().is_repaired())
+    }
+
+    pub fn overview(&self, once: bool) -> Overview {
+        let mut written_files = Vec::new();
+        if let Some(DeadLetterPlan::File(path)) = &self.dead_letter {
+            written_files.push(path.clone());
+        }
+        written_files.extend(self.tables.iter().filter_map(|table| table.main.target_spec.file()));
+        let sink_broker = self.sink.spec.broker().map(|broker| broker.address().to_owned());
+        let mut created_topics = Vec::new();
+        for table in self.tables.iter().filter(|table| table.main.create && sink_broker.is_some()) {
+            created_topics.push(table.main.target.value.clone());
+            created_topics.extend(table.side_topics(self.dead_letter.as_ref()));
+        }
+        let first_target = self.target_names().next().unwrap_or_default();
+        Overview {
+            pipeline: self.name.clone(),
+            once,
+            commit_interval: self.commit_interval,
+            can_be_shared: self.can_be_shared(),
+            group: self.source.spec.group().unwrap_or(&self.name).to_owned(),
+            destination: format!("{} {} {first_target}", self.name, self.sink.spec.address()),
+            source_broker: self.source.spec.broker().map(|broker| broker.address().to_owned()),
+            sink_broker,
+            table_ids: self.tables.iter().map(|table| table.main.source.id.clone()).collect(),
+            written_files,
+            created_topics,
+        }
+    }
+
+    /// `transfer` is the table's own, or that of one of its mirrors.
+    pub fn table_overview<'a>(&self, table: &TablePlan, transfer: &'a Transfer) -> TableOverview<'a> {
+        TableOverview {
+            source: &transfer.source,
+            format: self.source.spec.format_of(&transfer.source),
+            side_topics: table.side_topics(self.dead_letter.as_ref()),
+        }
+    }
+}

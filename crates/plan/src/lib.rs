@@ -1,0 +1,16 @@
+//! From a spec to a [`Plan`]: tables, each with its steps, checked against what its connectors are capable of.
+//!
+//! A plan needs no server, so `check --offline` ends here. Once a table's columns are known its steps are bound into
+//! a [`Chain`]. Before and after that, one [`TableLineage`] answers every question about which column depends on what.
+
+mod chain;
+mod checks;
+mod from_yaml;
+mod ir;
+mod lineage;
+
+pub use chain::Chain;
+pub use checks::{check_files_are_distinct, check_key, check_mode_allows_repair};
+pub use from_yaml::{grammar, parse};
+pub use ir::{DeadLetterPlan, Plan, TablePlan, Transfer};
+pub use lineage::{Operators, TableLineage};

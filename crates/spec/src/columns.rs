@@ -1,0 +1,69 @@
+//! `columns`, which types the input of a table or a reference that has no types of its own.
+
+use arrow_schema::DataType;
+use tenon_core::settings::{Column, TimeFormat};
+use tenon_core::text::{DatePattern, EpochUnit};
+use tenon_core::{Name, suggest, types};
+
+use crate::{Form, Key, Value, all};
+
+pub const KEY: Key = Key::new(
+    "columns",
+    Form::Map(&Form::Either(&[Form::Text, Form::Section(COLUMN_KEYS)])),
+    "The types of JSON and CSV input.",
+);
+
+const COLUMN_KEYS: &[Key] = &[
+    Key::new("type", Form::Text, "A type, such as long, string or decimal(12,2).")
+        .required("give a type, such as long or string"),
+    Key::new("from", Form::Text, "A CSV header, a JSON member or a JSON pointer.").or_else("the column's name"),
+    Key::new("format", Form::Text, "A pattern such as %d/%m/%Y, or a unit such as epochMillis."),
+];
+
+const EPOCH_UNITS: &[(&str, EpochUnit)] = &[
+    ("epochDays", EpochUnit::Days),
+    ("epochSeconds", EpochUnit::Seconds),
+    ("epochMillis", EpochUnit::Millis),
+    ("epochMicros", EpochUnit::Micros),
+    ("epochNanos", EpochUnit::Nanos),
+];
+
+pub fn read(value: Value<'_>) -> Option<Vec<Column>> {
+    let entries = value.entries()?;
+    if entries.is_empty() {
+        return value.refuse("`columns` is empty", "declare at least one, as in {id: long}");
+    }
+    // `{amount: decimal(12,2)}` splits at the comma; the first half says so, and the second adds nothing.
+    let is_second_half = |name: &Name| name.strip_suffix(')').is_some_and(|scale| scale.parse::<u8>().is_ok());
+    all(entries.into_iter().filter(|(name, _)| !is_second_half(name)).map(|(name, value)| column(name, value)))
+}
+
+fn column(name: &Name, value: Value<'_>) -> Option<Column> {
+    let data_type = |value: Value<'_>| value.checked(types::parse(&value.text()?));
+    if !value.is_map() {
+        return Some(Column { name: name.clone(), data_type: data_type(value)?, from: None, format: None });
+    }
+    let column = value.section(COLUMN_KEYS)?;
+    let from = column.read("from", Value::text);
+    let data_type = column.read("type", data_type)?;
+    if !data_type.is_temporal() {
+        column.forbid(&["format"], "to a column that is not a date or a time");
+    }
+    let format =
+        column.get("format").filter(|_| data_type.is_temporal()).and_then(|format| time_format(format, &data_type));
+    Some(Column { name: name.clone(), data_type, from, format })
+}
+
+fn time_format(value: Value<'_>, data_type: &DataType) -> Option<TimeFormat> {
+    let text = value.text()?;
+    if text.contains('%') {
+        return value.checked(DatePattern::new(&text, data_type)).map(TimeFormat::Pattern);
+    }
+    EPOCH_UNITS.iter().find(|(name, _)| *name == text).map(|(_, unit)| TimeFormat::Epoch(*unit)).or_else(|| {
+        let units = suggest(&text, EPOCH_UNITS.iter().map(|(name, _)| *name));
+        value.refuse(
+            format!("unknown `format` `{text}`"),
+            format!("write a pattern such as \"%d/%m/%Y\"; for a count, {units}"),
+        )
+    })
+}

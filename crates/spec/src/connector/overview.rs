@@ -1,0 +1,35 @@
+//! What a connector may know of the rest of its pipeline.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tenon_core::settings::{Format, SourceTable};
+
+pub struct Overview {
+    pub pipeline: String,
+    /// Whether an endless source is to stop on catching up.
+    pub once: bool,
+    pub commit_interval: Duration,
+    /// Whether other workers may be running the same spec.
+    pub can_be_shared: bool,
+    /// The name of their group.
+    pub group: String,
+    /// What they have in common, even while tables are added to the spec.
+    pub destination: String,
+    /// The address of each end that carries messages.
+    pub source_broker: Option<String>,
+    pub sink_broker: Option<String>,
+    pub table_ids: Vec<String>,
+    pub written_files: Vec<PathBuf>,
+    /// Those that the sink creates if they are missing.
+    pub created_topics: Vec<String>,
+}
+
+/// The table that a target is written from.
+pub struct TableOverview<'a> {
+    pub source: &'a SourceTable,
+    /// How its source is encoded, where that says how an output might be.
+    pub format: Option<Format>,
+    /// Where its notifications and bad records go.
+    pub side_topics: Vec<String>,
+}

@@ -1,0 +1,123 @@
+//! What a connector makes of its keys. None of these reaches a server or a file before `connect`.
+
+use std::any::Any;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tenon_core::settings::{Format, SourceTable};
+use tenon_core::{DeadLetter, Name, Outbox, Reference, Result, Scan, Source, Stop, Target, TargetPlan};
+
+use super::{Overview, TableOverview};
+use crate::{Section, Value};
+
+pub trait SourceSpec: Send + Sync {
+    /// Reads a table's `source` into full names. Only a source that can unite several gives more than one.
+    fn table_names(&self, value: Value<'_>) -> Option<Vec<Name>>;
+
+    fn connect(&self, overview: &Overview, stop: &Stop) -> Result<Box<dyn Source>>;
+
+    fn format_of(&self, _table: &SourceTable) -> Option<Format> {
+        None
+    }
+
+    /// The name of its workers' group, if that is not the pipeline's.
+    fn group(&self) -> Option<&str> {
+        None
+    }
+
+    fn broker(&self) -> Option<&dyn Broker> {
+        None
+    }
+}
+
+/// Steps whose references are equal share one loader.
+pub trait ReferenceSpec: Comparable + Send + Sync {
+    fn connect(&self, overview: &Overview, stop: &Stop) -> Result<Connected>;
+
+    fn file(&self) -> Option<&Path> {
+        None
+    }
+
+    /// Set if it is a topic, whose records have keys and times and which is kept up live.
+    fn topic(&self) -> Option<(&dyn Broker, &Name)> {
+        None
+    }
+}
+
+/// The two ways in which a reference is filled.
+pub enum Connected {
+    /// Read whole, again and again.
+    Refreshed(Box<dyn Reference>),
+    /// A stream of changes, with the table to read of it.
+    Live(Box<dyn Source>, Box<SourceTable>),
+}
+
+pub trait SinkSpec: Send + Sync {
+    /// Reads a table's `target` into its full name, and the table's keys that are this sink's.
+    fn target(&self, name: Value<'_>, table: &Section<'_>) -> Option<(Name, Arc<dyn TargetSpec>)>;
+
+    /// Tells it from every other sink, in the same words for every worker.
+    fn address(&self) -> String;
+
+    /// The name of the mirror of one step of a table. A later run finds the mirror by it, so it is a stored format.
+    /// `table_id` and `step` have only letters, digits and underscores.
+    fn mirror(&self, _table_id: &str, _target: &str, _step: &str) -> Option<(String, Arc<dyn TargetSpec>)> {
+        None
+    }
+
+    fn scanner(&self) -> Option<&dyn Scan> {
+        None
+    }
+
+    fn broker(&self) -> Option<&dyn Broker> {
+        None
+    }
+}
+
+pub trait TargetSpec: Send + Sync {
+    fn connect(
+        &self,
+        plan: TargetPlan,
+        table: &TableOverview<'_>,
+        overview: &Overview,
+        stop: &Stop,
+    ) -> Result<Box<dyn Target>>;
+
+    /// Whether it records each operation by itself, and so needs no `_op`.
+    fn records_operations(&self, _table: &TableOverview<'_>, _overview: &Overview) -> bool {
+        false
+    }
+
+    fn file(&self) -> Option<PathBuf> {
+        None
+    }
+}
+
+/// A system of topics, which can take notifications and bad records.
+pub trait Broker {
+    /// Equal for two that are the same.
+    fn address(&self) -> &str;
+
+    fn topic_name(&self, value: Value<'_>) -> Option<Name>;
+
+    fn outbox(&self, topic: &str, overview: &Overview, stop: &Stop) -> Arc<dyn Outbox>;
+
+    fn dead_letter(&self, topic: &str, overview: &Overview, stop: &Stop) -> Box<dyn DeadLetter>;
+}
+
+/// `PartialEq` across trait objects.
+pub trait Comparable: Any {
+    fn equals(&self, other: &dyn Any) -> bool;
+}
+
+impl<T: Any + PartialEq> Comparable for T {
+    fn equals(&self, other: &dyn Any) -> bool {
+        other.downcast_ref() == Some(self)
+    }
+}
+
+impl PartialEq for dyn ReferenceSpec {
+    fn eq(&self, other: &Self) -> bool {
+        Comparable::equals(self, other)
+    }
+}
