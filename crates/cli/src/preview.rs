@@ -33,7 +33,8 @@ fn describe(preview: &Preview, shown: usize) -> Result<String> {
 
 /// Deletes are left out, since they have nothing joined to them.
 fn rows(output: &[Batch], mut left: usize) -> Result<String> {
-    let (mut tabular, mut lines) = (Vec::new(), String::new());
+    let mut tabular = Vec::new();
+    let mut lines = String::new();
     for batch in output {
         let kept = batch.clone().filter(&batch.ops.iter().map(|op| Some(*op != Op::Delete)).collect())?;
         let shown = kept.slice(0, kept.len().min(left))?;

@@ -27,7 +27,8 @@ pub fn show(plan: &Plan, target: Option<&str>, format: Format, limit: Option<usi
         }
     };
     let mut left = limit.unwrap_or(if format == Format::Table { TABLE_ROWS } else { usize::MAX });
-    let (mut table, mut header) = (Vec::new(), None);
+    let mut table = Vec::new();
+    let mut header = None;
     let read = sink.scan(name, &mut |rows| {
         let shown = rows.slice(0, rows.num_rows().min(left));
         left -= shown.num_rows();
@@ -71,7 +72,8 @@ pub fn scanner<'a>(plan: &'a Plan, command: &str) -> Result<&'a dyn Scan> {
 }
 
 fn print_lines(rows: &RecordBatch) -> Result<()> {
-    let (encoder, mut lines) = (RowEncoder::new(rows.schema_ref().fields(), rows.columns())?, Vec::new());
+    let encoder = RowEncoder::new(rows.schema_ref().fields(), rows.columns())?;
+    let mut lines = Vec::new();
     for row in 0..rows.num_rows() {
         encoder.write(row, &mut lines);
         lines.push(b'\n');

@@ -51,7 +51,8 @@ impl Read for Unlabelled {
         if self.finding.0.get().is_some() || out[..length].is_ascii() {
             return Ok(length);
         }
-        let (mut sample, mut is_whole) = (out[..length].to_vec(), false);
+        let mut sample = out[..length].to_vec();
+        let mut is_whole = false;
         let first = sample.iter().position(|byte| !byte.is_ascii()).unwrap_or(0);
         // A pipe may have no more to give than the rest of this line.
         let is_enough =

@@ -43,7 +43,8 @@ impl Input {
         match self {
             Self::File(file) if file.read_exact_at(&mut start, 0).is_err() || start != GZIP => Ok(file),
             stream => {
-                let ((start, rest), mut spool) = (stream.into_bytes()?, tempfile::tempfile()?);
+                let (start, rest) = stream.into_bytes()?;
+                let mut spool = tempfile::tempfile()?;
                 io::copy(&mut Cursor::new(start).chain(rest), &mut spool)?;
                 Ok(spool)
             }

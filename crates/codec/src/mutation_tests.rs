@@ -71,8 +71,10 @@ const OBJECT: &str = concat!(
 #[test]
 fn mutations_of_json_files() {
     let lines = format!("{OBJECT}\n\n{{\"id\":null}}\r\n{OBJECT}");
-    let (array, printed) = (format!("[\n{OBJECT} ,{{}}]\n"), format!("{{\n \"id\": 1\n}}\n{OBJECT}"));
-    let (old_mac, zipped) = (lines.replace('\n', "\r"), gzip(lines.as_bytes()));
+    let array = format!("[\n{OBJECT} ,{{}}]\n");
+    let printed = format!("{{\n \"id\": 1\n}}\n{OBJECT}");
+    let old_mac = lines.replace('\n', "\r");
+    let zipped = gzip(lines.as_bytes());
     let samples = [lines.as_bytes(), array.as_bytes(), printed.as_bytes(), old_mac.as_bytes(), &zipped];
     reader_survives(Format::Json, None, &samples);
     reader_survives(Format::Json, Some(&typed_columns()), &samples);
@@ -96,7 +98,8 @@ fn mutations_of_csv_files() {
     let saved = "Report;;\r\n\r\nID;Sum;Rate;OK;Day;At;Slot;Tag;Raw;Note\r\n\
         7;1.234,50;0,5;0;04.03.2031;4 Mar 2031 9:05 PM +02;9:05;;;Crème brûlée\r\n;;;\r\n";
     let utf16 = Vec::from_iter(format!("\u{feff}sep=,\n{plain}").encode_utf16().flat_map(u16::to_be_bytes));
-    let (western, zipped) = (encoding_rs::WINDOWS_1252.encode(saved).0, gzip(plain.as_bytes()));
+    let western = encoding_rs::WINDOWS_1252.encode(saved).0;
+    let zipped = gzip(plain.as_bytes());
     let samples = [plain.as_bytes(), saved.as_bytes(), &western, &utf16, &zipped];
     reader_survives(Format::Csv, None, &samples);
     reader_survives(Format::Csv, Some(&typed_columns()), &samples);

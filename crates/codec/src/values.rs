@@ -16,7 +16,8 @@ pub fn value_of<'a>(text: &'a [u8], column: &Column, scratch: &'a mut Vec<u8>) -
 
 #[cold]
 pub fn mistyped(text: &[u8], column: &Column) -> Error {
-    let (value, data_type) = (text::excerpt(text), types::name(&column.data_type));
+    let value = text::excerpt(text);
+    let data_type = types::name(&column.data_type);
     let help = match (&column.format, &column.data_type) {
         (Some(TimeFormat::Epoch(_)), _) => "its `format` asks for a count since 1970, to the microsecond".to_owned(),
         (Some(TimeFormat::Pattern(pattern)), _) => format!("its `format` asks for {}", pattern.as_str()),
@@ -68,7 +69,8 @@ fn patterns_for(value: &str) -> Option<[String; 2]> {
         [1..=2, 1..=2, 4] if mark != '.' => "%Y",
         _ => return None,
     };
-    let (clock, half) = (time.split(['+', '-']).next()?, time.to_uppercase().contains('M'));
+    let clock = time.split(['+', '-']).next()?;
+    let half = time.to_uppercase().contains('M');
     let parts = [
         (clock.contains(':'), if half { " %I:%M" } else { " %H:%M" }),
         (clock.matches(':').count() > 1, ":%S"),

@@ -261,7 +261,8 @@ mod tests {
 
     #[test]
     fn a_place_reaches_every_problem_that_has_none() {
-        let (exact, rough) = (Span { start: 1, end: 2 }, Span { start: 0, end: 9 });
+        let exact = Span { start: 1, end: 2 };
+        let rough = Span { start: 0, end: 9 };
         let problems = Error::failed("a").and([Error::spec(exact, "b"), Error::failed("c")]).at(rough).into_list();
         assert_eq!(Vec::from_iter(problems.iter().filter_map(Error::span)), [rough, exact, rough]);
     }

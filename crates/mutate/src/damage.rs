@@ -35,7 +35,8 @@ fn pick<T: Copy>(choices: &[T], random: &mut Rng) -> T {
 
 /// Mostly a short one.
 fn range_in(bytes: &[u8], random: &mut Rng) -> Range<usize> {
-    let (start, longest) = (random.usize(..bytes.len().max(1)), pick(&[1, 4, 16, 256], random));
+    let start = random.usize(..bytes.len().max(1));
+    let longest = pick(&[1, 4, 16, 256], random);
     start..bytes.len().min(start + random.usize(1..=longest))
 }
 

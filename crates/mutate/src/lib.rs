@@ -49,7 +49,8 @@ impl Case {
 
 fn run(samples: &[&[u8]], parse: &(dyn Fn(&[u8]) -> bool + Sync), first_seed: u64, count: u64, patience: Duration) {
     assert!(!samples.is_empty(), "there are no samples");
-    let (budget, watcher) = (Budget::new(MOST_BYTES), thread::current());
+    let budget = Budget::new(MOST_BYTES);
+    let watcher = thread::current();
     let case = Mutex::new(Case { seed: None, input: Vec::new(), started: Instant::now() });
     let current = || case.lock().unwrap_or_else(PoisonError::into_inner);
     let accepts = |seed, input: &[u8]| {
@@ -59,7 +60,8 @@ fn run(samples: &[&[u8]], parse: &(dyn Fn(&[u8]) -> bool + Sync), first_seed: u6
     };
     let work = || {
         samples.iter().for_each(|sample| assert!(accepts(None, sample), "{}", current().report("failed")));
-        let (mut seed, mut refused) = (first_seed, 0);
+        let mut seed = first_seed;
+        let mut refused = 0;
         for _ in 0..count {
             let mut random = fastrand::Rng::with_seed(seed);
             refused += u64::from(!accepts(Some(seed), &damage::mutant(samples, &mut random)));

@@ -24,7 +24,8 @@ fn read(path: Option<String>) -> Result<RecordBatch, Box<dyn Error>> {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let (reference, events) = (read(std::env::args().nth(1))?, read(std::env::args().nth(2))?);
+    let reference = read(std::env::args().nth(1))?;
+    let events = read(std::env::args().nth(2))?;
     let settings = JoinSettings {
         table: "customers".into(),
         on: vec![KeyPair { event: "customer_id".into(), reference: "id".into() }],
@@ -42,7 +43,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let started = Instant::now();
     let image = Image::build(&join, &reference)?;
     let built = started.elapsed();
-    let (mut tally, mut rows, mut name_bytes) = (Tally::default(), 0, 0);
+    let mut tally = Tally::default();
+    let mut rows = 0;
+    let mut name_bytes = 0;
     for start in (0..events.num_rows()).step_by(BATCH_ROWS) {
         let batch = Batch::inserts(events.slice(start, BATCH_ROWS.min(events.num_rows() - start)));
         let matches = join.probe(&batch, Against::Image(&image))?;

@@ -51,7 +51,8 @@ fn passwords_in_uris(line: &str) -> Vec<Range<usize>> {
 /// Where the first secret key starts, and where its value does.
 fn secret_value(line: &str) -> Option<(usize, usize)> {
     let is_word = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
-    let (mut start, indentation) = (0, line.len() - line.trim_start().len());
+    let mut start = 0;
+    let indentation = line.len() - line.trim_start().len();
     for word in line.split(|c| !is_word(c)) {
         let end = start + word.len();
         // A run of quotes or spaces is a run of empty words, and each would scan the rest of it.

@@ -153,7 +153,8 @@ impl<'a> Tree<'a> {
     }
 
     fn entries(&mut self, depth: usize) -> Result<Vec<(Name, Node)>> {
-        let (mut entries, mut merged) = (Vec::<(Name, Node)>::new(), Vec::new());
+        let mut entries = Vec::<(Name, Node)>::new();
+        let mut merged = Vec::new();
         loop {
             let key = match self.next()? {
                 (Event::MappingEnd, _) => break,

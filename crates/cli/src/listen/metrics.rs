@@ -80,7 +80,8 @@ fn add_target(mut series: Series<'_>, target: &TargetStatus, started: Instant) {
         series.with("reason", reason).add("drops_total", "Records that were not delivered, by reason.", count);
     }
     for step in &target.steps {
-        let (mut series, tally) = (series.with("step", &step.name), joined.tally(step.operator));
+        let mut series = series.with("step", &step.name);
+        let tally = joined.tally(step.operator);
         series.add("hits_total", "Lookups that found their key.", tally.hits as f64);
         series.add("misses_total", "Lookups that did not.", tally.misses as f64);
         series.add("resends_total", "Events that were sent round again.", tally.resent as f64);

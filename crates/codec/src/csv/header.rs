@@ -23,7 +23,8 @@ pub struct Header {
 
 pub fn read(window: &mut Window, place: HeaderLine, mut clues: Clues<'_>, encoding: &Finding) -> Result<Header> {
     let mut least_line = if let HeaderLine::At(line) = place { line } else { 1 };
-    let (mut may_be_title, mut warning) = (place == HeaderLine::Detected, None);
+    let mut may_be_title = place == HeaderLine::Detected;
+    let mut warning = None;
     let first_line = loop {
         let (line, length) = peek_line(window, 0)?;
         match line.as_slice() {
@@ -46,7 +47,8 @@ pub fn read(window: &mut Window, place: HeaderLine, mut clues: Clues<'_>, encodi
     let mut dialect = dialect_of(&first_line, clues.delimiter.map_or_else(|| detect_delimiter(&first_line), Ok)?);
     dialect.spaced &= has_names;
 
-    let (mut cells, mut scratch) = (Vec::new(), Vec::new());
+    let mut cells = Vec::new();
+    let mut scratch = Vec::new();
     let record = next_record(window, dialect, &mut cells, || Ok(()))?.filter(|record| !record.malformed);
     let record = record
         .ok_or_else(|| Error::failed("text follows a closing quote in the header").with_help("set `csv.delimiter`"))?;

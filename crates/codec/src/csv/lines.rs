@@ -62,7 +62,8 @@ pub struct Line {
 impl Line {
     pub fn parse(mut line: Vec<u8>, delimiter: Option<u8>) -> Self {
         let dialect = dialect_of(&line, delimiter.unwrap_or(delimiters_in(&line)[3].1));
-        let (mut cells, mut scratch) = (Vec::new(), Vec::new());
+        let mut cells = Vec::new();
+        let mut scratch = Vec::new();
         let goes_on = split(&line, dialect, true, &mut cells).is_none();
         if goes_on {
             line.push(b'"');

@@ -52,7 +52,8 @@ impl Numbers {
     fn push_respelled(&mut self, cell: &[u8], column: &Column, values: &mut ColumnBuilder) -> Result<()> {
         let written = std::str::from_utf8(cell).ok().filter(|_| column.data_type.is_numeric());
         let written = written.ok_or_else(|| mistyped(cell, column))?.trim();
-        let (mark, mut scratch) = (self.mark.or(mark_shown(written)), Vec::new());
+        let mark = self.mark.or(mark_shown(written));
+        let mut scratch = Vec::new();
         let is_point_odd = mark == Some(',') || column.data_type.is_integer();
         if !self.is_stated && could_be_thousands(written, if is_point_odd { &['.', ','] } else { &[','] }) {
             return Err(undecided(written, column, "could have a decimal mark or a mark between thousands"));

@@ -36,13 +36,15 @@ impl CsvReader {
         declared: Option<&[Column]>,
         named: &Names,
     ) -> Result<Self> {
-        let (can_stall, encoding) = (input.can_stall(), Finding::default());
+        let can_stall = input.can_stall();
+        let encoding = Finding::default();
         let mut window = Window::new(match input.into_text(options.encoding.as_deref())? {
             (text, true) => text,
             (bytes, false) => Box::new(Unlabelled { bytes, can_stall, finding: encoding.clone() }),
         });
         let names = |undeclared| header_names(declared.unwrap_or_default(), undeclared);
-        let (used, known) = (names(&named.used), names(&named.known));
+        let used = names(&named.used);
+        let known = names(&named.known);
         let names = if used.is_empty() { &known } else { &used };
         let clues = Clues { names, delimiter: options.delimiter.or(delimiter), can_stall };
         let mut header = header::read(&mut window, options.header, clues, &encoding)?;
@@ -104,7 +106,8 @@ impl FileReader for CsvReader {
             numbers: Numbers::new(options.decimal_mark),
             scratch: Default::default(),
         };
-        let (mut cells, mut blank_rows) = (Vec::new(), 0);
+        let mut cells = Vec::new();
+        let mut blank_rows = 0;
         while let Some(record) = next_record(&mut window, header.dialect, &mut cells, || {
             warn_of_encoding();
             if can_stall { flush(&mut rows, emit) } else { Ok(()) }
@@ -155,7 +158,8 @@ impl Decoder<'_> {
         simdutf8::basic::from_utf8(record).map_err(|_| self.encoding.not_utf8())?;
         let [unquoted, scratch] = &mut self.scratch;
         for (&(column, cell, required), values) in self.columns.iter().zip(&mut rows.columns) {
-            let (cell, is_text) = (&cells[cell], column.data_type == DataType::Utf8);
+            let cell = &cells[cell];
+            let is_text = column.data_type == DataType::Utf8;
             let text = cell.text(record, unquoted);
             let is_null = text.is_empty() || self.options.null.as_ref().is_some_and(|null| null.as_bytes() == text);
             // Some programs quote every cell, and only text and bytes can be empty without being null.

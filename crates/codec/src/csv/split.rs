@@ -82,10 +82,13 @@ pub fn split(
 ) -> Option<Record> {
     cells.clear();
     let end_or = |found: Option<usize>, from: usize| found.map(|at| from + at).or(at_end.then_some(text.len()));
-    let (mut at, mut lines, mut malformed) = (0, 1, false);
+    let mut at = 0;
+    let mut lines = 1;
+    let mut malformed = false;
     loop {
         if text.get(at) == Some(&b'"') {
-            let (start, mut has_quotes) = (at + 1, false);
+            let start = at + 1;
+            let mut has_quotes = false;
             at = start + memchr(b'"', &text[start..])? + 1;
             while text.get(at) == Some(&b'"') {
                 has_quotes = true;

@@ -23,7 +23,8 @@ pub struct Title {
 
 /// The window starts at a line that is not blank.
 pub fn find_title(window: &mut Window, clues: &Clues<'_>) -> Result<Title> {
-    let (mut lines, mut offset) = (Vec::<Line>::new(), 0);
+    let mut lines = Vec::<Line>::new();
+    let mut offset = 0;
     while lines.len() < MOST_LINES && !is_settled(&lines, clues) && !lines.last().is_some_and(|last| last.goes_on) {
         match peek_line(window, offset)? {
             (_, 0) => break,

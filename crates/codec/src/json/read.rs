@@ -29,8 +29,8 @@ impl FileReader for JsonReader {
     }
 
     fn read(self: Box<Self>, selection: &Selection, emit: Emit<'_>) -> Result<()> {
-        let (mut decoder, can_stall) =
-            (RecordDecoder::new(self.columns.as_deref(), self.enveloped, selection), self.input.can_stall());
+        let mut decoder = RecordDecoder::new(self.columns.as_deref(), self.enveloped, selection);
+        let can_stall = self.input.can_stall();
         let mut records = Splitter::new(Window::new(self.input.into_text(None)?.0));
         let mut first_table = None;
         while let Some((record, line)) = records.next(|| if can_stall { flush(&mut decoder, emit) } else { Ok(()) })? {

@@ -56,7 +56,8 @@ impl Splitter {
 
     #[inline]
     fn step(&mut self) -> Result<Step> {
-        let (text, at_end) = (self.window.text(), self.window.at_end);
+        let text = self.window.text();
+        let at_end = self.window.at_end;
         let in_array = matches!(self.layout, Layout::ArrayStart | Layout::ArrayItems);
         let (skipped, next_layout) = match (self.layout, text.first()) {
             (_, None) if !at_end => return Ok(Step::NeedMore),

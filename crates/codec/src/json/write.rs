@@ -51,7 +51,8 @@ impl<'a> RecordEncoder<'a> {
 
     /// Adds lines from the row `first` on, until `out` has `enough` bytes. Returns the next row.
     pub fn write_lines(&self, first: usize, enough: usize, out: &mut Vec<u8>) -> usize {
-        let (mut row, start) = (first, out.len());
+        let mut row = first;
+        let start = out.len();
         while row < self.ops.len() && out.len() < enough {
             self.write(row, out);
             out.push(b'\n');

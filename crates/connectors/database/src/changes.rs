@@ -157,8 +157,10 @@ impl<'a, P: Point> Changes<'a, P> {
         for at in group.clone().rev() {
             let gathered = &mut self.gathered[at];
             let rows = gathered.rows.finish().within(&self.tables[at].table)?;
-            let (ops, details) = (std::mem::take(&mut gathered.ops), gathered.details.finish()?);
-            let (all, whole) = (Batch { data: Data::Rows(rows), ops, details }, std::mem::take(&mut gathered.whole));
+            let ops = std::mem::take(&mut gathered.ops);
+            let details = gathered.details.finish()?;
+            let all = Batch { data: Data::Rows(rows), ops, details };
+            let whole = std::mem::take(&mut gathered.whole);
             rests.insert(0, all.slice(whole, all.len() - whole)?);
             if !was_spilled {
                 let counted =

@@ -90,8 +90,8 @@ impl<S: Server> Copier<'_, S> {
         leader: Member<S::Point>,
         followed: Vec<Member<S::Point>>,
     ) -> Result<Vec<Tracked<S::Point>>> {
-        let (table, beside) =
-            (leader.table().clone(), Vec::from_iter(followed.iter().map(|member| member.table().clone())));
+        let table = leader.table().clone();
+        let beside = Vec::from_iter(followed.iter().map(|member| member.table().clone()));
         let starts = beside.iter().map(|table| {
             self.server.snapshot(table, &[], 1, self.stop).map(|start| (start.point, start.definition)).within(table)
         });
@@ -146,7 +146,8 @@ impl<S: Server> Copier<'_, S> {
         definition: Definition,
         readers: &mut [S::Reader],
     ) -> Result<Tracked<S::Point>> {
-        let (table, sorting) = (&member.table().clone(), definition.order.clone());
+        let table = &member.table().clone();
+        let sorting = definition.order.clone();
         // A followed table is of no use in part, so it is read as one range.
         let order = Vec::from_iter(sorting.iter().filter(|_| !table.is_followed()).map(|(name, _)| name.clone()));
         // A key says how far a copy has come only under the same collation.
@@ -187,7 +188,8 @@ impl<S: Server> Copier<'_, S> {
 
     /// Returns the last key, unless the table has ended.
     fn read_wave(&self, number: usize, mut range: Range<'_>, readers: &mut [S::Reader]) -> Result<Option<Key>> {
-        let (rows, count) = (self.settings.chunk_rows, readers.len());
+        let rows = self.settings.chunk_rows;
+        let count = readers.len();
         thread::scope(|scope| {
             let mut threads = Vec::new();
             for (at, reader) in readers.iter_mut().enumerate() {

@@ -60,7 +60,8 @@ impl<'a, S: Server> Follower<'a, S> {
     }
 
     fn read(&mut self, log: &mut dyn LogReader<S::Point>) -> Result<()> {
-        let (mut last_flush, mut stopping) = (Instant::now(), None);
+        let mut last_flush = Instant::now();
+        let mut stopping = None;
         loop {
             log.read(&mut self.changes)?;
             if !log.is_between_transactions() {

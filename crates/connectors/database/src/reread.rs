@@ -23,7 +23,8 @@ pub struct Rereader<S> {
 
 impl<S: Server> Rereader<S> {
     fn read_rows(&self, wanted: &Rereading<'_>, on_batch: OnBatch<'_>, stop: &Stop) -> Result<bool> {
-        let (server, table) = (self.server.read().unwrap_or_else(PoisonError::into_inner), &self.table);
+        let server = self.server.read().unwrap_or_else(PoisonError::into_inner);
+        let table = &self.table;
         let tracked = Tracked::<S::Point>::resume(0, table, wanted.held)?;
         let Some(tracked) = tracked.filter(|tracked| tracked.schema == *wanted.schema) else { return Ok(false) };
         let reader = server.reader_after(table, &tracked.held, stop)?;

@@ -54,7 +54,8 @@ impl Socket {
         let (transport, socket) = connect().map_err(|error| {
             Error::transient(format!("cannot connect: {error}")).with_help("check the URI, and that the server is up")
         })?;
-        let (buffer, stop) = (vec![0; 256 << 10], stop.clone());
+        let buffer = vec![0; 256 << 10];
+        let stop = stop.clone();
         Ok(Self { socket, transport, buffer, unread: 0..0, stop, patience: CONNECT_TIMEOUT, silent_since: None })
     }
 

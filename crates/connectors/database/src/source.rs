@@ -61,12 +61,15 @@ impl<S: Server> DatabaseSource<S> {
         emit: Emit<'_>,
         stop: &Stop,
     ) -> Result<()> {
-        let (copy_stop, finished) = (stop.child(), AtomicUsize::new(0));
+        let copy_stop = stop.child();
+        let finished = AtomicUsize::new(0);
         let server = &*self.server();
         let copier = Copier { server, settings: self.copy, emit, stop: &copy_stop };
         thread::scope(|scope| {
-            let ((jobs, queue), (results, copied)) = (mpsc::channel(), mpsc::channel());
-            let (finished, copier) = (&finished, &copier);
+            let (jobs, queue) = mpsc::channel();
+            let (results, copied) = mpsc::channel();
+            let finished = &finished;
+            let copier = &copier;
             let copying = scope.spawn(move || {
                 for job in queue {
                     let copied = copier.stop.check().and_then(|()| copier.run(job));
@@ -77,7 +80,8 @@ impl<S: Server> DatabaseSource<S> {
                     }
                 }
             });
-            let (mut sent, mut received) = (0, 0);
+            let mut sent = 0;
+            let mut received = 0;
             let mut alternate = || loop {
                 while let Some(due) = group::due_for_copy(&following) {
                     waiting.push(following.drain(due).map(|tracked| Member::Tracked(tracked.into())).collect());
@@ -116,7 +120,8 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
     }
 
     fn run(&mut self, starts: &[Start], feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
-        let (groups, mut resumed) = (group::ranges(self.tables.iter()), Vec::new());
+        let groups = group::ranges(self.tables.iter());
+        let mut resumed = Vec::new();
         for group in &groups {
             resumed.extend(self.resume(group.clone(), starts)?);
         }
@@ -127,7 +132,8 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
         for tracked in resumed.iter().flatten() {
             feed.send(tracked.number, Event::Reshape(Reshape::to(tracked.schema.clone())))?;
         }
-        let (mut following, mut waiting) = (Vec::new(), Vec::new());
+        let mut following = Vec::new();
+        let mut waiting = Vec::new();
         for group in groups {
             if resumed[group.clone()].iter().all(Option::is_some) {
                 following.extend(group.filter_map(|at| resumed[at].take()));
@@ -150,7 +156,8 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
 
     fn scan(&mut self, number: usize, _: WriteMode, feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
         let table = &self.tables[number];
-        let (schema, (_, mut reader)) = (&table.schema_of(table.kept())?, self.server().reader(table, stop)?);
+        let schema = &table.schema_of(table.kept())?;
+        let (_, mut reader) = self.server().reader(table, stop)?;
         let range = Range { table, schema, order: &[], after: None, end: End::OfTable, among: &[] };
         let read = reader.read(&range, &mut |rows| match rows.schema_ref() == schema {
             true => stop.check().and_then(|()| feed.send(number, Event::Changes(Batch::inserts(rows)))),

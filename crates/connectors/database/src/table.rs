@@ -85,7 +85,8 @@ impl Table {
         if !self.relies_on_primary_key() || folded(now) == folded(&self.key) {
             return Ok(());
         }
-        let (before, now) = (self.key.join(", "), now.join(", "));
+        let before = self.key.join(", ");
+        let now = now.join(", ");
         Err(Error::failed(format!("its primary key has changed from [{before}] to [{now}]")).with_help(RESYNC))
     }
 

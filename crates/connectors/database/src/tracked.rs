@@ -29,7 +29,9 @@ pub struct Tracked<P> {
 
 impl<P: Point> Tracked<P> {
     pub fn new(number: usize, table: Table, held: P, definition: Definition) -> Result<Self> {
-        let (kept, key, schema) = (Vec::new(), Vec::new(), Schema::empty().into());
+        let kept = Vec::new();
+        let key = Vec::new();
+        let schema = Schema::empty().into();
         let mut tracked = Self {
             number,
             table,
@@ -68,7 +70,8 @@ impl<P: Point> Tracked<P> {
 
     /// Works out from `definition` what is captured.
     fn select(&mut self) -> Result<()> {
-        let (table, columns) = (&self.table, &mut self.definition.columns);
+        let table = &self.table;
+        let columns = &mut self.definition.columns;
         for column in columns.iter_mut() {
             column.listed = table.has_filter() && (column.listed || table.settings.keeps(&column.name));
         }
@@ -145,9 +148,12 @@ impl<P: Point> Tracked<P> {
                 continue;
             };
             let before = self.schema.field(before);
-            let (from, to) = (before.data_type(), field.data_type());
+            let from = before.data_type();
+            let to = field.data_type();
             if from != to && !types::widens(from, to) {
-                let (name, from, to) = (field.name(), types::name(from), types::name(to));
+                let name = field.name();
+                let from = types::name(from);
+                let to = types::name(to);
                 let message = format!("`{name}` was changed from {from} to {to}, which its target cannot follow");
                 return Err(Error::failed(message).with_help(RESYNC));
             }

@@ -15,8 +15,10 @@ const SAMPLE_BYTES: u64 = 256 << 10;
 /// It takes all to be like the start of the first. A pipe is left alone, since it can be read only once.
 pub fn rows_in(files: &[PathBuf], options: &FileOptions) -> Option<u64> {
     let size = |path: &PathBuf| path.metadata().ok().filter(|found| found.is_file()).map(|found| found.len());
-    let (total, first) = (files.iter().map(size).sum::<Option<u64>>()?, files.first()?);
-    let (file, name) = (File::open(first).ok()?, first.to_string_lossy());
+    let total = files.iter().map(size).sum::<Option<u64>>()?;
+    let first = files.first()?;
+    let file = File::open(first).ok()?;
+    let name = first.to_string_lossy();
     let (rows, bytes) = match format_of(&name, options).ok()? {
         _ if name.ends_with(".gz") => return None,
         Format::Parquet => (ParquetReader::open(Input::File(file)).ok()?.rows(), size(first)?),

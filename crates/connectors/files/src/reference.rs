@@ -42,7 +42,8 @@ impl FileReference {
 
     fn read(&self, only: Option<Vec<String>>, on_batch: &mut dyn FnMut(Batch) -> Result<()>) -> Result<()> {
         let file = self.path.display().to_string();
-        let (reader, selection) = (self.open().within(&file)?, Selection { file, only, ..Default::default() });
+        let reader = self.open().within(&file)?;
+        let selection = Selection { file, only, ..Default::default() };
         read_all(reader, &selection, &mut |event| match event {
             Event::Changes(batch) => on_batch(batch),
             Event::Rejected(record) => Err(record.error.within(record.position)),
@@ -52,7 +53,8 @@ impl FileReference {
 
     /// In the order in which they first appear. It reads no further than it takes to see the wanted ones.
     fn member_names(&self, wanted: &Wanted) -> Result<Vec<String>> {
-        let (mut names, mut scratch) = (Vec::<String>::new(), Vec::new());
+        let mut names = Vec::<String>::new();
+        let mut scratch = Vec::new();
         let read = self.read(None, &mut |batch| {
             let Data::Documents(documents) = batch.data else { return Ok(()) };
             for member in documents.iter().flatten().flat_map(json::members).flatten() {

@@ -206,7 +206,8 @@ impl Table {
     fn read(&self, reader: Box<dyn FileReader>, name: &str, start: &Start, emit: Emit<'_>) -> Result<()> {
         let selection =
             Selection { file: name.to_owned(), ..Selection::of(&self.settings, start.mode == WriteMode::Upsert) };
-        let (first, this) = (describe(&self.whole, &selection), describe(&reader.shape(), &selection));
+        let first = describe(&self.whole, &selection);
+        let this = describe(&reader.shape(), &selection);
         if first != this {
             return Err(Error::failed(format!("{name} has {this}, and {} has {first}", self.files[0]))
                 .with_help("declare `columns`, set `columnFilter`, or read them as two tables"));
@@ -240,7 +241,8 @@ fn reorder(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
 /// Part of the stored position: XXH3, 128 bits, of the bytes on disk.
 fn hash_of(file: &mut File, stop: &Stop) -> Result<String> {
     file.rewind()?;
-    let (mut hasher, mut buffer) = (Xxh3::new(), vec![0; 256 << 10]);
+    let mut hasher = Xxh3::new();
+    let mut buffer = vec![0; 256 << 10];
     loop {
         stop.check()?;
         match file.read(&mut buffer)? {

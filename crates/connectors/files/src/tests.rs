@@ -64,7 +64,8 @@ fn table(name: &str, columns: &[(&str, &str)]) -> SourceTable {
 }
 
 fn run(folder: &Path, table: &SourceTable, options: FileOptions, start: Start) -> Result<Transcript> {
-    let (stop, mut transcript) = (Stop::default(), Transcript::default());
+    let stop = Stop::default();
+    let mut transcript = Transcript::default();
     let mut source = FileSource::new(folder.to_owned(), options, &[], &stop);
     source.add_table(table)?;
     source.run(&[start], &mut transcript, &stop).map(|()| transcript)
@@ -227,7 +228,8 @@ fn text_rows(values: &[Option<String>]) -> RecordBatch {
 
 #[test]
 fn a_part_counts_once_its_ledger_is_written() {
-    let (folder, rows) = (tempfile::tempdir().unwrap(), text_rows(&[Some("=1+1".into()), Some("-5".into())]));
+    let folder = tempfile::tempdir().unwrap();
+    let rows = text_rows(&[Some("=1+1".into()), Some("-5".into())]);
     let open =
         || file_target(folder.path(), Format::Csv, &CsvOptions::default(), target("o.csv", &rows, true)).unwrap();
     let progress = Progress::at(&serde_json::json!({"files": {"f": "0"}})).unwrap();
@@ -257,7 +259,8 @@ proptest! {
     fn text_comes_back_from_every_format(
         values in prop::collection::vec(prop::option::of("[a=,;\"\\\\\r\n\t é]{0,6}"), 0..8),
     ) {
-        let (folder, rows) = (tempfile::tempdir().unwrap(), text_rows(&values));
+        let folder = tempfile::tempdir().unwrap();
+        let rows = text_rows(&values);
         let line = |value: &Option<String>| format!("insert k|{}", value.as_deref().unwrap_or("null"));
         let expected: Vec<_> = values.iter().map(line).collect();
         let declared = [("k", "string"), ("v", "string")];

@@ -84,7 +84,8 @@ impl DataFileWriter {
         let footer = self.parquet.finish()?;
         self.parquet.output().close()?;
 
-        let (metrics, (spec_id, partition)) = (Metrics::of(&footer, &self.columns), self.partition);
+        let metrics = Metrics::of(&footer, &self.columns);
+        let (spec_id, partition) = self.partition;
         let listing = DataFileBuilder::default()
             .content(if self.deletes_from.is_some() { DataContentType::PositionDeletes } else { DataContentType::Data })
             .file_format(DataFileFormat::Parquet)

@@ -25,7 +25,8 @@ const ROW_POSITION_FIELD: i32 = i32::MAX - 2;
 pub type Positions = HashMap<String, Arc<RoaringBitmap>>;
 
 pub fn read(table: &Table, file: &File) -> Result<Positions> {
-    let (listing, mut positions) = (&file.listing, HashMap::<String, RoaringBitmap>::new());
+    let listing = &file.listing;
+    let mut positions = HashMap::<String, RoaringBitmap>::new();
     match (listing.content_type(), listing.file_format()) {
         (DataContentType::PositionDeletes, DataFileFormat::Puffin) => {
             positions.extend([read_vector(table, file).within(file.path())?])
@@ -49,7 +50,8 @@ pub fn read(table: &Table, file: &File) -> Result<Positions> {
 }
 
 fn read_vector(table: &Table, file: &File) -> Result<(String, RoaringBitmap)> {
-    let (listing, damaged) = (&file.listing, || Error::failed("a deletion vector is damaged"));
+    let listing = &file.listing;
+    let damaged = || Error::failed("a deletion vector is damaged");
     let (start, length) = listing.content_offset().zip(listing.content_size_in_bytes()).ok_or_else(damaged)?;
     let blob = block_on(table.storage.read_range(file.path(), start as u64..start.saturating_add(length) as u64))?;
     let (checked, checksum) = blob.get(4..).and_then(<[u8]>::split_last_chunk).ok_or_else(damaged)?;
@@ -81,7 +83,8 @@ fn write_parquet(table: &Table, data: &File, positions: &RoaringBitmap) -> Resul
 }
 
 fn vector_blob(positions: &RoaringBitmap) -> Result<Vec<u8>> {
-    let (mut checked, mut compact) = (VECTOR_MAGIC.to_vec(), positions.clone());
+    let mut checked = VECTOR_MAGIC.to_vec();
+    let mut compact = positions.clone();
     compact.optimize();
     RoaringTreemap::from_bitmaps([(0, compact)]).serialize_into(&mut checked)?;
     Ok([&(checked.len() as u32).to_be_bytes()[..], &checked, &crc32fast::hash(&checked).to_be_bytes()].concat())
@@ -95,10 +98,14 @@ fn write_vectors(table: &Table, deletes: &[(Arc<File>, Arc<RoaringBitmap>)]) -> 
     let vectors = deletes.iter().map(|(_, positions)| vector_blob(positions));
     let mut vectors = Vec::from_iter(vectors.collect::<Result<Vec<_>>>()?.into_iter().enumerate());
     vectors.sort_by_key(|(_, blob)| blob.len());
-    let (mut puffin, mut places, mut blobs) = (PUFFIN_MAGIC.to_vec(), vec![(0, 0); deletes.len()], Vec::new());
+    let mut puffin = PUFFIN_MAGIC.to_vec();
+    let mut places = vec![(0, 0); deletes.len()];
+    let mut blobs = Vec::new();
     for (at, blob) in vectors {
         puffin.extend((!blobs.is_empty()).then_some(0));
-        let ((data, positions), offset, length) = (&deletes[at], puffin.len(), blob.len());
+        let (data, positions) = &deletes[at];
+        let offset = puffin.len();
+        let length = blob.len();
         puffin.extend(blob);
         places[at] = (offset as i64, length as i64);
         blobs.push(json!({

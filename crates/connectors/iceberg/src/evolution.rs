@@ -75,7 +75,8 @@ impl Evolution {
 
     /// Catalogs keep one id for equal schemas or partitionings, so an earlier one is taken up again.
     fn stage(&mut self, draft: &Draft, partition_by: Option<&[PartitionField]>) -> Result<()> {
-        let (staged, mut updates) = (&self.staged, Vec::new());
+        let staged = &self.staged;
+        let mut updates = Vec::new();
         let schema = draft.build(staged.schemas_iter().map(|schema| schema.schema_id() + 1).max().unwrap_or(0))?;
         let key = |schema: &Schema| BTreeSet::from_iter(schema.identifier_field_ids());
         let is_equal = |known: &Schema| known.as_struct() == schema.as_struct() && key(known) == key(&schema);
@@ -182,12 +183,15 @@ impl Draft {
                 self.fields.push(NestedField::optional(id, column.name(), of));
                 continue;
             };
-            let (stored, ours) = (stored_type(field)?, column.data_type());
+            let stored = stored_type(field)?;
+            let ours = column.data_type();
             if types::widens(&stored, ours) {
                 let element = if let Type::List(list) = &*field.field_type { list.element_field.id } else { 0 };
                 *field.field_type = iceberg_type(column, || element)?;
             } else if !stored.equals_datatype(ours) && !types::widens(ours, &stored) {
-                let (name, stored, ours) = (&field.name, types::name(&stored), types::name(ours));
+                let name = &field.name;
+                let stored = types::name(&stored);
+                let ours = types::name(ours);
                 return Err(Error::failed(format!(
                     "its column `{name}` is a {stored}, and the pipeline's is a {ours}"
                 ))

@@ -116,7 +116,9 @@ impl Page {
     /// Keys lie about evenly, so a guess by their values spares most of the cache misses of a binary search.
     #[inline]
     fn find(&self, key: i64) -> Option<usize> {
-        let (first, last, end) = (self.entries.first()?.0, self.entries.last()?.0, self.entries.len() - 1);
+        let first = self.entries.first()?.0;
+        let last = self.entries.last()?.0;
+        let end = self.entries.len() - 1;
         let guess = ((key as f64 - first as f64) / (last as f64 - first as f64) * end as f64).round() as usize;
         let near = guess.min(end).saturating_sub(NEAR)..=guess.saturating_add(NEAR).min(end);
         let search = |range: RangeInclusive<usize>| {
@@ -231,7 +233,8 @@ mod tests {
             let numbers = || changes.iter().map(|&(key, _): &(i64, bool)| key << spread);
             let texts = numbers().map(|key| Some(key.to_string()));
             for keys in [Keys::Int(numbers().collect()), Keys::Bytes(texts.collect())] {
-                let (mut index, mut model) = (KeyIndex::default(), std::collections::HashMap::new());
+                let mut index = KeyIndex::default();
+                let mut model = std::collections::HashMap::new();
                 for (at, &(key, is_put)) in changes.iter().enumerate() {
                     let location = is_put.then_some(Location { file: at as u32 / 50, row: at as u32 });
                     prop_assert_eq!(index.get(&keys, at), model.get(&key).copied().flatten());

@@ -100,7 +100,8 @@ impl Ledger {
 
         // Nothing fails from here on.
         self.fault = others.first().map(|entry| scan::unreadable(&entry.file));
-        let (mut numbers, mut positions) = (std::mem::take(&mut self.numbers), std::mem::take(&mut self.positions));
+        let mut numbers = std::mem::take(&mut self.numbers);
+        let mut positions = std::mem::take(&mut self.positions);
         let before = std::mem::take(&mut self.live);
         data.sort_by_key(|entry| entry.sequence);
         for entry in data {

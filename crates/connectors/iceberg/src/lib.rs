@@ -64,7 +64,8 @@ fn in_parallel<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> Result<R> + 
 }
 
 fn on_threads<T: Send, R: Send>(threads: usize, items: Vec<T>, work: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
-    let (helpers, queue) = (threads.min(items.len()).saturating_sub(1), Mutex::new(items.into_iter().enumerate()));
+    let helpers = threads.min(items.len()).saturating_sub(1);
+    let queue = Mutex::new(items.into_iter().enumerate());
     let locked = || queue.lock().unwrap_or_else(PoisonError::into_inner);
     let drain = || {
         let results = std::iter::from_fn(|| locked().next()).map(|(at, item)| Ok((at, work(item)?)));

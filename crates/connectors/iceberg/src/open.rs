@@ -46,7 +46,8 @@ impl Open {
             earlier.changes.discard(&table);
             (ledger, changes) = (std::mem::take(&mut earlier.ledger), std::mem::take(&mut earlier.changes));
         }
-        let (evolution, retention) = (Evolution::of(&table.metadata), retention_of_main(&table.metadata)?);
+        let evolution = Evolution::of(&table.metadata);
+        let retention = retention_of_main(&table.metadata)?;
         Ok(Self {
             table,
             position,
@@ -106,7 +107,8 @@ impl Open {
         for _ in 0..RACES {
             let began = Instant::now();
             self.refresh(remote)?;
-            let (delta, mut next) = (self.changes.delta(&self.table, &self.ledger, in_use)?, self.position.clone());
+            let delta = self.changes.delta(&self.table, &self.ledger, in_use)?;
+            let mut next = self.position.clone();
             next.progress.advance(progress);
             if delta.is_empty() && !self.evolution.is_pending() && next == self.position {
                 self.changes.committed(&self.table, &mut self.ledger, delta);
@@ -130,7 +132,9 @@ impl Open {
 
     /// Makes one attempt. If it is sure to have lost, the files that were written for this attempt are removed.
     pub fn offer(&self, remote: &Remote, delta: &Delta, next: &Position) -> Result<Outcome> {
-        let (base, encoded, mut written) = (&self.table.metadata, next.encode()?, Vec::new());
+        let base = &self.table.metadata;
+        let encoded = next.encode()?;
+        let mut written = Vec::new();
         // A commit that leaves `main` where it is conflicts with none, so another worker's next could undo it.
         let is_quiet = delta.is_empty()
             && remote.share.is_none()
@@ -149,10 +153,8 @@ impl Open {
                     self.merges_manifests,
                     summary,
                 )?;
-                let (reference, properties) = (
-                    SnapshotReference::new(snapshot.snapshot_id(), self.retention.clone()),
-                    position::update(encoded, &snapshot),
-                );
+                let reference = SnapshotReference::new(snapshot.snapshot_id(), self.retention.clone());
+                let properties = position::update(encoded, &snapshot);
                 written = locations;
                 let moves = [
                     TableUpdate::AddSnapshot { snapshot },
@@ -201,7 +203,8 @@ impl Open {
     }
 
     fn move_to(&mut self, remote: &Remote, metadata: Arc<TableMetadata>) -> Result<()> {
-        let (before, position) = (std::mem::replace(&mut self.table.metadata, metadata), remote.position(&self.table)?);
+        let before = std::mem::replace(&mut self.table.metadata, metadata);
+        let position = remote.position(&self.table)?;
         remote.check_continues(&self.position, &position)?;
         (self.position, self.seen_at) = (position, Instant::now());
         if self.table.metadata.current_snapshot_id() != before.current_snapshot_id() {

@@ -37,7 +37,9 @@ pub fn check(fields: &[PartitionField], columns: &ArrowSchema) -> Result<()> {
             .with_help(format!("write \"bucket(16, {})\"", field.column)));
         }
         transform(field)?.result_type(&iceberg_type(column, || 0)?).map(drop).map_err(|_| {
-            let (name, of, kind) = (column.name(), types::name(column.data_type()), field.transform.split('[').next());
+            let name = column.name();
+            let of = types::name(column.data_type());
+            let kind = field.transform.split('[').next();
             Error::spec(
                 field.column.span,
                 format!("`{name}` is a {of}, which `{}` does not take", kind.unwrap_or_default()),
@@ -92,7 +94,9 @@ impl Partitioner {
         });
         let values = values.collect::<Result<Vec<_>>>()?;
         let texts = values.iter().map(|values| TextColumn::new(values)).collect::<Result<Vec<_>>>()?;
-        let (mut split, mut places, mut key) = (Split::new(), hashbrown::HashMap::<Vec<u8>, usize>::new(), Vec::new());
+        let mut split = Split::new();
+        let mut places = hashbrown::HashMap::<Vec<u8>, usize>::new();
+        let mut key = Vec::new();
         for row in 0..rows {
             key.clear();
             // No text has either of these bytes.

@@ -93,7 +93,8 @@ impl Remote {
             TableUpdate::AddSnapshot { snapshot } => Some(snapshot.snapshot_id()),
             _ => None,
         });
-        let (mut backoff, mut is_sure) = (Backoff::default(), true);
+        let mut backoff = Backoff::default();
+        let mut is_sure = true;
         loop {
             let error = match self.catalog.commit(&self.target.name, &requirements(base, updates), updates) {
                 Ok(Some(metadata)) => return Ok(Outcome::Landed(metadata)),

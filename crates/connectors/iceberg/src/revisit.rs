@@ -34,13 +34,15 @@ impl Finder {
         mend: Mend<'_>,
     ) -> Result<()> {
         let Open { table, ledger, changes, evolution, .. } = open;
-        let (files, stored) = (changes.files(ledger)?, evolution.staged().current_schema());
+        let files = changes.files(ledger)?;
+        let stored = evolution.staged().current_schema();
         let columns_of = |schema: &SchemaRef| Columns::named(stored, schema.fields().iter().map(|field| field.name()));
         let paths: HashSet<&str> = files.iter().map(|(_, file)| file.path()).collect();
         self.0.retain(|(path, _), _| paths.contains(path.as_str()));
         for search in searches.unwrap_or_default() {
             let key = SchemaRef::new(schema.project(&search.columns)?);
-            let (columns, name) = (columns_of(&key)?, |file: &File| (file.path().to_owned(), search.step));
+            let columns = columns_of(&key)?;
+            let name = |file: &File| (file.path().to_owned(), search.step);
             let unlisted =
                 Vec::from_iter(files.iter().map(|(_, file)| file).filter(|file| !self.0.contains_key(&name(file))));
             let listed = crate::in_parallel(unlisted, |file| {

@@ -58,7 +58,8 @@ struct StoredFile {
 
 impl StoredFile {
     fn open(table: &Table, file: &File, seeks_pages: bool) -> Result<Self> {
-        let (location, size) = (file.path().to_owned(), file.listing.file_size_in_bytes());
+        let location = file.path().to_owned();
+        let size = file.listing.file_size_in_bytes();
         let tail = block_on(table.storage.read_range(&location, size.saturating_sub(TAIL_BYTES)..size))?;
         Ok(Self { storage: table.storage.clone(), location, size, tail, seeks_pages })
     }
@@ -81,8 +82,8 @@ impl AsyncFileReader for StoredFile {
         &'a mut self,
         _: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>, ParquetError>> {
-        let (size, policy) =
-            (self.size, if self.seeks_pages { PageIndexPolicy::Optional } else { PageIndexPolicy::Skip });
+        let size = self.size;
+        let policy = if self.seeks_pages { PageIndexPolicy::Optional } else { PageIndexPolicy::Skip };
         let reader = ParquetMetaDataReader::new().with_offset_index_policy(policy);
         async move { reader.load_and_finish(self, size).await.map(Arc::new) }.boxed()
     }
@@ -112,7 +113,8 @@ pub fn read_rows(
     });
     let mut builder = builder.within(path)?;
     if let Some(only) = only {
-        let (mut rows, total) = (only.iter(), file.listing.record_count() as usize);
+        let mut rows = only.iter();
+        let total = file.listing.record_count() as usize;
         let runs = std::iter::from_fn(|| rows.next_range()).map(|run| *run.start() as usize..*run.end() as usize + 1);
         builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(runs, total));
     }

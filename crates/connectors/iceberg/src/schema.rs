@@ -12,7 +12,8 @@ use tenon_core::{Error, ErrorKind, Result, types};
 pub fn iceberg_type(column: &Field, next_id: impl FnOnce() -> i32) -> Result<Type> {
     let primitive = |of: &DataType| {
         serde_json::from_value::<PrimitiveType>(types::name(of).into()).map(Type::Primitive).map_err(|_| {
-            let (name, of) = (column.name(), types::name(column.data_type()));
+            let name = column.name();
+            let of = types::name(column.data_type());
             Error::new(ErrorKind::Spec, format!("column `{name}` is a {of}, which Tenon does not write to Iceberg"))
                 .with_help("leave it out with `columnFilter` or `select`")
         })

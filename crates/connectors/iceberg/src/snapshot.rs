@@ -44,7 +44,8 @@ pub fn write(
     merges: bool,
     own_summary: (String, String),
 ) -> Result<Written> {
-    let (metadata, commit) = (&table.metadata, table.new_file_id());
+    let metadata = &table.metadata;
+    let commit = table.new_file_id();
     let id = commit.as_u64_pair().1 as i64 & i64::MAX;
     let (drafts, carried) = plan(contents, delta, merges);
     let numbered = Vec::from_iter(drafts.into_iter().enumerate());
@@ -61,8 +62,9 @@ pub fn write(
     let list = table.path("metadata", &format!("snap-{id}-0-{commit}.avro"));
     let locations = written.iter().map(|manifest| manifest.manifest_path.clone()).chain([list.clone()]).collect();
 
-    let (parent, sequence, first_row) =
-        (metadata.current_snapshot_id(), metadata.next_sequence_number(), metadata.next_row_id());
+    let parent = metadata.current_snapshot_id();
+    let sequence = metadata.next_sequence_number();
+    let first_row = metadata.next_row_id();
     let next_row = through_memory(table, &list, async |output| {
         let writer = output.writer().await?;
         let mut list = match metadata.format_version() {
@@ -251,7 +253,8 @@ fn summarize(contents: &Contents, delta: &Delta) -> Summary {
         .entries()
         .map(|entry| (&entry.file, if delta.removed.contains(&entry.file.id()) { REMOVED } else { LIVE }));
     for (file, state) in existing.chain(delta.added.iter().flat_map(|file| [(file, ADDED), (file, LIVE)])) {
-        let (listing, [files, rows]) = (&file.listing, counters(&file.listing));
+        let listing = &file.listing;
+        let [files, rows] = counters(&file.listing);
         let is_vector = listing.file_format() == DataFileFormat::Puffin;
         let bytes = listing
             .content_size_in_bytes()

@@ -73,7 +73,8 @@ impl Spool {
     ) -> Result<Vec<Location>> {
         let rows = arrays[0].len();
         let used = arrays.iter().map(|array| array.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?;
-        let (row_bytes, limit) = (used.div_ceil(rows), (self.target_bytes as f64 * self.shrinkage) as usize);
+        let row_bytes = used.div_ceil(rows);
+        let limit = (self.target_bytes as f64 * self.shrinkage) as usize;
         let mut locations = vec![Location { file: 0, row: 0 }; rows];
         for (partition, members) in split {
             let mut rest = &members[..];
@@ -115,7 +116,8 @@ impl Spool {
 
     fn spill(&mut self) -> Result<()> {
         let scratch = self.scratch.take().map_or_else(tempfile::tempfile, Ok)?;
-        let (mut bins, mut full) = (std::mem::take(&mut self.bins), std::mem::take(&mut self.full));
+        let mut bins = std::mem::take(&mut self.bins);
+        let mut full = std::mem::take(&mut self.full);
         for bin in bins.values_mut().chain(&mut full) {
             for rows in std::mem::take(&mut bin.held).chunks(BATCH_ROWS) {
                 let mut stream = StreamWriter::try_new(Vec::new(), &self.schema)?;

@@ -78,7 +78,8 @@ impl IcebergTarget {
                 .create(&self.lasting.remote.target.name, &self.new_table)
                 .map(|()| None);
         };
-        let (position, metadata) = (self.lasting.remote.position(&table)?, &table.metadata);
+        let position = self.lasting.remote.position(&table)?;
+        let metadata = &table.metadata;
         let mut lacking = self.new_table.properties.clone();
         lacking.retain(|name, _| !metadata.properties().contains_key(name));
         let mut updates =

@@ -25,7 +25,8 @@ pub struct Admin {
 impl Admin {
     pub fn connect(cluster: &Cluster, group: &str, stop: &Stop) -> Result<Self> {
         let consumer = client::committed_reader(cluster, group)?;
-        let (started, mut complaint) = (Instant::now(), None);
+        let started = Instant::now();
+        let mut complaint = None;
         while consumer.client().fetch_cluster_id(Stop::POLL).is_none() {
             stop.check()?;
             while consumer.poll(Duration::from_millis(1)).is_some() {}

@@ -48,11 +48,10 @@ pub struct Claimant<'a> {
 impl Claimant<'_> {
     /// Returns the new writer, and the keys of the claims that its first commit may remove.
     pub fn claim(&self, partitions: Option<&Partitions>) -> Result<(Producer, Vec<String>)> {
-        let (name, claim) = (
-            format!("{}/{}", self.id, Epoch::new_writer()),
-            Claim { version: VERSION, partitions: partitions.cloned() },
-        );
-        let (producer, own_key) = (self.take_name(&name)?, format!("{PREFIX}{name}"));
+        let name = format!("{}/{}", self.id, Epoch::new_writer());
+        let claim = Claim { version: VERSION, partitions: partitions.cloned() };
+        let producer = self.take_name(&name)?;
+        let own_key = format!("{PREFIX}{name}");
         store(&producer, &own_key, &serde_json::to_string(&claim).map_err(Error::failed)?)?;
 
         // Read uncommitted, since the transaction that hides later claims may be the very one to end.

@@ -37,7 +37,9 @@ impl Follower<'_> {
 
     /// Reads until the stop is raised, or, if `until_caught_up`, to the ends that the topics had at the start.
     pub fn read(&mut self, until_caught_up: bool) -> Result<()> {
-        let (mut last_watch, mut quiet, mut ends_seen) = (Instant::now(), Duration::ZERO, Vec::new());
+        let mut last_watch = Instant::now();
+        let mut quiet = Duration::ZERO;
+        let mut ends_seen = Vec::new();
         loop {
             self.flush()?;
             self.stop.check()?;
@@ -66,7 +68,8 @@ impl Follower<'_> {
 
     /// Waits for one message, takes some more that are ready without a look at the clock, and counts them.
     fn poll(&mut self, mut wait: Duration, mut ends_seen: Option<&mut Vec<usize>>) -> Result<usize> {
-        let (consumer, mut messages) = (self.consumer, 0);
+        let consumer = self.consumer;
+        let mut messages = 0;
         for polled in std::iter::from_fn(|| consumer.poll(std::mem::take(&mut wait))).take(256) {
             match polled {
                 Ok(message) => self.push(&message).map(|()| messages += 1)?,

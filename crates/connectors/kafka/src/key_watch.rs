@@ -28,7 +28,8 @@ impl KeyWatch {
         let (Data::Rows(rows), Some(partitions)) = (&batch.data, batch.details.get(Detail::Partition)) else {
             return Ok(0);
         };
-        let (keys, mut strays) = (self.keys(rows)?, 0);
+        let keys = self.keys(rows)?;
+        let mut strays = 0;
         for (row, &partition) in partitions.as_primitive::<Int64Type>().values().iter().enumerate() {
             let hash = match &keys {
                 Keys::Int(keys) => self.hasher.hash_one(keys.value(row)),

@@ -117,7 +117,9 @@ impl Member {
     }
 
     fn join(&self) -> JoinHandle<()> {
-        let (cluster, shared, leaving) = (self.cluster.clone(), self.shared.clone(), self.leaving.clone());
+        let cluster = self.cluster.clone();
+        let shared = self.shared.clone();
+        let leaving = self.leaving.clone();
         std::thread::spawn(move || {
             while !leaving.is_raised() {
                 if let Err(error) = attend(&cluster, &shared, &leaving) {
@@ -136,7 +138,8 @@ impl Group for Member {
 
     fn lease(&self, stop: &Stop) -> Result<Partitions> {
         self.thread.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(|| self.join());
-        let (mut state, mut last_word) = (self.shared.lock(), Instant::now());
+        let mut state = self.shared.lock();
+        let mut last_word = Instant::now();
         loop {
             stop.check()?;
             state.failure.clone().map_or(Ok(()), Err)?;
@@ -184,7 +187,9 @@ fn attend(cluster: &Cluster, shared: &Arc<Shared>, leaving: &Stop) -> Result<()>
     let consumer: BaseConsumer<Listener> = client::create(cluster, Listener(shared.clone()), &tuning, &fixed)?;
     let topics = shared.lock().topics.clone();
     consumer.subscribe(&Vec::from_iter(topics.iter().map(String::as_str))).map_err(|error| failure(&error))?;
-    let (mut last_report, mut last_inside, mut last_outage) = (Instant::now(), Instant::now(), None::<Instant>);
+    let mut last_report = Instant::now();
+    let mut last_inside = Instant::now();
+    let mut last_outage = None::<Instant>;
     while !leaving.is_raised() && last_inside.elapsed() < PATIENCE {
         let polled = consumer.poll(Stop::POLL).and_then(Result::err);
         if matches!(

@@ -34,7 +34,8 @@ impl<T> Drop for Owned<T> {
 /// `None` if there is no such topic.
 pub fn describe(consumer: &Consumer, topic: &str, timeout: Duration) -> KafkaResult<Option<Topic>> {
     let failed = |code: RDKafkaErrorCode| Err(KafkaError::MetadataFetch(code));
-    let (client, name) = (consumer.client().native_ptr(), CString::new(topic)?);
+    let client = consumer.client().native_ptr();
+    let name = CString::new(topic)?;
     // SAFETY: `client` lives as long as `consumer`. librdkafka copies the name and the collection, and counts
     // references to the queue, so a late answer is safe. All that is read belongs to `event`, which is freed
     // last, and each pointer is checked before it is followed.
@@ -50,8 +51,8 @@ pub fn describe(consumer: &Consumer, topic: &str, timeout: Duration) -> KafkaRes
         if event.0.is_null() {
             return failed(RDKafkaErrorCode::OperationTimedOut);
         }
-        let (code, result) =
-            (native::rd_kafka_event_error(event.0).into(), native::rd_kafka_event_DescribeTopics_result(event.0));
+        let code = native::rd_kafka_event_error(event.0).into();
+        let result = native::rd_kafka_event_DescribeTopics_result(event.0);
         if code != RDKafkaErrorCode::NoError || result.is_null() {
             return failed(code);
         }
@@ -65,7 +66,8 @@ pub fn describe(consumer: &Consumer, topic: &str, timeout: Duration) -> KafkaRes
             RDKafkaErrorCode::UnknownTopicOrPartition => return Ok(None),
             code => return failed(code),
         }
-        let (id, mut partitions) = (native::rd_kafka_TopicDescription_topic_id(*descriptions), 0);
+        let id = native::rd_kafka_TopicDescription_topic_id(*descriptions);
+        let mut partitions = 0;
         native::rd_kafka_TopicDescription_partitions(*descriptions, &mut partitions);
         let id =
             match (native::rd_kafka_Uuid_most_significant_bits(id), native::rd_kafka_Uuid_least_significant_bits(id)) {
@@ -84,7 +86,9 @@ pub fn headers<'a>(message: &'a BorrowedMessage<'_>) -> impl Iterator<Item = (&'
     // SAFETY: the message is live while it is borrowed, and `all` is only followed if the call has set it.
     let has_any = succeeded(unsafe { native::rd_kafka_message_headers(message.ptr(), &mut all) });
     (0..).map_while(move |at| {
-        let (mut name, mut value, mut length) = (std::ptr::null(), std::ptr::null(), 0);
+        let mut name = std::ptr::null();
+        let mut value = std::ptr::null();
+        let mut length = 0;
         // SAFETY: on success `name` ends in a zero, and `value` is null or has `length` bytes. The message owns both.
         unsafe {
             (has_any && succeeded(native::rd_kafka_header_get_all(all, at, &mut name, &mut value, &mut length))).then(

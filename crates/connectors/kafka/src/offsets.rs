@@ -60,10 +60,8 @@ impl Extent {
         let starts = if ours.iter().any(|&partition| stored(partition) == UNREAD) { start()? } else { Vec::new() };
         let mut offsets = vec![UNREAD; self.bounds.len()];
         for partition in ours {
-            let (offset, (first, end)) = (
-                if stored(partition) == UNREAD { starts[partition] } else { stored(partition) },
-                self.bounds[partition],
-            );
+            let offset = if stored(partition) == UNREAD { starts[partition] } else { stored(partition) };
+            let (first, end) = self.bounds[partition];
             if offset < first {
                 return Err(Error::failed(format!(
                     "topic {name}, partition {partition}: offsets {offset} to {} were deleted before they were read",

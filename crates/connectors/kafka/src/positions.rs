@@ -59,7 +59,8 @@ pub fn combine(parts: impl IntoIterator<Item = Position>, contract: &Contract) -
 /// The last one committed under each of a table's keys. Another writer's open transaction hides whatever follows it,
 /// so if any of these does, that is waited out.
 pub fn read(admin: &Admin, id: &str, stop: &Stop) -> Result<BTreeMap<String, Position>> {
-    let (mut last_hidden, started) = (None, Instant::now());
+    let mut last_hidden = None;
+    let started = Instant::now();
     read_to_end(&admin.uncommitted_reader()?, TOPIC, admin.offsets(TOPIC, 0)?.1, stop, |message| {
         if is_key_of(id, &key_of(message)) {
             last_hidden = Some(message.offset());

@@ -118,7 +118,8 @@ impl KafkaSink {
 
     fn mark_for_resync(&mut self) -> Result<()> {
         self.end_last_writer(None)?;
-        let (stored, contract) = (positions::read(&self.admin, &self.options.id, &self.stop)?, &self.target.contract);
+        let stored = positions::read(&self.admin, &self.options.id, &self.stop)?;
+        let contract = &self.target.contract;
         self.obsolete.extend(stored.keys().filter(|key| **key != self.options.id).cloned());
         let marked = stored.into_values().map(|part| part.into_resync(contract)).collect::<Result<Vec<_>>>()?;
         self.position = positions::combine(marked, contract)?;
@@ -142,7 +143,8 @@ impl KafkaSink {
         if self.reads_topics() {
             self.position.mark_shared();
         }
-        let (producer, key) = (self.producer()?, positions::key_for(&self.options.id, self.share.as_ref()));
+        let producer = self.producer()?;
+        let key = positions::key_for(&self.options.id, self.share.as_ref());
         // Last, so that the transaction is open in the shared topic for as short a time as can be.
         self.obsolete.iter().try_for_each(|key| producer.send(positions::record(key, None)))?;
         producer.send(positions::record(&key, Some(&self.position.encode()?)))?;
@@ -208,17 +210,15 @@ impl KafkaSink {
 
     fn write_rows(&mut self, batch: &Batch) -> Result<()> {
         self.begin()?;
-        let (producer, SinkOptions { enveloped, is_mirror, source_topics, .. }) = (self.producer()?, &self.options);
-        let (values, primary_keys) = (
-            RecordEncoder::new(batch, *enveloped)?,
-            KeyEncoder::new(batch, &self.target.key, *enveloped || *is_mirror)?,
-        );
-        let (keys, headers, times) = (
-            batch.details.bytes(Detail::Key),
-            batch.details.bytes(Detail::Headers),
-            batch.details.numbers(Detail::Time),
-        );
-        let (mut key, mut value) = (Vec::new(), Vec::new());
+        let producer = self.producer()?;
+        let SinkOptions { enveloped, is_mirror, source_topics, .. } = &self.options;
+        let values = RecordEncoder::new(batch, *enveloped)?;
+        let primary_keys = KeyEncoder::new(batch, &self.target.key, *enveloped || *is_mirror)?;
+        let keys = batch.details.bytes(Detail::Key);
+        let headers = batch.details.bytes(Detail::Headers);
+        let times = batch.details.numbers(Detail::Time);
+        let mut key = Vec::new();
+        let mut value = Vec::new();
         for (row, op) in batch.ops.iter().enumerate() {
             let tombstone = Record {
                 topic: &self.target.name,

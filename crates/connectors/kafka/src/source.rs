@@ -80,7 +80,8 @@ impl KafkaSource {
         extents: &[Extent],
         is_scan: bool,
     ) -> Result<TableReader<'a>> {
-        let (table, SourceOptions { enveloped, start_from, role, .. }) = (&self.tables[number], &self.options);
+        let table = &self.tables[number];
+        let SourceOptions { enveloped, start_from, role, .. } = &self.options;
         let (start_from, is_seeded) =
             if is_scan { (StartFrom::Earliest, false) } else { (*start_from, *role != Role::Reference) };
         let mut progress = Progress::default();

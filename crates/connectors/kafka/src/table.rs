@@ -98,7 +98,8 @@ impl<'a> TableReader<'a> {
 
     #[inline]
     pub fn push(&mut self, topic: &str, message: &BorrowedMessage<'_>, feed: &mut dyn Feed) -> Result<()> {
-        let (partition, offset) = (message.partition(), message.offset());
+        let partition = message.partition();
+        let offset = message.offset();
         if self.next_offset(topic, partition).is_none_or(|next| offset < *next) {
             return Ok(());
         }
@@ -131,7 +132,8 @@ impl<'a> TableReader<'a> {
             Ok(Decoded::Truncate) => self.flush(feed).and_then(|()| feed.send(self.number, Event::Truncate))?,
             Err(error) => {
                 let position = format!("topic {topic}, partition {partition}, offset {offset}");
-                let (bytes, key) = (message.payload().unwrap_or_default().to_vec(), message.key().map(<[u8]>::to_vec));
+                let bytes = message.payload().unwrap_or_default().to_vec();
+                let key = message.key().map(<[u8]>::to_vec);
                 self.read_headers(message);
                 self.flush(feed)?;
                 feed.send(

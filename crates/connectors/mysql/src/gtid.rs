@@ -65,7 +65,8 @@ impl GtidSet {
 
     /// As COM_BINLOG_DUMP_GTID takes it. Tags need a second format, which only servers that have them read.
     pub fn encode(&self) -> Vec<u8> {
-        let (count, tagged) = (self.0.len() as u64, self.0.keys().any(|origin| !origin.tag.is_empty()));
+        let count = self.0.len() as u64;
+        let tagged = self.0.keys().any(|origin| !origin.tag.is_empty());
         let mut bytes = (if tagged { 1 << 56 | count << 8 | 1 } else { count }).to_le_bytes().to_vec();
         for (origin, ranges) in &self.0 {
             bytes.extend(origin.uuid.to_be_bytes());
@@ -128,7 +129,8 @@ mod tests {
 
     #[test]
     fn reads_what_the_server_prints() {
-        let (a, b) = ("3e11fa47-71ca-11e1-9e33-c80aa9429562", "4e11fa47-71ca-11e1-9e33-c80aa9429562");
+        let a = "3e11fa47-71ca-11e1-9e33-c80aa9429562";
+        let b = "4e11fa47-71ca-11e1-9e33-c80aa9429562";
         let set: GtidSet = format!("{a}:1-5:7:audit:1-2,\n{b}:3").parse().unwrap();
         assert_eq!(set.to_string(), format!("{a}:1-5:7,{a}:audit:1-2,{b}:3"));
     }
@@ -147,8 +149,10 @@ mod tests {
             a in prop::collection::vec(1..20u64, 0..30),
             b in prop::collection::vec(1..20u64, 0..8),
         ) {
-            let (left, right) = (set_of(a.clone()), set_of(b.clone()));
-            let (a, b) = (BTreeSet::from_iter(a), BTreeSet::from_iter(b));
+            let left = set_of(a.clone());
+            let right = set_of(b.clone());
+            let a = BTreeSet::from_iter(a);
+            let b = BTreeSet::from_iter(b);
             prop_assert_eq!(left.union(&right), set_of(&a | &b));
             prop_assert_eq!(left.intersection(&right), set_of(&a & &b));
             prop_assert_eq!(left.covers(&right), a.is_superset(&b));

@@ -50,7 +50,8 @@ impl Point {
     pub fn parse_mariadb(text: &str) -> Result<Self> {
         let gtid = |text: &str| {
             let mut parts = text.trim().splitn(3, '-');
-            let (domain, server) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+            let domain = parts.next()?.parse().ok()?;
+            let server = parts.next()?.parse().ok()?;
             Some((domain, MariadbGtid { domain, server, sequence: parts.next()?.parse().ok()? }))
         };
         let gtids = text.split(',').filter(|gtid| !gtid.is_empty()).map(gtid).collect::<Option<_>>();

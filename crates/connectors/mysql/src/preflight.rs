@@ -63,7 +63,8 @@ pub fn check_server(server: &Instance, connection: &mut Connection, stop: &Stop)
     let status = needs(status, "REPLICATION CLIENT", "*.*", connection).err();
     // With no point to ask for, only a refusal says anything.
     let end = server.end_of_log(connection).ok().filter(|_| problems.is_empty());
-    let (mut reader, nothing) = (server.open(stop)?, Point::Gtids(GtidSet::default()));
+    let mut reader = server.open(stop)?;
+    let nothing = Point::Gtids(GtidSet::default());
     let attempt = request_log(&mut reader, None, end.as_ref().unwrap_or(&nothing))
         .and_then(|()| reader.packets.receive().map(drop));
     let attempt = attempt.or_else(|error| if end.is_some() || is_denied(&error) { Err(error) } else { Ok(()) });

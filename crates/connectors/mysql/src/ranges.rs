@@ -47,7 +47,8 @@ impl TableReader {
         end: &End,
         skipped: u64,
     ) -> Result<Vec<ColumnDefinition>> {
-        let (Range { table, order, .. }, mut bound) = (range, Vec::new());
+        let Range { table, order, .. } = range;
+        let mut bound = Vec::new();
         let mut sql =
             format!("SELECT {} FROM {}", list(columns.iter().copied()), catalog::quoted(&table.namespace, &table.name));
         if !order.is_empty() {
@@ -78,7 +79,8 @@ impl RangeReader for TableReader {
     fn key_at(&mut self, range: &Range<'_>, rows: u64) -> Result<Option<Key>> {
         let names = Vec::from_iter(range.order);
         let columns = self.select(&names, range, &End::AfterRows(1), rows - 1)?;
-        let (decoder, mut key) = (RowDecoder::new(&columns, columns.len())?, None);
+        let decoder = RowDecoder::new(&columns, columns.len())?;
+        let mut key = None;
         while let Some(row) = self.0.next_row()? {
             key = Some(key_of(&decoder.parameters(row, &columns)?, &names, range.order));
         }
@@ -90,7 +92,8 @@ impl RangeReader for TableReader {
         names.extend(range.order.iter().filter(|name| range.schema.index_of(name).is_err()));
         let columns = self.select(&names, range, &range.end, 0)?;
         let mut decoder = RowDecoder::new(&columns, range.schema.fields().len())?;
-        let (mut left, mut last) = (if let End::AfterRows(rows) = range.end { rows } else { u64::MAX }, None);
+        let mut left = if let End::AfterRows(rows) = range.end { rows } else { u64::MAX };
+        let mut last = None;
         while let Some(row) = self.0.next_row()? {
             decoder.push(row)?;
             left = left.saturating_sub(1);

@@ -64,7 +64,8 @@ fn codec(column: &ColumnDefinition) -> Result<(Codec, DataType)> {
 /// An integer of `bytes.len()` bytes. Only an unsigned one of eight needs a decimal.
 #[inline(always)]
 pub fn integer(bytes: &[u8], unsigned: bool) -> Value<'static> {
-    let (bits, unused) = (little_endian(bytes), 64 - 8 * bytes.len() as u32);
+    let bits = little_endian(bytes);
+    let unused = 64 - 8 * bytes.len() as u32;
     match (unsigned, unused) {
         (true, 0) => Value::Decimal(bits.into()),
         (true, _) => Value::Int(bits as i64),

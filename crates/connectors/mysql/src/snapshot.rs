@@ -64,7 +64,8 @@ impl Instance {
             let point = mariadb_point(connection)?;
             return connection.query("COMMIT").map(|_| Some(point));
         }
-        let (point, started) = (self.end_of_log(connection)?, Instant::now());
+        let point = self.end_of_log(connection)?;
+        let started = Instant::now();
         while matches!(point, Point::File(..)) && is_committing(connection)? {
             if started.elapsed() > LONGEST_WAIT_FOR_QUIET {
                 return Ok(None);

@@ -57,7 +57,9 @@ pub fn check_unbroken(tracked: &Definition, catalog: &Definition) -> Result<()> 
 
 /// The change from the columns that the log has shown to those that the catalog has.
 pub fn to_catalog(tracked: &Definition, catalog: Definition) -> Alteration {
-    let (old, before, now) = (&tracked.columns, first_origin(tracked), first_origin(&catalog));
+    let old = &tracked.columns;
+    let before = first_origin(tracked);
+    let now = first_origin(&catalog);
     let lineage = Vec::from_iter(catalog.columns.iter().map(|column| place(old, column)));
     let rewritten = catalog.columns.iter().zip(&lineage).enumerate().filter(|(_, (column, from))| {
         let version = from.map_or(0, |from| origin(&old[from]).version);
@@ -107,8 +109,8 @@ pub fn to_described(
             Some(known) => known.declared_type.clone(),
             None => type_name(*type_id)?,
         };
-        let (number, version) =
-            (now.or(before).map_or(UNKNOWN, number), before.map_or(0, |before| origin(before).version));
+        let number = now.or(before).map_or(UNKNOWN, number);
+        let version = before.map_or(0, |before| origin(before).version);
         let origin = Some(ColumnOrigin { number, version, type_id: *type_id, ..table.clone() });
         alteration.definition.columns.push(SourceColumn {
             name: name.clone(),
@@ -207,7 +209,8 @@ mod tests {
 
     #[test]
     fn a_name_that_is_used_again_for_another_type_is_a_new_column_whatever_came_later() {
-        let (old, mut now) = (Definition { columns: columns("a1 b2"), ..Default::default() }, columns("a1 b3 c4"));
+        let old = Definition { columns: columns("a1 b2"), ..Default::default() };
+        let mut now = columns("a1 b3 c4");
         now[1].origin.as_mut().unwrap().type_id = (7, 0);
         let described = [("a".to_owned(), (0, 0)), ("b".to_owned(), (7, 0))];
         let change = to_described(&old, &described, &now, 9, |_| Ok(String::new())).unwrap().unwrap();

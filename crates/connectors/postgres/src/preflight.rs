@@ -23,7 +23,8 @@ const UNPUBLISHED: &str =
 /// Fails with every problem of the server as a whole.
 pub fn check_server(connection: &mut Connection, address: &Address, stop: &Stop) -> Result<()> {
     let settings = "SELECT current_setting('server_version_num')::int >= 150000, current_setting('wal_level')";
-    let ([is_recent, level], mut problems) = (connection.values(settings, &[])?, Vec::new());
+    let [is_recent, level] = connection.values(settings, &[])?;
+    let mut problems = Vec::new();
     if is_recent != "t" {
         return Err(Error::failed("a Postgres source needs version 15 or later").with_help("upgrade the server"));
     }
@@ -61,7 +62,8 @@ pub fn find(connection: &mut Connection, wanted: &Name) -> Result<[String; 2]> {
 
 /// Returns the warnings, or fails with every problem.
 pub fn check_table(catalog: &mut Catalog, table: &Table, span: Span) -> Result<Vec<Error>> {
-    let (keys, names) = (catalog.unique_keys(&table.namespace, &table.name)?, [&*table.namespace, &*table.name]);
+    let keys = catalog.unique_keys(&table.namespace, &table.name)?;
+    let names = [&*table.namespace, &*table.name];
     let Catalog { connection, publication, .. } = catalog;
     let [can_use, can_select, hides_rows, user] = connection.values(&format!("{WITH_TABLE} {RIGHTS}"), &names)?;
     let lacks = |what, statement: String| Error::failed(what).with_help(format!("run: {statement};"));

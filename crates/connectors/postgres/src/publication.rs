@@ -43,7 +43,8 @@ impl Publication {
         let is_partitioned = facts[2] == "p";
         let [owns_table, may_create, _, logs_generated, has_generated, is_listed, is_filtered] =
             facts.map(|fact| fact == "t");
-        let (name, listing) = (quote(&self.name), format!("TABLE ONLY {}", quoted(table)));
+        let name = quote(&self.name);
+        let listing = format!("TABLE ONLY {}", quoted(table));
         let add = format!("ALTER PUBLICATION {name} ADD {listing}");
         let Some([owns_it, has_all, via_root, generated]) = connection.query(PUBLICATION, &[&self.name])?.pop() else {
             let generated = if logs_generated { ", publish_generated_columns = stored" } else { "" };

@@ -53,7 +53,8 @@ impl TableReader {
     fn select(&mut self, columns: &[&String], range: &Range<'_>, end: &End, skipped: u64) -> Result<()> {
         let selected = columns.iter().copied().chain(range.order.iter().filter(|_| matches!(end, End::AfterRows(_))));
         let list = |names: &mut dyn Iterator<Item = &String>| Vec::from_iter(names.map(|name| quote(name))).join(", ");
-        let (order, mut bound) = (list(&mut range.order.iter()), Vec::new());
+        let order = list(&mut range.order.iter());
+        let mut bound = Vec::new();
         let mut sql =
             format!("SELECT {} FROM {} t WHERE true", list(&mut { selected }), self.readable(range.table)?.from);
         let last = if let End::At(key) = end { Some(key) } else { None };
@@ -95,7 +96,8 @@ impl RangeReader for TableReader {
         let kept = self.readable(range.table)?.definition.columns.iter().filter(|column| names.contains(&&column.name));
         let decoder = RowDecoder::new(kept.map(|column| &column.declared_type));
         self.select(&names, range, &range.end, 0)?;
-        let (mut left, mut last) = (if let End::AfterRows(rows) = range.end { rows } else { u64::MAX }, None);
+        let mut left = if let End::AfterRows(rows) = range.end { rows } else { u64::MAX };
+        let mut last = None;
         let rows = RowsBuilder::new(range.schema.clone());
         let unheld = read_rows(&mut self.catalog.connection, decoder, rows, on_batch, |mut key| {
             left = left.saturating_sub(1);

@@ -25,7 +25,9 @@ impl PostgresReference {
 
     fn prepare(&self) -> Result<(Connection, SchemaRef, RowDecoder)> {
         let mut connection = Connection::for_reference(&self.address, &self.stop)?;
-        let (mut known, mut fields, mut types) = (TypeNames::default(), Vec::new(), Vec::new());
+        let mut known = TypeNames::default();
+        let mut fields = Vec::new();
+        let mut types = Vec::new();
         let columns = connection.describe(&self.query).map_err(|error| error.at(self.query.span))?;
         for ResultColumn { name, origin: (table, number), type_id } in columns {
             let [dimensions] = connection.values(DIMENSIONS, &[&table.to_string(), &(number as i16).to_string()])?;

@@ -42,8 +42,8 @@ impl Postgres {
     ) -> Result<Self> {
         let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
         let name = || format!("tenon_{pipeline}").chars().map(plain).take(LONGEST_NAME).collect();
-        let (slot, publication) =
-            (Slot::new(slot.unwrap_or_else(name)), Publication::new(publication.unwrap_or_else(name)));
+        let slot = Slot::new(slot.unwrap_or_else(name));
+        let publication = Publication::new(publication.unwrap_or_else(name));
         let server = Self { address, slot, publication, catalog: Mutex::default(), stop: stop.clone() };
         server.ask(stop, |catalog| {
             preflight::check_server(&mut catalog.connection, &server.address, stop)?;
@@ -62,7 +62,8 @@ impl Postgres {
     }
 
     fn readable(&self, table: &Table, stop: &Stop) -> Result<Readable> {
-        let (name, definition) = (quoted(table), self.definition(table, stop)?);
+        let name = quoted(table);
+        let definition = self.definition(table, stop)?;
         let kind = format!("{WITH_TABLE} SELECT max(relkind::text) FROM root");
         let [kind] = self.ask(stop, |catalog| catalog.connection.values(&kind, &[&table.namespace, &table.name]))?;
         Ok(Readable { from: format!("{}{name}", if kind == "p" { "" } else { "ONLY " }), name, definition })
@@ -179,7 +180,8 @@ impl Server for Postgres {
 
     /// A commit is logged before it is visible, and keeps its locks until it is. So the table's writers are waited out.
     fn reader_after(&self, table: &Table, _: &Lsn, stop: &Stop) -> Result<Option<(Definition, TableReader)>> {
-        let (mut catalog, started) = (self.open_catalog(stop)?, Instant::now());
+        let mut catalog = self.open_catalog(stop)?;
+        let started = Instant::now();
         let mut writers =
             || catalog.connection.query::<1>(&format!("{WITH_TABLE} {WRITERS}"), &[&table.namespace, &table.name]);
         let first = writers()?;

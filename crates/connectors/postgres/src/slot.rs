@@ -53,7 +53,8 @@ impl Slot {
 
     /// Fails unless it still has the log after what each target holds.
     pub fn check(&self, connection: &mut Connection, tables: &[(&Table, Option<&Lsn>)], now: Lsn) -> Result<()> {
-        let (state, name) = (self.state(connection)?, &self.name);
+        let state = self.state(connection)?;
+        let name = &self.name;
         Error::all(tables.iter().filter_map(|&(table, held)| {
             let fault = match (held?, state) {
                 (_, None) => format!("the slot {name} is gone"),
@@ -83,7 +84,9 @@ impl Slot {
     }
 
     pub fn gauge(&self, address: &Address) -> Gauge {
-        let (name, address, mut kept) = (self.name.clone(), address.clone(), None);
+        let name = self.name.clone();
+        let address = address.clone();
+        let mut kept = None;
         Box::new(move |stop| {
             let mut connection = kept.take().map_or_else(|| Connection::for_capture(&address, false, stop), Ok)?;
             let retained = connection.query(RETAINED, &[&name])?.pop().and_then(|[bytes]| bytes.parse().ok());

@@ -22,9 +22,11 @@ impl RowDecoder {
         rows: &mut RowsBuilder,
         mut value_of: impl FnMut(usize) -> Result<Option<&'a [u8]>>,
     ) -> Result<u64> {
-        let ([scratch, element], mut unheld) = (&mut self.scratch, 0);
+        let [scratch, element] = &mut self.scratch;
+        let mut unheld = 0;
         for at in 0..self.types.len().min(rows.columns.len()) {
-            let (ColumnType { scalar, delimiter }, column) = (self.types[at], &mut rows.columns[at]);
+            let ColumnType { scalar, delimiter } = self.types[at];
+            let column = &mut rows.columns[at];
             let pushed = match (value_of(at)?, delimiter) {
                 (None, _) => column.push(Value::Null),
                 (Some(text), None) => push_scalar(scalar, text, column, scratch, &mut unheld),
@@ -120,7 +122,9 @@ impl Clock<'_> {
     fn date(&mut self) -> Option<i64> {
         // The calendar repeats every 400 years, which brings any year within the range of the usual arithmetic.
         const DAYS_PER_CYCLE: i64 = 146_097;
-        let (year, month, day) = (self.digits()?.0, self.after(b'-')?, self.after(b'-')?);
+        let year = self.digits()?.0;
+        let month = self.after(b'-')?;
+        let day = self.after(b'-')?;
         let year = if self.0.ends_with(b" BC") { 1 - year } else { year };
         Some(
             text::days_since_epoch(year.rem_euclid(400) as u32, month as u32, day as u32)?
@@ -138,7 +142,8 @@ impl Clock<'_> {
 
     #[inline(always)]
     fn timestamp(&mut self) -> Option<i128> {
-        let (days, time) = (self.date()?, self.eat(b' ').then(|| self.time())??);
+        let days = self.date()?;
+        let time = self.eat(b' ').then(|| self.time())??;
         let offset = if self.eat(b'+') {
             self.time()?
         } else if self.eat(b'-') {

@@ -58,8 +58,9 @@ impl Reference for SqliteReference {
                 return Err(Error::failed("the query returns other columns than at the start")
                     .with_help("restart to take them up"));
             }
-            let (mut rows, mut found, mut scratch) =
-                (RowsBuilder::new(self.schema.clone()), statement.raw_query(), Vec::new());
+            let mut rows = RowsBuilder::new(self.schema.clone());
+            let mut found = statement.raw_query();
+            let mut scratch = Vec::new();
             while let Some(row) = found.next().map_err(Error::failed)? {
                 for (at, (values, field)) in rows.columns.iter_mut().zip(self.schema.fields()).enumerate() {
                     let stored = row.get_ref(at).map_err(Error::failed)?;
@@ -136,7 +137,8 @@ fn convert<'a>(stored: ValueRef<'a>, wanted: &DataType, scratch: &'a mut Vec<u8>
 }
 
 fn mistyped(field: &Field, stored: ValueRef<'_>) -> Error {
-    let (name, wanted) = (field.name(), types::name(field.data_type()));
+    let name = field.name();
+    let wanted = types::name(field.data_type());
     Error::failed(format!(
         "column `{name}` is a {wanted}, and one of its values is a {} that does not fit",
         stored.data_type()
@@ -152,7 +154,8 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         let setup = "CREATE TABLE t (id INTEGER, price DECIMAL(6,2), code INT); INSERT INTO t VALUES (7, 1.5, 'x')";
         Connection::open(file.path()).unwrap().execute_batch(setup).unwrap();
-        let (mut reference, mut cells) = (SqliteReference::new(file.path().into(), query.into()), Vec::new());
+        let mut reference = SqliteReference::new(file.path().into(), query.into());
+        let mut cells = Vec::new();
         reference.describe(&Wanted::All)?;
         reference.load(10, &mut |rows| {
             cells.extend(

@@ -77,7 +77,8 @@ impl Outliner {
     }
 
     fn learn(&mut self, object: &[u8]) -> Result<(), SyntaxError> {
-        let (mut all, mut last_end) = (members(object), 0);
+        let mut all = members(object);
+        let mut last_end = 0;
         self.template.clear();
         while let Some(member) = all.next().transpose()? {
             if self.template.len() == MOST_MEMBERS || all.offset() > LONGEST {
@@ -186,7 +187,8 @@ mod tests {
 
         #[test]
         fn it_judges_and_finds_as_a_scan_does(objects in prop::collection::vec(any_object(), 1..12)) {
-            let (mut outliner, mut details) = (Outliner::default(), Details::default());
+            let mut outliner = Outliner::default();
+            let mut details = Details::default();
             for object in &objects {
                 prop_assert_eq!(outliner.push(object.as_bytes()), members(object.as_bytes()).finish());
             }
@@ -204,7 +206,8 @@ mod tests {
 
     #[test]
     fn documents_that_are_alike_are_covered_and_long_ones_are_not() {
-        let (mut outliner, mut details) = (Outliner::default(), Details::default());
+        let mut outliner = Outliner::default();
+        let mut details = Details::default();
         let long = format!(r#"{{"a":"{}"}}"#, "x".repeat(LONGEST));
         [r#"{"a":1}"#, r#"{"b":1}"#, &long, r#"{"a":"x"}"#]
             .iter()

@@ -37,7 +37,8 @@ fn compile(pattern: &str) -> Items {
 pub fn parse_spelled(text: &[u8], data_type: &DataType) -> Option<Value<'static>> {
     static DATE_ITEMS: LazyLock<[Items; DATES.len()]> = LazyLock::new(|| DATES.map(compile));
     static TIME_ITEMS: LazyLock<[Items; TIMES.len()]> = LazyLock::new(|| TIMES.map(compile));
-    let (mut rest, mut parsed) = (prepared(text).filter(|_| data_type.is_temporal())?, Parsed::new());
+    let mut rest = prepared(text).filter(|_| data_type.is_temporal())?;
+    let mut parsed = Parsed::new();
     if *data_type != types::TIME {
         let has_year = |parsed: &Parsed| parsed.year().is_some_and(|year| year >= 1000);
         rest = read_any(&*DATE_ITEMS, rest, &mut parsed, has_year)?;

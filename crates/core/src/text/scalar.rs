@@ -129,7 +129,8 @@ fn write_date(days: i64, out: &mut Vec<u8>) {
 }
 
 fn write_time(micros: i64, out: &mut Vec<u8>) {
-    let (seconds, fraction) = ((micros / MICROS_PER_SECOND) as u64, (micros % MICROS_PER_SECOND) as u64);
+    let seconds = (micros / MICROS_PER_SECOND) as u64;
+    let fraction = (micros % MICROS_PER_SECOND) as u64;
     padded::<2>(seconds / 3600, out);
     out.push(b':');
     padded::<2>(seconds / 60 % 60, out);

@@ -41,7 +41,8 @@ impl Groups {
     pub fn fold<T: Default>(self, add: fn(&mut T, &[u8]), on_key: &mut dyn FnMut(&[u8], T)) -> Result<()> {
         for file in self.files.into_values() {
             let mut file = BufReader::new(file.into_inner().map_err(|error| error.into_error())?);
-            let (mut map, mut bytes) = (HashMap::<Box<[u8]>, T, RandomState>::default(), 0);
+            let mut map = HashMap::<Box<[u8]>, T, RandomState>::default();
+            let mut bytes = 0;
             let fits = read(&mut file, |key, value| {
                 let folded = map.entry(key.into()).or_insert_with(|| {
                     bytes += key.len() + 2 * value.len() + ENTRY_BYTES;
@@ -89,10 +90,12 @@ mod tests {
 
     #[test]
     fn each_key_gets_its_values_in_order_though_the_files_are_divided_again() {
-        let (mut groups, mut model, mut found) = (Groups::default(), BTreeMap::<_, Vec<u8>>::new(), BTreeMap::new());
+        let mut groups = Groups::default();
+        let mut model = BTreeMap::<_, Vec<u8>>::new();
+        let mut found = BTreeMap::new();
         for turn in 0..2000u32 {
-            let (key, value) =
-                ("k".repeat(turn as usize % 3 * 600) + &(turn * turn % 97).to_string(), turn.to_le_bytes());
+            let key = "k".repeat(turn as usize % 3 * 600) + &(turn * turn % 97).to_string();
+            let value = turn.to_le_bytes();
             groups.push(key.as_bytes(), &value).unwrap();
             model.entry(key.into_bytes()).or_default().extend(value);
         }

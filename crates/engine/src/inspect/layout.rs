@@ -82,7 +82,9 @@ impl Layout {
             .iter()
             .map(|&at| Ok((&columns[at], TextColumn::new(&columns[at])?)))
             .collect::<Result<Vec<_>>>()?;
-        let (mut key, mut part, mut record) = (Vec::new(), Vec::new(), Vec::new());
+        let mut key = Vec::new();
+        let mut part = Vec::new();
+        let mut record = Vec::new();
         for row in 0..rows.num_rows() {
             key.clear();
             for (column, text) in &parts {

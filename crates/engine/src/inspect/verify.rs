@@ -109,7 +109,8 @@ impl Look<'_> {
     }
 
     fn at_all(&mut self) -> Result<Findings> {
-        let (layout, mut findings) = (self.layout, Findings::default());
+        let layout = self.layout;
+        let mut findings = Findings::default();
         self.once(&|_| true, &mut |key, row| {
             let Some((verdict, columns)) = layout.judge(&row) else { return };
             if verdict.is_fault() && findings.suspects.len() <= MOST_SUSPECTS {
@@ -131,7 +132,8 @@ impl Look<'_> {
     }
 
     fn once(&mut self, is_wanted: &(dyn Fn(&[u8]) -> bool + Sync), on_key: &mut dyn FnMut(&[u8], Sides)) -> Result<()> {
-        let (layout, mut groups) = (self.layout, Groups::default());
+        let layout = self.layout;
+        let mut groups = Groups::default();
         let keep = |groups: &mut Groups, key: &[u8], record: &[u8]| {
             if is_wanted(key) { groups.push(key, record) } else { Ok(()) }
         };

@@ -98,13 +98,15 @@ fn planned_column(rows: &RecordBatch, field: &Field) -> Result<ArrayRef> {
     let Some(column) = rows.column_by_name(field.name()) else {
         return Ok(new_null_array(field.data_type(), rows.num_rows()));
     };
-    let (ours, theirs) = (field.data_type(), column.data_type());
+    let ours = field.data_type();
+    let theirs = column.data_type();
     let planned = cast(column, ours).ok().filter(|planned| match types::widens(ours, theirs) {
         true => cast(planned, theirs).is_ok_and(|back| *back == **column),
         false => ours.equals_datatype(theirs) || types::widens(theirs, ours),
     });
     planned.ok_or_else(|| {
-        let (name, before) = (field.name(), types::name(ours));
+        let name = field.name();
+        let before = types::name(ours);
         Error::failed(format!("`{name}` was widened or changed, and has a value that is no longer a {before}"))
             .with_help("start again, to take up the new type")
     })

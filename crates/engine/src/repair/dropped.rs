@@ -59,7 +59,8 @@ impl DroppedKeys {
     }
 
     fn decode<'a>(&self, keys: impl Iterator<Item = &'a Key>) -> Result<RecordBatch> {
-        let (parser, keys) = (self.converter.parser(), Vec::from_iter(keys));
+        let parser = self.converter.parser();
+        let keys = Vec::from_iter(keys);
         let columns = self.converter.convert_rows(keys.iter().map(|key| parser.parse(key)))?;
         Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
     }

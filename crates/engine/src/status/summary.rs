@@ -12,7 +12,8 @@ impl fmt::Display for Status {
             writeln!(f, "{name}: {} read, {} written", counts.read, counts.written())?;
             for StepStatus { name: step, operator, .. } in steps {
                 let Tally { hits, misses, keyless, dropped, dropped_cold, resent } = counts.tally(*operator);
-                let (cold, resent) = (if_any(dropped_cold, "dropped at cold start"), if_any(resent, "resent"));
+                let cold = if_any(dropped_cold, "dropped at cold start");
+                let resent = if_any(resent, "resent");
                 writeln!(f, "  {step}: {hits} hits, {misses} misses, {dropped} dropped{cold}{resent}")?;
                 if keyless > 0 && hits == 0 && keyless == misses {
                     writeln!(f, "    warning: no event had a usable key; check the names in `on`")?;

@@ -20,7 +20,8 @@ pub(super) fn digest(key: &[u8]) -> u32 {
 impl Image {
     /// The digests of the keys that have appeared, vanished or got other selected values.
     pub fn changed_since(&self, before: &Self) -> Result<Vec<u32>> {
-        let (differs, mut changed) = (comparison(&before.payload, &self.payload)?, Vec::new());
+        let differs = comparison(&before.payload, &self.payload)?;
+        let mut changed = Vec::new();
         for (image, other, compares) in [(self, before, true), (before, self, false)] {
             let keys = as_bytes(&image.keys)?;
             let others = other.probe(&image.keys, &BooleanBuffer::new_set(keys.len()))?;

@@ -13,7 +13,8 @@ impl Join {
     /// One for each event that was looked up and missed.
     pub fn explain_misses(&self, batch: &Batch, matches: &Matches, lookup: Against<'_>) -> Result<Vec<Miss>> {
         let missed = matches.missed();
-        let (written, keys) = (self.key_texts(batch, &missed)?, as_bytes(&self.event_keys(batch)?.0)?);
+        let written = self.key_texts(batch, &missed)?;
+        let keys = as_bytes(&self.event_keys(batch)?.0)?;
         let mut near: HashMap<_, Option<Vec<u8>>> =
             keys.iter().flatten().map(|key| (self.loosely(key), None)).collect();
         let mut look_at =

@@ -56,7 +56,8 @@ pub fn scan<'a>(join: &Join, documents: &'a BinaryArray, outline: Option<Outline
 
 /// One member of each document, as JSON.
 pub fn member_column(documents: &BinaryArray, path: &str) -> Result<ArrayRef> {
-    let (pointer, mut column) = (Pointer::new(path), ColumnBuilder::new(&DataType::Utf8));
+    let pointer = Pointer::new(path);
+    let mut column = ColumnBuilder::new(&DataType::Utf8);
     documents.iter().flatten().try_for_each(|document| column.push(pointer.find(document).into()))?;
     column.finish()
 }
@@ -126,7 +127,8 @@ pub fn splice(
     clashes: Option<&[bool]>,
     outline: Option<Outline<'_>>,
 ) -> Result<BinaryArray> {
-    let (missed, objects) = (object_of_a_miss(join), objects.map(|objects| objects.as_binary::<i32>()));
+    let missed = object_of_a_miss(join);
+    let objects = objects.map(|objects| objects.as_binary::<i32>());
     // Found, and then touched, in loops of their own, so that the cache misses overlap.
     let additions: Vec<&[u8]> = matches
         .iter()
@@ -180,7 +182,8 @@ impl<'a> Merger<'a> {
             members.clear();
             members.extend(json::members(object).flatten());
         }
-        let (own, added) = (Names::new(&self.own), Names::new(&self.added));
+        let own = Names::new(&self.own);
+        let added = Names::new(&self.added);
         if self.stream_wins {
             output.reopen(document);
         } else {
@@ -224,7 +227,8 @@ impl<'m, 'a> Names<'m, 'a> {
 
 /// JSON values as a text column: strings lose their quotes, and anything else stays as it was written.
 pub fn json_to_text(column: &ArrayRef) -> Result<ArrayRef> {
-    let (mut text, mut scratch) = (ColumnBuilder::new(&DataType::Utf8), Vec::new());
+    let mut text = ColumnBuilder::new(&DataType::Utf8);
+    let mut scratch = Vec::new();
     for value in column.as_string::<i32>() {
         text.push(match value.map(str::as_bytes) {
             None | Some(b"null") => Value::Null,

@@ -22,7 +22,9 @@ pub fn gather(column: &ArrayRef, rows: &UInt32Array) -> Result<ArrayRef> {
 }
 
 fn gather_text(text: &StringArray, rows: &UInt32Array) -> Result<StringArray> {
-    let (offsets, source, places) = (text.value_offsets(), text.value_data(), rows.values());
+    let offsets = text.value_offsets();
+    let source = text.value_data();
+    let places = rows.values();
     let own_nulls =
         text.nulls().map(|nulls| BooleanBuffer::collect_bool(rows.len(), |at| nulls.is_valid(places[at] as usize)));
     let nulls = NullBuffer::union(rows.nulls(), own_nulls.map(NullBuffer::new).as_ref());
@@ -34,9 +36,12 @@ fn gather_text(text: &StringArray, rows: &UInt32Array) -> Result<StringArray> {
         return Err(Error::failed("one batch's column grew past 2 GiB").with_help("select fewer or smaller columns"));
     }
 
-    let (mut bytes, mut ends, mut end) = (vec![0; total + WIDTH], vec![0; spans.len() + 1], 0);
+    let mut bytes = vec![0; total + WIDTH];
+    let mut ends = vec![0; spans.len() + 1];
+    let mut end = 0;
     for (&(start, length), slot) in spans.iter().zip(&mut ends[1..]) {
-        let (from, length) = (&source[start as usize..], length as usize);
+        let from = &source[start as usize..];
+        let length = length as usize;
         match from.first_chunk::<WIDTH>().filter(|_| length <= WIDTH) {
             // What it copies too much, the next value overwrites.
             Some(chunk) => bytes[end..end + WIDTH].copy_from_slice(chunk),

@@ -73,7 +73,8 @@ impl Image {
 pub(super) fn column_of(reference: &RecordBatch, field: &Field) -> Result<ArrayRef> {
     let found = reference.column_by_name(field.name()).filter(|found| found.data_type() == field.data_type());
     found.cloned().ok_or_else(|| {
-        let (name, data_type) = (field.name(), types::name(field.data_type()));
+        let name = field.name();
+        let data_type = types::name(field.data_type());
         Error::failed(format!("it no longer has the {data_type} column `{name}`"))
             .with_help("restore the column, or restart to take up the new columns")
     })

@@ -53,7 +53,8 @@ impl<H: BuildHasher + Default> Index<H> {
     }
 
     fn dense(keys: &Int64Array, first: i64, slots: usize) -> (Self, Option<usize>) {
-        let (mut rows, mut repeat) = (vec![NO_ROW; slots], None);
+        let mut rows = vec![NO_ROW; slots];
+        let mut repeat = None;
         for row in (0..keys.len()).filter(|&row| keys.is_valid(row)) {
             match &mut rows[(keys.value(row) - first) as usize] {
                 slot @ &mut NO_ROW => *slot = row as u32,
@@ -109,9 +110,11 @@ fn hash_rows<K: std::hash::Hash + Eq>(
     hasher: &impl BuildHasher,
     key: impl Fn(usize) -> K,
 ) -> (HashTable<u32>, Option<usize>) {
-    let (mut rows, mut repeat) = (HashTable::with_capacity(keys.len() - keys.null_count()), None);
+    let mut rows = HashTable::with_capacity(keys.len() - keys.null_count());
+    let mut repeat = None;
     let hash = |row: &u32| hasher.hash_one(key(*row as usize));
-    let (nulls, mut hashes) = (keys.nulls(), Vec::new());
+    let nulls = keys.nulls();
+    let mut hashes = Vec::new();
     for start in (0..keys.len()).step_by(BUILD_ROWS) {
         let chunk =
             (start..keys.len().min(start + BUILD_ROWS)).filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row)));

@@ -163,7 +163,8 @@ impl Join {
             }
             Ok(Key { form: old.form.clone(), ..new })
         });
-        let (keys, mut problems) = (keys.collect::<Result<_>>()?, Vec::new());
+        let keys = keys.collect::<Result<_>>()?;
+        let mut problems = Vec::new();
         let output = output(settings, input, selected, &mut problems);
         Error::all(problems)?;
         Ok(Self {
@@ -216,7 +217,8 @@ fn key(pair: &KeyPair, input: &Shape, reference: Result<Field>, ignore_case: boo
             .map(|column| (EventKey::Column(column), schema.field(column).clone())),
     };
     Error::all([event.as_ref().err(), reference.as_ref().err()].into_iter().flatten().cloned())?;
-    let ((event, field), reference) = (event?, reference?);
+    let (event, field) = event?;
+    let reference = reference?;
     Ok(Key { event, form: KeyForm::new(pair, &field, &reference, ignore_case)?, reference })
 }
 
@@ -234,7 +236,8 @@ fn ambiguous_names(settings: &JoinSettings, reference: &Schema, keys: &[Key], se
 }
 
 fn collision(settings: &JoinSettings, selected: &Selected) -> Error {
-    let (table, column) = (&settings.table, selected.reference.name());
+    let table = &settings.table;
+    let column = selected.reference.name();
     let renamed = settings.renames.iter().find(|(_, to)| to.value == selected.name);
     let span = renamed.map_or(table.span, |(_, to)| to.span);
     Error::spec(span, format!("the output would have two columns named `{}`", selected.name))
@@ -261,7 +264,8 @@ fn output(settings: &JoinSettings, input: &Shape, selected: &[Selected], problem
                 None
             }
             (Some(clash), Merge::Table) => {
-                let (ours, theirs) = (input.field(clash).data_type(), field.data_type());
+                let ours = input.field(clash).data_type();
+                let theirs = field.data_type();
                 if ours != theirs {
                     problems.push(unmergeable(settings, &column.name, ours, theirs));
                 }
@@ -273,7 +277,8 @@ fn output(settings: &JoinSettings, input: &Shape, selected: &[Selected], problem
 }
 
 fn unmergeable(settings: &JoinSettings, name: &str, event: &DataType, reference: &DataType) -> Error {
-    let (event, reference) = (types::name(event), types::name(reference));
+    let event = types::name(event);
+    let reference = types::name(reference);
     Error::spec(settings.table.span, format!("`{name}` is a {event} in the event and a {reference} in the reference"))
         .with_help("give both the same type, or leave it out of `select`")
 }

@@ -66,7 +66,8 @@ impl KeyForm {
 
     /// Whether equal keys have equal bytes under both.
     pub fn encodes_as(&self, other: &Self) -> bool {
-        let (ours, theirs) = (&self.compared_as, &other.compared_as);
+        let ours = &self.compared_as;
+        let theirs = &other.compared_as;
         ours == theirs || types::widens(ours, theirs) || types::widens(theirs, ours)
     }
 
@@ -126,7 +127,8 @@ impl KeyForm {
         // Text and bytes are the same as keys, and bytes need no check.
         let mut keys =
             ColumnBuilder::new(if self.compared_as == DataType::Utf8 { &DataType::Binary } else { &self.compared_as });
-        let (mut unescaped, mut scratch) = (Vec::new(), Vec::new());
+        let mut unescaped = Vec::new();
+        let mut scratch = Vec::new();
         for value in values {
             let Some(value) = value.filter(|value| !is_json || *value != b"null") else {
                 keys.push_null();
@@ -153,7 +155,8 @@ impl KeyForm {
                 Some(key) => keys.push(key)?,
                 None if misfit == Misfit::Miss => keys.push_null(),
                 None => {
-                    let (value, wanted) = (text::excerpt(value), types::name(&self.compared_as));
+                    let value = text::excerpt(value);
+                    let wanted = types::name(&self.compared_as);
                     return Err(Error::failed(format!("`{value}` is not a {wanted}, as the event's key is"))
                         .with_help("correct or remove that row of the reference"));
                 }
@@ -176,7 +179,8 @@ pub(super) fn fold_case<'a>(text: &[u8], folded: &'a mut Vec<u8>) -> &'a [u8] {
 }
 
 fn mismatch(pair: &KeyPair, event: &DataType, reference: &DataType) -> Error {
-    let (event_type, reference_type) = (types::name(event), types::name(reference));
+    let event_type = types::name(event);
+    let reference_type = types::name(reference);
     let KeyPair { event: event_name, reference: name } = pair;
     let cast = match event {
         DataType::Utf8 => format!("CAST({name} AS TEXT), or AS CHAR if the database refuses that"),

@@ -17,7 +17,9 @@ impl Join {
     /// The key of each wanted event as it was written: its text, or for several columns a JSON array of texts.
     pub fn key_texts(&self, batch: &Batch, wanted: &BooleanBuffer) -> Result<BinaryArray> {
         let mut parts = self.keys.iter().map(|key| part_writer(&key.event, batch)).collect::<Result<Vec<_>>>()?;
-        let (mut keys, mut key, mut part) = (ColumnBuilder::new(&DataType::Binary), Vec::new(), Vec::new());
+        let mut keys = ColumnBuilder::new(&DataType::Binary);
+        let mut key = Vec::new();
+        let mut part = Vec::new();
         for event in 0..batch.len() {
             key.clear();
             let is_whole = match parts.as_mut_slice() {
@@ -48,7 +50,8 @@ fn part_writer<'a>(key: &'a EventKey, batch: &'a Batch) -> Result<WritePart<'a>>
             Box::new(move |event, out| keys(event).map(|key| out.extend_from_slice(key)).is_some())
         }
         (EventKey::Column(at), Data::Rows(rows)) => {
-            let (column, text) = (rows.column(*at), TextColumn::new(rows.column(*at))?);
+            let column = rows.column(*at);
+            let text = TextColumn::new(rows.column(*at))?;
             Box::new(move |event, out| column.is_valid(event).then(|| text.write(event, out)).is_some())
         }
         (EventKey::Member(pointer), Data::Documents(documents)) => {

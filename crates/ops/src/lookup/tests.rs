@@ -18,7 +18,8 @@ fn table(columns: &[(&str, &str, Vec<Option<String>>)]) -> RecordBatch {
             "json" => TextKind::Json.field(name),
             _ => Field::new(*name, types::parse(type_name).unwrap(), true),
         };
-        let (mut values, mut scratch) = (ColumnBuilder::new(field.data_type()), Vec::new());
+        let mut values = ColumnBuilder::new(field.data_type());
+        let mut scratch = Vec::new();
         for cell in cells {
             let value =
                 cell.as_ref().map(|cell| text::parse(cell.as_bytes(), field.data_type(), &mut scratch).unwrap());
@@ -125,7 +126,8 @@ fn untyped_keys_take_the_other_type_or_stay_text() {
 
 #[test]
 fn case_is_folded_only_on_request() {
-    let (events, ids) = (("string", &["CAFÉ", "STRASSE"][..]), ("string", &["café", "straße"][..]));
+    let events = ("string", &["CAFÉ", "STRASSE"][..]);
+    let ids = ("string", &["café", "straße"][..]);
     assert_eq!(zones(left(), events, ids).unwrap(), ["null", "null"]);
     assert_eq!(zones(JoinSettings { ignore_case: true, ..left() }, events, ids).unwrap(), ["a", "b"]);
 }

@@ -117,7 +117,8 @@ struct Courier {
 
 impl Courier {
     fn start(file: File) -> Self {
-        let ((full, to_write), (written, empty)) = (mpsc::channel::<Block>(), mpsc::channel());
+        let (full, to_write) = mpsc::channel::<Block>();
+        let (written, empty) = mpsc::channel();
         (1..BLOCKS).for_each(|_| drop(written.send(Block::new())));
         let thread = std::thread::spawn(move || {
             // Some file systems refuse the mode, and others the alignment.
@@ -166,7 +167,8 @@ mod tests {
             pieces in prop::collection::vec((prop_oneof![0..3 * BLOCK_BYTES, Just(BLOCK_BYTES)], prop::bool::weighted(0.2)), 0..20),
         ) {
             let file = tempfile::NamedTempFile::new()?;
-            let (mut writer, mut expected) = (DirectWriter::new(file.reopen()?), Vec::new());
+            let mut writer = DirectWriter::new(file.reopen()?);
+            let mut expected = Vec::new();
             for (length, flushes) in pieces.into_iter().chain([(0, true)]) {
                 let piece = Vec::from_iter((expected.len()..).take(length).map(|at| (at % 251) as u8));
                 writer.write_all(&piece)?;

@@ -108,7 +108,8 @@ impl Encoder {
     pub fn write(&mut self, batch: &Batch) -> Result<()> {
         match (&self.kind, &batch.data, &mut self.output) {
             (Kind::Json { enveloped }, ..) => {
-                let (records, mut row) = (RecordEncoder::new(batch, *enveloped)?, 0);
+                let records = RecordEncoder::new(batch, *enveloped)?;
+                let mut row = 0;
                 while row < batch.len() {
                     row = records.write_lines(row, PIECE_BYTES, &mut self.text);
                     self.write_text()?;

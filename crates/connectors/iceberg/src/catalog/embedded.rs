@@ -105,7 +105,8 @@ impl Catalog for Embedded {
             metadata: built.map_err(failure)?.metadata.into(),
             storage: Storage::new(&location, HashMap::new(), None)?,
         };
-        let (metadata_location, (namespace, name)) = (write_metadata(&table, 0)?, split_name(name));
+        let metadata_location = write_metadata(&table, 0)?;
+        let (namespace, name) = split_name(name);
         self.with_database(|database| {
             database.execute_batch(&format!("BEGIN IMMEDIATE; {TABLES}"))?;
             ancestors(namespace).try_for_each(|namespace| database.execute(ADD_NAMESPACE, [namespace]).map(drop))?;
@@ -130,8 +131,8 @@ impl Catalog for Embedded {
         table.metadata = Arc::new(built.metadata);
 
         let version = before.rsplit('/').next().and_then(|file| file.split('-').next()?.parse::<u64>().ok());
-        let (after, (namespace, name)) =
-            (write_metadata(&table, version.map_or(0, |version| version + 1))?, split_name(name));
+        let after = write_metadata(&table, version.map_or(0, |version| version + 1))?;
+        let (namespace, name) = split_name(name);
         if self.with_database(|database| database.execute(SWAP, (namespace, name, &before, &after)))? == 0 {
             table.storage.discard(&after);
             return Ok(None);

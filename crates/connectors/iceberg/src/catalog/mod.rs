@@ -36,7 +36,8 @@ impl Table {
     }
 
     pub fn wrote(&self, location: &str) -> bool {
-        let (name, uuid) = (file_name(location), self.metadata.uuid().to_string());
+        let name = file_name(location);
+        let uuid = self.metadata.uuid().to_string();
         name.contains(&uuid[..14]) && !name.contains(&uuid)
     }
 }

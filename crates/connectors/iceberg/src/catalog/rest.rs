@@ -144,7 +144,8 @@ impl Rest {
 impl Catalog for Rest {
     fn load(&self, name: &str) -> Result<Option<Table>> {
         let Some((metadata, properties)) = self.fetch(name)? else { return Ok(None) };
-        let (catalog, name) = (self.clone(), name.to_owned());
+        let catalog = self.clone();
+        let name = name.to_owned();
         let lender = Box::new(move || Ok(catalog.fetch(&name)?.ok_or_else(|| Error::failed("the table is gone"))?.1));
         Ok(Some(Table {
             storage: Storage::new(metadata.location(), properties, Some(lender))?,

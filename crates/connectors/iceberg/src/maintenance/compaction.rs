@@ -65,12 +65,17 @@ pub fn plan(ledger: &Ledger, target_bytes: u64) -> Vec<Vec<Input>> {
             partitions.entry((live.file.spec_id, live.file.listing.partition())).or_default().push((*number, live));
         }
     }
-    let (mut groups, mut total_bytes, mut total_files) = (Vec::new(), 0, 0);
+    let mut groups = Vec::new();
+    let mut total_bytes = 0;
+    let mut total_files = 0;
     for mut files in partitions.into_values() {
         files.sort_by_key(|(_, live)| (!is_heavy(live), live_bytes(live)));
-        let (mut bytes, mut rows, mut taken) = (0, 0, 0);
+        let mut bytes = 0;
+        let mut rows = 0;
+        let mut taken = 0;
         for (at, (_, live)) in files.iter().enumerate().take(MOST_FILES) {
-            let (more, before) = (live_bytes(live), bytes);
+            let more = live_bytes(live);
+            let before = bytes;
             (bytes, rows) = (bytes + more, rows + live.file.listing.record_count());
             if at > 0 && (bytes > target_bytes || rows > FILE_ROWS as u64) {
                 break;
@@ -115,7 +120,8 @@ pub fn rewrite(table: &Table, groups: Vec<Vec<Input>>, stop: &Stop) -> Result<Ve
         // One thread decodes while this one encodes.
         let output = std::thread::scope(|scope| {
             let (sender, batches) = mpsc::sync_channel(2);
-            let (inputs, columns) = (&inputs, &columns);
+            let inputs = &inputs;
+            let columns = &columns;
             let reading = scope.spawn(move || {
                 inputs.iter().try_for_each(|input| {
                     input.read(table, columns, has_lineage, |arrays| {
@@ -170,7 +176,8 @@ fn inherit(column: &mut ArrayRef, value_at: impl Fn(i64) -> Option<i64>) {
 impl Rewrite {
     /// The new file's rows that have been deleted since. `None` if an input is gone or has had rows brought back.
     fn late_deletes(&self, ledger: &Ledger) -> Option<RoaringBitmap> {
-        let (mut late, mut first) = (RoaringBitmap::new(), 0);
+        let mut late = RoaringBitmap::new();
+        let mut first = 0;
         for Input { number, live, deleted } in &self.inputs {
             let now = ledger.live.get(number).filter(|now| now.file.path() == live.file.path())?.deleted();
             deleted.is_subset(&now).then_some(())?;
@@ -186,7 +193,8 @@ pub fn commit(remote: &Remote, open: &mut Open, mut rewrites: Vec<Rewrite>) -> R
     for _ in 0..if open.has_peers() { RACES } else { 2 } {
         let began = Instant::now();
         open.refresh(remote)?;
-        let (mut new, mut deleted) = (Vec::new(), BTreeMap::new());
+        let mut new = Vec::new();
+        let mut deleted = BTreeMap::new();
         rewrites.retain(|rewrite| {
             let Some(late) = rewrite.late_deletes(&open.ledger).filter(|_| open.ledger.fault.is_none()) else {
                 return false;

@@ -91,7 +91,8 @@ fn delete(table: &Table, locations: impl IntoIterator<Item = String>, stop: &Sto
 
 /// Acts on the notes that are `delay` old. Returns how long it is until the next one is.
 pub fn delete_expired(load: Load<'_>, known: &Contents, delay: Duration, stop: &Stop) -> Result<Option<Duration>> {
-    let (cutoff, mut next) = (now_millis() - delay.as_millis() as i64, None);
+    let cutoff = now_millis() - delay.as_millis() as i64;
+    let mut next = None;
     let mut notes = notes(&load()?, |time| {
         let is_first_young = time > cutoff && next.is_none();
         next = next.or(is_first_young.then(|| Duration::from_millis((time - cutoff) as u64)));
@@ -115,7 +116,8 @@ pub fn delete_expired(load: Load<'_>, known: &Contents, delay: Duration, stop: &
     let mut manifests = in_parallel(Vec::from_iter(&lists), |list| read_list(&table, list, true))?.concat();
     let added_by = manifests.iter().map(|manifest| manifest.sequence_number).max().unwrap_or(0);
 
-    let (mut kept, mut dead) = (Reach::default(), Reach::default());
+    let mut kept = Reach::default();
+    let mut dead = Reach::default();
     for snapshot in witnesses(&table.metadata, added_by) {
         stop.check().and_then(|()| kept.add_list(&table, snapshot.manifest_list(), false, known))?;
     }
@@ -139,7 +141,8 @@ pub fn delete_expired(load: Load<'_>, known: &Contents, delay: Duration, stop: &
 
 /// This writer has nothing uncommitted when this starts, and what any other has is too young.
 pub fn delete_orphans(load: Load<'_>, known: &Contents, age: Duration, stop: &Stop) -> Result<()> {
-    let (cutoff, table) = (SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH), load()?);
+    let cutoff = SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH);
+    let table = load()?;
     let mut orphans = Vec::new();
     for folder in ["data", "metadata"] {
         let files = table.storage.list(table.path(folder, "").trim_end_matches('/'))?;
@@ -151,7 +154,8 @@ pub fn delete_orphans(load: Load<'_>, known: &Contents, age: Duration, stop: &St
         );
     }
     // Read after the listing, so that it has every commit of a listed file.
-    let (table, mut reach) = (load()?, Reach::default());
+    let table = load()?;
+    let mut reach = Reach::default();
     if !is_allowed(&table.metadata) {
         return Ok(());
     }

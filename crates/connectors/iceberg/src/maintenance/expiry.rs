@@ -60,7 +60,8 @@ fn due<'a>(
         .keep_for
         .map(|age| age.as_millis() as u64)
         .or(of_table(main_age, "history.expire.max-snapshot-age-ms"));
-    let (kept, cutoff) = (kept.unwrap_or(DEFAULT_KEPT).max(1), now_millis().saturating_sub_unsigned(age.unwrap_or(0)));
+    let kept = kept.unwrap_or(DEFAULT_KEPT).max(1);
+    let cutoff = now_millis().saturating_sub_unsigned(age.unwrap_or(0));
 
     let mut due = Vec::from_iter(metadata.snapshots());
     due.sort_by_key(|snapshot| std::cmp::Reverse(snapshot.sequence_number()));

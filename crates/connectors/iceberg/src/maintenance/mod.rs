@@ -178,8 +178,11 @@ impl Maintainer {
         }
         self.deletion.at = None;
         self.orphans_at = if orphans.is_some() { Instant::now() + ORPHAN_INTERVAL } else { self.orphans_at };
-        let (catalog, name, known) = (remote.catalog.clone(), remote.target.name.clone(), open.ledger.contents.clone());
-        let (uuid, delay) = (open.table.metadata.uuid(), self.settings.delete_after);
+        let catalog = remote.catalog.clone();
+        let name = remote.target.name.clone();
+        let known = open.ledger.contents.clone();
+        let uuid = open.table.metadata.uuid();
+        let delay = self.settings.delete_after;
         let load = move || {
             catalog
                 .load(&name)?

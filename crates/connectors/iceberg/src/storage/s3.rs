@@ -57,8 +57,8 @@ impl S3 {
     }
 
     pub fn open<'a>(&self, location: &'a str) -> Result<(Operator, &'a str)> {
-        let ((bucket, key), mut buckets) =
-            (split(location)?, self.buckets.lock().unwrap_or_else(PoisonError::into_inner));
+        let (bucket, key) = split(location)?;
+        let mut buckets = self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
         if !buckets.contains_key(bucket) {
             let mut builder = self.config()?.into_builder().bucket(bucket);
             if let Some(loan) = &self.loan {
@@ -137,7 +137,8 @@ impl Lent {
 
 impl Loan {
     fn current(&self) -> Result<Credential> {
-        let (lender, mut lent) = (&self.0.0, self.0.1.lock().unwrap_or_else(PoisonError::into_inner));
+        let lender = &self.0.0;
+        let mut lent = self.0.1.lock().unwrap_or_else(PoisonError::into_inner);
         if lent.renew_at <= now_millis() {
             *lent = Lent::of(
                 &lender().inspect_err(|error| tracing::warn!("cannot renew the credentials for S3: {error}"))?,

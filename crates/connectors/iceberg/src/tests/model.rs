@@ -88,7 +88,8 @@ proptest! {
         let new_run = || IcebergTarget::new(catalog.clone(), target(), settings, partition_by.clone(), &Stop::default()).unwrap();
         let mut run = new_run();
         let (mut writer, start) = open(&mut run).unwrap();
-        let (mut history, mut pending) = (vec![(start, BTreeMap::new())], BTreeMap::new());
+        let mut history = vec![(start, BTreeMap::new())];
+        let mut pending = BTreeMap::new();
         for (number, step) in steps.iter().enumerate() {
             let mut recovered = None;
             match step {

@@ -101,7 +101,9 @@ fn translate(config: &Value, plan: &Value) -> Result<String> {
     let is_secured = config.as_object().is_some_and(|config| config.contains_key("security.protocol"));
     let security =
         if is_secured { "# TLS and SASL were not carried over: add `properties` beside each `uri`.\n" } else { "" };
-    let (name, group, uri) = (quoted(application), quoted(&format!("{application}_enricher")), &translator.uri);
+    let name = quoted(application);
+    let group = quoted(&format!("{application}_enricher"));
+    let uri = &translator.uri;
     Ok(format!(
         "{PREAMBLE}{security}pipeline: {name}\nsource:\n  kind: kafka\n  uri: {uri}\n  groupId: {group}\n\
          sink:\n  type: kafka\n  uri: {uri}\ntables:\n{}",

@@ -30,7 +30,8 @@ pub fn parse(text: &str) -> Result<Query> {
     let inputs = words.names()?;
     let mut joins = Vec::new();
     while words.take("JOIN") {
-        let (fields, topic) = (words.selection()?, words.name()?);
+        let fields = words.selection()?;
+        let topic = words.name()?;
         let by = words.take("BY").then(|| words.name()).transpose()?.filter(|field| field != "__KEY");
         words.expect(&["USING"])?;
         joins.push(Join { fields, topic, by, joiner: words.name()? });

@@ -95,7 +95,8 @@ impl<'a> Capture<'a> {
         if self.open.is_some() {
             return Err(Error::transient("a transaction in the log was cut short by the next"));
         }
-        let (open, seen) = (self.open.insert(transaction), changes.seen());
+        let open = self.open.insert(transaction);
+        let seen = changes.seen();
         // It would be taken for one that the targets hold.
         if matches!(seen, Point::Mariadb(_)) && seen.contains(&open.id) {
             return Err(Error::failed(format!("it follows {seen}, so the GTIDs of its domain are out of order"))
@@ -189,7 +190,8 @@ impl<'a> Capture<'a> {
         end: &Offset,
         changes: &mut Changes<'_, Point>,
     ) -> Result<()> {
-        let (table, definition) = (&changes.tables[at].table, &changes.tables[at].definition);
+        let table = &changes.tables[at].table;
+        let definition = &changes.tables[at].definition;
         if statement.adds_cascade(table) {
             tracing::warn!(%table, "{table}: a new foreign key cascades, and the server does not log what a cascade changes");
         }
@@ -236,7 +238,8 @@ impl<'a> Capture<'a> {
         let open = self.open.as_ref().ok_or_else(malformed)?;
         for &at in self.table_ids.get(&id).ok_or_else(malformed)? {
             self.has_rows = true;
-            let ((_, layout), mut body) = (self.layouts.get_mut(&at).ok_or_else(malformed)?, body);
+            let (_, layout) = self.layouts.get_mut(&at).ok_or_else(malformed)?;
+            let mut body = body;
             let mut decode = || {
                 layout.check_whole_rows(&mut body, change)?;
                 let rows = if is_compressed { Cursor(mariadb::inflate(body.0, &mut self.inflated)?) } else { body };
@@ -262,7 +265,8 @@ fn push_rows(
 ) -> Result<()> {
     let position =
         if changes.tables[at].table.reports(Detail::Position) { transaction.id.to_string() } else { String::new() };
-    let (mut first, mut second) = (Image::default(), Image::default());
+    let mut first = Image::default();
+    let mut second = Image::default();
     while !body.0.is_empty() {
         layout.split(&mut body, &mut first)?;
         let rows: &[(Op, &Image<'_>)] = match change {

@@ -11,7 +11,8 @@ const GROUP_BYTES: [usize; 10] = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4];
 
 /// The number of digits in each group.
 fn groups(precision: u8, scale: u8) -> impl Iterator<Item = usize> {
-    let (whole, fraction) = (usize::from(precision.saturating_sub(scale)), usize::from(scale));
+    let whole = usize::from(precision.saturating_sub(scale));
+    let fraction = usize::from(scale);
     let full = std::iter::repeat_n(9, whole / 9 + fraction / 9);
     [whole % 9].into_iter().chain(full).chain([fraction % 9]).filter(|&digits| digits > 0)
 }
@@ -27,7 +28,8 @@ fn read(bytes: &[u8], precision: u8, scale: u8, mut on_group: impl FnMut(u64, us
     let mut bytes = Cursor(bytes);
     for (number, digits) in groups(precision, scale).enumerate() {
         let bits = 8 * GROUP_BYTES[digits];
-        let (sign, flipped) = (u64::from(number == 0) << (bits - 1), u64::from(negative) * ((1 << bits) - 1));
+        let sign = u64::from(number == 0) << (bits - 1);
+        let flipped = u64::from(negative) * ((1 << bits) - 1);
         let value = big_endian(bytes.take(bits / 8)?) ^ sign ^ flipped;
         if value >= 10u64.pow(digits as u32) {
             return Err(malformed());

@@ -115,7 +115,8 @@ impl EventReader {
             ROTATE => {
                 // The first comes before anything has said whether it has a checksum.
                 let mut body = Cursor(if has_checksum() { covered } else { event });
-                let (_header, bytes) = (body.take(HEADER_BYTES)?, body.int(8)?);
+                let _header = body.take(HEADER_BYTES)?;
+                let bytes = body.int(8)?;
                 self.end = Offset { bytes, file: String::from_utf8_lossy(body.0).into_owned() };
                 on_entry(Entry::Harmless, &self.end)
             }
@@ -146,7 +147,8 @@ impl EventReader {
         let entry = match header[4] {
             kind @ (GTID | ANONYMOUS_GTID) => {
                 let uuid = body.take(17)?[1..].iter().fold(0, |uuid, &byte| uuid << 8 | u128::from(byte));
-                let (number, _logical_clock) = (body.int(8)?, body.take(17));
+                let number = body.int(8)?;
+                let _logical_clock = body.take(17);
                 // The top bit says whether a second time follows.
                 let time = body.int(7).map_or(header_time, |micros| (micros & ((1 << 55) - 1)) as i64);
                 self.begin((kind == GTID).then_some((Origin { uuid, tag: String::new() }, number)), time)?
@@ -164,11 +166,14 @@ impl EventReader {
             kind @ (WRITE_ROWS_V1..=DELETE_ROWS_V1 | COMPRESSED_WRITE_ROWS_V1..=COMPRESSED_DELETE_ROWS_V1) => {
                 let is_compressed = kind >= COMPRESSED_WRITE_ROWS_V1;
                 let change = change(kind - if is_compressed { COMPRESSED_WRITE_ROWS_V1 } else { WRITE_ROWS_V1 });
-                let (id, _flags) = (body.int(6)?, body.int(2)?);
+                let id = body.int(6)?;
+                let _flags = body.int(2)?;
                 Entry::Rows { id, change, is_compressed, body }
             }
             kind @ (WRITE_ROWS..=DELETE_ROWS | PARTIAL_UPDATE_ROWS) => {
-                let (id, _flags, extra) = (body.int(6)?, body.int(2)?, body.int(2)? as usize);
+                let id = body.int(6)?;
+                let _flags = body.int(2)?;
+                let extra = body.int(2)? as usize;
                 body.take(extra.saturating_sub(2))?;
                 Entry::Rows { id, change: change(kind - WRITE_ROWS), is_compressed: false, body }
             }
@@ -184,11 +189,14 @@ impl EventReader {
     }
 
     fn query(&self, kind: u8, mut body: Cursor<'_>, on_entry: OnEntry<'_>) -> Result<()> {
-        let (_thread_and_time, database_length, _error) = (body.take(8)?, body.byte()?, body.int(2)?);
+        let _thread_and_time = body.take(8)?;
+        let database_length = body.byte()?;
+        let _error = body.int(2)?;
         let variables_length = body.int(2)? as usize;
         body.take(if kind == EXECUTE_LOAD_QUERY { 13 } else { 0 })?;
         let (mode, collation) = session(Cursor(body.take(variables_length)?))?;
-        let (database, _) = (String::from_utf8_lossy(body.take(database_length.into())?), body.byte()?);
+        let database = String::from_utf8_lossy(body.take(database_length.into())?);
+        let _ = body.byte()?;
         let mut inflated = Vec::new();
         let sql = if kind == COMPRESSED_QUERY { mariadb::inflate(body.0, &mut inflated)? } else { body.0 };
         on_entry(Entry::Statement(Query { database: &database, sql, mode, collation }), &self.end)
@@ -223,8 +231,11 @@ impl EventReader {
 
 /// The database and the table that a TABLE_MAP event starts with.
 pub fn mapped_name<'a>(body: &mut Cursor<'a>) -> Result<(Cow<'a, str>, Cow<'a, str>)> {
-    let (_flags, database, _) = (body.int(2)?, body.prefixed(1)?, body.byte()?);
-    let (name, _) = (body.prefixed(1)?, body.byte()?);
+    let _flags = body.int(2)?;
+    let database = body.prefixed(1)?;
+    let _ = body.byte()?;
+    let name = body.prefixed(1)?;
+    let _ = body.byte()?;
     Ok((String::from_utf8_lossy(database), String::from_utf8_lossy(name)))
 }
 
@@ -264,7 +275,9 @@ fn tagged_gtid(mut body: Cursor<'_>) -> Result<((Origin, u64), i64)> {
     fn field(body: &mut Cursor<'_>, id: u64) -> Result<u64> {
         if number(body)? == id { number(body) } else { Err(malformed()) }
     }
-    let (_version, _size, _last_needed_field) = (number(&mut body)?, number(&mut body)?, number(&mut body)?);
+    let _version = number(&mut body)?;
+    let _size = number(&mut body)?;
+    let _last_needed_field = number(&mut body)?;
     let _flags = field(&mut body, 0)?;
     let mut uuid = u128::from(field(&mut body, 1)?);
     for _ in 1..16 {

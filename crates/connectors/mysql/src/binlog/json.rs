@@ -47,14 +47,17 @@ pub fn each_member<'a>(
     bytes: &'a [u8],
     mut on_member: impl FnMut(Option<&'a [u8]>, u8, Cursor<'a>) -> Result<()>,
 ) -> Result<()> {
-    let (is_object, width) = (kind <= LARGE_OBJECT, if kind % 2 == 1 { 4 } else { 2 });
+    let is_object = kind <= LARGE_OBJECT;
+    let width = if kind % 2 == 1 { 4 } else { 2 };
     let at = |offset: u64| bytes.get(offset as usize..).map(Cursor).ok_or_else(malformed);
     let mut values = Cursor(bytes);
-    let (count, _size) = (values.int(width)? as usize, values.int(width)?);
+    let count = values.int(width)? as usize;
+    let _size = values.int(width)?;
     let mut keys = Cursor(values.take(if is_object { count * (width + 2) } else { 0 })?);
     for _ in 0..count {
         let key = if is_object { Some(at(keys.int(width)?)?.take(keys.int(2)? as usize)?) } else { None };
-        let (kind, entry) = (values.byte()?, values.take(width)?);
+        let kind = values.byte()?;
+        let entry = values.take(width)?;
         let is_inline = (LITERAL..=if width == 4 { UINT32 } else { UINT16 }).contains(&kind);
         on_member(key, kind, if is_inline { Cursor(entry) } else { at(little_endian(entry))? })?;
     }

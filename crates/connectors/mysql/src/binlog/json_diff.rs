@@ -26,9 +26,11 @@ enum Leg {
 }
 
 pub fn write(before: &[u8], differences: &[u8], out: &mut Vec<u8>) -> Result<()> {
-    let (mut document, mut rest) = (Node::of(before), Cursor(differences));
+    let mut document = Node::of(before);
+    let mut rest = Cursor(differences);
     while !rest.0.is_empty() {
-        let (operation, path) = (rest.byte()?, parse_path(rest.bytes()?).ok_or_else(malformed)?);
+        let operation = rest.byte()?;
+        let path = parse_path(rest.bytes()?).ok_or_else(malformed)?;
         let value = if operation == REMOVE { None } else { Some(Node::of(rest.bytes()?)) };
         match (operation, value, path.split_last()) {
             (REPLACE, Some(value), _) => *document.seek(&path)? = value,
@@ -114,7 +116,8 @@ impl<'a> Node<'a> {
 
 /// Such as `$.a."b c"[3][last-1]`.
 fn parse_path(text: &[u8]) -> Option<Vec<Leg>> {
-    let (mut rest, mut legs) = (text.strip_prefix(b"$")?, Vec::new());
+    let mut rest = text.strip_prefix(b"$")?;
+    let mut legs = Vec::new();
     while !rest.is_empty() && legs.len() < MAX_DEPTH {
         let length = match rest {
             [b'.', b'"', quoted @ ..] => {

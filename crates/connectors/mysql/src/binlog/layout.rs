@@ -54,7 +54,8 @@ impl Layout {
         dialect: Dialect,
         lookups: &dyn Lookups,
     ) -> Result<Self> {
-        let (logged, columns) = (read_columns(table_map)?, &tracked.definition.columns);
+        let logged = read_columns(table_map)?;
+        let columns = &tracked.definition.columns;
         let differs = |what: String| {
             Error::failed(format!("its columns have changed in a way that the log does not show: {what}"))
                 .with_help(RESYNC)
@@ -156,7 +157,8 @@ fn is_set(bitmap: &[u8], bit: usize) -> bool {
 }
 
 fn read_columns(mut body: Cursor<'_>) -> Result<Vec<Logged>> {
-    let (types, mut all_metadata) = (body.bytes()?, Cursor(body.bytes()?));
+    let types = body.bytes()?;
+    let mut all_metadata = Cursor(body.bytes()?);
     body.take(types.len().div_ceil(8))?;
     let mut columns = Vec::new();
     for &(mut column_type) in types {
@@ -175,7 +177,8 @@ fn read_columns(mut body: Cursor<'_>) -> Result<Vec<Logged>> {
     }
     // Optional fields follow. Under binlog_row_metadata=FULL, two of them list labels.
     while !body.0.is_empty() {
-        let (field, mut value) = (body.byte()?, Cursor(body.bytes()?));
+        let field = body.byte()?;
+        let mut value = Cursor(body.bytes()?);
         for column in columns.iter_mut().filter(|column| matches!((field, column.column_type), (5, SET) | (6, ENUM))) {
             column.labels =
                 Some((0..value.length()?).map(|_| value.bytes().map(<[u8]>::to_vec)).collect::<Result<_>>()?);
@@ -206,7 +209,8 @@ impl Logged {
     }
 
     fn codec(&self, column: &SourceColumn, data_type: &DataType, lookups: &dyn Lookups) -> Result<Codec> {
-        let ([precision, scale], of) = (self.metadata, ColumnType::of(column)?);
+        let [precision, scale] = self.metadata;
+        let of = ColumnType::of(column)?;
         let charset = || match &column.charset {
             None => Ok(Charset::Unchanged),
             Some(name) => lookups.charset(name),

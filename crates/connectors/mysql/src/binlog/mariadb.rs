@@ -17,7 +17,9 @@ const XA: u8 = 64 | 128;
 const START_OR_ROLLBACK_OF_ALTER: u8 = 2 | 8;
 
 pub fn transaction(mut body: Cursor<'_>, server: u32, time: i64) -> Result<Transaction> {
-    let (sequence, domain, flags) = (body.int(8)?, body.int(4)? as u32, body.byte()?);
+    let sequence = body.int(8)?;
+    let domain = body.int(4)? as u32;
+    let flags = body.byte()?;
     body.take(if flags & HAS_COMMIT_ID != 0 { 8 } else { 0 })?;
     let is_void = flags & XA == 0 && body.byte().is_ok_and(|more| more & START_OR_ROLLBACK_OF_ALTER != 0);
     let id = TransactionId::Mariadb(MariadbGtid { domain, server, sequence });

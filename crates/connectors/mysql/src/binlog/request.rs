@@ -21,7 +21,8 @@ pub fn request_log(connection: &mut Connection, server_id: Option<u32>, held: &P
     let dump = |offset: u32, file: &str| [&[DUMP], &offset.to_le_bytes()[..], &reader, file.as_bytes()].concat();
     let request = match held {
         Point::Gtids(set) => {
-            let (no_file, set) = (0u32.to_le_bytes(), set.encode());
+            let no_file = 0u32.to_le_bytes();
+            let set = set.encode();
             let length = (set.len() as u32).to_le_bytes();
             [&[DUMP_GTID], &reader[..], &no_file, &u64::from(FIRST_EVENT).to_le_bytes(), &length, &set].concat()
         }

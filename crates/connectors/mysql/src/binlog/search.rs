@@ -20,7 +20,8 @@ pub fn changes_columns_after(
     now: &Definition,
 ) -> Result<bool> {
     request_log(&mut connection, None, from)?;
-    let (mut events, mut found) = (EventReader::new(from), false);
+    let mut events = EventReader::new(from);
+    let mut found = false;
     while !found && let [0x00, event @ ..] = connection.packets.receive()? {
         events.read(event, &mut |entry, _| {
             if let Entry::Statement(query) = entry {
@@ -47,7 +48,10 @@ pub fn find_prepared(
     tables: &[&Table],
 ) -> Result<Option<bool>> {
     request_log(&mut connection, None, &Point::File(String::new(), file.clone()))?;
-    let (mut events, mut found, mut has_rows, mut is_over) = (EventReader::new(before), None, false, false);
+    let mut events = EventReader::new(before);
+    let mut found = None;
+    let mut has_rows = false;
+    let mut is_over = false;
     while !is_over && let [0x00, event @ ..] = connection.packets.receive()? {
         events.read(event, &mut |entry, end| {
             match entry {

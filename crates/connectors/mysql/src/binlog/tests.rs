@@ -40,8 +40,9 @@ fn decode(mut log: &[u8], is_mariadb: bool) -> Result<Vec<String>> {
     let definition = crate::ddl::tests::created(include_str!("samples/table.sql"), dialect);
     let table = Table::new(["d".into(), "t".into()], &SourceTable::default(), definition.clone(), data_type)?;
     let start = if is_mariadb { Point::parse_mariadb("")? } else { Point::Gtids(Default::default()) };
-    let (mut events, mut capture, lines) =
-        (EventReader::new(&start), Capture::new(dialect, &NoServer), Mutex::new(Vec::new()));
+    let mut events = EventReader::new(&start);
+    let mut capture = Capture::new(dialect, &NoServer);
+    let lines = Mutex::new(Vec::new());
     let emit = |_, event| {
         let mut lines = lines.lock().unwrap();
         match event {

@@ -118,8 +118,10 @@ fn micros(fraction: u64, width: usize) -> u64 {
 /// The whole value, fraction included, is one number that is offset so that it sorts as bytes.
 fn time(bytes: &[u8]) -> i64 {
     let signed = big_endian(bytes) as i64 - (1 << (bytes.len() * 8 - 1));
-    let (magnitude, width) = (signed.unsigned_abs(), bytes.len() - 3);
-    let (whole, fraction) = (magnitude >> (8 * width), magnitude & ((1 << (8 * width)) - 1));
+    let magnitude = signed.unsigned_abs();
+    let width = bytes.len() - 3;
+    let whole = magnitude >> (8 * width);
+    let fraction = magnitude & ((1 << (8 * width)) - 1);
     signed.signum() * Clock::unpack(whole << 24 | micros(fraction, width)).total_micros()
 }
 

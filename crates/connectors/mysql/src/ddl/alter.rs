@@ -74,7 +74,9 @@ impl Draft {
 
     /// From what follows the name in CREATE TABLE.
     pub fn created(mut tokens: Tokens<'_>, dialect: Dialect, mode: SqlMode) -> Option<Self> {
-        let (items, mut draft, mut clauses) = (tokens.brackets()?, Self::default(), Clauses::default());
+        let items = tokens.brackets()?;
+        let mut draft = Self::default();
+        let mut clauses = Clauses::default();
         draft.read_options(tokens.split_before("PARTITION BY").0)?;
         draft.read_additions(items, false, &mut clauses, dialect, mode)?;
         let columns = clauses

@@ -46,7 +46,8 @@ pub struct ColumnDefinition {
 
 /// Reads a type as the catalog or a position has it.
 pub fn parse_type(declared: &str) -> Option<ColumnType> {
-    let (mut column, mode) = (ColumnDefinition::default(), SqlMode::default());
+    let mut column = ColumnDefinition::default();
+    let mode = SqlMode::default();
     column.read(Tokens(&tokenize(declared, mode)), Dialect::default(), mode).map(|()| column.of)
 }
 
@@ -83,7 +84,8 @@ impl ColumnDefinition {
         if tokens.eat("NATIONAL") || tokens.starts("NCHAR") || tokens.starts("NVARCHAR") {
             self.charset = Some("utf8mb3".to_owned());
         }
-        let (is_serial, is_float) = (tokens.starts("SERIAL"), tokens.starts("REAL") && mode.real_is_float());
+        let is_serial = tokens.starts("SERIAL");
+        let is_float = tokens.starts("REAL") && mode.real_is_float();
         (self.of.unsigned, self.of.auto_increment, self.not_null) = (is_serial, is_serial, is_serial);
         self.of.base = match SYNONYMS.iter().find(|(_, spellings)| tokens.eat(spellings)) {
             Some(_) if is_float => "float".to_owned(),

@@ -171,7 +171,8 @@ impl<'a> Statement<'a> {
         shadows: &mut Shadows,
     ) -> Effect {
         tokens.eat("IF EXISTS");
-        let (is_it, key) = (self.names(&mut { tokens }, table), self.key(&mut tokens));
+        let is_it = self.names(&mut { tokens }, table);
+        let key = self.key(&mut tokens);
         if tokens.eat("WAIT") {
             tokens.skip();
         }
@@ -228,7 +229,9 @@ impl<'a> Statement<'a> {
         shadows: &mut Shadows,
     ) -> Effect {
         tokens.eat("IF EXISTS");
-        let (own, mut is_touched, mut is_there) = (self.key_of(&table.namespace, &table.name), false, true);
+        let own = self.key_of(&table.namespace, &table.name);
+        let mut is_touched = false;
+        let mut is_there = true;
         shadows.0.insert(own.clone(), Draft::of(definition));
         for mut pair in tokens.list() {
             let from = self.key(&mut pair);

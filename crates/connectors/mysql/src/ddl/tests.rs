@@ -19,7 +19,8 @@ fn effect(statements: &str) -> Effect {
         created("(id INT AUTO_INCREMENT, a INT, b VARCHAR(9), PRIMARY KEY (id)) CHARSET latin1", Dialect::default());
     let name = ["shop".into(), "or`ders".into()];
     let table = Table::new(name, &SourceTable::default(), definition.clone(), crate::column::data_type).unwrap();
-    let (statements, mut shadows) = (statements.replace('@', "`or``ders`"), Shadows::default());
+    let statements = statements.replace('@', "`or``ders`");
+    let mut shadows = Shadows::default();
     let effects = statements
         .split(';')
         .map(|sql| Statement::parse(sql, "shop", Dialect::default(), STRICT).effect(&table, &definition, &mut shadows));
@@ -31,7 +32,8 @@ fn columns(statements: &str) -> String {
     let Effect::Altered(altered) = effect(statements) else { panic!("{statements}: {:?}", effect(statements)) };
     let columns =
         altered.definition.columns.iter().enumerate().filter(|(_, column)| column.name != "id").map(|(at, column)| {
-            let (from, charset) = (altered.lineage[at].map(|from| from.to_string()), column.charset.clone());
+            let from = altered.lineage[at].map(|from| from.to_string());
+            let charset = column.charset.clone();
             let words = [Some(column.name.clone()), Some(column.declared_type.clone()), charset, from];
             Vec::from_iter(words.into_iter().flatten()).join(" ")
                 + if altered.rewritten.contains(&at) { "!" } else { "" }

@@ -153,7 +153,8 @@ pub fn tokenize(mut sql: &str, mode: SqlMode) -> Vec<Token> {
 }
 
 fn quoted(sql: &str, quote: char, has_escapes: bool) -> (String, usize) {
-    let (mut text, mut characters) = (String::new(), sql.char_indices().skip(1).peekable());
+    let mut text = String::new();
+    let mut characters = sql.char_indices().skip(1).peekable();
     while let Some((at, c)) = characters.next() {
         if c == quote && characters.next_if(|(_, next)| *next == quote).is_none() {
             return (text, at + 1);

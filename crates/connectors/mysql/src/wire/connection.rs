@@ -116,7 +116,10 @@ impl Connection {
         }
         self.packets.command(&[&[PREPARE], sql.as_bytes()].concat())?;
         let mut reply = Cursor(self.packets.receive()?);
-        let (_, id, columns, parameters) = (reply.byte()?, reply.int(4)?, reply.int(2)?, reply.int(2)?);
+        let _ = reply.byte()?;
+        let id = reply.int(4)?;
+        let columns = reply.int(2)?;
+        let parameters = reply.int(2)?;
         self.definitions(parameters as usize)?;
         Ok(Statement { id: id as u32, columns: self.definitions(columns as usize)? })
     }
@@ -169,8 +172,13 @@ impl Drop for Connection {
 fn definition(mut packet: Cursor<'_>) -> Result<ColumnDefinition> {
     const BINARY_CHARSET: u64 = 63;
     const UNSIGNED_FLAG: u64 = 32;
-    let (_catalog, database, _alias, table) = (packet.bytes()?, packet.text()?, packet.bytes()?, packet.text()?);
-    let (name, column, _) = (packet.text()?, packet.text()?, packet.length()?);
+    let _catalog = packet.bytes()?;
+    let database = packet.text()?;
+    let _alias = packet.bytes()?;
+    let table = packet.text()?;
+    let name = packet.text()?;
+    let column = packet.text()?;
+    let _ = packet.length()?;
     Ok(ColumnDefinition {
         name,
         origin: [database, table, column],

@@ -79,7 +79,9 @@ impl LogReader<Lsn> for Log<'_> {
                 self.decoder.decode(body, changes)?;
             }
             b'k' => {
-                let (sent, _time, wants_answer) = (Lsn(body.u64()?), body.u64()?, body.u8()? == 1);
+                let sent = Lsn(body.u64()?);
+                let _time = body.u64()?;
+                let wants_answer = body.u8()? == 1;
                 self.sent = sent;
                 // All that committed before this has been sent, or concerned other tables.
                 if self.decoder.is_between_transactions() && sent > *changes.seen() {

@@ -76,12 +76,16 @@ impl<'a> Decoder<'a> {
     fn dispatch(&mut self, mut body: Body<'_>, changes: &mut Changes<'_, Lsn>) -> Result<()> {
         match body.u8()? {
             b'B' if self.open.is_none() => {
-                let (commit, since_epoch, xid) = (Lsn(body.u64()?), body.u64()? as i64, body.u32()?);
+                let commit = Lsn(body.u64()?);
+                let since_epoch = body.u64()? as i64;
+                let xid = body.u32()?;
                 let micros = since_epoch.saturating_add(EPOCH_MICROS);
                 self.open = Some(Transaction { commit, position: commit.to_string(), micros, xid });
             }
             b'C' => {
-                let (_flags, _commit, end) = (body.u8()?, body.u64()?, Lsn(body.u64()?));
+                let _flags = body.u8()?;
+                let _commit = body.u64()?;
+                let end = Lsn(body.u64()?);
                 self.open.take().ok_or_else(malformed)?;
                 changes.advance(|seen| *seen = end.max(*seen));
             }
@@ -90,7 +94,9 @@ impl<'a> Decoder<'a> {
             b'U' => self.change(Op::Update, body, changes)?,
             b'D' => self.change(Op::Delete, body, changes)?,
             b'T' => {
-                let (count, _options, open) = (body.u32()?, body.u8()?, self.open.as_ref().ok_or_else(malformed)?);
+                let count = body.u32()?;
+                let _options = body.u8()?;
+                let open = self.open.as_ref().ok_or_else(malformed)?;
                 for _ in 0..count {
                     for &(at, _) in &self.relations.get(&body.u32()?).ok_or_else(malformed)?.tables {
                         if changes.tables[at].held <= open.commit {
@@ -111,8 +117,9 @@ impl<'a> Decoder<'a> {
     }
 
     fn describe(&mut self, mut body: Body<'_>, changes: &Changes<'_, Lsn>) -> Result<()> {
-        let (oid, name, has_full_identity) =
-            (body.u32()?, format!("{}.{}", body.name()?, body.name()?), body.u8()? == b'f');
+        let oid = body.u32()?;
+        let name = format!("{}.{}", body.name()?, body.name()?);
+        let has_full_identity = body.u8()? == b'f';
         let is_it = |tracked: &Tracked<Lsn>| {
             tracked.definition.columns.first().is_some_and(|column| lineage::origin(column).table[0] == oid)
         };
@@ -127,13 +134,15 @@ impl<'a> Decoder<'a> {
     }
 
     fn change(&mut self, op: Op, mut body: Body<'_>, changes: &mut Changes<'_, Lsn>) -> Result<()> {
-        let (message, open) = (body.0, self.open.as_ref().ok_or_else(malformed)?);
+        let message = body.0;
+        let open = self.open.as_ref().ok_or_else(malformed)?;
         let Relation { name, has_full_identity, columns, identifies, tables } =
             self.relations.get_mut(&body.u32()?).ok_or_else(malformed)?;
         if tables.is_empty() {
             return Ok(());
         }
-        let (old, new) = (&mut self.old, &mut self.new);
+        let old = &mut self.old;
+        let new = &mut self.new;
         old.clear();
         if op != Op::Insert && matches!(body.0, [b'K' | b'O', ..]) {
             read_tuple(&mut body, message.len(), columns.len(), old)?;
@@ -223,7 +232,8 @@ fn lacks_identity(tracked: &Tracked<Lsn>) -> Error {
 }
 
 fn read_tuple(body: &mut Body<'_>, message_length: usize, width: usize, cells: &mut Vec<Cell>) -> Result<()> {
-    let (_kind, count) = (body.u8()?, body.u16()?);
+    let _kind = body.u8()?;
+    let count = body.u16()?;
     if usize::from(count) != width {
         return Err(malformed());
     }
@@ -233,7 +243,8 @@ fn read_tuple(body: &mut Body<'_>, message_length: usize, width: usize, cells: &
             b'n' => Cell::Null,
             b'u' => Cell::Unchanged,
             b't' => {
-                let (length, end) = (body.value()?.ok_or_else(malformed)?.len(), message_length - body.0.len());
+                let length = body.value()?.ok_or_else(malformed)?.len();
+                let end = message_length - body.0.len();
                 Cell::Text(end - length..end)
             }
             _ => return Err(malformed()),

@@ -62,8 +62,9 @@ fn decode(log: &[u8]) -> Result<Vec<String>> {
         Ok(())
     };
     let mut tables = [Tracked::new(0, table, Lsn(0), definition)?];
-    let (mut changes, mut decoder, mut log) =
-        (Changes::new(&mut tables, &emit).unwrap(), Decoder::new(&NoServer), Body(log));
+    let mut changes = Changes::new(&mut tables, &emit).unwrap();
+    let mut decoder = Decoder::new(&NoServer);
+    let mut log = Body(log);
     while !log.0.is_empty() {
         decoder.decode(Body(log.value()?.unwrap_or_default()), &mut changes)?;
     }

@@ -70,7 +70,8 @@ impl Connection {
             _ => Err(malformed()),
         };
         while let Some(place) = self.socket.take(measure)? {
-            let (tag, body) = (self.socket.lend(place.clone())[0], place.start + 5..place.end);
+            let tag = self.socket.lend(place.clone())[0];
+            let body = place.start + 5..place.end;
             self.is_busy &= tag != b'Z';
             match tag {
                 b'E' => return Err(refusal(self.socket.lend(body))),
@@ -172,8 +173,12 @@ impl Connection {
         while self.is_busy {
             let (b'T', mut body) = self.receive()? else { continue };
             for _ in 0..body.u16()? {
-                let (name, origin) = (body.name()?, (body.u32()?, body.u16()?));
-                let (oid, _size, modifier, _format) = (body.u32()?, body.u16()?, body.u32()?, body.u16()?);
+                let name = body.name()?;
+                let origin = (body.u32()?, body.u16()?);
+                let oid = body.u32()?;
+                let _size = body.u16()?;
+                let modifier = body.u32()?;
+                let _format = body.u16()?;
                 columns.push(ResultColumn { name, origin, type_id: (oid, modifier as i32) });
             }
         }

@@ -40,13 +40,15 @@ pub trait Exchange {
 }
 
 pub fn log_in(connection: &mut impl Exchange, address: &Address, is_replication: bool) -> Result<()> {
-    let (user, password) = (&address.user, address.password.expose().as_bytes());
+    let user = &address.user;
+    let password = address.password.expose().as_bytes();
     let database = address.database.as_ref().unwrap_or(user);
     let mut settings = vec!["user", user, "database", database, "application_name", "tenon", "client_encoding", "UTF8"];
     settings.extend(if is_replication { &["replication", "database"][..] } else { &[] });
     connection.send(&message(b"", &[&PROTOCOL_3.to_be_bytes(), settings.join("\0").as_bytes(), b"\0\0"]))?;
 
-    let (mut scram, mut is_proof_due) = (ScramSha256::new(password, ChannelBinding::unsupported()), false);
+    let mut scram = ScramSha256::new(password, ChannelBinding::unsupported());
+    let mut is_proof_due = false;
     loop {
         let (b'R', mut request) = connection.receive()? else { return Err(malformed()) };
         let answer = match request.u32()? {

@@ -65,11 +65,14 @@ proptest! {
         ),
     ) {
         let settings = JoinSettings { on_change: OnChange::Repair, ..settings(&[("code", "code")], JoinType::Left) };
-        let (events, reference) = (Shape::Rows(every_code().schema()), depot(0, None).schema());
+        let events = Shape::Rows(every_code().schema());
+        let reference = depot(0, None).schema();
         let join = Join::followed(settings, &events, &reference, &["id".to_owned()]).unwrap();
-        let (mut image, mut table) = (LiveImage::default(), Table::new());
+        let mut image = LiveImage::default();
+        let mut table = Table::new();
         for transactions in stretches {
-            let (settled, mut states) = (table.clone(), Vec::new());
+            let settled = table.clone();
+            let mut states = Vec::new();
             for (number, changes) in transactions.into_iter().enumerate() {
                 for (id, row) in changes {
                     let op = if row.is_some() { Op::Update } else { Op::Delete };
@@ -86,7 +89,8 @@ proptest! {
             assert_sees(&join, Against::Settled(&image), usize::MAX / 2, &settled);
 
             image.settle().unwrap();
-            let (marked, digests) = (std::mem::take(&mut image.changed), join.digests(&every_code()).unwrap());
+            let marked = std::mem::take(&mut image.changed);
+            let digests = join.digests(&every_code()).unwrap();
             for code in (0..CODES).filter(|&code| zones(&settled, code) != zones(&table, code)) {
                 prop_assert!(marked.contains(&digests.value(code as usize)));
             }

@@ -29,7 +29,8 @@ impl History {
     /// What the key had when the transaction committed, or `None` if it has not changed since.
     #[inline]
     pub fn as_of(&self, key: &[u8], transaction: impl FnOnce() -> Option<i64>) -> Option<Option<Place>> {
-        let (versions, transaction) = (self.0.get(key)?, transaction()?);
+        let versions = self.0.get(key)?;
+        let transaction = transaction()?;
         versions.get(versions.partition_point(|(changed, _)| *changed <= transaction)).map(|(_, before)| *before)
     }
 }

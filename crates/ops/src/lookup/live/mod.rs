@@ -90,7 +90,8 @@ impl LiveImage {
         let segment = segment_of(join, batch)?;
         self.widest_row = self.widest_row.max(image::widest_row(&segment.payload));
         let number = self.add(segment);
-        let (transactions, mut skipped) = (batch.details.numbers(Detail::Transaction), 0);
+        let transactions = batch.details.numbers(Detail::Transaction);
+        let mut skipped = 0;
         for (row, op) in (0..).zip(&batch.ops) {
             let place = (number, row);
             let [key, record] = [JOIN_KEY, RECORD_KEY].map(|index| key_at(&self.segments, index, place));
@@ -98,8 +99,8 @@ impl LiveImage {
             let evicts = record.is_none() || (*op != Op::Delete && !matches!(join.identity, Identity::Columns(_)));
             let own = record.and_then(|record| self.find(RECORD_KEY, record));
             let evicted = key.filter(|_| evicts).and_then(|key| self.find(JOIN_KEY, key));
-            let (old, new) =
-                ([own, evicted.filter(|_| evicted != own)], key.filter(|_| *op != Op::Delete).map(|_| place));
+            let old = [own, evicted.filter(|_| evicted != own)];
+            let new = key.filter(|_| *op != Op::Delete).map(|_| place);
             skipped += usize::from(key.is_none() && *op != Op::Delete);
 
             let touched =
@@ -199,7 +200,8 @@ impl LiveImage {
         let is_small = |segment: &Segment| segment.is_live.len() < SMALL_ROWS;
         let merges_small =
             self.segments.iter().flatten().filter(|segment| is_small(segment)).count() > MOST_SMALL_SEGMENTS;
-        let (mut emptied, mut moving) = (Vec::new(), Vec::new());
+        let mut emptied = Vec::new();
+        let mut moving = Vec::new();
         for (number, segment) in
             (0..).zip(&self.segments).filter_map(|(number, segment)| Some((number, segment.as_ref()?)))
         {
@@ -236,7 +238,8 @@ impl LiveImage {
 
     /// One column's values at these places, of which there is at least one.
     fn gather<'a>(&'a self, places: &[Place], column: impl Fn(&'a Segment) -> &'a dyn Array) -> Result<ArrayRef> {
-        let (mut arrays, mut positions) = (Vec::new(), vec![None; self.segments.len()]);
+        let mut arrays = Vec::new();
+        let mut positions = vec![None; self.segments.len()];
         let rows = places.iter().map(|&(segment, row)| {
             let position = positions[segment as usize].get_or_insert_with(|| {
                 arrays.extend(self.segments[segment as usize].as_ref().map(&column));
@@ -265,7 +268,9 @@ impl LiveImage {
         details: &Details,
         as_of: &dyn Fn(usize) -> Option<i64>,
     ) -> Result<(UInt32Array, Vec<ArrayRef>)> {
-        let (keys, times, now) = (as_bytes(keys)?, details.numbers(Detail::Time), now_millis());
+        let keys = as_bytes(keys)?;
+        let times = details.numbers(Detail::Time);
+        let now = now_millis();
         let is_timely = |event, place| {
             let apart = || Some(self.time_at(place)?.abs_diff(times(event).unwrap_or(now)));
             join.settings

@@ -51,7 +51,8 @@ pub fn segment_of(join: &Join, batch: &Batch) -> Result<Segment> {
         _ => image::payload(join, batch.len(), column)?,
     };
     let payload = payload.iter().map(|column| fitted(column)).collect::<Result<_>>()?;
-    let (time, now) = (batch.details.numbers(Detail::Time), now_millis());
+    let time = batch.details.numbers(Detail::Time);
+    let now = now_millis();
     let times = (0..join.settings.within.map_or(0, |_| batch.len())).map(|row| time(row).unwrap_or(now)).collect();
     Ok(Segment { keys: [keys, record_keys], times, payload, is_live: vec![false; batch.len()], live_rows: 0 })
 }

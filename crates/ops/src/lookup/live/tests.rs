@@ -39,10 +39,8 @@ fn joined(join: &Join, image: &LiveImage, events: Batch) -> (Vec<String>, Batch)
 
 #[test]
 fn a_match_counts_only_within_the_window() {
-    let (join, mut image) = (
-        join(("$key", "$key"), |join| JoinSettings { within: Some(Duration::from_secs(10)), ..join }),
-        LiveImage::default(),
-    );
+    let join = join(("$key", "$key"), |join| JoinSettings { within: Some(Duration::from_secs(10)), ..join });
+    let mut image = LiveImage::default();
     let at = |mut batch: Batch, seconds: &[i64]| {
         batch
             .details
@@ -56,10 +54,8 @@ fn a_match_counts_only_within_the_window() {
 
 #[test]
 fn a_record_that_is_joined_by_a_field_is_still_replaced_by_its_message_key() {
-    let (join, mut image) = (
-        join(("code", "code"), |join| JoinSettings { merge: Merge::Prefix, rekey: true, ..join }),
-        LiveImage::default(),
-    );
+    let join = join(("code", "code"), |join| JoinSettings { merge: Merge::Prefix, rekey: true, ..join });
+    let mut image = LiveImage::default();
     let records = [
         message("1", r#"{"code":"a"}"#),
         message("2", r#"{"code":"b"}"#),
@@ -123,7 +119,9 @@ proptest! {
     fn a_live_image_equals_a_map_and_reclaims_what_is_replaced(
         batches in prop::collection::vec(prop::collection::vec(any_change(), 1..5), 1..90),
     ) {
-        let (join, mut image, mut model) = (join(("$key", "$key"), |join| join), LiveImage::default(), HashMap::new());
+        let join = join(("$key", "$key"), |join| join);
+        let mut image = LiveImage::default();
+        let mut model = HashMap::new();
         for batch in batches {
             image.apply(&join, &messages(&batch)).unwrap();
             model.extend(batch);
