@@ -4,9 +4,9 @@ from pathlib import Path
 
 from testbed import MariaDb, MySql, Postgres, unwind_on_sigterm
 
-CRATES = Path(__file__).parent.parent / "crates"
-BINLOGS = CRATES / "mysql/src/binlog/samples"
-PGOUTPUT = CRATES / "postgres/src/log/sample.bin"
+CONNECTORS = Path(__file__).parent.parent / "crates/connectors"
+BINLOGS = CONNECTORS / "mysql/src/binlog/samples"
+PGOUTPUT = CONNECTORS / "postgres/src/log/sample.bin"
 
 ROW = """(1, -5, 1.5, 1e40, 2.5, '2031-03-04', '-10:00:00.25', '2031-03-04 09:00:00.5', NOW(), 2033,
     b'101', 'b', 'x,y', 'é', 'é', REPEAT('ab', 20), X'C0DE', POINT(1, 2),
