@@ -12,7 +12,7 @@ from support.process import FAILED, Tenon
 from support.specs import TO_FILES, Spec
 from support.wait import DEADLINE_SECONDS
 
-from .cluster import Cluster, Topic, follow, numbered
+from .cluster import Cluster, follow, numbered
 from .crew import Crew, partitions_of
 from .test_streams import copied, copying
 

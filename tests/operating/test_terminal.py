@@ -74,6 +74,7 @@ def test_every_line_can_be_json(tenon: Tenon, parcels: Spec) -> None:
     ):
         assert any(line["level"] == level and text in line["message"] for line in lines)
 
+
 def test_json_lines_carry_their_fields(tenon: Tenon, parcels: Spec) -> None:
     run = tenon.command("run", parcels, "--once", "--log-format", "json").finish()
     lines = [json.loads(line) for line in run.stderr.splitlines()]
