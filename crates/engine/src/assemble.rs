@@ -5,7 +5,10 @@ use std::sync::Arc;
 use tenon_core::settings::WriteMode;
 use tenon_core::{Context, Contract, Error, Result, Resync, Shape, Stream, TargetPlan};
 use tenon_ops::{Binding, Origin, ReferenceShape};
-use tenon_plan::{Chain, Plan, TablePlan, Transfer, check_files_are_distinct, check_key, check_mode_allows_repair};
+use tenon_plan::{
+    Chain, Plan, TablePlan, Transfer, check_files_are_distinct, check_key, check_mode_allows_repair,
+    check_target_keeps_inputs,
+};
 use tenon_spec::Overview;
 
 use crate::deliver::Idle;
@@ -118,6 +121,7 @@ impl<'a> Assembler<'a> {
             return Error::all(problems);
         };
         problems.extend(check_mode_allows_repair(table, main.mode).err());
+        problems.extend(check_target_keeps_inputs(&chain).err());
         problems.extend(check_key(table, &main.stream, main.mode, &chain).err());
         if output == Shape::Documents && !self.plan.sink.kind.can.take_documents {
             problems.push(infer::needs_columns(self.plan, &table.main.source, self.overview, &self.pipeline.halt));

@@ -1,8 +1,12 @@
+use tenon_core::Span;
+
 /// What one operator reads and writes. The default is a function of its input that changes nothing.
 ///
 /// A step gives this before it is bound, when it knows only what it may write. Its operator then gives what it does.
 #[derive(Clone, Debug, Default)]
 pub struct Lineage {
+    /// Where the spec asks for it.
+    pub span: Span,
     /// The columns on which its work depends. The message key counts as a column.
     pub reads: Vec<String>,
     pub writes: Vec<String>,

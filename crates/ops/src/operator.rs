@@ -80,7 +80,9 @@ pub fn run<'a>(
 ) -> Result<(Batch, Vec<Outcome>)> {
     let mut outcomes = Vec::new();
     for operator in operators {
-        let (applied, outcome) = operator.apply(batch, pass).within(operator)?;
+        let (applied, mut outcome) = operator.apply(batch, pass).within(operator)?;
+        let dropped = outcome.dropped.as_ref().map_or(0, |dropped| dropped.count_set_bits() as u64);
+        outcome.tally.dropped = dropped.saturating_sub(outcome.tally.dropped_cold);
         batch = outcome.drop_rows(applied, pass.mode)?;
         outcomes.push(outcome);
     }

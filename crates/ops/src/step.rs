@@ -42,7 +42,7 @@ pub trait Step: Send + Sync {
         Needs::default()
     }
 
-    /// Why it cannot stand in a table that is repaired. `is_reached` says whether a repair would apply it again.
+    /// Why it cannot stand in a table that is repaired, beyond what its lineage shows. `is_reached` says whether a repair would apply it again.
     fn obstacle_to_repair(&self, _is_reached: bool, _ends: Ends<'_>) -> Option<Error> {
         None
     }

@@ -5,9 +5,10 @@ pub struct Tally {
     pub misses: u64,
     /// The misses whose key was null, absent or not of the right type.
     pub keyless: u64,
-    /// By the join type, or by whatever else the operator decides on.
-    pub dropped: u64,
+    /// Before its reference had loaded.
     pub dropped_cold: u64,
+    /// All others that it dropped. The loop counts these.
+    pub dropped: u64,
     /// Sent round again, and so neither a hit nor a miss yet.
     pub resent: u64,
 }

@@ -50,25 +50,40 @@ pub fn check_key(table: &TablePlan, stream: &Stream, mode: WriteMode, chain: &Ch
             return Err(Error::spec(span, format!("`{name}` is a {}, which cannot be a key", types::name(data_type)))
                 .with_help("choose another `primaryKey`, or use writeMode: append"));
         }
-        match chain.lineage.writers(name).find_map(|at| chain.operators[at].slot()) {
+        match chain.lineage.writers(name).next().map(|at| chain.lineage.of(at).span) {
             None => Ok(()),
-            Some(slot) => Err(Error::spec(
-                slot.settings().table.span,
-                format!("the merge would replace the key's column `{name}`"),
-            )
-            .with_help("leave it out of `select`, or rename it with `as`")),
+            Some(step) => Err(Error::spec(step, format!("the merge would replace the key's column `{name}`"))
+                .with_help("leave it out of `select`, or rename it with `as`")),
         }
     };
     Error::all(stream.primary_key.iter().enumerate().filter_map(|part| check(part).err()))
 }
 
 pub fn check_mode_allows_repair(table: &TablePlan, mode: WriteMode) -> Result<()> {
-    let repaired = table.lineage().that(|step| step.is_repaired);
-    match repaired.iter().find_map(|&at| table.steps[at].reference()) {
-        Some(reference) if mode == WriteMode::Append => {
-            Err(Error::spec(reference.name.span, "`repair` replaces rows, and this target is only appended to")
+    let lineage = table.lineage();
+    match lineage.that(|step| step.is_repaired).first() {
+        Some(&at) if mode == WriteMode::Append => {
+            Err(Error::spec(lineage.of(at).span, "`repair` replaces rows, and this target is only appended to")
                 .with_help("upsert it by a `primaryKey`, or remove `onChange`"))
         }
         _ => Ok(()),
     }
+}
+
+/// A repair has only the target's rows to go by, so they must still hold the input of every operator.
+pub fn check_target_keeps_inputs(chain: &Chain) -> Result<()> {
+    let mut input = chain.input.clone();
+    for (at, operator) in chain.operators.iter().enumerate().filter(|_| chain.lineage.is_repaired()) {
+        let output = operator.output();
+        let lineage = chain.lineage.of(at);
+        if let (Shape::Rows(before), Shape::Rows(after)) = (&input, &output)
+            && (!after.fields().starts_with(before.fields())
+                || lineage.writes.iter().any(|name| input.has_column(name)))
+        {
+            let message = format!("{operator} replaces or removes a column, so its table cannot be repaired");
+            return Err(Error::spec(lineage.span, message).with_help("remove `onChange`"));
+        }
+        input = output;
+    }
+    Ok(())
 }

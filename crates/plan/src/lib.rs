@@ -10,7 +10,10 @@ mod ir;
 mod lineage;
 
 pub use chain::Chain;
-pub use checks::{check_files_are_distinct, check_key, check_mode_allows_repair};
+pub use checks::{check_files_are_distinct, check_key, check_mode_allows_repair, check_target_keeps_inputs};
 pub use from_yaml::{grammar, parse};
 pub use ir::{DeadLetterPlan, Plan, TablePlan, Transfer};
 pub use lineage::{Operators, TableLineage};
+
+#[cfg(test)]
+mod tests;

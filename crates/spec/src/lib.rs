@@ -16,9 +16,9 @@ mod schema;
 mod yaml;
 
 pub use connector::{
-    About, Broker, COMMIT_INTERVAL, Connected, Connector, Connectors, End, Ends, Overview, ReferenceKind,
-    ReferenceSpec, SinkCapabilities, SinkEnd, SinkKind, SinkSpec, SourceCapabilities, SourceEnd, SourceKind,
-    SourceSpec, TableOverview, TargetSpec,
+    About, Broker, Connected, Connector, Connectors, End, Ends, Overview, ReferenceKind, ReferenceSpec,
+    SinkCapabilities, SinkEnd, SinkKind, SinkSpec, SourceCapabilities, SourceEnd, SourceKind, SourceSpec,
+    TableOverview, TargetSpec,
 };
 pub use expand::Environment;
 pub use file::{Severity, SpecFile};

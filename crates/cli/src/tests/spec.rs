@@ -97,6 +97,13 @@ fn the_grammar_refuses_what_it_cannot_mean() {
 }
 
 #[test]
+fn a_bad_sink_hides_no_problem_between_the_tables() {
+    let tables = "tables: [{source: \"-\", target: a}, {source: \"-\", target: b}]";
+    let report = report(&format!("pipeline: p\nsource: {{kind: file}}\nsink: {{type: fiel}}\n{tables}"));
+    assert!(report.contains("did you mean `file`?") && report.contains("only one table can read"), "{report}");
+}
+
+#[test]
 fn a_table_may_not_feed_itself() {
     let kafka = "pipeline: p\nsource: {kind: kafka, uri: \"kafka://k\"}\nsink: {uri: \"kafka://k\"}\n";
     assert!(parse(&format!("{kafka}tables: [{{source: a, target: b}}, {{source: b, target: c}}]")).is_ok());

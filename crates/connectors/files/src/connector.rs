@@ -7,9 +7,8 @@ use tenon_codec::FileOptions;
 use tenon_core::settings::{Column, Format, SourceTable};
 use tenon_core::{ErrorKind, Name, Result, Source, Stop, Target, TargetPlan};
 use tenon_spec::{
-    About, COMMIT_INTERVAL, Connected, Connector, Form, Key, Overview, ReferenceKind, ReferenceSpec, Section,
-    SinkCapabilities, SinkKind, SinkSpec, SourceCapabilities, SourceKind, SourceSpec, TableOverview, TargetSpec, Value,
-    columns,
+    About, Connected, Connector, Form, Key, Overview, ReferenceKind, ReferenceSpec, Section, SinkCapabilities,
+    SinkKind, SinkSpec, SourceCapabilities, SourceKind, SourceSpec, TableOverview, TargetSpec, Value, columns,
 };
 
 use crate::keys::{self, OPTIONS};
@@ -32,7 +31,8 @@ pub const CONNECTOR: Connector = Connector {
         read: read_reference,
     }],
     sinks: &[SinkKind {
-        about: About { called: "a file sink", keys: &[&[FOLDER, COMMIT_INTERVAL.or("10s")], OPTIONS], ..ABOUT },
+        about: About { called: "a file sink", keys: &[&[FOLDER], OPTIONS], ..ABOUT },
+        commit_interval: "10s",
         table_keys: &[],
         can: SinkCapabilities { take_documents: true, ..SinkCapabilities::NONE },
         read: |sink| Some(Arc::new(Folder::read(sink)?)),

@@ -14,6 +14,7 @@ use crate::live_rows::read_table;
 use crate::settings::{CatalogSettings, IcebergSettings, Maintenance, PartitionField};
 use crate::target::IcebergTarget;
 
+const COMMIT_INTERVAL: &str = "10s";
 const FILE_EXTENSIONS: [&str; 6] = [".csv", ".tsv", ".json", ".jsonl", ".parquet", ".gz"];
 
 const CAPABILITIES: SinkCapabilities = SinkCapabilities {
@@ -37,6 +38,7 @@ pub const CONNECTOR: Connector = Connector {
                 uris: &["http://", "https://"],
                 keys: &[keys::REST, keys::TABLES],
             },
+            commit_interval: COMMIT_INTERVAL,
             table_keys: keys::TABLE,
             can: CAPABILITIES,
             read: |sink| Lake::read(sink, keys::rest(sink)),
@@ -49,6 +51,7 @@ pub const CONNECTOR: Connector = Connector {
                 uris: &[""],
                 keys: &[keys::EMBEDDED, keys::TABLES],
             },
+            commit_interval: COMMIT_INTERVAL,
             table_keys: keys::TABLE,
             can: CAPABILITIES,
             read: |sink| Lake::read(sink, keys::embedded(sink)),

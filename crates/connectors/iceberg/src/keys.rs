@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use tenon_core::{Name, Secret, suggest};
-use tenon_spec::{COMMIT_INTERVAL, Form, Key, Section, Value, all};
+use tenon_spec::{Form, Key, Section, Value, all};
 
 use crate::settings::{CatalogSettings, IcebergSettings, Maintenance, PartitionField, RestSettings};
 
 pub const TABLES: &[Key] = &[
-    COMMIT_INTERVAL.or("10s"),
     Key::new("namespace", Form::Text, "For targets that name none.").or("default"),
     Key::new("formatVersion", Form::Count(2, 3), "The lowest format of a target.").or("2"),
     Key::new("targetFileSize", Form::Text, "Such as 256Mi.").or_else("the table's"),

@@ -28,6 +28,7 @@ pub const CONNECTOR: Connector = Connector {
     references: &[ReferenceKind { about: About { keys: &[REFERENCE, SHARED], ..ABOUT }, read: read_reference }],
     sinks: &[SinkKind {
         about: About { called: "a Kafka sink", keys: &[SINK, SHARED], ..ABOUT },
+        commit_interval: "100ms",
         table_keys: &[],
         can: SinkCapabilities {
             upsert: true,

@@ -1,7 +1,7 @@
 //! The keys of Kafka sources, references and sinks.
 
 use tenon_core::{Name, Secret, Value as Cell, text, types};
-use tenon_spec::{COMMIT_INTERVAL, Form, Key, Section, Value, columns};
+use tenon_spec::{Form, Key, Section, Value, columns};
 
 use crate::positions;
 use crate::settings::{Cluster, StartFrom};
@@ -23,7 +23,7 @@ pub const REFERENCE: &[Key] = &[
     columns::KEY,
 ];
 
-pub const SINK: &[Key] = &[URI, COMMIT_INTERVAL.or("100ms")];
+pub const SINK: &[Key] = &[URI];
 
 const URI: Key = Key::new("uri", Form::Text, "kafka://host:9092,host:9093");
 /// Each with whether it is an envelope.

@@ -138,6 +138,6 @@ fn write_time(micros: i64, out: &mut Vec<u8>) {
     padded::<2>(seconds % 60, out);
     if fraction != 0 {
         out.push(b'.');
-        if fraction % 1000 == 0 { padded::<3>(fraction / 1000, out) } else { padded::<6>(fraction, out) }
+        if fraction.is_multiple_of(1000) { padded::<3>(fraction / 1000, out) } else { padded::<6>(fraction, out) }
     }
 }

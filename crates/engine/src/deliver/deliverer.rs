@@ -51,7 +51,7 @@ impl<'a> Deliverer<'a> {
         let Self { tables, rejects, acknowledge, interval, stop, .. } = self;
         let is_leader_settled = tables[route.table].main.is_settled();
         let outlet = tables[route.table].get(route.mirror);
-        if outlet.wait(*interval).is_none() || (outlet.is_mirror && !outlet.is_new && !is_leader_settled) {
+        if outlet.wait(*interval).is_none() || (route.mirror.is_some() && !outlet.is_new && !is_leader_settled) {
             return Ok(());
         }
         rejects.flush()?;

@@ -21,7 +21,12 @@ pub struct Lease<'a> {
 pub fn open_all<'a>(tables: &'a mut [Table], lease: Option<Lease<'_>>) -> Result<(Vec<TableOutlets<'a>>, Vec<Start>)> {
     let fenced = tables.iter_mut().map(|table| FencedTable::new(table, lease)).collect::<Result<Vec<_>>>()?;
     let mut starts = Vec::new();
-    let outlets = fenced.into_iter().map(|table| table.open(&mut starts)).collect::<Result<_>>()?;
+    let mut outlets = fenced.into_iter().map(|table| table.open(&mut starts)).collect::<Result<Vec<_>>>()?;
+    // Last, since it takes long, and an earlier run may commit to a target until that is opened.
+    for mirror in outlets.iter_mut().flat_map(|table| &mut table.mirrors) {
+        let replay = if mirror.is_new { None } else { Some(declared(mirror.writer.as_replay())?) };
+        mirror.feeder.map_or(Ok(()), |feeder| feeder.load(replay)).within(&mirror.plan.name)?;
+    }
     Ok((outlets, starts))
 }
 
@@ -56,16 +61,11 @@ impl<'a> FencedTable<'a> {
         let mut mirrors = Vec::new();
         for (mirror, feeder) in self.mirrors {
             let (mut outlet, start) = mirror.open()?;
-            outlet.is_mirror = true;
+            outlet.feeder = Some(feeder);
             // A mirror is of no use to a target that is copied afresh.
-            let replay = match start.held().filter(|_| leader_holds_rows) {
-                Some(held) => {
-                    outlet.carry_on(held);
-                    Some(declared(outlet.writer.as_replay())?)
-                }
-                None => None,
-            };
-            feeder.load(replay).within(&outlet.plan.name)?;
+            if let Some(held) = start.held().filter(|_| leader_holds_rows) {
+                outlet.carry_on(held);
+            }
             mirrors.push(outlet);
             starts.push(start);
         }

@@ -6,6 +6,7 @@ use tenon_core::{
     Batch, Boundary, Change, Commit, Count, Effort, Message, Progress, Result, Stop, TargetPlan, Writer, declared,
 };
 
+use crate::reference::Feeder;
 use crate::repair::Repairer;
 use crate::status::{Counts, Meter, TargetStatus};
 
@@ -30,7 +31,8 @@ pub struct Outlet<'a> {
     /// The source's number for its table.
     pub number: usize,
     meter: &'a Meter<TargetStatus>,
-    pub is_mirror: bool,
+    /// Set if it is a mirror.
+    pub feeder: Option<&'a Feeder>,
     pub repairer: Option<&'a mut Repairer>,
     /// Set while everything written lies before a checkpoint.
     pub checkpoint: Option<Progress>,
@@ -58,7 +60,7 @@ impl<'a> Outlet<'a> {
             plan,
             number,
             meter,
-            is_mirror: false,
+            feeder: None,
             repairer: None,
             checkpoint: None,
             is_committed: true,
@@ -122,7 +124,7 @@ impl<'a> Outlet<'a> {
         match self {
             _ if self.repairer.as_ref().is_some_and(|repairer| repairer.is_due(checkpoint)) => Some(interval),
             Self { is_committed: true, .. } => None,
-            Self { has_changes: true, is_mirror: false, .. } => Some(interval),
+            Self { has_changes: true, feeder: None, .. } => Some(interval),
             Self { has_changes: true, .. } | Self { is_new: true, .. } => Some(Duration::ZERO),
             _ => Some(interval * QUIET_INTERVALS),
         }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use tenon_core::{Name, Reference, Result, Source, Stop, Target, TargetPlan};
 use tenon_plan::Plan;
 use tenon_spec::{
-    About, COMMIT_INTERVAL, Connected, Connector, Connectors, Form, Key, Overview, ReferenceKind, ReferenceSpec,
-    Section, SinkCapabilities, SinkKind, SinkSpec, SourceCapabilities, SourceKind, SourceSpec, SpecFile, TableOverview,
+    About, Connected, Connector, Connectors, Form, Key, Overview, ReferenceKind, ReferenceSpec, Section,
+    SinkCapabilities, SinkKind, SinkSpec, SourceCapabilities, SourceKind, SourceSpec, SpecFile, TableOverview,
     TargetSpec, Value,
 };
 
@@ -31,7 +31,8 @@ const CONNECTOR: Connector = Connector {
     sources: &[SourceKind { about: ABOUT, can: SourceCapabilities::DATABASE, read: |_| Some(Fake::current()) }],
     references: &[ReferenceKind { about: ABOUT, read: |_| Some(Fake::current()) }],
     sinks: &[SinkKind {
-        about: About { keys: &[&[URI, COMMIT_INTERVAL.or("1h")]], ..ABOUT },
+        about: ABOUT,
+        commit_interval: "1h",
         table_keys: &[],
         can: SinkCapabilities { upsert: true, hold_mirrors: true, revisit: true, ..SinkCapabilities::NONE },
         read: |_| Some(Fake::current()),

@@ -58,7 +58,8 @@ impl Annotate {
 
 pub fn lineage_of(facts: &[(Fact, Name)]) -> Lineage {
     let writes = facts.iter().map(|(_, name)| name.value.clone()).collect();
-    Lineage { writes, describes_change: true, ..Default::default() }
+    let span = facts.first().map(|(_, name)| name.span).unwrap_or_default();
+    Lineage { span, writes, describes_change: true, ..Default::default() }
 }
 
 impl fmt::Display for Annotate {

@@ -104,7 +104,6 @@ impl Join {
             tally.hits = count(hits);
             tally.misses = count(&judged) - count(hits);
             tally.keyless = count(asked) - count(hits) - count(&matches.unanswered);
-            tally.dropped = count(&dropped);
             tally.resent = count(asked) - count(&judged);
         }
 

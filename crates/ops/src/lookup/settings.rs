@@ -93,6 +93,7 @@ impl JoinSettings {
     pub fn lineage(&self, mut writes: Vec<String>) -> Lineage {
         writes.extend(self.rekey.then(|| MESSAGE_KEY.to_owned()));
         Lineage {
+            span: self.table.span,
             reads: self.on.iter().map(|pair| pair.event.value.clone()).collect(),
             writes,
             drops_rows: self.join_type != JoinType::Left,

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon_core::Located;
 use tenon_core::settings::{Column, SourceTable, WriteMode};
+use tenon_core::{Error, Located, Result, Stop, Target, TargetPlan};
 use tenon_ops::lookup::MESSAGE_KEY;
 use tenon_ops::{STEP_KINDS, Step};
-use tenon_spec::{Composed, Ends, Form, Key, Section, SpecReader, Value, all, columns};
+use tenon_spec::{
+    Composed, Ends, Form, Key, Overview, Section, SpecReader, TableOverview, TargetSpec, Value, all, columns,
+};
 
 use crate::{TableLineage, TablePlan, Transfer};
 
@@ -38,7 +40,10 @@ pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TablePlan> {
     }
     let names = table
         .read("source", |names| ends.source.map_or_else(|| names.names(), |source| source.spec.table_names(names)));
-    let target = table.read("target", |name| name.name().and_then(|_| ends.sink?.spec.target(name, &table)));
+    let target = table.read("target", |name| match ends.sink {
+        Some(sink) => sink.spec.target(name, &table),
+        None => Some((name.name()?, Arc::new(NoSink) as _)),
+    });
     let primary_key = table.read("primaryKey", Value::names);
     let column_filter = table.read("columnFilter", Value::names);
     let create = table.read("createIfNotExists", Value::flag)?;
@@ -92,6 +97,18 @@ fn check_repair(reader: &SpecReader<'_>, steps: &[Arc<dyn Step>], lineage: &Tabl
     for (at, step) in steps.iter().enumerate().filter(|_| lineage.is_repaired()) {
         if let Some(obstacle) = step.obstacle_to_repair(reached.contains(&at), ends) {
             reader.report_error(obstacle);
+        } else if reached.contains(&at) && lineage.of(at).drops_rows && ends.source_cannot(|can| can.reread).is_some() {
+            let message = "this drops rows by a repaired column, and only a database can give them again";
+            reader.report(lineage.of(at).span, message, "remove `onChange`");
         }
+    }
+}
+
+/// Stands in for a sink that had problems, so that the tables can still be checked against each other.
+struct NoSink;
+
+impl TargetSpec for NoSink {
+    fn connect(&self, _: TargetPlan, _: &TableOverview<'_>, _: &Overview, _: &Stop) -> Result<Box<dyn Target>> {
+        Err(Error::failed("the spec has no valid sink"))
     }
 }

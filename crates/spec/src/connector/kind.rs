@@ -5,10 +5,6 @@ use std::sync::Arc;
 use super::{ReferenceSpec, SinkSpec, SourceSpec};
 use crate::{Form, Key, Section};
 
-/// Each sink lists this among its keys, with a default of its own.
-pub const COMMIT_INTERVAL: Key =
-    Key::new("commitInterval", Form::millis_or_more(100), "The time between a target's commits.");
-
 pub struct Connector {
     pub sources: &'static [SourceKind],
     pub references: &'static [ReferenceKind],
@@ -43,10 +39,19 @@ pub struct ReferenceKind {
 
 pub struct SinkKind {
     pub about: About,
+    /// The default of `commitInterval`.
+    pub commit_interval: &'static str,
     /// The keys that it adds to each entry of `tables`.
     pub table_keys: &'static [Key],
     pub can: SinkCapabilities,
     pub read: Read<dyn SinkSpec>,
+}
+
+impl SinkKind {
+    pub fn keys(&self) -> Vec<Key> {
+        let interval = Key::new("commitInterval", Form::millis_or_more(100), "The time between a target's commits.");
+        [self.about.keys.concat(), vec![interval.or(self.commit_interval)]].concat()
+    }
 }
 
 #[derive(Clone, Copy)]

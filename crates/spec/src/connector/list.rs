@@ -6,8 +6,8 @@ use std::time::Duration;
 use tenon_core::{Located, Name, Span};
 
 use super::{
-    About, Broker, COMMIT_INTERVAL, Connector, ReferenceKind, ReferenceSpec, SinkCapabilities, SinkKind, SinkSpec,
-    SourceCapabilities, SourceKind, SourceSpec,
+    About, Broker, Connector, ReferenceKind, ReferenceSpec, SinkCapabilities, SinkKind, SinkSpec, SourceCapabilities,
+    SourceKind, SourceSpec,
 };
 use crate::{Absent, Composed, Form, Key, Section, Value};
 
@@ -56,7 +56,7 @@ impl Connectors {
         let own = |about: &About| (about.title, about.keys.concat());
         let (common, kinds): (_, Vec<_>) = match section {
             Composed::Source => (SOURCE_KEYS, self.sources().map(|kind| own(&kind.about)).collect()),
-            Composed::Sink => (SINK_KEYS, self.sinks().map(|kind| own(&kind.about)).collect()),
+            Composed::Sink => (SINK_KEYS, self.sinks().map(|kind| (kind.about.title, kind.keys())).collect()),
             Composed::Reference => (REFERENCE_KEYS, self.references().map(|kind| own(&kind.about)).collect()),
             Composed::Table => (&[], self.sinks().map(|kind| (kind.about.title, kind.table_keys.to_vec())).collect()),
             Composed::SourceKind | Composed::SinkType => return Vec::new(),
@@ -91,8 +91,8 @@ impl Connectors {
                 by_uri(self.sinks().map(|kind| (&kind.about, kind)), &uri)?.1
             }
         };
-        let sink = narrowed(sink, SINK_KEYS, &kind.about);
-        let interval = sink.read(COMMIT_INTERVAL.name, Value::duration);
+        let sink = sink.narrowed([SINK_KEYS, &kind.keys()].concat(), &format!("to {}", kind.about.called));
+        let interval = sink.read("commitInterval", Value::duration);
         Some((End { kind, spec: (kind.read)(&sink)?, span: uri.unwrap_or(value).span() }, interval?))
     }
 

@@ -8,9 +8,7 @@ mod list;
 mod overview;
 mod settings;
 
-pub use kind::{
-    About, COMMIT_INTERVAL, Connector, ReferenceKind, SinkCapabilities, SinkKind, SourceCapabilities, SourceKind,
-};
+pub use kind::{About, Connector, ReferenceKind, SinkCapabilities, SinkKind, SourceCapabilities, SourceKind};
 pub use list::{Connectors, End, Ends, SinkEnd, SourceEnd};
 pub use overview::{Overview, TableOverview};
 pub use settings::{Broker, Connected, ReferenceSpec, SinkSpec, SourceSpec, TargetSpec};
