@@ -51,7 +51,7 @@ impl Simulation {
         Self { world, model, turns: 0, copied_at: 0, repaired_rows: 0, late_mirrors: 0 }
     }
 
-    /// One process after another, until one has caught up in the calm.
+    /// One process after another, until the turns have run out.
     pub fn run(&mut self) {
         let plan = fake::plan(&self.model.spec(), self.world.clone());
         loop {
@@ -71,10 +71,18 @@ impl Simulation {
                 break;
             }
         }
-        let state = self.world.lock();
+    }
+
+    /// Every restart compares all rows, which would hide a mistake from a check that came only at the end.
+    fn settle_and_check(&self, threads: &mut Threads<'_>) -> Result<()> {
+        self.world.lock().is_calm = true;
+        threads.catch_up(&self.world)?;
+        let mut state = self.world.lock();
         let end = state.database.end();
         assert_eq!(state.targets.each_ref().map(|target| position(&target.progress)), [Some(end); 2]);
         assert_eq!(state.targets[ORDERS].rows, self.model.expected(&state, self.copied_at, end));
+        state.is_calm = false;
+        Ok(())
     }
 
     fn attempt(&mut self, pipeline: &mut Pipeline) -> Result<Ending> {
@@ -101,7 +109,8 @@ impl Simulation {
             let turn = self.draw(100);
             match turn {
                 0 => return Ok(Ending::Crash),
-                1..10 => {
+                1 => self.settle_and_check(&mut threads)?,
+                2..10 => {
                     let state = &mut *self.world.lock();
                     state.database.write(&mut state.random);
                 }
@@ -116,8 +125,7 @@ impl Simulation {
             }
             self.check_commits();
         }
-        self.world.lock().is_calm = true;
-        threads.catch_up(&self.world).map(|()| Ending::CaughtUp)
+        self.settle_and_check(&mut threads).map(|()| Ending::CaughtUp)
     }
 
     fn draw(&self, choices: usize) -> usize {

@@ -21,7 +21,7 @@ pub struct World(Arc<Mutex<State>>);
 
 pub struct State {
     pub random: Rng,
-    /// Once it is, nothing changes or fails any more.
+    /// While it is, nothing fails.
     pub is_calm: bool,
     pub database: Database,
     /// What a query gives: each region's tax.
