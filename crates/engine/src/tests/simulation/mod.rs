@@ -13,7 +13,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use self::scheduler::Simulation;
 
-const SEEDS: u64 = 500;
+const SEEDS: u64 = 2000;
 
 #[test]
 fn a_target_equals_its_join_in_whatever_order_things_happen() {
