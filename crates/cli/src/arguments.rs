@@ -37,6 +37,9 @@ pub struct SpecPath {
     /// The pipeline's YAML file
     #[arg(value_name = "SPEC", value_hint = ValueHint::FilePath)]
     pub path: PathBuf,
+    /// How long to wait for a server that is down at the start [default: 20s; no limit for a run that has no end]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, display_order = 99)]
+    pub wait: Option<Duration>,
 }
 
 #[derive(Subcommand)]
@@ -80,7 +83,7 @@ Examples:
     },
     /// Compare each upsert target with its source joined now; exit 1 if they differ
     #[command(
-        after_help = "Examples:\n  tenon verify orders.yaml\n  tenon verify orders.yaml bronze.orders --settle 0s"
+        after_help = "Examples:\n  tenon verify orders.yaml\n  tenon verify orders.yaml bronze.orders --settle 0s --strict\n  tenon verify orders.yaml --fix"
     )]
     Verify {
         #[command(flatten)]
@@ -90,6 +93,12 @@ Examples:
         /// How long a running pipeline gets to deliver the rows that differ [default: 2s and two commit intervals]
         #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
         settle: Option<Duration>,
+        /// Also fail on rows whose joined values may only be older than the references
+        #[arg(long)]
+        strict: bool,
+        /// Rewrite the rows that it fails on, and verify again
+        #[arg(long)]
+        fix: bool,
     },
     /// Print rows of a target table
     #[command(after_help = "\

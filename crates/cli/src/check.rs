@@ -1,9 +1,11 @@
-use tenon_core::{Shape, TargetPlan, types};
+use tenon_core::{Edits, Shape, TargetPlan, types};
 
-/// The output schema of each target.
-pub fn describe<'a>(targets: impl Iterator<Item = &'a TargetPlan>) -> String {
+use crate::display::printable;
+
+/// The output schema of each target, and what a run would do to the rows that it holds.
+pub fn describe<'a>(targets: impl Iterator<Item = (&'a TargetPlan, Edits)>) -> String {
     let mut text = String::new();
-    for TargetPlan { name, shape, contract, .. } in targets {
+    for (TargetPlan { name, shape, contract, .. }, edits) in targets {
         let key = if contract.primary_key.is_empty() {
             String::new()
         } else {
@@ -21,6 +23,14 @@ pub fn describe<'a>(targets: impl Iterator<Item = &'a TargetPlan>) -> String {
                 .iter()
                 .map(|field| format!("  {:width$}  {}\n", field.name(), types::name(field.data_type()))),
         );
+        text += &describe_edits(&edits);
     }
     text
+}
+
+pub fn describe_edits(Edits { filled, renamed, dropped }: &Edits) -> String {
+    let dropped = dropped.iter().map(|name| format!("drops `{name}`"));
+    let renamed = renamed.iter().map(|(from, to)| format!("renames `{from}` to `{to}`"));
+    let filled = filled.iter().map(|name| format!("fills `{name}`"));
+    dropped.chain(renamed).chain(filled).map(|what| printable(&format!("  the next run {what}")) + "\n").collect()
 }

@@ -26,7 +26,7 @@ use tenon_engine::{Monitor, Pipeline};
 use tenon_plan::Plan;
 use tenon_spec::{Severity, SpecFile};
 
-use crate::arguments::{Arguments, Command, Import};
+use crate::arguments::{Arguments, Command, Import, SpecPath};
 use crate::connectors::{CONNECTORS, import_enricher};
 use crate::display::print;
 use crate::listen::Site;
@@ -43,27 +43,28 @@ fn main() -> ExitCode {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
     match command {
-        Command::Run { spec, once, listen } => with_spec(&spec.path, |plan, file| run(plan, file, once, listen)),
-        Command::Check { spec, offline: true } => with_spec(&spec.path, |plan, file| {
+        Command::Run { spec, once, listen } => with_spec(&spec, |plan, file| run(plan, file, once, listen)),
+        Command::Check { spec, offline: true } => with_spec(&spec, |plan, file| {
             warn(file, &plan.warnings);
             log::say("the spec is valid; its servers, files and targets were not checked");
             Ok(())
         }),
-        Command::Check { spec, offline: false } => with_spec(&spec.path, |plan, file| {
-            print(check::describe(pipeline(plan, file, true, &Monitor::default())?.targets()).as_bytes())?;
+        Command::Check { spec, offline: false } => with_spec(&spec, |plan, file| {
+            let pipeline = pipeline(plan, file, true, &Monitor::default())?;
+            print(check::describe(pipeline.targets().zip(pipeline.edits()?)).as_bytes())?;
             log::say("the pipeline is ready to run");
             Ok(())
         }),
         Command::Preview { spec, shown, sample } => {
-            with_spec(&spec.path, |plan, _| preview::preview(plan, shown, sample as usize))
+            with_spec(&spec, |plan, _| preview::preview(plan, shown, sample as usize))
         }
-        Command::Verify { spec, target, settle } => {
-            with_spec(&spec.path, |plan, _| verify::verify(plan, target.as_deref(), settle))
+        Command::Verify { spec, target, settle, strict, fix } => {
+            with_spec(&spec, |plan, _| verify::verify(plan, target.as_deref(), settle, strict, fix))
         }
         Command::Show { spec, target, format, limit } => {
-            with_spec(&spec.path, |plan, _| show::show(plan, target.as_deref(), format, limit))
+            with_spec(&spec, |plan, _| show::show(plan, target.as_deref(), format, limit))
         }
-        Command::Resync { spec, target } => with_spec(&spec.path, |plan, _| {
+        Command::Resync { spec, target } => with_spec(&spec, |plan, _| {
             let target = show::find_target(plan, &target)?;
             log::say(&match tenon_engine::request_resync(plan, target)? {
                 Resync::Requested => {
@@ -102,11 +103,11 @@ fn without_spec(outcome: Result<()>, path: &Path) -> ExitCode {
     finish(&SpecFile::new(path, ""), outcome)
 }
 
-fn with_spec(path: &Path, work: impl FnOnce(&Plan, &SpecFile) -> Result<()>) -> ExitCode {
+fn with_spec(SpecPath { path, wait }: &SpecPath, work: impl FnOnce(&Plan, &SpecFile) -> Result<()>) -> ExitCode {
     match SpecFile::read(path) {
         Ok(file) => {
             let plan = tenon_plan::parse(&file, CONNECTORS, &|name| std::env::var(name).ok());
-            finish(&file, plan.and_then(|plan| work(&plan, &file)))
+            finish(&file, plan.and_then(|plan| work(&Plan { wait: *wait, ..plan }, &file)))
         }
         Err(error) => without_spec(Err(error), path),
     }

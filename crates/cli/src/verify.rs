@@ -1,19 +1,22 @@
 use std::time::Duration;
 
 use tenon_core::{Error, Result, ignore_stop};
-use tenon_engine::{Comparison, Difference, Verdict};
+use tenon_engine::{Comparison, Difference, Verdict, Verification};
 use tenon_plan::Plan;
 
+use crate::check::describe_edits;
 use crate::display::{counted, print, printable};
 use crate::show::{find_target, scanner};
 
-pub fn verify(plan: &Plan, only: Option<&str>, settle: Option<Duration>) -> Result<()> {
+pub fn verify(plan: &Plan, only: Option<&str>, settle: Option<Duration>, is_strict: bool, fixes: bool) -> Result<()> {
     let sink = scanner(plan, "verify")?;
     let only = only.map(|name| find_target(plan, name)).transpose()?;
     let settle = settle.unwrap_or(plan.commit_interval * 2 + Duration::from_secs(2));
-    let comparisons = tenon_engine::verify(plan, only, sink, settle)?;
+    let comparisons = tenon_engine::verify(plan, sink, Verification { target: only, settle, is_strict, fixes })?;
     // The exit status must say what was found, even to a reader that has left.
-    ignore_stop(print(comparisons.iter().map(describe).collect::<String>().as_bytes()))?;
+    ignore_stop(print(
+        comparisons.iter().map(|comparison| describe(comparison, is_strict)).collect::<String>().as_bytes(),
+    ))?;
 
     if comparisons.iter().all(|comparison| comparison.found.is_none()) {
         let mut targets = plan.tables.iter().map(|table| &table.main.target);
@@ -24,20 +27,35 @@ pub fn verify(plan: &Plan, only: Option<&str>, settle: Option<Duration>) -> Resu
         )
         .with_help("an append target is a history, which the source does not have"));
     }
-    Error::all(comparisons.iter().filter(|comparison| is_faulty(comparison)).map(|Comparison { target, .. }| {
-        Error::failed(format!("{target} differs from its source"))
-            .with_help(format!("let a pipeline that is behind catch up; otherwise run `tenon resync SPEC {target}`"))
-    }))
+    Error::all(comparisons.iter().filter(|comparison| is_faulty(comparison, is_strict)).map(
+        |Comparison { target, edits, .. }| {
+            Error::failed(format!("{target} differs from its source")).with_help(match edits.is_empty() {
+                true => format!(
+                    "let a pipeline that is behind catch up; otherwise add --fix, or run `tenon resync SPEC {target}`"
+                ),
+                false => "run the pipeline, which brings its columns to the spec".to_owned(),
+            })
+        },
+    ))
 }
 
-fn is_faulty(comparison: &Comparison) -> bool {
-    comparison.found.iter().flatten().any(|(verdict, _)| verdict.is_fault())
+fn is_faulty(comparison: &Comparison, is_strict: bool) -> bool {
+    !comparison.edits.is_empty() || comparison.found.iter().flatten().any(|(verdict, _)| verdict.is_fault(is_strict))
 }
 
-fn describe(comparison @ Comparison { target, key, found, drops_rows }: &Comparison) -> String {
+fn describe(comparison @ Comparison { target, key, found, drops_rows, .. }: &Comparison, is_strict: bool) -> String {
     let Some(found) = found else { return format!("{target}: skipped, since it is only appended to\n") };
     let equal = counted(found.get(&Verdict::Equal).map_or(0, |equal| equal.rows), "row");
-    let mut text = format!("{target}: {}, {equal} equal\n", if is_faulty(comparison) { "differs" } else { "ok" });
+    let outcome = match found.contains_key(&Verdict::Unchecked) {
+        _ if is_faulty(comparison, is_strict) => "differs",
+        true => "partly checked",
+        false => "ok",
+    };
+    let mut text = String::new();
+    if comparison.fixed > 0 {
+        text += &format!("{target}: fixed {}\n", counted(comparison.fixed, "row"));
+    }
+    text += &format!("{target}: {outcome}, {equal} equal\n");
     for (verdict, Difference { rows, samples }) in found {
         let what = match verdict {
             Verdict::Equal => continue,
@@ -45,7 +63,8 @@ fn describe(comparison @ Comparison { target, key, found, drops_rows }: &Compari
             Verdict::Missing => "missing from the target",
             Verdict::Extra => "extra in the target",
             Verdict::Differing => "differing",
-            Verdict::Older => "joined to older reference values, which is no fault",
+            Verdict::NotJoined => "not joined to a reference row that is there now",
+            Verdict::Unchecked => "unchecked, since a reference may have changed after they were joined",
             Verdict::Changing => "changing too often to compare",
         };
         text += &format!("  {} {what}\n", counted(*rows, "row"));
@@ -55,6 +74,14 @@ fn describe(comparison @ Comparison { target, key, found, drops_rows }: &Compari
             let columns = if columns.is_empty() { String::new() } else { format!(": {}", columns.join(", ")) };
             text += &(printable(&format!("    {} = {value}{columns}", key.join(", "))) + "\n");
         }
+    }
+    text += &describe_edits(&comparison.edits);
+    if !comparison.foreign_columns.is_empty() {
+        let columns = comparison.foreign_columns.join(", ");
+        text += &(printable(&format!("  columns that the spec lacks, and so unchecked: {columns}")) + "\n");
+    }
+    if comparison.is_joined_by_database {
+        text += "  joined by the database\n";
     }
     text
 }

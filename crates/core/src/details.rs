@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::Arc;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
@@ -48,23 +49,37 @@ pub fn now_micros() -> i64 {
 
 /// A column for each detail that a batch has: a source supplies only those it knows and that are needed.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Details(BTreeMap<Detail, ArrayRef>);
+pub struct Details {
+    columns: BTreeMap<Detail, ArrayRef>,
+    /// By when all of its changes could be seen in their database. Rows of a file have no such moment.
+    pub visible_by: Option<Instant>,
+    pub recopy: Option<Recopy>,
+}
+
+/// Marks the rows of a copy that nobody asked for, which must not undo what was known of them before.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Recopy {
+    /// They take the place of a target's rows, but for the columns that were joined to those.
+    Rows,
+    /// Of a followed table's rows, only these columns are news.
+    Columns(Arc<[String]>),
+}
 
 impl Details {
     pub fn get(&self, detail: Detail) -> Option<&ArrayRef> {
-        self.0.get(&detail)
+        self.columns.get(&detail)
     }
 
     pub fn set(&mut self, detail: Detail, column: ArrayRef) {
-        self.0.insert(detail, column);
+        self.columns.insert(detail, column);
     }
 
     pub fn remove(&mut self, detail: Detail) {
-        self.0.remove(&detail);
+        self.columns.remove(&detail);
     }
 
     pub fn add(&mut self, more: Self) {
-        self.0.extend(more.0);
+        self.columns.extend(more.columns);
     }
 
     /// A reader of one detail that is text or bytes.
@@ -80,15 +95,16 @@ impl Details {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Detail, &ArrayRef)> {
-        self.0.iter().map(|(detail, column)| (*detail, column))
+        self.columns.iter().map(|(detail, column)| (*detail, column))
     }
 
     pub fn map(&self, change: impl Fn(&ArrayRef) -> Result<ArrayRef>) -> Result<Self> {
-        self.0.iter().map(|(detail, column)| Ok((*detail, change(column)?))).collect::<Result<_>>().map(Self)
+        let columns = self.columns.iter().map(|(detail, column)| Ok((*detail, change(column)?)));
+        Ok(Self { columns: columns.collect::<Result<_>>()?, visible_by: self.visible_by, recopy: self.recopy.clone() })
     }
 
     pub fn memory_size(&self) -> usize {
-        self.0.values().map(|column| column.get_array_memory_size()).sum()
+        self.columns.values().map(|column| column.get_array_memory_size()).sum()
     }
 }
 
@@ -114,6 +130,7 @@ impl DetailsBuilder {
     }
 
     pub fn finish(&mut self) -> Result<Details> {
-        self.0.iter_mut().map(|(detail, column)| Ok((*detail, column.finish()?))).collect::<Result<_>>().map(Details)
+        let columns = self.0.iter_mut().map(|(detail, column)| Ok((*detail, column.finish()?)));
+        Ok(Details { columns: columns.collect::<Result<_>>()?, ..Default::default() })
     }
 }

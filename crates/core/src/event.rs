@@ -52,6 +52,22 @@ impl Reshape {
     }
 }
 
+/// How the columns that a spec asks for differ from those of the rows that have landed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Edits {
+    /// New, and with values for the rows that are there.
+    pub filled: Vec<String>,
+    /// From and to.
+    pub renamed: Vec<(String, String)>,
+    pub dropped: Vec<String>,
+}
+
+impl Edits {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 /// A record that could not be decoded.
 #[derive(Debug)]
 pub struct BadRecord {

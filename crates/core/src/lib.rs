@@ -6,6 +6,7 @@
 
 mod batch;
 mod builder;
+pub mod collation;
 mod connector;
 mod count;
 mod details;
@@ -19,6 +20,7 @@ mod position;
 mod secret;
 pub mod settings;
 mod share;
+pub mod sql;
 mod stop;
 pub mod text;
 pub mod types;
@@ -26,17 +28,17 @@ pub mod types;
 pub use batch::{Batch, Data, OnBatch, Op, Shape};
 pub use builder::{BATCH_BYTES, BATCH_ROWS, ColumnBuilder, RowsBuilder, Value};
 pub use connector::{
-    Acknowledge, Boundary, Change, Commit, DeadLetter, Effort, Feed, Fenced, Gauge, Maintain, Mend, Opened, Outbox,
-    Publish, Reference, Replay, Reread, Rereading, Resync, Revisit, Scan, Search, Source, Start, Stream, Target,
-    TargetPlan, Wanted, Writer, declared,
+    Acknowledge, Boundary, Change, Commit, DeadLetter, Effort, Feed, Fenced, Finder, Gauge, Holding, JoinedKey,
+    JoinedStep, JoinedTable, Maintain, Mend, Opened, Outbox, Publish, Reference, Replay, Reread, Rereading, Resync,
+    Revisit, Scan, Search, Selected, Source, Start, Stream, Target, TargetPlan, Wanted, Writer, declared,
 };
 pub use count::{Count, Counter, KEY_BY_PRIMARY_KEY};
-pub use details::{Detail, Details, DetailsBuilder, now_micros, now_millis};
+pub use details::{Detail, Details, DetailsBuilder, Recopy, now_micros, now_millis};
 pub use error::{Context, Error, ErrorKind, Located, Name, Result, ServerCode, Span, ignore_stop, suggest};
-pub use event::{BadRecord, Event, Reshape};
+pub use event::{BadRecord, Edits, Event, Reshape};
 pub use keys::Keys;
 pub use message::{Headers, Message, Resend};
-pub use position::{Bookmark, Contract, Epoch, Position, Progress, RESYNC, TopicProgress};
+pub use position::{Bookmark, Contract, Epoch, Origins, Position, Progress, RESYNC, TopicProgress};
 pub use secret::Secret;
 pub use share::{Group, Partitions, Share};
 pub use stop::{Backoff, Stop};

@@ -32,7 +32,7 @@ pub struct SourceTable {
     pub write_mode: Option<Located<WriteMode>>,
     pub columns: Option<Vec<Column>>,
     pub column_filter: Option<Vec<Name>>,
-    /// The columns of the source that `enrich` looks up.
+    /// The columns that `on` names: those that `enrich` looks up, or in which it finds a followed row.
     pub lookup_columns: Vec<String>,
     /// The topics of a union after the first, which is `name`.
     pub more_topics: Vec<Name>,
@@ -51,10 +51,7 @@ pub enum Role {
     #[default]
     Alone,
     Follows,
-    /// With the columns in which a row is looked up, if only one row should have their values.
-    Followed {
-        unique: Vec<String>,
-    },
+    Followed,
 }
 
 impl SourceTable {
@@ -64,7 +61,7 @@ impl SourceTable {
     }
 
     pub fn is_followed(&self) -> bool {
-        matches!(self.role, Role::Followed { .. })
+        self.role == Role::Followed
     }
 
     pub fn topics(&self) -> impl Iterator<Item = &Name> {

@@ -94,8 +94,8 @@ pub enum TextKind {
     Untyped,
     /// Each value is JSON as it was written, and null means that the member was absent. Also untyped.
     Json,
-    /// Its database compares it without regard to case.
-    CaseInsensitive,
+    /// Each value is a number, of a type that no decimal can hold.
+    Number,
 }
 
 const TEXT_KIND: &str = "tenon.text";
@@ -107,7 +107,7 @@ impl TextKind {
 
     pub fn of(field: &Field) -> Option<Self> {
         let stored = field.metadata().get(TEXT_KIND)?;
-        [Self::Untyped, Self::Json, Self::CaseInsensitive].into_iter().find(|kind| format!("{kind:?}") == *stored)
+        [Self::Untyped, Self::Json, Self::Number].into_iter().find(|kind| format!("{kind:?}") == *stored)
     }
 }
 

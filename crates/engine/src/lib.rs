@@ -6,10 +6,13 @@
 
 mod assemble;
 mod deliver;
+mod edit;
 mod infer;
 mod inspect;
+mod landed;
 mod lane;
 mod message;
+mod patience;
 mod pipeline;
 mod queue;
 mod reference;
@@ -20,7 +23,7 @@ mod status;
 mod table;
 
 pub use assemble::request_resync;
-pub use inspect::{Comparison, Difference, Preview, StepPreview, Verdict, preview, verify};
+pub use inspect::{Comparison, Difference, Preview, StepPreview, Verdict, Verification, preview, verify};
 pub use pipeline::Pipeline;
 pub use status::{Counts, Load, Monitor, Phase, ReferenceStatus, Status, StepStatus, TargetStatus};
 pub use tenon_ops::{Cause, Miss};

@@ -29,7 +29,7 @@ pub struct Delivery {
     pub messages: Vec<Message>,
 }
 
-/// From a thread that joins to the repair of a table.
+/// From a thread that joins to what joins a table's rows again.
 pub enum Note {
     /// With the operator's number.
     Stale(usize, Stale),

@@ -1,7 +1,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tenon_core::{Error, Source, Stop, TargetPlan};
+use tenon_core::{Edits, Error, Result, Source, Stop, TargetPlan};
 
 use crate::message::Route;
 use crate::reference::Loaders;
@@ -29,9 +29,13 @@ pub struct Pipeline {
 impl Pipeline {
     /// Each table's, and then those of its mirrors.
     pub fn targets(&self) -> impl Iterator<Item = &TargetPlan> {
-        self.tables.iter().flat_map(|table| {
-            [&table.output.plan].into_iter().chain(table.mirrors.iter().map(|mirror| &mirror.output.plan))
-        })
+        self.tables.iter().flat_map(Table::outputs).map(|output| &output.plan)
+    }
+
+    /// For each of `targets`, what a run would do to the rows that it holds.
+    pub fn edits(&self) -> Result<Vec<Edits>> {
+        let outputs = self.tables.iter().flat_map(Table::outputs);
+        outputs.map(|output| output.editor.foreseen(self.source.as_ref(), output.number)).collect()
     }
 
     /// By the source's numbers for its tables.

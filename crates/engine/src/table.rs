@@ -1,9 +1,10 @@
 //! A table of a pipeline, with all that it writes.
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Target, TargetPlan};
+use tenon_core::{JoinedStep, Target, TargetPlan};
 use tenon_plan::Chain;
 
+use crate::edit::Editor;
 use crate::reference::Feeder;
 use crate::repair::Repairer;
 use crate::status::{Meter, TargetStatus};
@@ -14,6 +15,8 @@ pub struct Table {
     pub chain: Chain,
     pub repairer: Option<Repairer>,
     pub mirrors: Vec<Mirror>,
+    /// Its joins, if the source's own server could run them all.
+    pub as_sql: Option<Vec<JoinedStep>>,
 }
 
 /// The copy of a table that one of the operators follows.
@@ -31,9 +34,14 @@ pub struct Output {
     pub plan: TargetPlan,
     pub target: Box<dyn Target>,
     pub meter: Meter<TargetStatus>,
+    pub editor: Editor,
 }
 
 impl Table {
+    pub fn outputs(&self) -> impl Iterator<Item = &Output> {
+        [&self.output].into_iter().chain(self.mirrors.iter().map(|mirror| &mirror.output))
+    }
+
     pub fn outputs_mut(&mut self) -> impl Iterator<Item = &mut Output> {
         [&mut self.output].into_iter().chain(self.mirrors.iter_mut().map(|mirror| &mut mirror.output))
     }

@@ -18,7 +18,7 @@ pub use compare::differing_rows;
 pub use lineage::Lineage;
 pub use operator::{LookAhead, Operator, Pass, View, run};
 pub use outcome::{Cause, Miss, Outcome};
-pub use rejoin::Rejoin;
+pub use rejoin::{Rejoin, Stored};
 pub use step::{Binding, Loading, Needs, Origin, ReferenceShape, ReferenceUse, Step, StepKind};
 pub use tally::Tally;
 

@@ -10,6 +10,8 @@ pub struct Lineage {
     /// The columns on which its work depends. The message key counts as a column.
     pub reads: Vec<String>,
     pub writes: Vec<String>,
+    /// For each column that a bound operator writes, what tells its values from all others under any name.
+    pub origins: Vec<String>,
     /// It may also write any column whose name starts with this.
     pub writes_prefixed: Option<String>,
     pub drops_rows: bool,

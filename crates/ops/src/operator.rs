@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Batch, Context, Error, Reshape, Result, Shape, Stop};
+use tenon_core::{Batch, Context, JoinedStep, JoinedTable, Reshape, Result, Shape, Stop};
 
 use crate::lookup::Slot;
 use crate::{Lineage, Outcome};
@@ -46,11 +46,6 @@ pub trait Operator: Display + Send + Sync {
     /// The same operator for an input that has changed to `change.schema`.
     fn reshape(&self, change: &Reshape) -> Result<Arc<dyn Operator>>;
 
-    /// What the user should know about it, though it can run.
-    fn warnings(&self) -> &[Error] {
-        &[]
-    }
-
     /// Returns once it can take the stream's first batch.
     fn prepare(&self, _stop: &Stop) -> Result<()> {
         Ok(())
@@ -58,6 +53,11 @@ pub trait Operator: Display + Send + Sync {
 
     /// Where it finds its reference, which the engine keeps filled.
     fn slot(&self) -> Option<&Arc<Slot>> {
+        None
+    }
+
+    /// The same step for a database that has its reference as this table, unless SQL would give another answer.
+    fn as_sql(&self, _table: JoinedTable) -> Option<JoinedStep> {
         None
     }
 

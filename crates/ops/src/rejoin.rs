@@ -1,4 +1,4 @@
-//! Passes rows that a target already holds through an operator again.
+//! Passes rows that a target may already hold through an operator again.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,31 +8,37 @@ use arrow_buffer::BooleanBuffer;
 use arrow_select::zip::zip;
 use tenon_core::{Batch, Data, Reshape, Result, Shape};
 
-use crate::{Lineage, Operator, Outcome, Pass, differing_rows};
+use crate::compare::comparison;
+use crate::{Lineage, Operator, Outcome, Pass};
 
-/// A repaired operator works on every row, and any other only on those whose inputs have changed. The remaining rows
-/// keep their stored values, and stay.
-///
-/// The batch must have the rows of `stored`, in order. The operators of a repaired table only add columns, so each
-/// one's output is the first columns of the target.
+/// What a target has for each row of a batch.
+pub struct Stored {
+    /// By name. A column that is not among them is made afresh in every row.
+    pub rows: RecordBatch,
+    pub is_held: BooleanBuffer,
+}
+
+/// A repaired operator works on every row, and any other only on those that are new or whose inputs have changed. The
+/// remaining rows keep their stored values, and stay.
 pub struct Rejoin<'a> {
     pub operator: &'a dyn Operator,
-    pub stored: &'a RecordBatch,
-    /// Whether a repair can change its inputs at all.
+    pub stored: &'a Stored,
+    /// Whether its inputs can have changed at all.
     pub is_reached: bool,
 }
 
 impl Rejoin<'_> {
-    fn chosen(&self, rows: &RecordBatch) -> Result<BooleanBuffer> {
-        let lineage = self.operator.lineage();
+    fn chosen(&self, lineage: &Lineage, rows: &RecordBatch) -> Result<BooleanBuffer> {
+        let Stored { rows: stored, is_held } = self.stored;
         if lineage.is_repaired {
             return Ok(BooleanBuffer::new_set(rows.num_rows()));
         }
-        if !self.is_reached {
-            return Ok(BooleanBuffer::new_unset(rows.num_rows()));
-        }
-        let inputs = lineage.reads.iter().map(|name| rows.schema_ref().index_of(name));
-        differing_rows(self.stored, rows, &inputs.collect::<Result<Vec<_>, _>>()?)
+        let inputs = lineage.reads.iter().filter(|_| self.is_reached);
+        let inputs =
+            inputs.filter_map(|name| stored.column_by_name(name).cloned().zip(rows.column_by_name(name).cloned()));
+        let (before, now): (Vec<_>, Vec<_>) = inputs.unzip();
+        let differs = comparison(&before, &now)?;
+        Ok(BooleanBuffer::collect_bool(rows.num_rows(), |row| !is_held.value(row) || differs(row, row)))
     }
 }
 
@@ -57,22 +63,28 @@ impl Operator for Rejoin<'_> {
 
     fn apply(&self, mut batch: Batch, pass: Pass<'_>) -> Result<(Batch, Outcome)> {
         let Shape::Rows(schema) = self.output() else { return self.operator.apply(batch, pass) };
-        let input = batch.rows()?.clone();
-        let chosen = BooleanArray::from(self.chosen(&input)?);
+        let lineage = self.operator.lineage();
+        let chosen = BooleanArray::from(self.chosen(&lineage, batch.rows()?)?);
         if chosen.false_count() == 0 {
             return self.operator.apply(batch, pass);
         }
-        let added = input.num_columns()..schema.fields().len();
-        let mut columns = [input.columns(), &self.stored.columns()[added.clone()]].concat();
+        let stored = |name: &String| self.stored.rows.column_by_name(name).filter(|_| lineage.writes.contains(name));
         let mut outcome = Outcome::default();
-        if chosen.true_count() > 0 {
+        let is_applied = chosen.true_count() > 0 || lineage.writes.iter().any(|name| stored(name).is_none());
+        if is_applied {
             (batch, outcome) = self.operator.apply(batch, pass)?;
             outcome.dropped = outcome.dropped.map(|dropped| &dropped & chosen.values());
-            for at in added {
-                columns[at] = zip(&chosen, batch.rows()?.column(at), &columns[at])?;
-            }
         }
-        batch.data = Data::Rows(RecordBatch::try_new(schema, columns)?);
+        let rows = batch.rows()?;
+        let columns = schema.fields().iter().map(|field| {
+            let fresh = || rows.schema_ref().index_of(field.name()).map(|at| rows.column(at));
+            match stored(field.name()) {
+                Some(stored) if is_applied => zip(&chosen, fresh()?, stored),
+                Some(stored) => Ok(stored.clone()),
+                None => fresh().cloned(),
+            }
+        });
+        batch.data = Data::Rows(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?);
         Ok((batch, outcome))
     }
 }

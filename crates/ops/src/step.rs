@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_schema::SchemaRef;
-use tenon_core::{Detail, Error, Located, Name, Result, Shape, Stop, Wanted};
+use tenon_core::collation::Collation;
+use tenon_core::{Detail, Error, Finder, Located, Name, Result, Shape, Stop, Wanted};
 use tenon_spec::{Ends, Key, Overview, ReferenceSpec, Section};
 
 use crate::{Lineage, Operator};
@@ -64,8 +65,10 @@ pub struct ReferenceUse {
     pub origin: Located<Origin>,
     /// `None` if it needs all of them.
     pub columns: Option<Vec<Name>>,
-    /// The columns in which a row is looked up, if only one row should have their values.
-    pub unique: Vec<String>,
+    /// The columns in which a row is looked up.
+    pub key: Vec<Name>,
+    /// Whether those compare as the reference's database has them do.
+    pub is_collated: bool,
     pub loading: Loading,
 }
 
@@ -109,6 +112,10 @@ pub struct Binding<'a> {
     pub source_table: &'a Name,
     /// Set for a step that has a reference.
     pub reference: Option<&'a ReferenceShape>,
+    /// For each column of that reference's key.
+    pub collations: &'a [Option<Arc<Collation>>],
+    /// Gives a way to ask that reference for rows, if it has one.
+    pub finder: &'a dyn Fn() -> Option<Box<dyn Finder>>,
     /// Whether each row has to say what happened to it.
     pub marks_ops: bool,
     /// Whether its output is only looked at. It then sends nothing, and waits for nothing but its reference.

@@ -19,6 +19,8 @@ pub struct Plan {
     pub dead_letter: Option<DeadLetterPlan>,
     pub tables: Vec<TablePlan>,
     pub warnings: Vec<Error>,
+    /// How long a server that is down at the start is waited for, if the command line says.
+    pub wait: Option<Duration>,
 }
 
 pub enum DeadLetterPlan {

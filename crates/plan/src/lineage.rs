@@ -78,6 +78,16 @@ impl TableLineage {
         self.0.iter().any(|one| one.is_repaired)
     }
 
+    /// Those whose columns record what a reference held when a row passed.
+    pub fn point_in_time(&self) -> Operators {
+        self.that(|one| one.may_lag && !one.is_repaired)
+    }
+
+    /// Each column that the operators write, with its origin.
+    pub fn origins(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter().flat_map(|one| one.writes.iter().zip(&one.origins))
+    }
+
     pub fn reached_by_repair(&self) -> Operators {
         self.downstream(self.that(|one| one.is_repaired))
     }

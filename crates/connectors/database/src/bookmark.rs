@@ -30,6 +30,12 @@ pub(crate) struct CopyProgress {
     /// Whether the target's rows go when it begins.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replaces: bool,
+    /// Whether the target has had the rows before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub again: bool,
+    /// Of a followed table: the only columns that it is for, if the others are as the log has left them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only: Option<Vec<String>>,
 }
 
 /// The point in the log that a target holds, if any.

@@ -4,6 +4,7 @@
 //! part of a transaction waits until that has ended.
 
 use std::ops::Range;
+use std::time::Instant;
 
 use tenon_core::{Batch, Context, Count, Data, Detail, DetailsBuilder, Event, Op, Reshape, Result, RowsBuilder, Value};
 
@@ -12,6 +13,13 @@ use crate::{Alteration, Point, Tracked, group};
 
 /// Sends an event for the table with this number.
 pub(crate) type Emit<'a> = &'a (dyn Fn(usize, Event) -> Result<()> + Sync);
+
+/// The end of the log when a run began. What lies before it is older than any reference that is loaded afterwards.
+pub(crate) struct Backlog<P> {
+    pub end: P,
+    pub micros: i64,
+    pub measured: Instant,
+}
 
 pub struct Changes<'a, P> {
     pub tables: &'a mut [Tracked<P>],
@@ -22,6 +30,9 @@ pub struct Changes<'a, P> {
     /// Whether there is anything new for the next checkpoints.
     advanced: bool,
     transaction: i64,
+    /// When the last transaction that had a change committed.
+    micros: i64,
+    pub(crate) backlog: Option<&'a Backlog<P>>,
     /// Whether a followed table has to be copied before the next transaction.
     pub(crate) has_outdated: bool,
 }
@@ -72,6 +83,8 @@ impl<'a, P: Point> Changes<'a, P> {
             seen,
             advanced: true,
             transaction: 0,
+            micros: 0,
+            backlog: None,
             has_outdated: false,
         })
     }
@@ -99,6 +112,7 @@ impl<'a, P: Point> Changes<'a, P> {
         (micros, position): (i64, &str),
         decode: impl FnOnce(&mut RowsBuilder) -> Result<u64>,
     ) -> Result<()> {
+        self.micros = micros;
         let gathered = &mut self.gathered[at];
         gathered.unheld += decode(&mut gathered.rows).inspect_err(|_| gathered.rows.discard_row())?;
         gathered.rows.end_row();
@@ -131,7 +145,15 @@ impl<'a, P: Point> Changes<'a, P> {
         Ok(())
     }
 
-    fn send(&self, at: usize, event: Event) -> Result<()> {
+    fn send(&self, at: usize, mut event: Event) -> Result<()> {
+        // The open transaction is in no point yet, so its time has to tell.
+        if let (Event::Changes(batch), Some(backlog)) = (&mut event, self.backlog)
+            && backlog.end.covers(&self.seen)
+            && !self.seen.covers(&backlog.end)
+            && self.micros < backlog.micros
+        {
+            batch.details.visible_by = Some(backlog.measured);
+        }
         (self.emit)(self.tables[at].number, event)
     }
 

@@ -12,9 +12,10 @@
 //! Ranges are read in waves, one for each reader. A checkpoint follows a whole wave, so a resumed copy repeats nothing.
 
 use std::thread;
+use std::time::Instant;
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Batch, Context, Count, Error, Event, Reshape, Result, Stop};
+use tenon_core::{Batch, Context, Count, Error, Event, Recopy, Reshape, Result, Stop};
 
 use crate::bookmark::CopyProgress;
 use crate::changes::Emit;
@@ -43,6 +44,12 @@ impl<P> Member<P> {
     }
 }
 
+/// The details of every batch of a copy.
+struct Marks {
+    visible_by: Option<Instant>,
+    recopy: Option<Recopy>,
+}
+
 pub(crate) struct Copier<'a, S> {
     pub server: &'a S,
     pub settings: CopySettings,
@@ -68,12 +75,20 @@ impl<S: Server> Copier<'_, S> {
     fn copy_alone(&self, member: Member<S::Point>) -> Result<Tracked<S::Point>> {
         let member = match member {
             Member::Tracked(tracked) if tracked.is_outdated() => {
-                tracing::warn!(
-                    table = %tracked.table,
-                    "{}: it has to be copied again, so the changes that are waiting will see later values",
-                    tracked.table
-                );
-                Member::Uncopied(tracked.number, tracked.table.into())
+                match tracked.copy.clone().and_then(|owed| owed.only) {
+                    Some(only) => {
+                        let table = tracked.table.clone();
+                        return self.copy_columns(*tracked, only).within(table);
+                    }
+                    None => {
+                        tracing::warn!(
+                            table = %tracked.table,
+                            "{}: it has to be copied again, so the changes that are waiting will see later values",
+                            tracked.table
+                        );
+                        Member::Uncopied(tracked.number, tracked.table.into())
+                    }
+                }
             }
             Member::Tracked(tracked) if !tracked.is_ready_to_copy() => return Ok(*tracked),
             member => member,
@@ -82,7 +97,25 @@ impl<S: Server> Copier<'_, S> {
         let workers = if table.is_followed() { 1 } else { self.settings.workers };
         let Snapshot { point, definition, mut readers } =
             self.server.snapshot(&table, &[], workers, self.stop).within(&table)?;
-        self.copy(member, point, definition, &mut readers).within(&table)
+        self.copy(member, point, definition, &mut readers, Instant::now()).within(&table)
+    }
+
+    /// Lays some columns of a followed table, as they are now, over its rows as they are at its position.
+    fn copy_columns(&self, mut tracked: Tracked<S::Point>, only: Vec<String>) -> Result<Tracked<S::Point>> {
+        let table = &tracked.table;
+        tracing::info!(%table, "{table}: copying the columns [{}]", only.join(", "));
+        let (definition, mut reader) = self.server.reader(table, self.stop)?;
+        let now = Tracked::new(tracked.number, table.clone(), tracked.held.clone(), definition)?;
+        check_has_columns(&now)?;
+        let range = Range { table, schema: &now.schema, order: &[], after: None, end: End::OfTable, among: &[] };
+        self.read(
+            tracked.number,
+            &mut reader,
+            &range,
+            &Marks { visible_by: None, recopy: Some(Recopy::Columns(only.into())) },
+        )?;
+        tracked.copy = None;
+        (self.emit)(tracked.number, tracked.checkpoint()?).map(|()| tracked)
     }
 
     fn copy_together(
@@ -98,14 +131,15 @@ impl<S: Server> Copier<'_, S> {
         let starts = starts.collect::<Result<Vec<_>>>()?;
         let Snapshot { point, definition, mut readers } =
             self.server.snapshot(&table, &Vec::from_iter(&beside), self.settings.workers, self.stop).within(&table)?;
+        let began = Instant::now();
         let mut group = Vec::new();
         for ((member, (point, definition)), table) in followed.into_iter().zip(starts).zip(&beside) {
-            group.push(self.copy(member, point, definition, &mut readers[..1]).within(table)?);
+            group.push(self.copy(member, point, definition, &mut readers[..1], began).within(table)?);
         }
         if table.mode == WriteMode::Upsert {
             readers.iter_mut().try_for_each(RangeReader::release).within(&table)?;
         }
-        group.insert(0, self.copy(leader, point, definition, &mut readers).within(&table)?);
+        group.insert(0, self.copy(leader, point, definition, &mut readers, began).within(&table)?);
         Ok(group)
     }
 
@@ -126,12 +160,7 @@ impl<S: Server> Copier<'_, S> {
             Member::Uncopied(number, table) => {
                 let tracked = Tracked::new(number, *table, point, definition)?;
                 if tracked.table.is_followed() {
-                    if let Some(name) = tracked.missing_column() {
-                        return Err(Error::failed(format!(
-                            "`{name}`, which a step takes from it, was dropped or renamed"
-                        ))
-                        .with_help("correct the spec, and start again"));
-                    }
+                    check_has_columns(&tracked)?;
                     (self.emit)(number, Event::Replace)?;
                 }
                 (self.emit)(number, Event::Reshape(Reshape::to(tracked.schema.clone()))).map(|()| tracked)
@@ -145,6 +174,7 @@ impl<S: Server> Copier<'_, S> {
         point: S::Point,
         definition: Definition,
         readers: &mut [S::Reader],
+        began: Instant,
     ) -> Result<Tracked<S::Point>> {
         let table = &member.table().clone();
         let sorting = definition.order.clone();
@@ -158,11 +188,14 @@ impl<S: Server> Copier<'_, S> {
         let how =
             owed.as_ref().map_or("", |owed| if owed.after.is_empty() { " again" } else { ", from where it stopped" });
         tracing::info!(%table, "{table}: copying{how}");
+        let again = owed.as_ref().is_some_and(|owed| owed.again || owed.after.is_empty());
+        // A row that is newer than the snapshot comes again from the log.
+        let marks = Marks { visible_by: Some(began), recopy: again.then_some(Recopy::Rows) };
 
         let mut after = owed.filter(|owed| owed.key == key && !owed.after.is_empty()).map(|owed| owed.after);
         loop {
             let range = Range { table, schema: &tracked.schema, order: &order, after, end: End::OfTable, among: &[] };
-            let wave = self.read_wave(tracked.number, range, readers);
+            let wave = self.read_wave(tracked.number, range, readers, &marks);
             // A range that failed, or was read under other columns, is tried again once the log has explained why.
             if table.mode == WriteMode::Upsert {
                 let now =
@@ -174,7 +207,8 @@ impl<S: Server> Copier<'_, S> {
             } else {
                 after = wave?;
             }
-            tracked.copy = after.clone().map(|after| CopyProgress { key: key.clone(), after, replaces: false });
+            tracked.copy =
+                after.clone().map(|after| CopyProgress { key: key.clone(), after, again, ..Default::default() });
             if after.is_none() || table.mode == WriteMode::Upsert {
                 (self.emit)(tracked.number, tracked.checkpoint()?)?;
             }
@@ -187,7 +221,13 @@ impl<S: Server> Copier<'_, S> {
     }
 
     /// Returns the last key, unless the table has ended.
-    fn read_wave(&self, number: usize, mut range: Range<'_>, readers: &mut [S::Reader]) -> Result<Option<Key>> {
+    fn read_wave(
+        &self,
+        number: usize,
+        mut range: Range<'_>,
+        readers: &mut [S::Reader],
+        marks: &Marks,
+    ) -> Result<Option<Key>> {
         let rows = self.settings.chunk_rows;
         let count = readers.len();
         thread::scope(|scope| {
@@ -200,7 +240,7 @@ impl<S: Server> Copier<'_, S> {
                     false => reader.key_at(&range, rows)?.map_or(End::OfTable, End::At),
                 };
                 let own = range.clone();
-                threads.push(scope.spawn(move || self.read(number, reader, &own)));
+                threads.push(scope.spawn(move || self.read(number, reader, &own, marks)));
                 let End::At(key) = &range.end else { break };
                 range.after = Some(key.clone());
             }
@@ -211,14 +251,24 @@ impl<S: Server> Copier<'_, S> {
         })
     }
 
-    fn read(&self, number: usize, reader: &mut S::Reader, range: &Range<'_>) -> Result<Option<Key>> {
+    fn read(&self, number: usize, reader: &mut S::Reader, range: &Range<'_>, marks: &Marks) -> Result<Option<Key>> {
         let (last, unheld) = reader.read(range, &mut |rows| {
             self.stop.check()?;
             if rows.schema_ref() != range.schema {
                 return Err(Error::failed("the server sent other types than its catalog has"));
             }
-            (self.emit)(number, Event::Changes(Batch::inserts(rows)))
+            let mut batch = Batch::inserts(rows);
+            batch.details.visible_by = marks.visible_by;
+            batch.details.recopy.clone_from(&marks.recopy);
+            (self.emit)(number, Event::Changes(batch))
         })?;
         (self.emit)(number, Event::Counted { reason: Count::UnheldValues, count: unheld }).map(|()| last)
     }
+}
+
+fn check_has_columns<P: Point>(followed: &Tracked<P>) -> Result<()> {
+    followed.missing_columns().next().map_or(Ok(()), |name| {
+        Err(Error::failed(format!("`{name}`, which a step takes from it, was dropped or renamed"))
+            .with_help("correct the spec, and start again"))
+    })
 }

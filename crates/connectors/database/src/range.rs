@@ -1,8 +1,7 @@
 //! Reading a table, or a part of it.
 
-use std::collections::BTreeSet;
-
 use arrow_schema::SchemaRef;
+use tenon_core::sql::Among;
 use tenon_core::{Error, OnBatch, Result};
 
 use crate::{Definition, Table};
@@ -27,27 +26,6 @@ pub struct Range<'a> {
     pub end: End,
     /// Further conditions on its rows.
     pub among: &'a [Among],
-}
-
-/// A condition: the column has one of these values.
-#[derive(Debug)]
-pub struct Among {
-    pub column: String,
-    pub values: BTreeSet<Literal>,
-}
-
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Literal {
-    /// Only a sign, digits and a point.
-    Number(String),
-    Text(String),
-    Bytes(Vec<u8>),
-}
-
-impl Literal {
-    pub fn hex(bytes: &[u8]) -> String {
-        bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-    }
 }
 
 pub trait RangeReader: Send {

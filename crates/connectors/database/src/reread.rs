@@ -5,13 +5,12 @@
 
 use std::sync::{Arc, PoisonError, RwLock};
 
-use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
-use arrow_schema::DataType;
-use tenon_core::{Context, OnBatch, Reread, Rereading, Result, Stop, text};
+use tenon_core::sql::{Among, Literal};
+use tenon_core::{Context, OnBatch, Reread, Rereading, Result, Stop};
 
 use crate::range::changed;
-use crate::{Among, Definition, End, Literal, Range, RangeReader, Server, Table, Tracked};
+use crate::{Definition, End, Range, RangeReader, Server, Table, Tracked};
 
 /// The most values in one query.
 const VALUES: usize = 10_000;
@@ -60,21 +59,10 @@ fn queries<S: Server>(keys: &RecordBatch, definition: &Definition) -> Vec<Vec<Am
         let columns = keys.schema_ref().fields().iter().zip(keys.columns());
         Vec::from_iter(columns.filter_map(|(field, values)| {
             definition.columns.iter().find(|column| column.name == *field.name() && S::is_searchable(column))?;
-            let values = (0..values.len()).map(|row| literal(values, row)).collect::<Option<_>>()?;
+            // A null may stand for a value that its type cannot hold, so it is not searched for.
+            let values = (0..values.len()).map(|row| Literal::of(values, row)).collect::<Option<_>>()?;
             Some(Among { column: field.name().clone(), values })
         }))
     };
     (0..keys.num_rows()).step_by(rows).map(query).collect()
-}
-
-/// A null may stand for a value that its type cannot hold, so it is not searched for.
-fn literal(values: &dyn Array, row: usize) -> Option<Literal> {
-    match values.data_type() {
-        _ if values.is_null(row) => None,
-        DataType::Int32 | DataType::Int64 | DataType::Decimal128(..) => Some(Literal::Number(text::cell(values, row))),
-        DataType::Utf8 => Some(Literal::Text(values.as_string::<i32>().value(row).to_owned())),
-        DataType::FixedSizeBinary(_) => Some(Literal::Text(text::cell(values, row))),
-        DataType::Binary => Some(Literal::Bytes(values.as_binary::<i32>().value(row).to_vec())),
-        _ => None,
-    }
 }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use tenon_core::collation::Collation;
 use tenon_core::settings::SourceTable;
-use tenon_core::{Acknowledge, Error, Gauge, Result, Stop};
+use tenon_core::{Acknowledge, Error, Gauge, Reference, Result, Stop};
 
 use crate::{Alteration, Changes, Definition, Point, RangeReader, SourceColumn, Table};
 
@@ -58,6 +59,21 @@ pub trait Server: Send + Sync + Sized {
     fn is_searchable(_column: &SourceColumn) -> bool {
         true
     }
+
+    /// Whether a user's query gives the column's values as a copy does.
+    fn is_read_alike_by_queries(_column: &SourceColumn) -> bool {
+        true
+    }
+
+    fn quote(identifier: &str) -> String;
+
+    /// The table as a FROM clause has it.
+    fn spell(&self, table: &Table, stop: &Stop) -> Result<String>;
+
+    /// An expression that compares as a column of this collation does.
+    fn collate(expression: &str, collation: &Collation) -> String;
+
+    fn query(&self, sql: &str, stop: &Stop) -> Box<dyn Reference>;
 
     /// The first reader can read the tables `beside` it too, as they were at the same moment.
     fn snapshot(

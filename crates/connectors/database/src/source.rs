@@ -3,18 +3,20 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, mpsc};
 use std::thread;
+use std::time::Instant;
 
 use tenon_core::settings::{SourceTable, WriteMode};
 use tenon_core::{
-    Acknowledge, Batch, Context, Error, Event, Feed, Gauge, Reread, Reshape, Result, Shape, Source, Start, Stop, Stream,
+    Acknowledge, Batch, Context, Edits, Error, Event, Feed, Gauge, JoinedStep, Progress, Reference, Reread, Reshape,
+    Result, Shape, Source, Start, Stop, Stream, now_micros,
 };
 
-use crate::changes::Emit;
+use crate::changes::{Backlog, Emit};
 use crate::copy::{Copier, Member};
 use crate::follow::Follower;
 use crate::range::changed;
 use crate::reread::Rereader;
-use crate::{Changes, CopySettings, End, Point, Range, RangeReader, Server, Table, Tracked, group};
+use crate::{Changes, CopySettings, End, Point, Range, RangeReader, Server, Table, Tracked, group, joined};
 
 pub struct DatabaseSource<S> {
     server: Arc<RwLock<S>>,
@@ -39,7 +41,10 @@ impl<S: Server> DatabaseSource<S> {
         for at in group {
             let table = &self.tables[at];
             let stored = starts[at].progress.as_ref().filter(|_| !matches!(resumed.first(), Some(None)));
-            let tracked = stored.map_or(Ok(None), |stored| Tracked::resume(at, table, stored)).within(table)?;
+            let mut tracked = stored.map_or(Ok(None), |stored| Tracked::resume(at, table, stored)).within(table)?;
+            if let Some(tracked) = tracked.as_mut().filter(|_| starts[at].sends_all_again) {
+                tracked.owe_columns(Vec::new());
+            }
             if let Some(Some(leader)) = resumed.first()
                 && tracked.as_ref().is_none_or(|followed| !leader.held.covers(&followed.held))
             {
@@ -58,6 +63,7 @@ impl<S: Server> DatabaseSource<S> {
         &self,
         mut following: Vec<Tracked<S::Point>>,
         mut waiting: Vec<Vec<Member<S::Point>>>,
+        backlog: &Backlog<S::Point>,
         emit: Emit<'_>,
         stop: &Stop,
     ) -> Result<()> {
@@ -98,7 +104,8 @@ impl<S: Server> DatabaseSource<S> {
                 }
                 // Taken after the copies, so that the replay covers whatever changed under them.
                 let until = self.once.then(|| server.now(stop)).transpose()?;
-                let Some(changes) = Changes::new(&mut following, emit) else { continue };
+                let Some(mut changes) = Changes::new(&mut following, emit) else { continue };
+                changes.backlog = Some(backlog);
                 if Follower::new(server, changes, until, &has_result, stop).run()? || stop.is_raised() {
                     return Ok(());
                 }
@@ -128,6 +135,7 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
         let held = resumed.iter().map(|tracked| tracked.as_ref().map(|tracked| &tracked.held));
         let held = Vec::from_iter(self.tables.iter().zip(held));
         self.server.write().unwrap_or_else(PoisonError::into_inner).prepare(&held, stop)?;
+        let backlog = Backlog { end: self.server().now(stop)?, micros: now_micros(), measured: Instant::now() };
 
         for tracked in resumed.iter().flatten() {
             feed.send(tracked.number, Event::Reshape(Reshape::to(tracked.schema.clone())))?;
@@ -149,6 +157,7 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
         self.capture(
             following,
             waiting,
+            &backlog,
             &|table, event| feed.lock().unwrap_or_else(PoisonError::into_inner).send(table, event),
             stop,
         )
@@ -176,6 +185,20 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
 
     fn acknowledger(&mut self) -> Result<Option<Acknowledge>> {
         Ok(self.server().acknowledger())
+    }
+
+    fn edits(&self, table: usize, held: &Progress) -> Result<Edits> {
+        Tracked::<S::Point>::edits(&self.tables[table], held).within(&self.tables[table])
+    }
+
+    fn as_reference(&self, table: usize, stop: &Stop) -> Result<Option<Box<dyn Reference>>> {
+        let server = self.server();
+        Ok(Some(server.query(&joined::select_all(&*server, &self.tables[table], stop)?, stop)))
+    }
+
+    fn joined(&self, table: usize, steps: &[JoinedStep], stop: &Stop) -> Result<Option<Box<dyn Reference>>> {
+        let server = self.server();
+        Ok(joined::statement(&*server, &self.tables, table, steps, stop)?.map(|sql| server.query(&sql, stop)))
     }
 
     fn rereader(&self, table: usize) -> Option<Box<dyn Reread>> {

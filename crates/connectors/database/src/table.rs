@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::{Field, Schema, SchemaRef};
 use tenon_core::settings::{Role, SourceTable, WriteMode};
 use tenon_core::{Detail, Error, Name, RESYNC, Result, types};
 
@@ -19,7 +19,7 @@ pub struct Table {
     pub key: Vec<String>,
     pub(crate) settings: SourceTable,
     pub(crate) at_start: Definition,
-    type_of: fn(&SourceColumn) -> Result<DataType>,
+    field_of: fn(&SourceColumn) -> Result<Field>,
 }
 
 impl fmt::Display for Table {
@@ -34,7 +34,7 @@ impl Table {
         [namespace, name]: [String; 2],
         settings: &SourceTable,
         definition: Definition,
-        type_of: fn(&SourceColumn) -> Result<DataType>,
+        field_of: fn(&SourceColumn) -> Result<Field>,
     ) -> Result<Self> {
         let known = || definition.columns.iter().map(|column| column.name.as_str());
         let named = settings.primary_key.iter().chain(&settings.column_filter).flatten();
@@ -54,7 +54,7 @@ impl Table {
             let names = key.iter().map(|name| Name { value: name.clone(), span: settings.name.span });
             settings.column_filter.iter_mut().for_each(|kept| kept.extend(names.clone()));
         }
-        Ok(Self { namespace, name, mode, key, settings, at_start: definition, type_of })
+        Ok(Self { namespace, name, mode, key, settings, at_start: definition, field_of })
     }
 
     pub fn is_followed(&self) -> bool {
@@ -105,8 +105,7 @@ impl Table {
     }
 
     pub(crate) fn schema_of<'a>(&self, columns: impl Iterator<Item = &'a SourceColumn>) -> Result<SchemaRef> {
-        let fields = columns.map(|column| Ok(Field::new(&column.name, (self.type_of)(column)?, true)));
-        Ok(Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)))
+        Ok(Arc::new(Schema::new(columns.map(self.field_of).collect::<Result<Vec<_>>>()?)))
     }
 
     /// A warning, unless one of these sets of columns makes the key unique.
@@ -114,12 +113,6 @@ impl Table {
         let may_repeat = |key: &[String]| {
             !key.is_empty() && !unique_keys.iter().any(|unique| unique.iter().all(|column| key.contains(column)))
         };
-        if let Role::Followed { unique } = &self.settings.role {
-            return may_repeat(unique).then(|| {
-                Error::spec(self.settings.name.span, format!("no unique index of {self} backs `on`"))
-                    .with_help("where rows share a key, events are joined to any one of them")
-            });
-        }
         (self.mode == WriteMode::Upsert && may_repeat(&self.key)).then(|| {
             Error::spec(self.settings.name.span, format!("no unique index of {self} backs `primaryKey`"))
                 .with_help("rows that share the key replace each other in the target")

@@ -2,10 +2,10 @@
 
 use arrow_schema::{Schema, SchemaRef};
 use tenon_core::settings::WriteMode;
-use tenon_core::{Error, Event, Progress, RESYNC, Reshape, Result, types};
+use tenon_core::{Edits, Error, Event, Progress, RESYNC, Reshape, Result, types};
 
 use crate::bookmark::{self, Bookmark, CopyProgress};
-use crate::{Alteration, Definition, Point, Table};
+use crate::{Alteration, Definition, Point, SourceColumn, Table};
 
 #[derive(Clone)]
 pub struct Tracked<P> {
@@ -59,13 +59,40 @@ impl<P: Point> Tracked<P> {
         definition.columns.iter_mut().for_each(|column| column.listed &= is_gone(&column.name));
         let mut tracked = Self::new(number, table.clone(), P::load(log)?, definition)?;
         tracked.copy = stored.copy;
-        let had_filter = stored.schema.iter().any(|column| column.listed);
-        if (had_filter && tracked.kept.iter().any(|&at| !stored.schema[at].listed))
-            || (table.is_followed() && tracked.missing_column().is_some())
+        let mut unfilled = tracked.edits_since(&stored.schema).filled;
+        if table.is_followed() {
+            unfilled.extend(tracked.missing_columns().map(str::to_owned));
+        }
+        // A missing column may be here under an earlier name.
+        if table.is_followed()
+            && !unfilled.is_empty()
+            && tracked.schema.fields().iter().any(|field| is_gone(field.name()))
         {
             tracked.owe_copy(false);
+        } else if !unfilled.is_empty() {
+            tracked.owe_columns(unfilled);
         }
         Ok(Some(tracked))
+    }
+
+    /// How `columnFilter` has changed since a target stored this progress.
+    pub(crate) fn edits(table: &Table, stored: &Progress) -> Result<Edits> {
+        let before = bookmark::read::<P>(stored)?.schema;
+        Ok(Self::resume(0, table, stored)?.map(|tracked| tracked.edits_since(&before)).unwrap_or_default())
+    }
+
+    /// `before` are the same columns, listed as they were.
+    fn edits_since(&self, before: &[SourceColumn]) -> Edits {
+        let had_filter = before.iter().any(|column| column.listed);
+        let mut edits = Edits::default();
+        for (at, column) in before.iter().enumerate() {
+            match (column.listed || !had_filter, self.kept.contains(&at)) {
+                (false, true) => edits.filled.push(column.name.clone()),
+                (true, false) => edits.dropped.push(column.name.clone()),
+                _ => {}
+            }
+        }
+        edits
     }
 
     /// Works out from `definition` what is captured.
@@ -103,9 +130,9 @@ impl<P: Point> Tracked<P> {
         self.table.is_followed() && self.copy.is_some()
     }
 
-    /// A column that the table had at the start, and has not here.
-    pub(crate) fn missing_column(&self) -> Option<&str> {
-        self.table.kept().map(|column| &*column.name).find(|name| self.schema.index_of(name).is_err())
+    /// The columns that the table had at the start, and has not here.
+    pub(crate) fn missing_columns(&self) -> impl Iterator<Item = &str> {
+        self.table.kept().map(|column| &*column.name).filter(|name| self.schema.index_of(name).is_err())
     }
 
     pub(crate) fn is_ready_to_copy(&self) -> bool {
@@ -116,7 +143,20 @@ impl<P: Point> Tracked<P> {
     fn owe_copy(&mut self, replaces: bool) {
         if self.table.mode == WriteMode::Upsert {
             let replaces = replaces || self.copy.as_ref().is_some_and(|owed| owed.replaces);
-            self.copy = Some(CopyProgress { replaces, ..Default::default() });
+            self.copy = Some(CopyProgress { replaces, again: true, ..Default::default() });
+        }
+    }
+
+    /// For columns whose values the target lacks. A followed table keeps its other columns as of the log, unless these
+    /// are the ones by which its rows are found.
+    pub(crate) fn owe_columns(&mut self, names: Vec<String>) {
+        let finds_rows =
+            |name: &String| self.table.key.contains(name) || self.table.settings.lookup_columns.contains(name);
+        let earlier = self.copy.as_ref().map_or(Some(Vec::new()), |owed| owed.only.clone());
+        let only = earlier.filter(|_| self.table.is_followed() && !names.iter().any(finds_rows));
+        self.owe_copy(false);
+        if let Some(owed) = &mut self.copy {
+            owed.only = only.map(|earlier| [earlier, names].concat());
         }
     }
 
@@ -165,13 +205,13 @@ impl<P: Point> Tracked<P> {
         let was_being_copied = self.copied_until.as_ref().is_some_and(|until| !self.held.covers(until));
         // A followed table's image has its values by their old names.
         let loses_names = !change.renamed.is_empty() || !change.dropped.is_empty();
-        if replaced
-            || rewritten.iter().any(|at| next.kept.contains(at))
-            || (was_being_copied && !change.renamed.is_empty())
-            || (self.table.is_followed() && loses_names)
-        {
-            // Rows under keys that were rewritten would stay behind.
-            next.owe_copy(replaced || rewritten.iter().any(|at| next.key.contains(at)));
+        // Rows under keys that were rewritten would stay behind.
+        let replaces = replaced || rewritten.iter().any(|at| next.key.contains(at));
+        rewritten.retain(|at| next.kept.contains(at));
+        if replaces || (was_being_copied && !change.renamed.is_empty()) || (self.table.is_followed() && loses_names) {
+            next.owe_copy(replaces);
+        } else if !rewritten.is_empty() {
+            next.owe_columns(rewritten.iter().map(|&at| next.definition.columns[at].name.clone()).collect());
         }
         Ok((next, change))
     }

@@ -86,7 +86,7 @@ impl FileReference {
 }
 
 impl Reference for FileReference {
-    fn describe(&mut self, wanted: &Wanted) -> Result<SchemaRef> {
+    fn describe(&mut self, wanted: &Wanted, _row_limit: usize) -> Result<SchemaRef> {
         if let Wanted::Named(names) = wanted {
             self.names.used.clone_from(names);
         }

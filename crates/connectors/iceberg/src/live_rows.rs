@@ -23,11 +23,17 @@ pub fn read_table(
         .ok_or_else(|| Error::failed("there is no such table yet").with_help("run the pipeline first"))?;
     let mut ledger = Ledger::default();
     ledger.catch_up(&table)?;
-    read_live(&table, &ledger, on_rows)
+    read_live(&table, &ledger, |_| true, on_rows)
 }
 
-pub fn read_live(table: &Table, ledger: &Ledger, on_rows: OnBatch<'_>) -> Result<SchemaRef> {
-    let columns = Columns::new(table.metadata.current_schema().as_struct().fields().to_vec())?;
+pub fn read_live(
+    table: &Table,
+    ledger: &Ledger,
+    is_wanted: impl Fn(&str) -> bool,
+    on_rows: OnBatch<'_>,
+) -> Result<SchemaRef> {
+    let fields = table.metadata.current_schema().as_struct().fields().iter();
+    let columns = Columns::new(fields.filter(|field| is_wanted(&field.name)).cloned().collect())?;
     let fields = columns.fields.iter().zip(columns.parquet.fields());
     let schema = Arc::new(Schema::new(Vec::from_iter(
         fields.map(|(field, stored)| Field::new(&field.name, stored.data_type().clone(), true)),

@@ -116,7 +116,7 @@ impl Open {
             }
             remote.epoch.iter().for_each(|epoch| _ = next.claim(epoch));
             let was_offered = std::mem::replace(&mut self.changes.is_offered, true);
-            match self.offer(remote, &delta, &next)? {
+            match self.offer(remote, &delta, Some(&next))? {
                 Outcome::Landed(now) => {
                     self.changes.committed(&self.table, &mut self.ledger, delta);
                     return self.adopt(remote, now, next);
@@ -130,21 +130,44 @@ impl Open {
         Err(Error::transient("other writers kept committing to it"))
     }
 
-    /// Makes one attempt. If it is sure to have lost, the files that were written for this attempt are removed.
-    pub fn offer(&self, remote: &Remote, delta: &Delta, next: &Position) -> Result<Outcome> {
+    /// Stores what has been written as another engine would, unless the table has moved on.
+    pub fn commit_as_guest(&mut self, remote: &Remote) -> Result<()> {
+        if self.evolution.is_pending() {
+            return Err(
+                Error::failed("its columns are not yet those of the pipeline").with_help("run the pipeline first")
+            );
+        }
+        let delta = self.changes.delta(&self.table, &self.ledger, &HashSet::new())?;
+        if delta.is_empty() {
+            return Ok(());
+        }
+        self.changes.is_offered = true;
+        match self.offer(remote, &delta, None)? {
+            Outcome::Landed(_) => {
+                self.changes.committed(&self.table, &mut self.ledger, delta);
+                Ok(())
+            }
+            Outcome::Overtaken { is_sure, .. } => {
+                self.changes.is_offered = !is_sure;
+                Err(Error::transient("another writer has committed meanwhile"))
+            }
+        }
+    }
+
+    /// Makes one attempt, with a position unless it is a guest's. If it is sure to have lost, the files that were written for this attempt are removed.
+    pub fn offer(&self, remote: &Remote, delta: &Delta, next: Option<&Position>) -> Result<Outcome> {
         let base = &self.table.metadata;
-        let encoded = next.encode()?;
+        let encoded = next.map(Position::encode).transpose()?;
         let mut written = Vec::new();
         // A commit that leaves `main` where it is conflicts with none, so another worker's next could undo it.
         let is_quiet = delta.is_empty()
             && remote.share.is_none()
             && !self.evolution.is_pending()
-            && next.epochs == self.position.epochs
-            && !next.progress.resync;
-        let updates = match base.current_snapshot().filter(|last| is_quiet && position::is_ours(last)) {
-            Some(last) => vec![position::update(encoded, last)],
-            None => {
-                let summary = (position::POSITION.to_owned(), encoded.clone());
+            && next.is_some_and(|next| next.epochs == self.position.epochs && !next.progress.resync);
+        let updates = match (base.current_snapshot().filter(|last| is_quiet && position::is_ours(last)), encoded) {
+            (Some(last), Some(encoded)) => vec![position::update(encoded, last)],
+            (_, encoded) => {
+                let summary = encoded.clone().map(|encoded| (position::POSITION.to_owned(), encoded));
                 let snapshot::Written { snapshot, locations } = snapshot::write(
                     &self.table,
                     self.evolution.staged(),
@@ -154,14 +177,13 @@ impl Open {
                     summary,
                 )?;
                 let reference = SnapshotReference::new(snapshot.snapshot_id(), self.retention.clone());
-                let properties = position::update(encoded, &snapshot);
+                let properties = encoded.map(|encoded| position::update(encoded, &snapshot));
                 written = locations;
                 let moves = [
                     TableUpdate::AddSnapshot { snapshot },
                     TableUpdate::SetSnapshotRef { ref_name: MAIN_BRANCH.to_owned(), reference },
-                    properties,
                 ];
-                self.evolution.updates().iter().cloned().chain(moves).collect()
+                self.evolution.updates().iter().cloned().chain(moves).chain(properties).collect()
             }
         };
         let outcome = remote.publish(base, &updates)?;

@@ -38,11 +38,17 @@ pub struct Session<'a> {
     open: &'a mut Open,
     /// Set while a copy replaces the rows, to the last progress that was held back.
     replacing: Option<Progress>,
+    is_guest: bool,
 }
 
 impl<'a> Session<'a> {
     pub fn new(lasting: &'a mut Lasting, open: &'a mut Open) -> Self {
-        Self { lasting, open, replacing: None }
+        Self { lasting, open, replacing: None, is_guest: false }
+    }
+
+    pub fn into_guest(mut self) -> Self {
+        self.is_guest = true;
+        self
     }
 
     fn target_bytes(&self) -> usize {
@@ -53,7 +59,7 @@ impl<'a> Session<'a> {
     /// Brings the schema and the partitioning, which the next commit stores, to the columns that follow.
     fn fit(&mut self, change: &Reshape) -> Result<()> {
         let target_bytes = self.target_bytes();
-        let Self { lasting, open, replacing } = self;
+        let Self { lasting, open, replacing, .. } = self;
         let contract = &lasting.remote.target.contract;
         let partition_by = lasting.partition_by.as_deref();
         match replacing {
@@ -125,6 +131,7 @@ impl Writer for Session<'_> {
 
     fn commit(&mut self, boundary: Boundary<'_>) -> Result<Commit> {
         match (boundary, self.replacing.clone()) {
+            _ if self.is_guest => self.open.commit_as_guest(&self.lasting.remote).map(|()| Commit::Stored),
             (Boundary::Checkpoint(progress), Some(_))
                 if progress.bookmark.is_copying() || !self.lasting.remote.target.endless =>
             {
@@ -151,9 +158,12 @@ impl Writer for Session<'_> {
 }
 
 impl Replay for Session<'_> {
-    fn replay(&mut self, on_event: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
+    fn replay(&mut self, wanted: &SchemaRef, on_event: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
         let Open { table, ledger, .. } = self.open;
-        read_live(table, ledger, &mut |rows| on_event(Event::Changes(Batch::inserts(rows)))).map(drop)
+        read_live(table, ledger, |name| wanted.index_of(name).is_ok(), &mut |rows| {
+            on_event(Event::Changes(Batch::inserts(rows)))
+        })
+        .map(drop)
     }
 }
 

@@ -42,7 +42,7 @@ pub fn write(
     contents: &Contents,
     delta: &Delta,
     merges: bool,
-    own_summary: (String, String),
+    own_summary: Option<(String, String)>,
 ) -> Result<Written> {
     let metadata = &table.metadata;
     let commit = table.new_file_id();
@@ -77,7 +77,7 @@ pub fn write(
     })?;
 
     let mut summary = summarize(contents, delta);
-    summary.additional_properties.extend([own_summary]);
+    summary.additional_properties.extend(own_summary);
     let snapshot = Snapshot::builder()
         .with_snapshot_id(id)
         .with_parent_snapshot_id(parent)

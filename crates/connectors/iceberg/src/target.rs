@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use iceberg::TableUpdate;
 use iceberg::spec::FormatVersion;
-use tenon_core::{Error, Fenced, Opened, Position, Progress, Result, Resync, Share, Stop, Target, TargetPlan};
+use tenon_core::{Error, Fenced, Holding, Opened, Position, Progress, Result, Resync, Share, Stop, Target, TargetPlan};
 
 use crate::catalog::{Catalog, NewTable, Table};
 use crate::contents::Contents;
@@ -65,7 +65,7 @@ impl IcebergTarget {
         let mut open = Open::new(table.clone(), before, false, None)?;
         *known = known.moved_to(&table.storage, table.metadata.current_snapshot().map(|now| now.manifest_list()))?;
         open.ledger.contents = known.clone();
-        Ok(matches!(open.offer(&self.lasting.remote, &Delta::default(), position)?, Outcome::Landed(_)))
+        Ok(matches!(open.offer(&self.lasting.remote, &Delta::default(), Some(position))?, Outcome::Landed(_)))
     }
 
     /// Takes one step toward a table that is there, set up and claimed, or returns it if it is.
@@ -127,13 +127,29 @@ fn until_won<T>(mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
 }
 
 impl Target for IcebergTarget {
-    fn check(&mut self) -> Result<()> {
+    fn check(&mut self) -> Result<Option<Holding>> {
         let Lasting { remote, columns, .. } = &self.lasting;
-        let Some(table) = remote.load()? else { return Ok(()) };
+        let Some(table) = remote.load()? else { return Ok(None) };
         let progress = remote.position(&table)?.progress;
+        if progress.resync {
+            return Ok(None);
+        }
         // The log may yet bring the table to the columns that a database has today.
         let unsettled = if progress.bookmark.is_empty() { 0 } else { remote.target.changing_columns };
-        if progress.resync { Ok(()) } else { Evolution::of(&table.metadata).check(columns, unsettled) }
+        Evolution::of(&table.metadata).check(columns, unsettled)?;
+        let columns = table.metadata.current_schema().as_struct().fields().iter().map(|field| field.name.clone());
+        Ok(Some(Holding { progress, columns: columns.collect() }))
+    }
+
+    fn open_as_guest(&mut self) -> Result<Opened<'_>> {
+        let remote = &self.lasting.remote;
+        let table = remote.load()?.ok_or_else(|| Error::failed("there is no such table yet"))?;
+        let position = remote.position(&table)?;
+        let open = Open::new(table, position, false, self.open.take())?;
+        let open = self.open.insert(open);
+        open.catch_up()?;
+        let progress = Some(open.position.progress.clone());
+        Ok(Opened { writer: Box::new(Session::new(&mut self.lasting, open).into_guest()), progress })
     }
 
     /// A commit that loses its race fails by itself, so the fence is the claim that opening stores.

@@ -19,6 +19,7 @@ mod offsets;
 mod positions;
 mod producer;
 mod publisher;
+mod replay;
 mod resend;
 mod settings;
 mod sink;

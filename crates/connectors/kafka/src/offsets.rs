@@ -1,6 +1,7 @@
 //! Where a table takes up a topic, and what the consumer group is told.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use rdkafka::consumer::Consumer as _;
 use rdkafka::{Offset, TopicPartitionList};
@@ -132,4 +133,24 @@ pub fn for_group(offsets: &Offsets) -> Result<TopicPartitionList> {
         entry.set_offset(Offset::Offset(offset)).map_err(Error::failed)?;
     }
     Ok(list)
+}
+
+/// The ends of the topics when a reading began.
+pub struct Backlog {
+    ends: BTreeMap<String, Vec<i64>>,
+    pub measured: Instant,
+}
+
+impl Backlog {
+    pub fn of(extents: &[Extent]) -> Self {
+        let ends = |extent: &Extent| (extent.name.clone(), extent.bounds.iter().map(|(_, end)| *end).collect());
+        Self { ends: extents.iter().map(ends).collect(), measured: Instant::now() }
+    }
+
+    /// Whether all that has been read was there by then.
+    pub fn covers(&self, read: &Progress) -> bool {
+        let covers =
+            |topic: &TopicProgress, ends: &[i64]| topic.offsets.iter().zip(ends).all(|(next, end)| next <= end);
+        read.topics.iter().all(|(name, topic)| self.ends.get(name).is_some_and(|ends| covers(topic, ends)))
+    }
 }

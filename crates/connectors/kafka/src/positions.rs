@@ -61,7 +61,7 @@ pub fn combine(parts: impl IntoIterator<Item = Position>, contract: &Contract) -
 pub fn read(admin: &Admin, id: &str, stop: &Stop) -> Result<BTreeMap<String, Position>> {
     let mut last_hidden = None;
     let started = Instant::now();
-    read_to_end(&admin.uncommitted_reader()?, TOPIC, admin.offsets(TOPIC, 0)?.1, stop, |message| {
+    read_to_end(&admin.uncommitted_reader()?, (TOPIC, 0), admin.offsets(TOPIC, 0)?.1, stop, |message| {
         if is_key_of(id, &key_of(message)) {
             last_hidden = Some(message.offset());
         }
@@ -96,7 +96,7 @@ pub fn last_values(
 ) -> Result<BTreeMap<String, String>> {
     let mut last = BTreeMap::new();
     if admin.topic(TOPIC)?.is_some() {
-        read_to_end(consumer, TOPIC, admin.offsets(TOPIC, 0)?.0, stop, |message| {
+        read_to_end(consumer, (TOPIC, 0), admin.offsets(TOPIC, 0)?.0, stop, |message| {
             match (key_of(message), message.payload()) {
                 (key, _) if !is_wanted(&key) => {}
                 (key, Some(value)) => _ = last.insert(key.into_owned(), String::from_utf8_lossy(value).into_owned()),
@@ -112,17 +112,16 @@ fn key_of<'a>(message: &'a BorrowedMessage<'_>) -> Cow<'a, str> {
     String::from_utf8_lossy(message.key().unwrap_or_default())
 }
 
-/// Reads a topic's first partition.
 pub fn read_to_end(
     consumer: &Consumer,
-    topic: &str,
+    (topic, partition): (&str, usize),
     from: i64,
     stop: &Stop,
     mut on_message: impl FnMut(&BorrowedMessage<'_>) -> Result<()>,
 ) -> Result<()> {
-    let mut partition = TopicPartitionList::new();
+    let mut list = TopicPartitionList::new();
     let assigned =
-        partition.add_partition_offset(topic, 0, Offset::Offset(from)).and_then(|()| consumer.assign(&partition));
+        list.add_partition_offset(topic, partition as i32, Offset::Offset(from)).and_then(|()| consumer.assign(&list));
     assigned.map_err(|error| failure(&error))?;
     let mut last_heard = Instant::now();
     loop {

@@ -7,11 +7,12 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use arrow_schema::SchemaRef;
 use tenon_codec::RecordEncoder;
 use tenon_core::{
-    Backoff, Batch, Boundary, Change, Commit, Detail, Effort, Epoch, Error, ErrorKind, Event, Fenced, Maintain,
-    Message, Op, Opened, Position, Progress, Publish, RESYNC, Replay, Result, Resync, Share, Stop, Target, TargetPlan,
-    Writer,
+    Backoff, Batch, Boundary, Change, Commit, Detail, Effort, Epoch, Error, ErrorKind, Event, Fenced, Holding,
+    Maintain, Message, Op, Opened, Position, Progress, Publish, RESYNC, Replay, Result, Resync, Share, Stop, Target,
+    TargetPlan, Writer,
 };
 
 use crate::admin::{Admin, BROKER_DEFAULT};
@@ -19,6 +20,7 @@ use crate::claims::Claimant;
 use crate::keys::KeyEncoder;
 use crate::positions::is_key_of;
 use crate::producer::{Producer, Record};
+use crate::replay::Replayer;
 use crate::settings::Cluster;
 use crate::{mirror, positions, resend};
 
@@ -273,7 +275,7 @@ impl KafkaSink {
 }
 
 impl Target for KafkaSink {
-    fn check(&mut self) -> Result<()> {
+    fn check(&mut self) -> Result<Option<Holding>> {
         if !self.target.create && self.admin.topic(&self.target.name)?.is_none() {
             return Err(
                 Error::failed("there is no such topic").with_help("create it, or remove createIfNotExists: false")
@@ -285,9 +287,10 @@ impl Target for KafkaSink {
             stored.iter().filter(|(key, _)| is_key_of(&self.options.id, key)).map(|(_, own)| own.clone()),
         );
         if own.is_empty() {
-            self.check_not_renamed(&stored)
+            self.check_not_renamed(&stored).map(|()| None)
         } else {
-            positions::combine(own, &self.target.contract).map(drop)
+            let progress = positions::combine(own, &self.target.contract)?.progress;
+            Ok((!progress.resync).then_some(Holding { progress, columns: Vec::new() }))
         }
     }
 
@@ -365,8 +368,11 @@ impl Writer for &mut KafkaSink {
 }
 
 impl Replay for KafkaSink {
-    fn replay(&mut self, on_event: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
-        mirror::replay(&self.admin, &self.target, on_event, &self.stop)
+    fn replay(&mut self, wanted: &SchemaRef, on_event: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
+        let SinkOptions { enveloped, is_mirror, .. } = self.options;
+        let replayer =
+            Replayer::new(&self.admin, &self.target.name, (wanted, enveloped && !is_mirror), on_event, &self.stop);
+        if is_mirror { replayer.mirror() } else { replayer.target() }
     }
 }
 

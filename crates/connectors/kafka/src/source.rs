@@ -12,7 +12,7 @@ use crate::admin::Admin;
 use crate::client;
 use crate::follow::Follower;
 use crate::member::Member;
-use crate::offsets::{Extent, Offsets, for_group, oldest};
+use crate::offsets::{Backlog, Extent, Offsets, for_group, oldest};
 use crate::settings::{Cluster, StartFrom};
 use crate::table::{TableReader, Tombstones};
 
@@ -102,7 +102,9 @@ impl KafkaSource {
             _ if needs_key => Tombstones::DeleteRow,
             _ => Tombstones::Skip,
         };
-        Ok(TableReader::new(number, table, *enveloped, tombstones, needs_key, progress))
+        let mut reader = TableReader::new(number, table, *enveloped, tombstones, needs_key, progress);
+        reader.backlog = Some(Backlog::of(extents));
+        Ok(reader)
     }
 }
 

@@ -13,6 +13,7 @@ use tenon_core::{
 };
 
 use crate::key_watch::KeyWatch;
+use crate::offsets::Backlog;
 use crate::{native, resend};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -33,6 +34,7 @@ pub struct TableReader<'a> {
     decoder: RecordDecoder,
     details: DetailsBuilder,
     pub progress: Progress,
+    pub backlog: Option<Backlog>,
     /// Whether `progress` has moved since the last checkpoint.
     advanced: bool,
     headers: Headers,
@@ -63,6 +65,7 @@ impl<'a> TableReader<'a> {
             decoder: RecordDecoder::new(settings.columns.as_deref(), enveloped, &Selection::of(settings, needs_key)),
             details: DetailsBuilder::new(details),
             progress,
+            backlog: None,
             advanced: true,
             headers: Headers::default(),
             detail_bytes: 0,
@@ -200,6 +203,8 @@ impl<'a> TableReader<'a> {
     pub fn flush(&mut self, feed: &mut dyn Feed) -> Result<()> {
         if let Some(mut batch) = self.decoder.finish()? {
             batch.details.add(self.details.finish()?);
+            batch.details.visible_by =
+                self.backlog.as_ref().filter(|backlog| backlog.covers(&self.progress)).map(|backlog| backlog.measured);
             self.detail_bytes = 0;
             let strays = self.key_watch.as_mut().map_or(Ok(0), |watch| watch.strays(&batch))?;
             if strays > 0 && !std::mem::replace(&mut self.has_warned, true) {

@@ -1,6 +1,7 @@
 //! What a column of the catalog or of a position decodes to.
 
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Field};
+use tenon_core::types::TextKind;
 use tenon_core::{Error, Result, types};
 use tenon_database::SourceColumn;
 
@@ -15,7 +16,14 @@ impl ColumnType {
     }
 }
 
-/// This must agree with the types that `results` gives to the same columns.
+/// This must agree with the fields that `results` gives to the same columns.
+pub fn field(column: &SourceColumn) -> Result<Field> {
+    Ok(match data_type(column)? {
+        DataType::Utf8 if ColumnType::of(column)?.logged_as() == DECIMAL => TextKind::Number.field(&column.name),
+        data_type => Field::new(&column.name, data_type, true),
+    })
+}
+
 pub fn data_type(column: &SourceColumn) -> Result<DataType> {
     let of = ColumnType::of(column)?;
     Ok(match (of.logged_as(), of.unsigned) {

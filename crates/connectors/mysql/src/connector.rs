@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use tenon_core::{Name, Result, Source, Stop};
-use tenon_database::{Address, CopySettings, DatabaseSource, keys};
+use tenon_database::{Address, CopySettings, DatabaseSource, Query, keys};
 use tenon_spec::{
-    About, Connected, Connector, Form, Key, Overview, ReferenceKind, ReferenceSpec, Section, SourceCapabilities,
-    SourceKind, SourceSpec, Value,
+    About, Connector, Form, Key, Overview, ReferenceKind, ReferenceSpec, Section, SourceCapabilities, SourceKind,
+    SourceSpec, Value,
 };
 
 use crate::reference::MysqlReference;
@@ -34,7 +34,7 @@ pub const CONNECTOR: Connector = Connector {
     }],
     references: &[ReferenceKind {
         about: About { name: "mysql", title: "MySQL", called: "a query", uris: URIS, keys: &[keys::QUERY] },
-        read: read_query,
+        read: |reference| Query::read(reference, URIS, PORT, MysqlReference::boxed),
     }],
     sinks: &[],
 };
@@ -56,26 +56,12 @@ impl SourceSpec for Log {
         keys::table_name(value, self.address.database.as_deref()).map(|name| vec![name])
     }
 
+    fn own_query<'a>(&self, reference: &'a dyn ReferenceSpec) -> Option<&'a str> {
+        Query::at(&self.address, reference)
+    }
+
     fn connect(&self, overview: &Overview, stop: &Stop) -> Result<Box<dyn Source>> {
         let server = Mysql::connect(self.address.clone(), self.server_id, &overview.pipeline, stop)?;
         Ok(Box::new(DatabaseSource::new(server, self.copy, overview.once)))
-    }
-}
-
-#[derive(PartialEq)]
-struct Query {
-    address: Address,
-    sql: Name,
-}
-
-fn read_query(reference: &Section<'_>) -> Option<Arc<dyn ReferenceSpec>> {
-    let address = keys::address(reference, URIS, PORT);
-    let sql = reference.read("query", Value::name);
-    Some(Arc::new(Query { address: address?, sql: sql? }))
-}
-
-impl ReferenceSpec for Query {
-    fn connect(&self, _: &Overview, stop: &Stop) -> Result<Connected> {
-        Ok(Connected::Refreshed(Box::new(MysqlReference::new(self.address.clone(), self.sql.clone(), stop))))
     }
 }

@@ -7,6 +7,7 @@
 mod binlog;
 mod catalog;
 mod charset;
+mod collation;
 mod column;
 mod column_type;
 mod connector;
@@ -15,6 +16,7 @@ mod gtid;
 mod instance;
 mod point;
 mod preflight;
+mod query;
 mod ranges;
 mod reference;
 mod results;

@@ -1,8 +1,9 @@
 //! Reads a table by ranges of its primary key.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use tenon_core::sql::{Among, Literal};
 use tenon_core::{Error, OnBatch, Result};
-use tenon_database::{Among, Definition, End, Key, Literal, Range, RangeReader, Table};
+use tenon_database::{Definition, End, Key, Range, RangeReader, Table};
 
 use crate::catalog;
 
@@ -30,13 +31,13 @@ fn compare(order: &[String], sign: char, or_equal: bool, key: &Key, bound: &mut 
 }
 
 /// Text goes as hex, which no `sql_mode` reads otherwise, and gives way to the column's collation.
-fn is_among(Among { column, values }: &Among) -> String {
-    let values = values.iter().map(|value| match value {
+pub fn is_among(column: &str, among: &Among) -> String {
+    let values = among.values.iter().map(|value| match value {
         Literal::Number(digits) => digits.clone(),
         Literal::Text(text) => format!("_utf8mb4 X'{}'", Literal::hex(text.as_bytes())),
         Literal::Bytes(bytes) => format!("X'{}'", Literal::hex(bytes)),
     });
-    format!("{} IN ({})", quote(column), Vec::from_iter(values).join(", "))
+    format!("{column} IN ({})", Vec::from_iter(values).join(", "))
 }
 
 impl TableReader {
@@ -60,7 +61,10 @@ impl TableReader {
                 if let End::At(key) = end { compare(order, '<', true, key, &mut bound)? } else { "TRUE".to_owned() };
             sql += &format!(" FORCE INDEX (PRIMARY) WHERE {lower} AND {upper} ORDER BY {}", list(*order));
         } else if !range.among.is_empty() {
-            sql += &format!(" WHERE {}", Vec::from_iter(range.among.iter().map(is_among)).join(" AND "));
+            sql += &format!(
+                " WHERE {}",
+                Vec::from_iter(range.among.iter().map(|among| is_among(&quote(&among.column), among))).join(" AND ")
+            );
         }
         if let End::AfterRows(rows) = end {
             sql += &format!(" LIMIT {skipped}, {rows}");

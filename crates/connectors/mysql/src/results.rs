@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use tenon_core::types::TextKind;
 use tenon_core::{Context, Error, Result, RowsBuilder, Value, text, types};
 
 use crate::temporal::{Clock, DateTime};
@@ -78,7 +79,12 @@ pub fn bits(bytes: &[u8], wide: bool) -> Value<'static> {
 }
 
 pub fn schema_of(columns: &[ColumnDefinition]) -> Result<SchemaRef> {
-    let fields = columns.iter().map(|column| Ok(Field::new(&column.name, codec(column)?.1, true)));
+    let fields = columns.iter().map(|column| {
+        Ok(match codec(column)?.1 {
+            DataType::Utf8 if column.column_type == DECIMAL => TextKind::Number.field(&column.name),
+            data_type => Field::new(&column.name, data_type, true),
+        })
+    });
     Ok(Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)))
 }
 

@@ -2,19 +2,21 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use tenon_core::collation::Collation;
 use tenon_core::settings::SourceTable;
-use tenon_core::{Context, Error, RESYNC, Result, Stop};
+use tenon_core::{Context, Error, RESYNC, Reference, Result, Stop};
 use tenon_database::{Address, Alteration, Definition, Point as _, ReadLog, Server, Snapshot, SourceColumn, Table};
 
 use crate::binlog::{self, Lookups};
 use crate::charset::Charset;
-use crate::column::{data_type, decode_alike};
+use crate::column::{decode_alike, field};
 use crate::ddl::Draft;
 use crate::instance::Instance;
 use crate::point::{Offset, Point};
 use crate::ranges::TableReader;
-use crate::wire::Connection;
-use crate::{Dialect, catalog, preflight};
+use crate::reference::MysqlReference;
+use crate::wire::{Connection, quote};
+use crate::{Dialect, catalog, collation, preflight};
 
 pub struct Mysql {
     instance: Instance,
@@ -53,7 +55,7 @@ impl Server for Mysql {
         preflight::check_readable(connection, settings)?;
         let [database, name, engine] = catalog::find(connection, &settings.name, self.instance.dialect)?;
         let definition = catalog::definition(connection, &database, &name)?;
-        let table = Table::new([database, name], settings, definition, data_type)?;
+        let table = Table::new([database, name], settings, definition, field)?;
         preflight::check_table(connection, &table, &engine, self.instance.dialect)?;
         preflight::warnings(connection, &table, settings.name.span).map(|warnings| (table, warnings))
     }
@@ -116,6 +118,22 @@ impl Server for Mysql {
     fn is_searchable(column: &SourceColumn) -> bool {
         let kinds = ["tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "binary", "varbinary", "uuid"];
         column.charset.is_some() || kinds.iter().any(|kind| column.declared_type.starts_with(kind))
+    }
+
+    fn quote(identifier: &str) -> String {
+        quote(identifier)
+    }
+
+    fn spell(&self, table: &Table, _: &Stop) -> Result<String> {
+        Ok(catalog::quoted(&table.namespace, &table.name))
+    }
+
+    fn collate(expression: &str, collation: &Collation) -> String {
+        collation::collated(expression, &collation.name)
+    }
+
+    fn query(&self, sql: &str, stop: &Stop) -> Box<dyn Reference> {
+        MysqlReference::boxed(self.instance.address.clone(), sql.into(), stop)
     }
 
     fn snapshot(

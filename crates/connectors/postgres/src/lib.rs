@@ -5,6 +5,7 @@
 //! parsing numbers and times. The client is our own, small and blocking, with `postgres-protocol` for the login.
 
 mod catalog;
+mod collation;
 mod connector;
 mod lineage;
 mod log;

@@ -1,7 +1,8 @@
 //! Reads a table by ranges of its primary key.
 
+use tenon_core::sql::{Among, Literal};
 use tenon_core::{Error, OnBatch, Result, RowsBuilder};
-use tenon_database::{Among, Definition, End, Key, Literal, Range, RangeReader, Table};
+use tenon_database::{Definition, End, Key, Range, RangeReader, Table};
 
 use crate::catalog::Catalog;
 use crate::values::RowDecoder;

@@ -1,18 +1,19 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use tenon_core::collation::Collation;
 use tenon_core::settings::{SourceTable, WriteMode};
-use tenon_core::{Acknowledge, Context, Error, Gauge, Result, Stop};
-use tenon_database::{Address, Alteration, Definition, ReadLog, Server, Snapshot, Table};
+use tenon_core::{Acknowledge, Context, Error, Gauge, Reference, Result, Stop};
+use tenon_database::{Address, Alteration, Definition, ReadLog, Server, Snapshot, SourceColumn, Table};
 
 use crate::catalog::{Catalog, WITH_TABLE};
 use crate::log::{Log, Lookups};
 use crate::lsn::Lsn;
 use crate::publication::Publication;
 use crate::ranges::{Readable, TableReader};
-use crate::reference::planned_rows;
+use crate::reference::{PostgresReference, planned_rows};
 use crate::slot::Slot;
-use crate::wire::{Connection, literal, malformed, quoted};
+use crate::wire::{Connection, literal, malformed, quote, quoted};
 use crate::{lineage, preflight, types};
 
 const LONGEST_NAME: usize = 63;
@@ -21,6 +22,8 @@ const NOW: &str = "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_
     WHEN pg_current_xact_id() IS NOT NULL THEN pg_current_wal_insert_lsn() END";
 const WRITERS: &str = "SELECT virtualtransaction FROM pg_locks JOIN tree ON tree.oid = relation WHERE mode IN ('RowExclusiveLock', 'AccessExclusiveLock') \
     AND granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+/// The ranges of `timestamptz` and their arrays, whose text is in the session's time zone.
+const ZONED_TEXTS: [u32; 4] = [3910, 3911, 4534, 6153];
 const LONGEST_WAIT_FOR_WRITERS: Duration = Duration::from_secs(1);
 
 pub struct Postgres {
@@ -85,7 +88,7 @@ impl Server for Postgres {
         let described = self.ask(&self.stop, |catalog| {
             let [schema, name] = preflight::find(&mut catalog.connection, &settings.name)?;
             let definition = catalog.definition(&schema, &name)?;
-            let table = Table::new([schema, name], settings, definition, types::data_type)?;
+            let table = Table::new([schema, name], settings, definition, types::field)?;
             // In this order, since publishing a table that lacks an identity breaks its updates.
             let checked = preflight::check_table(catalog, &table, settings.name.span);
             let published = publication.check(&mut catalog.connection, &table);
@@ -125,6 +128,27 @@ impl Server for Postgres {
 
     fn reconcile(tracked: &Definition, catalog: Definition) -> Result<Alteration> {
         Ok(lineage::to_catalog(tracked, catalog))
+    }
+
+    fn is_read_alike_by_queries(column: &SourceColumn) -> bool {
+        column.origin.as_ref().is_none_or(|origin| !ZONED_TEXTS.contains(&origin.type_id.0))
+    }
+
+    fn quote(identifier: &str) -> String {
+        quote(identifier)
+    }
+
+    fn spell(&self, table: &Table, stop: &Stop) -> Result<String> {
+        Ok(self.readable(table, stop)?.from)
+    }
+
+    /// Those that Tenon follows belong to types.
+    fn collate(expression: &str, collation: &Collation) -> String {
+        format!("{expression}::{}", collation.name)
+    }
+
+    fn query(&self, sql: &str, stop: &Stop) -> Box<dyn Reference> {
+        PostgresReference::boxed(self.address.clone(), sql.into(), stop)
     }
 
     /// A new slot waits until every transaction before its point is visible, and exports a snapshot of just those.

@@ -5,12 +5,14 @@
 
 use std::collections::HashMap;
 
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Field};
+use tenon_core::types::TextKind;
 use tenon_core::{Result, types};
 use tenon_database::SourceColumn;
 
 use crate::wire::{Connection, malformed};
 
+const NUMERIC: u32 = 1700;
 const TYPE: &str = "SELECT CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname END, typbasetype, typtypmod, \
     CASE WHEN typoutput = 'array_out'::regproc THEN typelem ELSE 0 END, typdelim, typndims FROM pg_type WHERE oid = $1";
 
@@ -139,6 +141,14 @@ impl ColumnType {
 }
 
 /// It never fails, since every type has a text.
-pub fn data_type(column: &SourceColumn) -> Result<DataType> {
-    Ok(ColumnType::named(&column.declared_type).data_type())
+pub fn field(column: &SourceColumn) -> Result<Field> {
+    let oid = column.origin.as_ref().map_or(0, |origin| origin.type_id.0);
+    Ok(field_of(&column.name, &column.declared_type, oid))
+}
+
+pub fn field_of(name: &str, type_name: &str, oid: u32) -> Field {
+    match ColumnType::named(type_name).data_type() {
+        DataType::Utf8 if oid == NUMERIC => TextKind::Number.field(name),
+        data_type => Field::new(name, data_type, true),
+    }
 }

@@ -39,8 +39,8 @@ fn read(reference: &Section<'_>) -> Option<Arc<dyn ReferenceSpec>> {
 }
 
 impl ReferenceSpec for Query {
-    fn connect(&self, _: &Overview, _: &Stop) -> Result<Connected> {
-        Ok(Connected::Refreshed(Box::new(SqliteReference::new(self.path.clone(), self.sql.clone()))))
+    fn connect(&self, _: &Overview, stop: &Stop) -> Result<Connected> {
+        Ok(Connected::Refreshed(Box::new(SqliteReference::new(self.path.clone(), self.sql.clone(), stop))))
     }
 
     fn file(&self) -> Option<&Path> {

@@ -3,160 +3,190 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use rusqlite::types::{Type, ValueRef};
-use rusqlite::{Connection, OpenFlags, Statement};
-use tenon_core::types::{self, TextKind};
-use tenon_core::{Context, Error, Located, OnBatch, Reference, Result, RowsBuilder, Value, Wanted, text};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, OpenFlags, Statement};
+use tenon_core::collation::{Collation, Rule};
+use tenon_core::sql::{Among, Literal, Nested};
+use tenon_core::types::TextKind;
+use tenon_core::{Context, Error, Finder, Name, OnBatch, Reference, Result, RowsBuilder, Stop, Wanted};
 
-const SAMPLED_ROWS: usize = 1000;
+use crate::values::{Sample, convert, declared, mistyped};
 
+/// A lock that lasts longer is a transient error. Nothing can stop this wait.
+const LONGEST_WAIT_FOR_A_LOCK: Duration = Duration::from_secs(2);
+const INSTRUCTIONS_BETWEEN_LOOKS: i32 = 10_000;
+
+#[derive(Clone)]
 pub struct SqliteReference {
     path: PathBuf,
-    query: Located<String>,
+    query: Name,
     schema: SchemaRef,
+    stop: Stop,
+}
+
+fn failure(error: rusqlite::Error) -> Error {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::OperationInterrupted) => Error::stopped(),
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Error::transient(error),
+        _ => Error::failed(error),
+    }
+}
+
+fn quote(identifier: &str) -> String {
+    format!("\"{}\"", identifier.replace('"', "\"\""))
 }
 
 impl SqliteReference {
-    pub fn new(path: PathBuf, query: Located<String>) -> Self {
-        Self { path, query, schema: Schema::empty().into() }
+    pub fn new(path: PathBuf, query: Name, stop: &Stop) -> Self {
+        Self { path, query, schema: Schema::empty().into(), stop: stop.clone() }
+    }
+
+    fn open(&self) -> rusqlite::Result<Connection> {
+        let mut connection = Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        connection.busy_timeout(LONGEST_WAIT_FOR_A_LOCK)?;
+        // Otherwise a misspelt name in double quotes is taken for a text.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
+        let stop = self.stop.clone();
+        connection.progress_handler(INSTRUCTIONS_BETWEEN_LOOKS, Some(move || stop.is_raised()))?;
+        Ok(connection)
     }
 
     /// Opens the file anew, since it may have been replaced.
-    fn with_statement<T>(&self, work: impl FnOnce(&mut Statement<'_>) -> Result<T>) -> Result<T> {
-        let opened = Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY);
-        let connection = opened.map_err(Error::failed)?;
-        connection.busy_timeout(Duration::from_secs(30)).map_err(Error::failed)?;
-        let prepared = connection.prepare(&self.query).map_err(|error| Error::failed(error).at(self.query.span));
+    fn with_statement<T>(&self, sql: &str, work: impl FnOnce(&mut Statement<'_>) -> Result<T>) -> Result<T> {
+        let connection = self.open().map_err(failure)?;
+        let prepared = connection.prepare(sql).map_err(|error| failure(error).at(self.query.span));
         let mut statement = prepared.within(self.path.display())?;
         if statement.column_count() == 0 || !statement.readonly() {
             return Err(Error::failed("the query must be a SELECT").at(self.query.span));
         }
         work(&mut statement)
     }
+
+    fn nested(&self) -> Nested {
+        Nested::new(Nested::NAME, &self.query, self.schema.fields().iter().map(|field| field.name()), quote)
+    }
+
+    fn read(&self, statement: &mut Statement<'_>, on_batch: OnBatch<'_>) -> Result<()> {
+        let mut rows = RowsBuilder::new(self.schema.clone());
+        let mut found = statement.raw_query();
+        let mut scratch = Vec::new();
+        while let Some(row) = found.next().map_err(failure)? {
+            for (at, (values, field)) in rows.columns.iter_mut().zip(self.schema.fields()).enumerate() {
+                let stored = row.get_ref(at).map_err(failure)?;
+                values
+                    .push(convert(stored, field.data_type(), &mut scratch).ok_or_else(|| mistyped(field, stored))?)?;
+            }
+            rows.end_row();
+            if rows.is_full() {
+                on_batch(rows.finish()?)?;
+            }
+        }
+        on_batch(rows.finish()?)
+    }
+}
+
+/// Reads only as far as it takes to settle the types that are not declared.
+fn fields(statement: &mut Statement<'_>, row_limit: usize) -> Result<Vec<Field>> {
+    let columns = statement.columns().map(|column| (column.name().to_owned(), column.decl_type().and_then(declared)));
+    let columns = Vec::from_iter(columns);
+    let mut samples = Vec::from_iter(columns.iter().map(|(_, declared)| declared.is_none().then(Sample::default)));
+    let mut rows = statement.raw_query();
+    for _ in 0..row_limit {
+        if !samples.iter().flatten().any(Sample::is_open) {
+            break;
+        }
+        let Some(row) = rows.next().map_err(failure)? else { break };
+        for (at, sample) in samples.iter_mut().enumerate() {
+            if let Some(sample) = sample {
+                sample.add(row.get_ref(at).map_err(failure)?.data_type());
+            }
+        }
+    }
+    let fields = columns.into_iter().zip(samples).map(|((name, declared), sample)| {
+        let data_type = declared.or_else(|| sample?.data_type());
+        data_type.map_or_else(|| TextKind::Untyped.field(&name), |data_type| Field::new(&name, data_type, true))
+    });
+    Ok(fields.collect())
 }
 
 impl Reference for SqliteReference {
-    fn describe(&mut self, _: &Wanted) -> Result<SchemaRef> {
-        self.schema = self.with_statement(|statement| {
-            let columns = statement.columns();
-            let columns: Vec<_> =
-                columns.map(|column| (column.name().to_owned(), column.decl_type().and_then(declared))).collect();
-            let sampled =
-                if columns.iter().any(|(_, declared)| declared.is_none()) { sample(statement)? } else { Vec::new() };
-            let fields = columns.into_iter().enumerate().map(|(at, (name, declared))| {
-                let data_type = declared.or_else(|| sampled[at].clone());
-                data_type.map_or_else(|| TextKind::Untyped.field(&name), |data_type| Field::new(&name, data_type, true))
-            });
-            Ok(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
-        })?;
+    fn describe(&mut self, _: &Wanted, row_limit: usize) -> Result<SchemaRef> {
+        self.schema = Schema::new(self.with_statement(&self.query, |statement| fields(statement, row_limit))?).into();
         Ok(self.schema.clone())
     }
 
+    /// SQLite does not say which collation a result has, so a text is put into the column and compared.
+    fn collation(&mut self, column: &str) -> Result<Option<Arc<Collation>>> {
+        let collation = |name, rule| Some(Arc::new(Collation::new(name, rule)));
+        match self.schema.field_with_name(column)?.data_type() {
+            DataType::Utf8 => {}
+            // It is how SQLite holds any fraction.
+            DataType::Float64 => return Ok(collation("REAL", Rule::Numeric)),
+            _ => return Ok(None),
+        }
+        let nested = self.nested();
+        let no_rows = nested.select(&format!("{} AS k", nested.column(column)?), "0");
+        let sql = format!("SELECT k = 'A', k = 'a ' FROM ({no_rows} UNION ALL SELECT 'a' LIMIT 1)");
+        let compare = |statement: &mut Statement<'_>| statement.query_row([], |row| row.try_into()).map_err(failure);
+        Ok(match self.with_statement(&sql, compare)? {
+            (true, _) => collation("NOCASE", Rule::AsciiCase),
+            (_, true) => collation("RTRIM", Rule::Padded),
+            (false, false) => None,
+        })
+    }
+
+    fn finder(&self) -> Option<Box<dyn Finder>> {
+        Some(Box::new(self.clone()))
+    }
+
     fn load(&mut self, _row_limit: usize, on_batch: OnBatch<'_>) -> Result<()> {
-        self.with_statement(|statement| {
+        self.with_statement(&self.query, |statement| {
             if !statement.column_names().eq(self.schema.fields().iter().map(|field| field.name())) {
                 return Err(Error::failed("the query returns other columns than at the start")
                     .with_help("restart to take them up"));
             }
-            let mut rows = RowsBuilder::new(self.schema.clone());
-            let mut found = statement.raw_query();
-            let mut scratch = Vec::new();
-            while let Some(row) = found.next().map_err(Error::failed)? {
-                for (at, (values, field)) in rows.columns.iter_mut().zip(self.schema.fields()).enumerate() {
-                    let stored = row.get_ref(at).map_err(Error::failed)?;
-                    values.push(
-                        convert(stored, field.data_type(), &mut scratch).ok_or_else(|| mistyped(field, stored))?,
-                    )?;
-                }
-                rows.end_row();
-                if rows.is_full() {
-                    on_batch(rows.finish()?)?;
-                }
-            }
-            on_batch(rows.finish()?)
+            self.read(statement, on_batch)
         })
     }
 }
 
-/// By SQLite's rules of affinity. Dates and the like have none, and go by their values.
-fn declared(name: &str) -> Option<DataType> {
-    let name = name.to_lowercase();
-    let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
-    match () {
-        () if has(&["int"]) => Some(DataType::Int64),
-        () if has(&["char", "clob", "text"]) => Some(DataType::Utf8),
-        () if has(&["blob"]) => Some(DataType::Binary),
-        () if has(&["real", "floa", "doub"]) => Some(DataType::Float64),
-        () if has(&["bool"]) => Some(DataType::Boolean),
-        () => types::parse(&name.replace("numeric", "decimal")).ok().filter(DataType::is_numeric),
-    }
-}
-
-/// `None` for a column with no values yet, or with values of mixed types.
-fn sample(statement: &mut Statement<'_>) -> Result<Vec<Option<DataType>>> {
-    let mut seen: Vec<Vec<Type>> = vec![Vec::new(); statement.column_count()];
-    let mut rows = statement.raw_query();
-    for _ in 0..SAMPLED_ROWS {
-        let Some(row) = rows.next().map_err(Error::failed)? else { break };
-        for (at, seen) in seen.iter_mut().enumerate() {
-            let found = row.get_ref(at).map_err(Error::failed)?.data_type();
-            seen.extend(Some(found).filter(|found| *found != Type::Null && !seen.contains(found)));
+impl Finder for SqliteReference {
+    fn find(&mut self, among: &[Among], on_batch: OnBatch<'_>) -> Result<bool> {
+        if among.is_empty() {
+            return Ok(false);
         }
+        let nested = self.nested();
+        let condition = |among: &Among| {
+            let values = among.values.iter().map(|value| match value {
+                Literal::Number(digits) => digits.clone(),
+                Literal::Text(text) => format!("'{}'", text.replace('\'', "''")),
+                Literal::Bytes(bytes) => format!("X'{}'", Literal::hex(bytes)),
+            });
+            Ok(format!("{} IN ({})", nested.column(&among.column)?, Vec::from_iter(values).join(", ")))
+        };
+        let conditions = among.iter().map(condition).collect::<Result<Vec<_>>>()?;
+        let sql = nested.select(&Vec::from_iter(nested.columns()).join(", "), &conditions.join(" AND "));
+        self.with_statement(&sql, |statement| self.read(statement, on_batch)).map(|()| true)
     }
-    let data_type = |seen: &Vec<Type>| match seen[..] {
-        [Type::Integer] => Some(DataType::Int64),
-        [Type::Real] | [Type::Real, Type::Integer] | [Type::Integer, Type::Real] => Some(DataType::Float64),
-        [Type::Text] => Some(DataType::Utf8),
-        [Type::Blob] => Some(DataType::Binary),
-        _ => None,
-    };
-    Ok(seen.iter().map(data_type).collect())
-}
 
-fn convert<'a>(stored: ValueRef<'a>, wanted: &DataType, scratch: &'a mut Vec<u8>) -> Option<Value<'a>> {
-    let printed = match (stored, wanted) {
-        (ValueRef::Null, _) => return Some(Value::Null),
-        (ValueRef::Integer(number), DataType::Int64) => return Some(Value::Int(number)),
-        (ValueRef::Integer(flag @ 0..=1), DataType::Boolean) => return Some(Value::Bool(flag == 1)),
-        (ValueRef::Integer(number), DataType::Float64) => {
-            return (number.unsigned_abs() <= 1 << 53).then_some(Value::Float(number as f64));
-        }
-        (ValueRef::Real(number), DataType::Float64) => return Some(Value::Float(number)),
-        (ValueRef::Text(bytes), DataType::Utf8 | DataType::Binary) | (ValueRef::Blob(bytes), DataType::Binary) => {
-            return Some(Value::Bytes(bytes));
-        }
-        (ValueRef::Integer(number), DataType::Utf8 | DataType::Decimal128(..)) => number.to_string(),
-        (ValueRef::Real(number), DataType::Utf8 | DataType::Decimal128(..)) => number.to_string(),
-        _ => return None,
-    };
-    *scratch = printed.into_bytes();
-    match wanted {
-        DataType::Decimal128(precision, scale) => text::parse_decimal(scratch, *precision, *scale).map(Value::Decimal),
-        _ => Some(Value::Bytes(scratch)),
+    fn read_all(&mut self, on_batch: OnBatch<'_>) -> Result<()> {
+        self.load(usize::MAX, on_batch)
     }
-}
-
-fn mistyped(field: &Field, stored: ValueRef<'_>) -> Error {
-    let name = field.name();
-    let wanted = types::name(field.data_type());
-    Error::failed(format!(
-        "column `{name}` is a {wanted}, and one of its values is a {} that does not fit",
-        stored.data_type()
-    ))
-    .with_help("correct the value, or CAST the column in the query")
 }
 
 #[cfg(test)]
 mod tests {
+    use tenon_core::{text, types};
+
     use super::*;
 
     fn load(query: &str) -> Result<Vec<String>> {
         let file = tempfile::NamedTempFile::new().unwrap();
         let setup = "CREATE TABLE t (id INTEGER, price DECIMAL(6,2), code INT); INSERT INTO t VALUES (7, 1.5, 'x')";
         Connection::open(file.path()).unwrap().execute_batch(setup).unwrap();
-        let mut reference = SqliteReference::new(file.path().into(), query.into());
+        let mut reference = SqliteReference::new(file.path().into(), query.into(), &Stop::default());
         let mut cells = Vec::new();
-        reference.describe(&Wanted::All)?;
+        reference.describe(&Wanted::All, 10)?;
         reference.load(10, &mut |rows| {
             cells.extend(
                 rows.columns()

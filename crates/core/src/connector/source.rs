@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use crate::settings::{SourceTable, WriteMode};
-use crate::{Error, Event, Group, Progress, Reread, Result, Shape, Share, Stop};
+use crate::{Edits, Error, Event, Group, JoinedStep, Progress, Reference, Reread, Result, Shape, Share, Stop};
 
 /// What a source knows about one of its tables before it reads any row.
 #[derive(Clone, Debug)]
@@ -26,11 +26,13 @@ pub struct Start {
     pub mode: WriteMode,
     /// `None` if this run reads all of it.
     pub share: Option<Share>,
+    /// Whether a source that can read its rows again is to send them all, over those that the target holds.
+    pub sends_all_again: bool,
 }
 
 impl Start {
     pub fn alone(progress: Option<Progress>, mode: WriteMode) -> Self {
-        Self { progress, mode, share: None }
+        Self { progress, mode, share: None, sends_all_again: false }
     }
 
     /// `None` if the target has nothing yet.
@@ -73,6 +75,22 @@ pub trait Source: Send {
     /// Set if the server keeps its log for this pipeline.
     fn retained_log(&self) -> Option<Gauge> {
         None
+    }
+
+    /// What `columnFilter` has gained and lost since a target came to hold this, if the source keeps track of that.
+    fn edits(&self, _table: usize, _held: &Progress) -> Result<Edits> {
+        Ok(Edits::default())
+    }
+
+    /// Set if its server can answer for a table as it does for a query.
+    fn as_reference(&self, _table: usize, _stop: &Stop) -> Result<Option<Box<dyn Reference>>> {
+        Ok(None)
+    }
+
+    /// Set if its server can run these joins. The result has the table's columns, the selected ones, and last the
+    /// number of the first step that drops the row, if any does.
+    fn joined(&self, _table: usize, _steps: &[JoinedStep], _stop: &Stop) -> Result<Option<Box<dyn Reference>>> {
+        Ok(None)
     }
 
     /// Set if its rows can be read again by their values.

@@ -29,8 +29,8 @@ pub struct TargetPlan {
 
 /// A table, a topic or a file, for the length of a run.
 pub trait Target: Send {
-    /// Finds what would keep it from opening, and changes nothing.
-    fn check(&mut self) -> Result<()>;
+    /// Finds what would keep it from opening, and changes nothing. Returns what it holds, if it has columns to edit.
+    fn check(&mut self) -> Result<Option<Holding>>;
 
     /// Creates what a source or a reference of the same pipeline may be waiting for.
     fn prepare(&mut self) -> Result<()> {
@@ -43,6 +43,19 @@ pub trait Target: Send {
 
     /// Stores `Progress::resync` under the present contract. Rows stay as they are.
     fn request_resync(&mut self) -> Result<Resync>;
+
+    /// Opens it beside the run that may be writing it, if its sink can revisit rows. The writer fences nothing and stores
+    /// no position, and its commit fails as transient if any other has come first.
+    fn open_as_guest(&mut self) -> Result<Opened<'_>> {
+        declared(None)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Holding {
+    pub progress: Progress,
+    /// Empty if it has no schema to ask.
+    pub columns: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,10 +138,10 @@ pub trait Writer {
     }
 }
 
-/// A mirror that has just been opened.
+/// An upsert target or a mirror, while nothing is uncommitted.
 pub trait Replay {
-    /// Sends changes and truncations that add up to what it holds.
-    fn replay(&mut self, on_event: &mut dyn FnMut(Event) -> Result<()>) -> Result<()>;
+    /// Sends changes and truncations that add up to what it holds. A wanted column that it lacks is absent or null.
+    fn replay(&mut self, wanted: &SchemaRef, on_event: &mut dyn FnMut(Event) -> Result<()>) -> Result<()>;
 }
 
 pub trait Publish {

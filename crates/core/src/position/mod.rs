@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::bookmark::Bookmark;
 use self::bookmark::damaged;
-pub use self::progress::{Progress, TopicProgress};
+pub use self::progress::{Origins, Progress, TopicProgress};
 use crate::settings::WriteMode;
 use crate::{Error, Partitions, Result};
 
@@ -18,8 +18,19 @@ const VERSION: u32 = 1;
 /// Adds `workers`, and offsets that are `UNREAD`. Only what a release that knows one writer must not touch has it.
 const SHARED_VERSION: u32 = 2;
 /// The members that are not the source's bookmark.
-const OWN_MEMBERS: [&str; 10] =
-    ["version", "pipeline", "table", "writeMode", "primaryKey", "joins", "epochs", "workers", "resync", "topics"];
+const OWN_MEMBERS: [&str; 11] = [
+    "version",
+    "pipeline",
+    "table",
+    "writeMode",
+    "primaryKey",
+    "joins",
+    "epochs",
+    "workers",
+    "resync",
+    "topics",
+    "columns",
+];
 
 /// What to do when a target cannot carry on from its position.
 pub const RESYNC: &str = "have the target copied afresh, with `tenon resync SPEC TARGET`";

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::Bookmark;
 use crate::{Partitions, Result};
 
+/// By its name, where each column that the spec made has its values from, such as `enrich customers.name`.
+pub type Origins = BTreeMap<String, String>;
+
 /// How much of the source a target holds. The default is nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,6 +18,9 @@ pub struct Progress {
     /// For a source with partitions. Sinks see into it, since they merge what several workers have reached.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub topics: BTreeMap<String, TopicProgress>,
+    /// The engine adds these to a checkpoint, and takes them out before a source sees it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub columns: Origins,
     #[serde(skip)]
     pub bookmark: Bookmark,
 }
@@ -37,7 +43,7 @@ impl Progress {
     }
 
     pub fn is_nothing(&self) -> bool {
-        *self == Self::default()
+        !self.resync && self.topics.is_empty() && self.bookmark.is_empty()
     }
 
     /// Moves on to a checkpoint, and keeps what other workers have reached.

@@ -3,12 +3,14 @@
 mod dates;
 pub mod encoding;
 mod names;
+mod number;
 mod parse;
 mod scalar;
 mod write;
 
 pub use dates::{DatePattern, parse_spelled};
 pub use names::find_name;
+pub use number::write_shortest_number;
 pub use parse::{EpochUnit, days_since_epoch, parse, parse_decimal, parse_epoch, parse_integer};
 pub use scalar::ScalarColumn;
 pub use write::{TextColumn, cell};

@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use tenon_core::{Acknowledge, BadRecord, Change, Context, Count, Effort, Event, Result, Stop};
+use tenon_core::{Acknowledge, BadRecord, Change, Context, Count, Effort, Event, Recopy, Result, Stop};
 
 use super::outlet::{Outlet, TableOutlets};
 use crate::message::{Delivery, Parcel, Route};
@@ -40,9 +40,7 @@ impl<'a> Deliverer<'a> {
     pub fn take(&mut self, parcel: Parcel) -> Result<()> {
         match parcel {
             Parcel::Delivery(delivery) => self.deliver(*delivery),
-            Parcel::Note(table, note) => {
-                self.tables[table].main.repairer.as_mut().map_or(Ok(()), |repairer| repairer.take(note))
-            }
+            Parcel::Note(table, note) => self.tables[table].main.note(note),
         }
     }
 
@@ -114,9 +112,21 @@ impl<'a> Deliverer<'a> {
     }
 
     fn deliver(&mut self, Delivery { route, event, counts, messages }: Delivery) -> Result<()> {
+        let stop = self.stop;
+        let outlet = self.outlet(route);
+        // A source whose columns change says first which it has.
+        if !matches!(event, Event::Reshape(_) | Event::Replace | Event::Counted { .. }) {
+            outlet.edit(stop).within(&outlet.plan.name)?;
+        }
+        let is_recopied = matches!(&event, Event::Changes(batch) if batch.details.recopy == Some(Recopy::Rows));
+        let reads_landed = (is_recopied || matches!(event, Event::Replace)) && outlet.keeper.needs_landed();
         // What came before is not lost if the target cannot take the change.
-        if matches!(event, Event::Reshape(_) | Event::Replace | Event::Complete) {
+        if reads_landed || matches!(event, Event::Reshape(_) | Event::Replace | Event::Complete) {
             self.commit(route)?;
+        }
+        if reads_landed {
+            let Outlet { keeper, writer, plan, .. } = self.outlet(route);
+            keeper.read_landed(writer.as_mut(), plan, stop).within(&plan.name)?;
         }
         // The table's own checkpoint comes after the mirror's, and its commit must not keep that one waiting.
         if route.mirror.is_some() && !matches!(event, Event::Counted { .. }) {
@@ -126,12 +136,16 @@ impl<'a> Deliverer<'a> {
         }
         let outlet = self.outlet(route);
         let outcome = match event {
+            Event::Changes(batch) if is_recopied => outlet.write_recopied(batch, counts, stop),
             Event::Changes(batch) => outlet.write_batch(&batch, &counts, &messages),
             Event::Truncate => {
                 outlet.plan.counter.add(Count::Truncations, 1);
                 outlet.write(Change::Truncate)
             }
-            Event::Reshape(change) => outlet.write(Change::Reshape(&change)),
+            Event::Reshape(change) => {
+                let change = outlet.keeper.reshape(change);
+                outlet.write(Change::Reshape(&change))
+            }
             Event::Replace => outlet.write(Change::Replace),
             Event::Checkpoint(progress) => {
                 outlet.reach(progress);

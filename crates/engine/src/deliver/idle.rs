@@ -1,4 +1,4 @@
-use tenon_core::{Boundary, Change, Commit, Error, Fenced, Opened, Result, Resync, Share, Target, Writer};
+use tenon_core::{Boundary, Change, Commit, Error, Fenced, Holding, Opened, Result, Resync, Share, Target, Writer};
 
 /// Stands in for a target that gets no rows, such as one whose partitions other workers have.
 pub struct Idle;
@@ -10,8 +10,8 @@ impl Idle {
 }
 
 impl Target for Idle {
-    fn check(&mut self) -> Result<()> {
-        Ok(())
+    fn check(&mut self) -> Result<Option<Holding>> {
+        Ok(None)
     }
 
     fn fence(&mut self, _: Option<&Share>) -> Result<Fenced<'_>> {

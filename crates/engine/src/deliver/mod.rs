@@ -5,6 +5,7 @@
 
 mod deliverer;
 mod idle;
+mod keeper;
 mod open;
 mod outlet;
 

@@ -1,10 +1,14 @@
 //! Takes up all targets for an attempt, and finds what each holds.
 
-use tenon_core::{Change, Context, Fenced, Opened, Partitions, Progress, Result, Share, Start, TargetPlan, declared};
+use tenon_core::{
+    Change, Context, Error, Fenced, Opened, Partitions, Progress, Result, Share, Source, Start, TargetPlan, declared,
+};
 use tenon_plan::Chain;
 
 use super::Idle;
+use super::keeper::Keeper;
 use super::outlet::{Outlet, TableOutlets};
+use crate::edit::Editor;
 use crate::reference::Feeder;
 use crate::repair::Repairer;
 use crate::status::{Meter, TargetStatus};
@@ -18,10 +22,14 @@ pub struct Lease<'a> {
 }
 
 /// With where the source is to take up each of its tables.
-pub fn open_all<'a>(tables: &'a mut [Table], lease: Option<Lease<'_>>) -> Result<(Vec<TableOutlets<'a>>, Vec<Start>)> {
+pub fn open_all<'a>(
+    tables: &'a mut [Table],
+    source: &dyn Source,
+    lease: Option<Lease<'_>>,
+) -> Result<(Vec<TableOutlets<'a>>, Vec<Start>)> {
     let fenced = tables.iter_mut().map(|table| FencedTable::new(table, lease)).collect::<Result<Vec<_>>>()?;
     let mut starts = Vec::new();
-    let mut outlets = fenced.into_iter().map(|table| table.open(&mut starts)).collect::<Result<Vec<_>>>()?;
+    let mut outlets = fenced.into_iter().map(|table| table.open(source, &mut starts)).collect::<Result<Vec<_>>>()?;
     // Last, since it takes long, and an earlier run may commit to a target until that is opened.
     for mirror in outlets.iter_mut().flat_map(|table| &mut table.mirrors) {
         let replay = if mirror.is_new { None } else { Some(declared(mirror.writer.as_replay())?) };
@@ -38,15 +46,15 @@ struct FencedTable<'a> {
 }
 
 impl<'a> FencedTable<'a> {
-    fn new(Table { output, chain, repairer, mirrors }: &'a mut Table, lease: Option<Lease<'_>>) -> Result<Self> {
+    fn new(Table { output, chain, repairer, mirrors, .. }: &'a mut Table, lease: Option<Lease<'_>>) -> Result<Self> {
         let output = FencedOutput::new(output, lease)?;
         let mirrors =
             mirrors.iter_mut().map(|Mirror { output, feeder }| Ok((FencedOutput::new(output, lease)?, &*feeder)));
         Ok(Self { output, chain, repairer: repairer.as_mut(), mirrors: mirrors.collect::<Result<_>>()? })
     }
 
-    fn open(mut self, starts: &mut Vec<Start>) -> Result<TableOutlets<'a>> {
-        let (mut main, start) = self.output.open()?;
+    fn open(mut self, source: &dyn Source, starts: &mut Vec<Start>) -> Result<TableOutlets<'a>> {
+        let (mut main, start) = self.output.open(source, Some(self.chain))?;
         let leader_holds_rows = start.held().is_some();
         if let Some(repairer) = &mut self.repairer {
             repairer.begin(self.chain, start.held());
@@ -60,7 +68,7 @@ impl<'a> FencedTable<'a> {
 
         let mut mirrors = Vec::new();
         for (mirror, feeder) in self.mirrors {
-            let (mut outlet, start) = mirror.open()?;
+            let (mut outlet, start) = mirror.open(source, None)?;
             outlet.feeder = Some(feeder);
             // A mirror is of no use to a target that is copied afresh.
             if let Some(held) = start.held().filter(|_| leader_holds_rows) {
@@ -78,17 +86,28 @@ struct FencedOutput<'a> {
     plan: &'a TargetPlan,
     number: usize,
     meter: &'a Meter<TargetStatus>,
+    editor: &'a Editor,
     share: Option<Share>,
 }
 
 impl<'a> FencedOutput<'a> {
-    fn new(Output { number, sources, plan, target, meter }: &'a mut Output, lease: Option<Lease<'_>>) -> Result<Self> {
+    fn new(
+        Output { number, sources, plan, target, meter, editor }: &'a mut Output,
+        lease: Option<Lease<'_>>,
+    ) -> Result<Self> {
         let share = lease.map(|lease| Share::new(lease.group, lease.partitions, sources));
-        Ok(Self { target: target.fence(share.as_ref()).within(&plan.name)?, plan, number: *number, meter, share })
+        Ok(Self {
+            target: target.fence(share.as_ref()).within(&plan.name)?,
+            plan,
+            number: *number,
+            meter,
+            editor,
+            share,
+        })
     }
 
-    fn open(self) -> Result<(Outlet<'a>, Start)> {
-        let Self { target, plan, number, meter, share } = self;
+    fn open(self, source: &dyn Source, chain: Option<&Chain>) -> Result<(Outlet<'a>, Start)> {
+        let Self { target, plan, number, meter, editor, share } = self;
         let is_idle = share.as_ref().is_some_and(|share| share.partitions.is_empty());
         let Opened { mut writer, mut progress } =
             if is_idle { Idle::opened() } else { target.open().within(&plan.name)? };
@@ -97,8 +116,15 @@ impl<'a> FencedOutput<'a> {
             writer.write(Change::Replace).within(&plan.name)?;
             *progress = Progress::default();
         }
-        let start = Start { progress, mode: plan.contract.write_mode, share };
+        let pending = editor.pending(source, number, progress.as_ref().filter(|held| !held.is_nothing()))?;
+        // Filling rewrites the rows of every key, so nobody else may write meanwhile.
+        if !pending.edits.filled.is_empty() && share.as_ref().is_some_and(|share| !share.leads) {
+            let message = "it has columns to fill, which the worker that has its first partition does";
+            return Err(Error::transient(message).within(&plan.name));
+        }
+        let progress = progress.map(|held| Progress { columns: Default::default(), ..held });
+        let start = Start { progress, mode: plan.contract.write_mode, share, sends_all_again: pending.needs_copy };
         tracing::debug!(target = plan.name, resumes = start.held().is_some(), is_idle, "opened");
-        Ok((Outlet::new(writer, plan, number, meter), start))
+        Ok((Outlet::new(writer, plan, number, meter, Keeper::new(chain.cloned(), editor.reach, pending)), start))
     }
 }

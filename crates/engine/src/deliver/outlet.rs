@@ -5,9 +5,12 @@ use std::time::{Duration, Instant};
 use tenon_core::{
     Batch, Boundary, Change, Commit, Count, Effort, Message, Progress, Result, Stop, TargetPlan, Writer, declared,
 };
+use tenon_plan::Chain;
 
+use super::keeper::Keeper;
+use crate::message::Note;
 use crate::reference::Feeder;
-use crate::repair::Repairer;
+use crate::repair::{Filters, Repairer};
 use crate::status::{Counts, Meter, TargetStatus};
 
 /// A target that has no new rows stores its progress once in this many commit intervals.
@@ -34,6 +37,7 @@ pub struct Outlet<'a> {
     /// Set if it is a mirror.
     pub feeder: Option<&'a Feeder>,
     pub repairer: Option<&'a mut Repairer>,
+    pub keeper: Keeper,
     /// Set while everything written lies before a checkpoint.
     pub checkpoint: Option<Progress>,
     is_committed: bool,
@@ -54,6 +58,7 @@ impl<'a> Outlet<'a> {
         plan: &'a TargetPlan,
         number: usize,
         meter: &'a Meter<TargetStatus>,
+        keeper: Keeper,
     ) -> Self {
         Self {
             writer,
@@ -62,6 +67,7 @@ impl<'a> Outlet<'a> {
             meter,
             feeder: None,
             repairer: None,
+            keeper,
             checkpoint: None,
             is_committed: true,
             has_changes: false,
@@ -109,7 +115,33 @@ impl<'a> Outlet<'a> {
         if batch.is_empty() { Ok(()) } else { writer.write(Change::Rows(batch)) }
     }
 
+    pub fn note(&mut self, note: Note) -> Result<()> {
+        if let Note::Reshaped(chain) = &note {
+            self.keeper.chain = Some(Chain::clone(chain));
+        }
+        self.repairer.as_mut().map_or(Ok(()), |repairer| repairer.take(note))
+    }
+
+    /// An edit moves no position, so it leaves the target at any checkpoint that it stood at.
+    pub fn edit(&mut self, stop: &Stop) -> Result<()> {
+        if self.keeper.edit(self.writer.as_mut(), self.plan, stop)? {
+            self.has_changes = true;
+            self.is_committed = false;
+        }
+        Ok(())
+    }
+
+    /// Takes rows that have not been joined, since that depends on what the target had for them.
+    pub fn write_recopied(&mut self, batch: Batch, mut counts: Counts, stop: &Stop) -> Result<()> {
+        let (batch, outcomes) = self.keeper.rejoin(batch, stop)?;
+        counts.tallies = outcomes.iter().map(|outcome| outcome.tally).collect();
+        self.write_batch(&batch, &counts, &[])?;
+        let dropped = Filters::of(declared(self.keeper.chain.as_ref())?).dropped_keys(0, &batch, &outcomes)?;
+        dropped.map_or(Ok(()), |keys| self.note(Note::Dropped(keys)))
+    }
+
     pub fn reach(&mut self, checkpoint: Progress) {
+        self.keeper.reach(&checkpoint);
         self.checkpoint = Some(checkpoint);
         self.is_committed = false;
     }
@@ -138,7 +170,8 @@ impl<'a> Outlet<'a> {
         if let Some(repairer) = &mut self.repairer {
             repairer.run(self.writer.as_mut(), &progress, stop)?;
         }
-        let answer = self.writer.commit(Boundary::Checkpoint(&progress))?;
+        let stored = Progress { columns: self.keeper.origins(), ..progress.clone() };
+        let answer = self.writer.commit(Boundary::Checkpoint(&stored))?;
         tracing::debug!(target = name, read = self.uncommitted.read, ?answer, "offered a commit");
         if answer != Commit::Stored {
             return Ok(None);

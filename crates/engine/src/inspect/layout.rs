@@ -2,21 +2,26 @@
 
 use std::hash::BuildHasher;
 
-use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow_array::{Array, RecordBatch};
 use arrow_row::{RowConverter, SortField};
-use arrow_schema::{Field, Schema, SchemaRef};
+use arrow_schema::{Schema, SchemaRef};
 use foldhash::quality::RandomState;
 use tenon_core::text::TextColumn;
-use tenon_core::{Context, Error, Result, Shape, json};
+use tenon_core::{Error, Result, Shape, json};
 use tenon_plan::Chain;
 
+use crate::landed::column_as;
+
 const DIGEST_BYTES: usize = size_of::<u32>();
+/// No value has it.
+const NULL: [u8; DIGEST_BYTES] = [0; DIGEST_BYTES];
 
 /// The first byte of a record, which its digests follow.
 pub const JOINED: u8 = 0;
-pub const DROPPED: u8 = 1;
-pub const DELETED: u8 = 2;
-pub const STORED: u8 = 3;
+pub const DROPPED_AS_A_MISS: u8 = 1;
+pub const DROPPED_AS_A_HIT: u8 = 2;
+pub const DELETED: u8 = 3;
+pub const STORED: u8 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
@@ -25,24 +30,29 @@ pub enum Verdict {
     /// Not in the source, or in the target more than once.
     Extra,
     Differing,
-    /// It was joined to the references as they once were.
-    Older,
+    /// It missed a reference row that it would find now.
+    NotJoined,
+    /// It differs only in what a reference may once have held.
+    Unchecked,
     /// It changed on both sides between the two looks.
     Changing,
 }
 
 impl Verdict {
-    pub fn is_fault(self) -> bool {
-        matches!(self, Self::Missing | Self::Extra | Self::Differing)
+    pub fn is_fault(self, is_strict: bool) -> bool {
+        matches!(self, Self::Missing | Self::Extra | Self::Differing | Self::NotJoined)
+            || (is_strict && self == Self::Unchecked)
     }
 }
 
 /// The columns that are compared, which are all but the metadata.
 pub struct Layout {
     pub schema: SchemaRef,
-    key: Vec<usize>,
+    pub key: Vec<usize>,
     /// For each column, whether it may rightly keep a reference's earlier value.
     may_be_older: Vec<bool>,
+    /// For each column, whether a step looks it up in the source's rows.
+    is_looked_up: Vec<bool>,
     may_keep_dropped_rows: bool,
     hasher: RandomState,
 }
@@ -58,36 +68,27 @@ impl Layout {
         Ok(Self {
             key: key.iter().map(|name| schema.index_of(name)).collect::<Result<_, _>>()?,
             may_be_older: schema.fields().iter().map(|field| lineage.is_written_by(&lagging, field.name())).collect(),
+            is_looked_up: schema
+                .fields()
+                .iter()
+                .map(|field| lineage.source_columns().any(|name| name == field.name()))
+                .collect(),
             may_keep_dropped_rows: lagging.iter().any(|&at| lineage.of(at).drops_rows),
             schema,
             hasher: RandomState::default(),
         })
     }
 
-    /// Hands over each row's key as text, and its record.
-    pub fn reduce(
-        &self,
-        rows: &RecordBatch,
-        kind: impl Fn(usize) -> u8,
-        mut on_row: impl FnMut(&[u8], &[u8]) -> Result<()>,
-    ) -> Result<()> {
-        let columns = self.schema.fields().iter().map(|field| column_as(rows, field)).collect::<Result<Vec<_>>>()?;
-        let comparable = columns.iter().map(|column| {
-            RowConverter::new(vec![SortField::new(column.data_type().clone())])?
-                .convert_columns(std::slice::from_ref(column))
-        });
-        let comparable = comparable.collect::<Result<Vec<_>, _>>()?;
-        let parts = self
-            .key
-            .iter()
-            .map(|&at| Ok((&columns[at], TextColumn::new(&columns[at])?)))
-            .collect::<Result<Vec<_>>>()?;
+    /// Hands over each row's key as text. The rows need no other columns.
+    pub fn keys(&self, rows: &RecordBatch, mut on_key: impl FnMut(usize, &[u8]) -> Result<()>) -> Result<()> {
+        let columns =
+            self.key.iter().map(|&at| column_as(rows, &self.schema.fields()[at])).collect::<Result<Vec<_>>>()?;
+        let texts = columns.iter().map(|column| TextColumn::new(column)).collect::<Result<Vec<_>>>()?;
         let mut key = Vec::new();
         let mut part = Vec::new();
-        let mut record = Vec::new();
         for row in 0..rows.num_rows() {
             key.clear();
-            for (column, text) in &parts {
+            for (column, text) in columns.iter().zip(&texts) {
                 part.clear();
                 if column.is_valid(row) {
                     text.write(row, &mut part);
@@ -99,16 +100,34 @@ impl Layout {
                     false => json::write_string(&part, &mut key),
                 }
             }
-            record.clear();
-            record.push(kind(row));
-            record.extend(
-                comparable
-                    .iter()
-                    .flat_map(|values| (self.hasher.hash_one(values.row(row).data()) as u32).to_le_bytes()),
-            );
-            on_row(&key, &record)?;
+            on_key(row, &key)?;
         }
         Ok(())
+    }
+
+    /// Hands over each row's number, its key as text, and its record.
+    pub fn reduce(
+        &self,
+        rows: &RecordBatch,
+        kind: impl Fn(usize) -> u8,
+        mut on_row: impl FnMut(usize, &[u8], &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let columns = self.schema.fields().iter().map(|field| {
+            let column = column_as(rows, field)?;
+            let converter = RowConverter::new(vec![SortField::new(column.data_type().clone())])?;
+            Ok((converter.convert_columns(std::slice::from_ref(&column))?, column))
+        });
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        let mut record = Vec::new();
+        self.keys(rows, |row, key| {
+            record.clear();
+            record.push(kind(row));
+            record.extend(columns.iter().flat_map(|(values, column)| match column.is_null(row) {
+                true => NULL,
+                false => (self.hasher.hash_one(values.row(row).data()) as u32).max(1).to_le_bytes(),
+            }));
+            on_row(row, key, &record)
+        })
     }
 
     /// One for each side, to see later whether it has changed.
@@ -127,18 +146,21 @@ impl Layout {
             (JOINED, 0) => (Verdict::Missing, Vec::new()),
             (_, 0) => return None,
             (JOINED, 1) if columns.is_empty() => (Verdict::Equal, columns),
-            (JOINED, 1) => (if is_older { Verdict::Older } else { Verdict::Differing }, columns),
-            (DROPPED, 1) if is_older && self.may_keep_dropped_rows => (Verdict::Older, columns),
+            (JOINED, 1) if !is_older => (Verdict::Differing, columns),
+            (JOINED, 1) if columns.iter().any(|&at| row.is_null(at)) => (Verdict::NotJoined, columns),
+            (JOINED, 1) => (Verdict::Unchecked, columns),
+            (DROPPED_AS_A_HIT, 1) if is_older && self.may_keep_dropped_rows => (Verdict::NotJoined, Vec::new()),
+            (DROPPED_AS_A_MISS, 1) if is_older && self.may_keep_dropped_rows => (Verdict::Unchecked, columns),
             _ => (Verdict::Extra, Vec::new()),
         })
     }
-}
 
-/// The target may hold it in a wider type, or lack it.
-fn column_as(rows: &RecordBatch, field: &Field) -> Result<ArrayRef> {
-    match rows.column_by_name(field.name()) {
-        Some(column) => arrow_cast::cast(column, field.data_type()).within(format_args!("column `{}`", field.name())),
-        None => Ok(new_null_array(field.data_type(), rows.num_rows())),
+    /// Of the columns that differ, those that are not a record of what a reference once held for this row.
+    pub fn without_history(&self, row: &Sides, mut columns: Vec<usize>) -> Vec<usize> {
+        if !columns.iter().any(|&at| self.is_looked_up[at]) {
+            columns.retain(|&at| !self.may_be_older[at] || row.is_null(at));
+        }
+        columns
     }
 }
 
@@ -152,6 +174,15 @@ pub struct Sides {
 }
 
 impl Sides {
+    pub fn is_joined(&self) -> bool {
+        self.source.first() == Some(&JOINED)
+    }
+
+    /// In the target.
+    fn is_null(&self, column: usize) -> bool {
+        self.stored.chunks(DIGEST_BYTES).nth(column) == Some(&NULL)
+    }
+
     pub fn add(&mut self, record: &[u8]) {
         match record {
             [STORED, digests @ ..] => (self.stored, self.copies) = (digests.into(), self.copies + 1),

@@ -1,11 +1,15 @@
-//! Looks at what a pipeline would deliver now. Nothing is written, sent or created.
+//! Looks at what a pipeline would deliver now. Nothing is sent or created, and only a fix writes.
 
+mod expected;
+mod fix;
 mod groups;
 mod layout;
+mod look;
 mod preview;
 mod scan;
 mod verify;
 
 pub use layout::Verdict;
+pub use look::Difference;
 pub use preview::{Preview, StepPreview, preview};
-pub use verify::{Comparison, Difference, verify};
+pub use verify::{Comparison, Verification, verify};

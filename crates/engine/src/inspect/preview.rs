@@ -6,6 +6,7 @@ use tenon_ops::{Miss, Pass, Tally, View};
 use tenon_plan::{Chain, Plan};
 
 use super::scan::inspect;
+use crate::assemble::Purpose;
 use crate::table::Table;
 
 #[derive(Default)]
@@ -28,7 +29,7 @@ pub struct StepPreview {
 }
 
 pub fn preview(plan: &Plan, sample: usize) -> Result<Vec<Preview>> {
-    inspect(plan, None, |pipeline, table| {
+    inspect(plan, Purpose::Inspect(None), |pipeline, table| {
         let Table { output, chain, .. } = &pipeline.tables[table];
         let names = chain.slots().map(|(_, slot)| slot.settings().table.value.clone());
         let mut preview = Preview {

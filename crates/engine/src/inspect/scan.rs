@@ -8,14 +8,14 @@ use crate::lane::split;
 use crate::table::{Mirror, Table};
 use crate::{Monitor, Pipeline};
 
-/// Calls `work` with the number of each table, or of those that write `target`, while the references are loaded.
+/// Calls `work` with the number of each table of the purpose, while the references are loaded.
 pub fn inspect<T>(
     plan: &Plan,
-    target: Option<&str>,
+    purpose: Purpose<'_>,
     mut work: impl FnMut(&mut Pipeline, usize) -> Result<T>,
 ) -> Result<Vec<T>> {
     let mut results = Vec::new();
-    assemble(plan, Purpose::Inspect(target), &Monitor::default())?.with_references(|pipeline| {
+    assemble(plan, purpose, &Monitor::default())?.with_references(|pipeline| {
         (0..pipeline.tables.len()).try_for_each(|table| work(pipeline, table).map(|result| results.push(result)))
     })?;
     Ok(results)
@@ -28,16 +28,21 @@ impl Pipeline {
         table: usize,
         mut on_event: impl FnMut(&Chain, Event) -> Result<()> + Send,
     ) -> Result<()> {
-        let Self { tables, source, halt, .. } = self;
-        let Table { output, chain, mirrors, .. } = &mut tables[table];
-        for Mirror { output, feeder } in mirrors {
-            feeder.take(&Event::Replace)?;
-            source.scan(output.number, output.mode(), &mut Tap(|event| feeder.take(&event)), halt)?;
-            feeder.take(&Event::Checkpoint(Progress::default()))?;
-        }
-        chain.prepare(halt)?;
+        self.load_references(table)?;
+        let Table { output, chain, .. } = &self.tables[table];
         let in_pieces = |event| split(chain, event)?.into_iter().try_for_each(|piece| on_event(chain, piece));
-        source.scan(output.number, output.mode(), &mut Tap(in_pieces), halt)
+        self.source.scan(output.number, output.mode(), &mut Tap(in_pieces), &self.halt)
+    }
+
+    pub(super) fn load_references(&mut self, table: usize) -> Result<()> {
+        let Self { tables, source, halt, .. } = self;
+        let Table { chain, mirrors, .. } = &mut tables[table];
+        for Mirror { output, feeder } in mirrors {
+            feeder.take(Event::Replace)?;
+            source.scan(output.number, output.mode(), &mut Tap(|event| feeder.take(event).map(drop)), halt)?;
+            feeder.take(Event::Checkpoint(Progress::default()))?;
+        }
+        chain.prepare(halt)
     }
 }
 

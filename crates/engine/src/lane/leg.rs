@@ -60,19 +60,26 @@ impl Leg {
         marks.filter(|(_, stale)| !stale.is_empty()).map(|(at, stale)| Note::Stale(at, stale))
     }
 
-    /// Returns the delivery for the next stage, and what a repair has to hear after it.
+    /// Returns the delivery for the next stage, and what the deliverer has to hear after it.
     pub fn pass(&mut self, mut delivery: Delivery, stop: &Stop) -> Result<(Delivery, Option<Note>)> {
         if let (true, Event::Changes(batch)) = (self.is_first, &delivery.event) {
             delivery.counts.read = batch.len() as u64;
         }
         if let Some(mirror) = delivery.route.mirror {
             if let Some(feeder) = &mut self.feeders[mirror] {
-                feeder.take(&delivery.event)?;
+                delivery.event = feeder.take(delivery.event)?;
             }
             return Ok((delivery, None));
         }
         match delivery.event {
-            Event::Changes(batch) => {
+            // The deliverer joins these, with what the target has for them.
+            Event::Changes(ref batch)
+                if batch.details.recopy.is_some() && !self.chain.lineage.point_in_time().is_empty() =>
+            {
+                Ok((delivery, None))
+            }
+            Event::Changes(mut batch) => {
+                batch.details.recopy = None;
                 let pass = Pass::new(View::AsOfEvent, self.mode, stop);
                 let events = batch.len() as u64;
                 let operators = self.chain.operators[self.range.clone()].iter().map(Arc::as_ref);
@@ -90,8 +97,7 @@ impl Leg {
             }
             Event::Reshape(change) => {
                 let event = Event::Reshape(self.reshape(change)?);
-                let tells_repair = self.is_first && self.chain.lineage.is_repaired();
-                Ok((Delivery { event, ..delivery }, tells_repair.then(|| Note::Reshaped(self.chain.clone().into()))))
+                Ok((Delivery { event, ..delivery }, self.is_first.then(|| Note::Reshaped(self.chain.clone().into()))))
             }
             _ => Ok((delivery, None)),
         }

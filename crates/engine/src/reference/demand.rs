@@ -5,6 +5,7 @@ use tenon_core::{Error, Result, Wanted};
 use tenon_ops::Loading;
 use tenon_ops::lookup::Slot;
 
+use crate::patience::Patience;
 use crate::status::{Meter, ReferenceStatus};
 
 /// What the steps that share a reference need of it, and what it has given them.
@@ -16,6 +17,8 @@ pub struct Demand {
     pub name: String,
     pub meter: Meter<ReferenceStatus>,
     pub is_loaded: bool,
+    /// For the first load.
+    pub patience: Patience,
 }
 
 impl Demand {

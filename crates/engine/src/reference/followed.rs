@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_cast::cast;
 use arrow_schema::{Field, SchemaRef};
-use tenon_core::{Batch, Context, Data, Error, Event, Replay, Result, types};
+use tenon_core::{Batch, Context, Data, Error, Event, Recopy, Replay, Result, types};
 use tenon_ops::lookup::Slot;
 use tenon_ops::{Loading, ReferenceUse};
 
@@ -22,6 +22,8 @@ pub struct Feeder {
     slot: Arc<Slot>,
     /// The columns to which that was bound.
     schema: SchemaRef,
+    /// Those that the table has at this point of the log.
+    mirrored: SchemaRef,
     loading: Loading,
     is_being_copied: bool,
     pub meter: Meter<ReferenceStatus>,
@@ -40,14 +42,23 @@ impl Feeder {
             monitor.add_reference(ReferenceStatus { name: name.clone(), is_followed: true, ..Default::default() });
         // It is never behind the events, so there is no load to wait for.
         slot.announce_change();
-        Self { name, operator, slot, schema, loading: reference.loading, is_being_copied: false, meter }
+        Self {
+            name,
+            operator,
+            slot,
+            mirrored: schema.clone(),
+            schema,
+            loading: reference.loading,
+            is_being_copied: false,
+            meter,
+        }
     }
 
     /// Starts again from a mirror, or with nothing if a copy is to come.
     pub fn load(&self, mirror: Option<&mut dyn Replay>) -> Result<()> {
         self.slot.clear();
         let Some(mirror) = mirror else { return Ok(()) };
-        mirror.replay(&mut |event| match event {
+        mirror.replay(&self.schema, &mut |event| match event {
             Event::Changes(batch) => self.apply(&batch),
             _ => {
                 self.slot.clear();
@@ -60,37 +71,64 @@ impl Feeder {
         Ok(())
     }
 
-    pub fn take(&mut self, event: &Event) -> Result<()> {
+    /// Returns the event for the mirror.
+    pub fn take(&mut self, event: Event) -> Result<Event> {
+        self.follow(event).within(format_args!("reference {}", self.name))
+    }
+
+    fn follow(&mut self, mut event: Event) -> Result<Event> {
         self.is_being_copied |= matches!(event, Event::Replace);
-        let outcome = match event {
-            Event::Changes(batch) => self.apply(batch),
-            Event::Truncate | Event::Replace => {
-                self.slot.truncate();
-                Ok(())
+        match &mut event {
+            Event::Changes(batch) => {
+                if let Some(Recopy::Columns(only)) = batch.details.recopy.take() {
+                    *batch = self.overlay(batch, &only)?;
+                } else {
+                    self.apply(batch)?;
+                }
             }
-            Event::Checkpoint(_) => self.settle(),
-            _ => Ok(()),
-        };
-        outcome.within(format_args!("reference {}", self.name))
+            Event::Truncate | Event::Replace => self.slot.truncate(),
+            Event::Reshape(change) => self.mirrored = change.schema.clone(),
+            Event::Checkpoint(_) => self.settle()?,
+            _ => {}
+        }
+        Ok(event)
+    }
+
+    /// Takes some columns from rows that are newer than the image. A row that it lacks, or has under another key, is still
+    /// to come from the log. Returns the others as they then are.
+    fn overlay(&self, newer: &Batch, only: &[String]) -> Result<Batch> {
+        let (is_held, older) = self.slot.recall(&with_columns(newer, &self.schema)?)?;
+        let held = newer.clone().filter(&is_held.into())?;
+        let rows = held.rows()?;
+        let columns = rows.schema_ref().fields().iter().zip(rows.columns()).map(|(field, newer)| {
+            let older = older.iter().find(|(name, _)| name == field.name() && !only.contains(name));
+            (field.name(), older.map_or(newer, |(_, older)| older).clone(), true)
+        });
+        let merged = Batch::inserts(RecordBatch::try_from_iter_with_nullable(columns)?);
+        self.apply(&merged)?;
+        with_columns(&merged, &self.mirrored)
     }
 
     fn settle(&mut self) -> Result<()> {
         self.slot.settle()?;
         match std::mem::take(&mut self.is_being_copied) {
-            true => check_min_rows(&self.loading, self.slot.size().rows),
+            true => check_min_rows(&self.loading, self.slot.size().rows).and_then(|()| self.slot.check_duplicates()),
             false => Ok(()),
         }
     }
 
     fn apply(&self, batch: &Batch) -> Result<()> {
-        let rows = batch.rows()?;
-        let columns = self.schema.fields().iter().map(|field| planned_column(rows, field)).collect::<Result<_>>()?;
-        let data = Data::Rows(RecordBatch::try_new(self.schema.clone(), columns)?);
-        self.slot.apply(&Batch { data, ..batch.clone() })?;
+        self.slot.apply(&with_columns(batch, &self.schema)?)?;
         let size = self.slot.size();
         self.meter.with(|reference| reference.record_size(size.rows, size.bytes));
         check_max_rows(&self.loading, size.rows)
     }
+}
+
+fn with_columns(batch: &Batch, schema: &SchemaRef) -> Result<Batch> {
+    let rows = batch.rows()?;
+    let columns = schema.fields().iter().map(|field| planned_column(rows, field)).collect::<Result<_>>()?;
+    Ok(Batch { data: Data::Rows(RecordBatch::try_new(schema.clone(), columns)?), ..batch.clone() })
 }
 
 /// The rows may be from before or after the column was widened. If they lack it, a copy is about to replace them.

@@ -1,6 +1,7 @@
 //! One loader for each distinct reference, however many steps name it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_schema::SchemaRef;
 use tenon_core::{Context, Error, Reference, Result, Shape, Source, Stop};
@@ -10,6 +11,7 @@ use tenon_spec::{Connected, Overview, ReferenceSpec};
 
 use super::demand::Demand;
 use super::{live, refresh};
+use crate::patience::Patience;
 use crate::rejects::Rejects;
 use crate::status::{Load, Monitor, ReferenceStatus};
 
@@ -25,6 +27,9 @@ pub struct Loader {
     spec: Arc<dyn ReferenceSpec>,
     reference: Described,
     demand: Demand,
+    /// Whether its first load begins only once the source has. All of a first copy or a backlog is then older than that,
+    /// and no key that misses there has to be asked for.
+    pub awaits_source: bool,
 }
 
 impl Loaders {
@@ -34,6 +39,7 @@ impl Loaders {
         overview: &Overview,
         rejects: &dyn Fn() -> Rejects,
         monitor: &Monitor,
+        patience: &Patience,
         stop: &Stop,
     ) -> (Self, Vec<Error>) {
         let mut loaders = Vec::new();
@@ -52,17 +58,17 @@ impl Loaders {
                 loading.max_rows = loading.max_rows.min(other.loading.max_rows);
                 loading.refresh = loading.refresh.min(other.loading.refresh);
             }
-            let described = spec.connect(overview, stop).and_then(|connected| match connected {
+            let name = first.name.value.clone();
+            let describe = || match spec.connect(overview, stop)? {
                 Connected::Refreshed(mut reference) => {
-                    reference.describe(&wanted).map(|schema| Described::Refreshed(reference, schema))
+                    reference.describe(&wanted, loading.max_rows).map(|schema| Described::Refreshed(reference, schema))
                 }
                 Connected::Live(mut source, table) => {
                     source.add_table(&table).map(|stream| Described::Live(source, stream.shape, rejects()))
                 }
-            });
-            let name = first.name.value.clone();
-            match described {
-                Err(error) => problems.push(error.within(format_args!("reference {name}")).at(first.origin.span)),
+            };
+            match patience.retry(|| describe().within(format_args!("reference {name}"))) {
+                Err(error) => problems.push(error.at(first.origin.span)),
                 Ok(reference) => {
                     let meter = monitor.add_reference(ReferenceStatus {
                         name: name.clone(),
@@ -70,8 +76,16 @@ impl Loaders {
                         load: Some(Load::default()),
                         ..Default::default()
                     });
-                    let demand = Demand { wanted, loading, slots: Vec::new(), name, meter, is_loaded: false };
-                    loaders.push(Loader { spec: spec.clone(), reference, demand });
+                    let demand = Demand {
+                        wanted,
+                        loading,
+                        slots: Vec::new(),
+                        name,
+                        meter,
+                        is_loaded: false,
+                        patience: patience.clone(),
+                    };
+                    loaders.push(Loader { spec: spec.clone(), reference, demand, awaits_source: false });
                 }
             }
         }
@@ -91,6 +105,11 @@ impl Loader {
         }
     }
 
+    /// Set if it is read whole.
+    pub fn reference(&mut self) -> Option<&mut dyn Reference> {
+        if let Described::Refreshed(reference, _) = &mut self.reference { Some(reference.as_mut()) } else { None }
+    }
+
     /// Keeps the slot filled from now on. Returns the reference's place in the status.
     pub fn serve(&mut self, slot: Arc<Slot>) -> usize {
         self.demand.slots.push(slot);
@@ -105,6 +124,9 @@ impl Loader {
                 Described::Live(source, ..) => source.estimate_rows(0, stop),
             };
             self.demand.meter.with(|reference| reference.load = Some(Load { rows: 0, total }));
+        }
+        while self.awaits_source && !self.demand.meter.monitor.lock().has_source_begun {
+            stop.sleep(Duration::from_millis(1))?;
         }
         let outcome = match &mut self.reference {
             Described::Refreshed(reference, schema) => refresh::run(reference.as_mut(), schema, &mut self.demand, stop),

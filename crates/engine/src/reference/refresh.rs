@@ -1,5 +1,7 @@
 //! Loads a query or a file, again and again, and swaps in an image for every step that uses it.
 
+use std::time::Instant;
+
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::SchemaRef;
 use arrow_select::concat::concat;
@@ -12,13 +14,14 @@ pub fn run(reference: &mut dyn Reference, described: &SchemaRef, demand: &mut De
     let mut backoff = Backoff::default();
     loop {
         let mut rows = 0;
-        let wait = match load(reference, described, demand, &mut rows, stop) {
+        let mut attempt = || load(reference, described, demand, &mut rows, stop);
+        let wait = match if demand.is_loaded { attempt() } else { demand.patience.retry(attempt) } {
             Ok(images) => {
                 let bytes = images.iter().map(Load::memory_size).sum();
                 demand.meter.with(|reference| reference.record_size(rows, bytes));
                 demand.record_load(rows);
                 for (slot, image) in demand.slots.iter().zip(images) {
-                    slot.store(image);
+                    slot.store(image)?;
                 }
                 backoff = Backoff::default();
                 demand.loading.refresh
@@ -49,7 +52,9 @@ fn load(
     rows: &mut usize,
     stop: &Stop,
 ) -> Result<Vec<Load>> {
+    let began = Instant::now();
     let mut batches = Vec::new();
+    *rows = 0;
     reference.load(demand.loading.max_rows + 1, &mut |batch| {
         *rows += batch.num_rows();
         demand.record_read(batch.num_rows());
@@ -61,7 +66,7 @@ fn load(
     })?;
     check_min_rows(&demand.loading, *rows)?;
     let whole = combine(batches, described)?;
-    demand.slots.iter().map(|slot| slot.build(&whole)).collect()
+    demand.slots.iter().map(|slot| slot.build(&whole, began)).collect()
 }
 
 /// Frees each column's pieces as it goes, so that the rows are never held twice.

@@ -6,8 +6,10 @@
 
 mod dropped;
 mod filters;
+mod mend;
 mod readback;
 mod repairer;
 
 pub use filters::Filters;
+pub use mend::{mend, rejoin};
 pub use repairer::Repairer;

@@ -1,12 +1,11 @@
-use arrow_array::RecordBatch;
-use arrow_buffer::BooleanBuffer;
 use tenon_core::settings::WriteMode;
-use tenon_core::{Batch, Data, Op, Progress, Reread, Result, Search, Stop, Writer, declared, ignore_stop};
+use tenon_core::{Progress, Reread, Result, Search, Stop, Writer, declared, ignore_stop};
 use tenon_ops::lookup::Stale;
-use tenon_ops::{Pass, Rejoin, View, differing_rows};
+use tenon_ops::{Pass, View};
 use tenon_plan::Chain;
 
 use super::Filters;
+use super::mend::mend;
 use super::readback::Readback;
 use crate::message::Note;
 
@@ -87,7 +86,7 @@ impl Repairer {
         let searches = searches(&self.chain, &stale)?;
         declared(writer.as_revisit())?.revisit(searches.as_deref(), &mut |stored| {
             stop.check()?;
-            let (changes, dropped) = mend(&self.chain, &stored, pass)?;
+            let (changes, dropped) = mend(&self.chain, &stored, &[], pass)?;
             if let Some(readback) = &mut self.readback {
                 readback.remember_rows(&stored, dropped)?;
             }
@@ -114,23 +113,4 @@ fn searches<'a>(chain: &'a Chain, stale: &'a [Stale]) -> Result<Option<Vec<Searc
         })
     });
     searches.collect::<Result<_>>().map(Some)
-}
-
-/// The changes that passing these rows through the chain again makes, and which of the rows it drops.
-fn mend(chain: &Chain, stored: &RecordBatch, pass: Pass<'_>) -> Result<(Batch, BooleanBuffer)> {
-    let reached = chain.lineage.reached_by_repair();
-    let operators = Vec::from_iter(chain.operators.iter().enumerate().map(|(at, operator)| Rejoin {
-        operator: operator.as_ref(),
-        stored,
-        is_reached: reached.contains(&at),
-    }));
-    let source_columns = chain.input.columns().map_or(0, |schema| schema.fields().len());
-    let source = Data::Rows(stored.project(&Vec::from_iter(0..source_columns))?);
-    let (mended, _) = tenon_ops::run(&operators, Batch::new(source, vec![Op::Update; stored.num_rows()]), pass)?;
-
-    let is_rewritten = |at: &usize| chain.lineage.is_written_by(&reached, stored.schema_ref().field(*at).name());
-    let rewritten = Vec::from_iter((0..stored.num_columns()).filter(is_rewritten));
-    let dropped = mended.is_delete().values().clone();
-    let changed = &differing_rows(stored, mended.rows()?, &rewritten)? | &dropped;
-    Ok((mended.filter(&changed.into())?, dropped))
 }

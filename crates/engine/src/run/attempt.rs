@@ -22,7 +22,7 @@ impl Pipeline {
         let is_endless = self.targets().any(|target| target.endless);
         let stages = Stage::all_of(&self.tables);
         let Self { source, tables, rejects, monitor, reference_failure, .. } = self;
-        let (tables, starts) = open_all(tables, lease)?;
+        let (tables, starts) = open_all(tables, source.as_ref(), lease)?;
         let totals = Vec::from_iter(starts.iter().enumerate().map(|(table, start)| {
             (monitor.is_watched && start.held().is_none()).then(|| source.estimate_rows(table, stop)).flatten()
         }));

@@ -22,6 +22,7 @@ pub enum Phase {
 pub struct Status {
     pub phase: Phase,
     pub retries: u64,
+    pub(crate) has_source_begun: bool,
     /// Set if it is one worker of a group.
     pub partitions: Option<usize>,
     pub retained_log_bytes: Option<u64>,
@@ -166,6 +167,11 @@ impl Monitor {
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Status> {
         self.status.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// For a pipeline that is assembled again.
+    pub(crate) fn forget_all(&self) {
+        *self.lock() = Status::default();
     }
 
     pub(crate) fn add_reference(&self, reference: ReferenceStatus) -> Meter<ReferenceStatus> {

@@ -9,8 +9,8 @@ use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch};
 use arrow_schema::SchemaRef;
 use tenon_core::settings::{SourceTable, WriteMode};
 use tenon_core::{
-    Batch, Boundary, Change, Commit, Error, Event, Feed, Fenced, OnBatch, Opened, Progress, Reference, Result, Resync,
-    Shape, Share, Source, Start, Stop, Stream, Target, TargetPlan, Wanted, Writer,
+    Batch, Boundary, Change, Commit, Error, Event, Feed, Fenced, Holding, OnBatch, Opened, Progress, Reference, Result,
+    Resync, Shape, Share, Source, Start, Stop, Stream, Target, TargetPlan, Wanted, Writer,
 };
 
 use super::fake::{self, Parts};
@@ -124,7 +124,7 @@ impl Source for World {
 }
 
 impl Reference for World {
-    fn describe(&mut self, _: &Wanted) -> Result<SchemaRef> {
+    fn describe(&mut self, _: &Wanted, _: usize) -> Result<SchemaRef> {
         Ok(self.image(0).schema())
     }
 
@@ -134,8 +134,8 @@ impl Reference for World {
 }
 
 impl Target for World {
-    fn check(&mut self) -> Result<()> {
-        Ok(())
+    fn check(&mut self) -> Result<Option<Holding>> {
+        Ok(None)
     }
 
     fn fence(&mut self, _: Option<&Share>) -> Result<Fenced<'_>> {

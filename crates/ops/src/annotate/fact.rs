@@ -14,7 +14,20 @@ pub enum Fact {
     MessageKey,
 }
 
+pub const FACTS: [(&str, Fact); 6] = [
+    ("op", Fact::Op),
+    ("commit_ts", Fact::CommitTime),
+    ("ingest_ts", Fact::IngestTime),
+    ("position", Fact::Position),
+    ("source_table", Fact::SourceTable),
+    ("msg_key", Fact::MessageKey),
+];
+
 impl Fact {
+    pub fn name(self) -> &'static str {
+        FACTS.iter().find(|(_, fact)| *fact == self).map_or("", |(name, _)| name)
+    }
+
     pub fn data_type(self) -> DataType {
         if matches!(self, Self::CommitTime | Self::IngestTime) { types::timestamptz() } else { DataType::Utf8 }
     }

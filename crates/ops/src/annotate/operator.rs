@@ -59,7 +59,8 @@ impl Annotate {
 pub fn lineage_of(facts: &[(Fact, Name)]) -> Lineage {
     let writes = facts.iter().map(|(_, name)| name.value.clone()).collect();
     let span = facts.first().map(|(_, name)| name.span).unwrap_or_default();
-    Lineage { span, writes, describes_change: true, ..Default::default() }
+    let origins = facts.iter().map(|(fact, _)| format!("metadata {}", fact.name())).collect();
+    Lineage { span, writes, origins, describes_change: true, ..Default::default() }
 }
 
 impl fmt::Display for Annotate {

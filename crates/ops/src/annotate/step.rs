@@ -3,7 +3,7 @@ use std::sync::Arc;
 use tenon_core::{Name, Result, Shape};
 use tenon_spec::{Ends, Form, Key, Section, Value, all};
 
-use super::fact::Fact;
+use super::fact::{FACTS, Fact};
 use super::operator::{Annotate, lineage_of};
 use crate::{Binding, Lineage, Needs, Operator, Step, StepKind};
 
@@ -17,15 +17,6 @@ pub const METADATA: StepKind = StepKind {
 const KEYS: &[Key] = &[
     Key::new("from", Form::Choice(&FACTS), "What the column holds.").required("write {from: op, as: _op}"),
     Key::new("as", Form::Text, "The column's name.").or_else("`from` after an underscore"),
-];
-
-const FACTS: [(&str, Fact); 6] = [
-    ("op", Fact::Op),
-    ("commit_ts", Fact::CommitTime),
-    ("ingest_ts", Fact::IngestTime),
-    ("position", Fact::Position),
-    ("source_table", Fact::SourceTable),
-    ("msg_key", Fact::MessageKey),
 ];
 
 /// Each fact with the name of its column. Every table has this step, since it may turn out to need `_op`.

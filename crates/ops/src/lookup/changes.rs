@@ -7,27 +7,28 @@ use std::hash::BuildHasher;
 use arrow_array::{Array, RecordBatch, UInt32Array};
 use arrow_buffer::BooleanBuffer;
 use foldhash::quality::FixedState;
-use tenon_core::Result;
+use tenon_core::{Result, text};
 
 use super::key::{Misfit, as_bytes};
 use super::{Image, Join};
 use crate::compare::comparison;
 
-pub(super) fn digest(key: &[u8]) -> u32 {
-    FixedState::default().hash_one(key) as u32
-}
-
 impl Image {
     /// The digests of the keys that have appeared, vanished or got other selected values.
-    pub fn changed_since(&self, before: &Self) -> Result<Vec<u32>> {
+    pub fn changed_since(&self, join: &Join, before: &Self) -> Result<Vec<u32>> {
         let differs = comparison(&before.payload, &self.payload)?;
+        let is_respelled = self.spellings != before.spellings;
         let mut changed = Vec::new();
         for (image, other, compares) in [(self, before, true), (before, self, false)] {
             let keys = as_bytes(&image.keys)?;
-            let others = other.probe(&image.keys, &BooleanBuffer::new_set(keys.len()))?;
+            let all = BooleanBuffer::new_set(keys.len());
+            let others = other.probe(&image.keys, &all)?;
+            // Of a key's rows, only the chosen one counts.
+            let chosen = image.has_repeats.then(|| image.probe(&image.keys, &all)).transpose()?;
             for (row, (key, other)) in keys.iter().zip(&others).enumerate() {
-                if other.is_none_or(|other| compares && differs(other as usize, row)) {
-                    changed.extend(key.map(digest));
+                let row = chosen.as_ref().map_or(row, |chosen| chosen.value(row) as usize);
+                if is_respelled || other.is_none_or(|other| compares && differs(other as usize, row)) {
+                    changed.extend(key.map(|key| join.digest(key)));
                 }
             }
         }
@@ -40,6 +41,20 @@ impl Join {
     pub fn digests(&self, columns: &RecordBatch) -> Result<UInt32Array> {
         let keys = self.keys.iter().zip(columns.schema_ref().fields()).zip(columns.columns());
         let keys = keys.map(|((key, field), column)| key.form.convert(field, column, Misfit::Miss));
-        Ok(as_bytes(&keys.collect::<Result<Vec<_>>>()?)?.iter().map(|key| key.map(digest)).collect())
+        Ok(as_bytes(&keys.collect::<Result<Vec<_>>>()?)?.iter().map(|key| key.map(|key| self.digest(key))).collect())
+    }
+
+    /// An untyped number may find another spelling of itself, so all its spellings have one digest.
+    pub(super) fn digest(&self, key: &[u8]) -> u32 {
+        if !self.keys.iter().any(|key| key.form.is_untyped()) {
+            return FixedState::default().hash_one(key) as u32;
+        }
+        let mut shortest = Vec::new();
+        for (form, part) in self.parts(key) {
+            if !(form.is_untyped() && text::write_shortest_number(part, &mut shortest)) {
+                shortest.extend_from_slice(part);
+            }
+        }
+        FixedState::default().hash_one(shortest) as u32
     }
 }

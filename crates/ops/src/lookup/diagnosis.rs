@@ -5,9 +5,13 @@ use std::collections::HashMap;
 use arrow_array::Array;
 use tenon_core::{Batch, Result, text};
 
-use super::key::{as_bytes, fold_case};
+use super::key::{KeyForm, as_bytes, fold_case};
 use super::{Against, Join, Matches};
 use crate::{Cause, Miss};
+
+fn is_plain(key: &[u8]) -> bool {
+    key.iter().all(|byte| matches!(byte, b' '..=b'~'))
+}
 
 impl Join {
     /// One for each event that was looked up and missed.
@@ -21,7 +25,7 @@ impl Join {
             |key: &[u8]| near.get_mut(&self.loosely(key)).into_iter().for_each(|found| *found = Some(key.to_vec()));
         match lookup {
             _ if !self.keys.iter().any(|key| key.form.is_text()) || missed.count_set_bits() == 0 => {}
-            Against::Image(image) => image.byte_keys().for_each(&mut look_at),
+            Against::Image(image, _) => image.byte_keys().for_each(&mut look_at),
             Against::Live(image) | Against::Settled(image) => image.keys().for_each(&mut look_at),
             Against::AllMiss | Against::AllDropped => {}
         }
@@ -39,24 +43,11 @@ impl Join {
         Ok(missed.set_indices().map(miss).collect())
     }
 
-    /// Undoes `Keys::encode`, and says of each part whether it is text.
-    fn parts<'a>(&'a self, mut encoded: &'a [u8]) -> impl Iterator<Item = (bool, &'a [u8])> {
-        self.keys.iter().map(move |key| {
-            let (header, length) = match (key.form.width(), encoded.first_chunk()) {
-                _ if self.keys.len() == 1 => (0, encoded.len()),
-                (None, Some(length)) => (4, i32::from_le_bytes(*length) as usize),
-                (width, _) => (0, width.unwrap_or(0)),
-            };
-            let part;
-            (part, encoded) = encoded[header..].split_at(length);
-            (key.form.is_text(), part)
-        })
-    }
-
     /// The same for keys that a person would take to be one.
     fn loosely(&self, key: &[u8]) -> Vec<Vec<u8>> {
-        let loose = |(is_text, part): (bool, &[u8])| match text::parse_integer(part.trim_ascii()) {
-            _ if !is_text => part.to_vec(),
+        let loose = |(form, part): (&KeyForm, &[u8])| match text::parse_integer(part.trim_ascii()) {
+            // A collation's keys can be read only as far as they are plain ASCII.
+            _ if !form.is_text() || (form.collation().is_some() && !is_plain(part)) => part.to_vec(),
             Some(number) => number.to_string().into_bytes(),
             None => fold_case(part.trim_ascii(), &mut Vec::new()).to_vec(),
         };
@@ -66,7 +57,7 @@ impl Join {
     /// By the first part that differs.
     fn cause(&self, ours: &[u8], theirs: &[u8]) -> Option<Cause> {
         let ((_, ours), (_, theirs)) =
-            self.parts(ours).zip(self.parts(theirs)).find(|(ours, theirs)| ours != theirs)?;
+            self.parts(ours).zip(self.parts(theirs)).find(|((_, ours), (_, theirs))| ours != theirs)?;
         let same_letters = |a: &[u8], b: &[u8]| fold_case(a, &mut Vec::new()) == fold_case(b, &mut Vec::new());
         let cause = match (ours.trim_ascii(), theirs.trim_ascii()) {
             (ours, theirs) if ours == theirs => Cause::Padding,

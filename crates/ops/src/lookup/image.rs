@@ -6,12 +6,14 @@ use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Field};
 use tenon_core::types::{self, TextKind};
-use tenon_core::{Context, Error, Keys, Result, text};
+use tenon_core::{Error, Keys, Result};
 
 use super::index::Index;
 use super::join::{Join, Output};
 use super::key::Misfit;
-use super::{OnChange, documents};
+use super::numbers::Spelling;
+use super::{Duplicates, OnChange, documents};
+use crate::compare::comparison;
 
 /// One load of a reference, indexed and projected for one join.
 pub struct Image {
@@ -21,32 +23,35 @@ pub struct Image {
     pub(super) payload: Vec<ArrayRef>,
     /// Kept only if the join repairs, to tell what the next load has changed.
     pub(super) keys: Vec<ArrayRef>,
+    pub(super) spellings: Vec<Spelling>,
+    /// Whether any key has more than one row.
+    pub(super) has_repeats: bool,
 }
 
 impl Image {
     /// Shares the columns of `reference` where it can.
     pub fn build(join: &Join, reference: &RecordBatch) -> Result<Self> {
-        let keys = join.keys.iter().map(|key| {
-            let keys = key.form.convert(&key.reference, &column_of(reference, &key.reference)?, Misfit::Fail);
-            keys.within(format_args!("key `{}`", key.reference.name()))
-        });
-        let keys = keys.collect::<Result<Vec<_>>>()?;
+        let column = |field: &Field| column_of(reference, field);
+        let (keys, spellings) = join.reference_keys(column, Misfit::Fail)?;
+        let payload = payload(join, reference.num_rows(), column)?;
 
         let narrow = narrow(&keys).filter(|narrow| narrow.as_array().null_count() == keys[0].null_count());
         let narrowed = narrow.is_some();
-        let (index, repeat) = Index::build(narrow.map_or_else(|| Keys::encode(&keys), Ok)?);
-        if let Some(row) = repeat.filter(|_| join.settings.join_type.projects()) {
-            let parts = join.keys.iter().map(|key| {
-                let value = text::cell(&column_of(reference, &key.reference)?, row);
-                Ok(format!("{} = {}", key.reference.name(), text::excerpt(value.as_bytes())))
-            });
-            let key = parts.collect::<Result<Vec<_>>>()?.join(", ");
-            return Err(Error::failed(format!("duplicate key: more than one row has {key}"))
-                .with_help("keep one row a key, or add columns to `on`"));
+        let differs = comparison(&payload, &payload)?;
+        let mut has_repeats = false;
+        let mut duplicate = None;
+        let index = Index::build(narrow.map_or_else(|| Keys::encode(&keys), Ok)?, &mut |kept, row| {
+            has_repeats = true;
+            if join.settings.fails_on_duplicates() && differs(kept as usize, row as usize) {
+                duplicate.get_or_insert(row as usize);
+            }
+            if join.settings.duplicates == Duplicates::Last { row } else { kept }
+        });
+        if let Some(row) = duplicate {
+            return Err(join.duplicate(&join.key_of_row(column, row)?));
         }
-        let payload = payload(join, reference.num_rows(), |field| column_of(reference, field))?;
         let keys = if join.settings.on_change == OnChange::Repair { keys } else { Vec::new() };
-        Ok(Self { index, narrowed, payload, keys })
+        Ok(Self { index, narrowed, payload, keys, spellings, has_repeats })
     }
 
     pub fn memory_size(&self) -> usize {

@@ -14,6 +14,8 @@ use super::find::{Slot, find_all};
 const NO_ROW: u32 = u32::NONE;
 const BUILD_ROWS: usize = if cfg!(test) { 7 } else { 512 };
 
+type Choose<'a> = &'a mut dyn FnMut(u32, u32) -> u32;
+
 /// Hash tables hold row numbers and compare against the key column, which keeps them at about 6 bytes a key.
 pub enum Index<H = RandomState> {
     /// `rows[key - first]`.
@@ -34,34 +36,34 @@ pub enum Index<H = RandomState> {
 }
 
 impl<H: BuildHasher + Default> Index<H> {
-    /// Skips null keys, keeps the first row of each key, and also returns a row whose key came before.
-    pub fn build(keys: Keys) -> (Self, Option<usize>) {
+    /// Skips null keys. For a row whose key came before, `choose` takes the row that is kept and that one, and returns
+    /// the one to keep.
+    pub fn build(keys: Keys, choose: Choose<'_>) -> Self {
         let hasher = H::default();
         match keys {
             Keys::Int(keys) => match dense_range(&keys) {
-                Some((first, slots)) => Self::dense(&keys, first, slots),
+                Some((first, slots)) => Self::dense(&keys, first, slots, choose),
                 None => {
-                    let (rows, repeat) = hash_rows(&keys, &hasher, |row| keys.value(row));
-                    (Self::Int { keys, rows, hasher }, repeat)
+                    let rows = hash_rows(&keys, &hasher, |row| keys.value(row), choose);
+                    Self::Int { keys, rows, hasher }
                 }
             },
             Keys::Bytes(keys) => {
-                let (rows, repeat) = hash_rows(&keys, &hasher, |row| keys.value(row));
-                (Self::Bytes { keys, rows, hasher }, repeat)
+                let rows = hash_rows(&keys, &hasher, |row| keys.value(row), choose);
+                Self::Bytes { keys, rows, hasher }
             }
         }
     }
 
-    fn dense(keys: &Int64Array, first: i64, slots: usize) -> (Self, Option<usize>) {
+    fn dense(keys: &Int64Array, first: i64, slots: usize, choose: Choose<'_>) -> Self {
         let mut rows = vec![NO_ROW; slots];
-        let mut repeat = None;
         for row in (0..keys.len()).filter(|&row| keys.is_valid(row)) {
             match &mut rows[(keys.value(row) - first) as usize] {
                 slot @ &mut NO_ROW => *slot = row as u32,
-                _ => repeat = repeat.or(Some(row)),
+                kept => *kept = choose(*kept, row as u32),
             }
         }
-        (Self::Dense { first, rows }, repeat)
+        Self::Dense { first, rows }
     }
 
     pub fn memory_size(&self) -> usize {
@@ -109,9 +111,9 @@ fn hash_rows<K: std::hash::Hash + Eq>(
     keys: &dyn Array,
     hasher: &impl BuildHasher,
     key: impl Fn(usize) -> K,
-) -> (HashTable<u32>, Option<usize>) {
+    choose: Choose<'_>,
+) -> HashTable<u32> {
     let mut rows = HashTable::with_capacity(keys.len() - keys.null_count());
-    let mut repeat = None;
     let hash = |row: &u32| hasher.hash_one(key(*row as usize));
     let nulls = keys.nulls();
     let mut hashes = Vec::new();
@@ -125,11 +127,11 @@ fn hash_rows<K: std::hash::Hash + Eq>(
         for &(row, own) in &hashes {
             match rows.entry(own, |other| key(*other as usize) == key(row), hash) {
                 Entry::Vacant(slot) => drop(slot.insert(row as u32)),
-                Entry::Occupied(_) => repeat = repeat.or(Some(row)),
+                Entry::Occupied(mut kept) => *kept.get_mut() = choose(*kept.get(), row as u32),
             }
         }
     }
-    (rows, repeat)
+    rows
 }
 
 #[cfg(test)]
@@ -157,7 +159,11 @@ mod tests {
             false => Keys::Int(keys.iter().collect()),
         };
         let first_row = |key: &Option<i64>| reference.iter().position(|other| key.is_some() && other == key);
-        let (index, repeat) = Index::<H>::build(keys(reference));
+        let mut repeat = None;
+        let index = Index::<H>::build(keys(reference), &mut |kept, row| {
+            repeat = repeat.or(Some(row as usize));
+            kept
+        });
         assert_eq!(
             repeat,
             (0..reference.len()).find(|&row| first_row(&reference[row]).is_some_and(|first| first < row))

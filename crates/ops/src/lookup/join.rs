@@ -1,7 +1,6 @@
 //! Resolves one step against the schemas of its two sides, before any row is read.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use tenon_core::json::Pointer;
@@ -30,9 +29,6 @@ pub struct Join {
     /// Whether a hit adds every member of a document, whose names are not known beforehand.
     pub(super) takes_whole_documents: bool,
     pub(super) identity: Identity,
-    /// How many misses have been looked into, for a warning of keys that nearly match.
-    pub(super) examined_misses: AtomicUsize,
-    warnings: Vec<Error>,
 }
 
 /// What tells one record of a live reference from another.
@@ -100,7 +96,7 @@ impl Join {
     /// For a table with this primary key.
     pub fn followed(settings: JoinSettings, input: &Shape, reference: &Schema, key: &[String]) -> Result<Self> {
         let join = Self::new(settings, input, reference)?;
-        let is_on = |name: &String| join.keys.iter().any(|key| key.reference.name() == name && !key.form.folds_case());
+        let is_on = |name: &String| join.keys.iter().any(|key| key.reference.name() == name && !key.form.is_loose());
         // A delete may have no other columns than those of the key.
         if key.iter().all(is_on) && join.keys.len() == key.len() {
             return Ok(Self { identity: Identity::JoinKey, ..join });
@@ -139,8 +135,7 @@ impl Join {
 
         let output = output(&settings, input, &selected, &mut problems);
         Error::all(problems)?;
-        let warnings = case_warnings(&settings, &keys);
-        let is_on_message_key = keys.iter().all(|key| key.reference.name() == MESSAGE_KEY);
+        let is_on_message_key = keys.iter().all(|key| key.reference.name() == MESSAGE_KEY && !key.form.is_loose());
         Ok(Self {
             identity: if is_on_message_key { Identity::JoinKey } else { Identity::MessageKey },
             settings,
@@ -148,8 +143,6 @@ impl Join {
             selected,
             output,
             takes_whole_documents: false,
-            examined_misses: AtomicUsize::new(0),
-            warnings,
         })
     }
 
@@ -174,8 +167,6 @@ impl Join {
             output,
             takes_whole_documents: *takes_whole_documents,
             identity: self.identity.clone(),
-            examined_misses: AtomicUsize::new(0),
-            warnings: Vec::new(),
         })
     }
 
@@ -191,13 +182,9 @@ impl Join {
     }
 
     /// The columns to which a hit gives its values.
-    pub fn written_columns(&self) -> Vec<String> {
+    pub(super) fn written_columns(&self) -> impl Iterator<Item = &Selected> {
         let is_written = |at: usize| !matches!(&self.output, Output::Rows { places, .. } if places[at].is_none());
-        self.selected.iter().enumerate().filter(|(at, _)| is_written(*at)).map(|(_, one)| one.name.clone()).collect()
-    }
-
-    pub fn warnings(&self) -> &[Error] {
-        &self.warnings
+        self.selected.iter().enumerate().filter(move |(at, _)| is_written(*at)).map(|(_, one)| one)
     }
 }
 
@@ -251,7 +238,8 @@ fn output(settings: &JoinSettings, input: &Shape, selected: &[Selected], problem
     for column in selected {
         let field = match TextKind::of(&column.reference) {
             Some(TextKind::Json | TextKind::Untyped) => TextKind::Untyped.field(&column.name),
-            _ => Field::new(&column.name, column.reference.data_type().clone(), true),
+            Some(TextKind::Number) => TextKind::Number.field(&column.name),
+            None => Field::new(&column.name, column.reference.data_type().clone(), true),
         };
         places.push(match (input.index_of(&column.name).ok(), settings.merge) {
             (None, _) => {
@@ -281,16 +269,6 @@ fn unmergeable(settings: &JoinSettings, name: &str, event: &DataType, reference:
     let reference = types::name(reference);
     Error::spec(settings.table.span, format!("`{name}` is a {event} in the event and a {reference} in the reference"))
         .with_help("give both the same type, or leave it out of `select`")
-}
-
-fn case_warnings(settings: &JoinSettings, keys: &[Key]) -> Vec<Error> {
-    let surprising =
-        |key: &Key| TextKind::of(&key.reference) == Some(TextKind::CaseInsensitive) && !key.form.folds_case();
-    let warn = |name: &Name| {
-        Error::spec(name.span, format!("the database compares `{name}` without regard to case, and this join by bytes"))
-            .with_help("add ignoreCase: true if keys can differ in case")
-    };
-    keys.iter().zip(&settings.on).filter(|(key, _)| surprising(key)).map(|(_, pair)| warn(&pair.reference)).collect()
 }
 
 pub(super) fn wrong_shape() -> Error {

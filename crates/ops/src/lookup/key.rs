@@ -8,6 +8,8 @@ use arrow_array::types::{Decimal128Type, Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef, BinaryArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
+use tenon_core::collation::{Collation, Rule};
+use tenon_core::text::TextColumn;
 use tenon_core::types::{self, TextKind};
 use tenon_core::{Batch, ColumnBuilder, Detail, Error, Keys, Result, Value, json, text};
 
@@ -18,6 +20,7 @@ use super::KeyPair;
 pub struct KeyForm {
     compared_as: DataType,
     fold_case: bool,
+    collation: Option<Arc<Collation>>,
     /// Whether neither side has a type.
     is_untyped: bool,
 }
@@ -33,12 +36,31 @@ fn is_untyped(field: &Field) -> bool {
     matches!(TextKind::of(field), Some(TextKind::Untyped | TextKind::Json))
 }
 
-fn is_integer(data_type: &DataType) -> bool {
-    matches!(data_type, DataType::Int32 | DataType::Int64 | DataType::Decimal128(_, 0))
+/// The digits after the point, if it is an exact number.
+fn scale(data_type: &DataType) -> Option<i8> {
+    match data_type {
+        DataType::Int32 | DataType::Int64 => Some(0),
+        DataType::Decimal128(_, scale) => Some(*scale),
+        _ => None,
+    }
+}
+
+/// Numbers that no decimal holds compare by their shortest spelling. Returns whether this pair has to.
+fn compares_as_spelled_numbers(pair: &KeyPair, event: &Field, reference: &Field) -> bool {
+    let is_spelled = |field: &Field| TextKind::of(field) == Some(TextKind::Number);
+    let is_numeric = pair.collation.as_ref().is_some_and(|collation| collation.is_numeric());
+    let may_be_number = |field: &Field| is_spelled(field) || field.data_type().is_numeric();
+    is_numeric || is_spelled(reference) || (is_spelled(event) && (may_be_number(reference) || is_untyped(reference)))
 }
 
 impl KeyForm {
     pub fn new(pair: &KeyPair, event: &Field, reference: &Field, ignore_case: bool) -> Result<Self> {
+        if compares_as_spelled_numbers(pair, event, reference)
+            && (event.data_type().is_numeric() || *event.data_type() == DataType::Utf8)
+        {
+            let collation = Some(Arc::new(Collation::new("", Rule::Numeric)));
+            return Ok(Self { compared_as: DataType::Utf8, fold_case: false, collation, is_untyped: false });
+        }
         for (name, field) in [(&pair.event, event), (&pair.reference, reference)] {
             if !Keys::supports(field.data_type()) {
                 let message = format!("`{name}` is a {}, which cannot be a key", types::name(field.data_type()));
@@ -49,15 +71,29 @@ impl KeyForm {
             (typed, _) if is_untyped(reference) => typed.clone(),
             (_, typed) if is_untyped(event) => typed.clone(),
             (DataType::Int32 | DataType::Int64, DataType::Int32 | DataType::Int64) => DataType::Int64,
-            (left, right) if is_integer(left) && is_integer(right) => DataType::Decimal128(38, 0),
-            (DataType::Decimal128(_, left), DataType::Decimal128(_, right)) if left == right => {
-                DataType::Decimal128(38, *left)
+            (left, right) if let Some((left, right)) = scale(left).zip(scale(right)) => {
+                DataType::Decimal128(38, left.max(right))
             }
             (left, right) if left == right => left.clone(),
             (left, right) => return Err(mismatch(pair, left, right)),
         };
-        let is_untyped = is_untyped(event) && is_untyped(reference);
-        Ok(Self { fold_case: ignore_case && compared_as == DataType::Utf8, compared_as, is_untyped })
+        let is_text = compared_as == DataType::Utf8;
+        let collation = pair.collation.clone().filter(|_| is_text);
+        Ok(Self {
+            fold_case: ignore_case && is_text && !collation.as_ref().is_some_and(|own| own.ignores_case()),
+            is_untyped: is_untyped(event) && is_untyped(reference),
+            compared_as,
+            collation,
+        })
+    }
+
+    pub fn collation(&self) -> Option<&Collation> {
+        self.collation.as_deref()
+    }
+
+    /// Whether texts that differ can be one key.
+    pub fn is_loose(&self) -> bool {
+        self.fold_case || self.collation.is_some()
     }
 
     pub fn is_untyped(&self) -> bool {
@@ -95,16 +131,12 @@ impl KeyForm {
     pub fn convert(&self, field: &Field, column: &ArrayRef, misfit: Misfit) -> Result<ArrayRef> {
         let is_json = TextKind::of(field) == Some(TextKind::Json);
         Ok(match (column.data_type(), &self.compared_as) {
-            (DataType::Utf8, wanted) if is_json || self.fold_case || *wanted != DataType::Utf8 => {
+            (DataType::Utf8, wanted) if is_json || self.is_loose() || *wanted != DataType::Utf8 => {
                 let values = column.as_string::<i32>().iter().map(|value| value.map(str::as_bytes));
                 self.parse_all(values, is_json, misfit)?
             }
-            (DataType::Int32, DataType::Decimal128(..)) => {
-                Arc::new(column.as_primitive::<Int32Type>().unary::<_, Decimal128Type>(i128::from))
-            }
-            (DataType::Int64, DataType::Decimal128(..)) => {
-                Arc::new(column.as_primitive::<Int64Type>().unary::<_, Decimal128Type>(i128::from))
-            }
+            (own, DataType::Utf8) if own.is_numeric() => self.parse_all(spelled(column)?.iter(), false, misfit)?,
+            (own, DataType::Decimal128(_, wanted)) => at_scale(column, scale(own).unwrap_or(*wanted), *wanted)?,
             _ => column.clone(),
         })
     }
@@ -112,7 +144,7 @@ impl KeyForm {
     /// For message keys, which are untyped and need not be UTF-8.
     pub fn convert_bytes(&self, keys: &ArrayRef, misfit: Misfit) -> Result<ArrayRef> {
         match self.compared_as {
-            DataType::Utf8 | DataType::Binary if !self.fold_case => Ok(keys.clone()),
+            DataType::Utf8 | DataType::Binary if !self.is_loose() => Ok(keys.clone()),
             _ => self.parse_all(keys.as_binary::<i32>().iter(), false, misfit),
         }
     }
@@ -129,6 +161,7 @@ impl KeyForm {
             ColumnBuilder::new(if self.compared_as == DataType::Utf8 { &DataType::Binary } else { &self.compared_as });
         let mut unescaped = Vec::new();
         let mut scratch = Vec::new();
+        let mut collated = Vec::new();
         for value in values {
             let Some(value) = value.filter(|value| !is_json || *value != b"null") else {
                 keys.push_null();
@@ -146,9 +179,15 @@ impl KeyForm {
                 _ if is_json => json::text_of(value, &mut unescaped),
                 _ => Some(value),
             };
-            let key = text.and_then(|text| match self.fold_case {
-                true => Some(Value::Bytes(fold_case(text, &mut scratch))),
-                false => text::parse(text, &self.compared_as, &mut scratch)
+            let key = text.and_then(|text| match &self.collation {
+                Some(collation) => {
+                    collated.clear();
+                    collation
+                        .write_key(if self.fold_case { fold_case(text, &mut scratch) } else { text }, &mut collated);
+                    Some(Value::Bytes(&collated))
+                }
+                None if self.fold_case => Some(Value::Bytes(fold_case(text, &mut scratch))),
+                None => text::parse(text, &self.compared_as, &mut scratch)
                     .or_else(|| text::parse_spelled(text, &self.compared_as)),
             });
             match key {
@@ -166,6 +205,30 @@ impl KeyForm {
     }
 }
 
+/// A number that overflows is null, since the other side cannot hold it.
+fn at_scale(column: &ArrayRef, own: i8, wanted: i8) -> Result<ArrayRef> {
+    let mut numbers = match column.data_type() {
+        DataType::Int32 => column.as_primitive::<Int32Type>().unary(i128::from),
+        DataType::Int64 => column.as_primitive::<Int64Type>().unary(i128::from),
+        _ => column.as_primitive::<Decimal128Type>().clone(),
+    };
+    if own < wanted {
+        numbers = numbers.unary_opt(|number| number.checked_mul(10i128.checked_pow((wanted - own) as u32)?));
+    }
+    Ok(Arc::new(numbers.with_precision_and_scale(38, wanted)?))
+}
+
+fn spelled(column: &ArrayRef) -> Result<BinaryArray> {
+    let text = TextColumn::new(column)?;
+    let mut texts = ColumnBuilder::new(&DataType::Binary);
+    let mut value = Vec::new();
+    for row in 0..column.len() {
+        value.clear();
+        texts.push(column.is_valid(row).then(|| text.write(row, &mut value)).map(|()| &value[..]).into())?;
+    }
+    Ok(texts.finish()?.as_binary().clone())
+}
+
 pub(super) fn fold_case<'a>(text: &[u8], folded: &'a mut Vec<u8>) -> &'a [u8] {
     folded.clear();
     if text.is_ascii() {
@@ -181,7 +244,7 @@ pub(super) fn fold_case<'a>(text: &[u8], folded: &'a mut Vec<u8>) -> &'a [u8] {
 fn mismatch(pair: &KeyPair, event: &DataType, reference: &DataType) -> Error {
     let event_type = types::name(event);
     let reference_type = types::name(reference);
-    let KeyPair { event: event_name, reference: name } = pair;
+    let KeyPair { event: event_name, reference: name, .. } = pair;
     let cast = match event {
         DataType::Utf8 => format!("CAST({name} AS TEXT), or AS CHAR if the database refuses that"),
         DataType::Int32 | DataType::Int64 => {

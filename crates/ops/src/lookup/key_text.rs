@@ -1,4 +1,4 @@
-//! Against keys as message keys, for notifications and `rekey`.
+//! Lookup keys as message keys, for notifications and `rekey`.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, BinaryArray};
@@ -43,7 +43,7 @@ impl Join {
     }
 }
 
-fn part_writer<'a>(key: &'a EventKey, batch: &'a Batch) -> Result<WritePart<'a>> {
+pub(super) fn part_writer<'a>(key: &'a EventKey, batch: &'a Batch) -> Result<WritePart<'a>> {
     Ok(match (key, &batch.data) {
         (EventKey::MessageKey, _) => {
             let keys = batch.details.bytes(Detail::Key);

@@ -5,9 +5,11 @@
 //! batch sees only one. The price is room for two images while a refresh runs. A [`LiveImage`] is changed
 //! in place instead, between batches.
 
+mod ask;
 mod changes;
 mod diagnosis;
 mod documents;
+mod duplicates;
 mod find;
 mod gather;
 mod image;
@@ -16,13 +18,15 @@ mod join;
 mod key;
 mod key_text;
 mod live;
-mod near_miss;
+mod numbers;
 mod on_miss;
 mod operator;
 mod probe;
 mod read;
 mod settings;
+mod sides;
 mod slot;
+mod sql;
 mod step;
 
 pub use image::Image;
@@ -30,7 +34,7 @@ pub use join::Join;
 pub use live::LiveImage;
 pub use probe::{Against, Matches};
 pub use read::ENRICH;
-pub use settings::{JoinSettings, JoinType, KeyPair, MESSAGE_KEY, Merge, OnChange, Select};
+pub use settings::{Duplicates, JoinSettings, JoinType, KeyPair, MESSAGE_KEY, Merge, OnChange, Select};
 pub use slot::{Load, Size, Slot, Stale};
 
 #[cfg(test)]

@@ -1,12 +1,16 @@
 //! One step of `enrich` at run time: its cold start, and what it does about misses.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use arrow_array::Int64Array;
-use tenon_core::{Batch, Detail, Error, Message, Outbox, Reshape, Result, Shape, Stop, now_millis};
+use tenon_core::{
+    Batch, Detail, Error, JoinedStep, JoinedTable, Message, Outbox, Reshape, Result, Shape, Stop, now_millis,
+};
 
+use super::ask::Asker;
+use super::join::Selected;
 use super::on_miss::{OnMiss, Retry, resend};
 use super::settings::ColdStart;
 use super::{Against, Join, Matches, Slot, Stale};
@@ -19,6 +23,8 @@ const HOLD_PACE: Duration = Duration::from_millis(5);
 pub struct Lookup {
     pub join: Arc<Join>,
     pub slot: Arc<Slot>,
+    /// Set if the reference is asked for keys that miss.
+    pub asker: Option<Arc<Mutex<Asker>>>,
     /// Whether its reference is a stream of changes.
     pub is_live: bool,
     pub cold_start: ColdStart,
@@ -35,10 +41,22 @@ impl Lookup {
             self.slot.wait_for_change(0, Some(*self.waiting_since.get_or_init(Instant::now) + longest), stop)?;
         }
         if self.slot.is_ready() {
-            return self.slot.with_image(false, |image| self.join.probe(batch, image));
+            return self.probe_and_ask(batch, false, stop);
         }
         self.slot.mark(Stale::ALL);
         self.join.probe(batch, if self.cold_start == ColdStart::Drop { Against::AllDropped } else { Against::AllMiss })
+    }
+
+    fn probe_and_ask(&self, batch: &Batch, is_settled: bool, stop: &Stop) -> Result<Matches> {
+        let probe = || self.slot.with_image(is_settled, |image| self.join.probe(batch, image));
+        let version = self.slot.version();
+        let matches = probe()?;
+        let Some(asker) = self.asker.as_ref().filter(|_| matches.unanswered.count_set_bits() > 0) else {
+            return Ok(matches);
+        };
+        let mut asker = asker.lock().unwrap_or_else(PoisonError::into_inner);
+        asker.ask(&self.slot, &self.join, batch, &matches.unanswered, stop)?;
+        if self.slot.version() == version { Ok(matches) } else { probe() }
     }
 
     /// Probes until every event has hit or passed its deadline.
@@ -100,9 +118,12 @@ impl Operator for Lookup {
     }
 
     fn lineage(&self) -> Lineage {
-        let lineage = self.join.settings().lineage(self.join.written_columns());
+        let settings = self.join.settings();
+        let lineage = settings.lineage(self.join.written_columns().map(|column| column.name.clone()).collect());
+        let origin = |column: &Selected| format!("enrich {}.{}", settings.table, column.reference.name());
+        let origins = self.join.written_columns().map(origin).collect();
         // A repair keeps up with a live reference, but lags a query or a file by its `refresh`.
-        Lineage { may_lag: !(self.is_live && lineage.is_repaired), ..lineage }
+        Lineage { may_lag: !(self.is_live && lineage.is_repaired), origins, ..lineage }
     }
 
     fn apply(&self, batch: Batch, pass: Pass<'_>) -> Result<(Batch, Outcome)> {
@@ -112,11 +133,10 @@ impl Operator for Lookup {
         if !self.slot.is_ready() {
             return Err(Error::failed("it has not been loaded"));
         }
-        let (matches, misses) = self.slot.with_image(pass.view == View::Settled, |image| {
-            let matches = self.join.probe(&batch, image)?;
-            let misses = pass.explains_misses.then(|| self.join.explain_misses(&batch, &matches, image)).transpose()?;
-            Ok::<_, Error>((matches, misses.unwrap_or_default()))
-        })?;
+        let is_settled = pass.view == View::Settled;
+        let matches = self.probe_and_ask(&batch, is_settled, pass.stop)?;
+        let explain = || self.slot.with_image(is_settled, |image| self.join.explain_misses(&batch, &matches, image));
+        let misses = pass.explains_misses.then(explain).transpose()?.unwrap_or_default();
         let (batch, outcome) = self.join.merge(batch, matches, None)?;
         Ok((batch, Outcome { misses, ..outcome }))
     }
@@ -130,19 +150,19 @@ impl Operator for Lookup {
         Ok(Arc::new(Self { join, ..self.clone() }))
     }
 
-    fn warnings(&self) -> &[Error] {
-        self.join.warnings()
-    }
-
     fn prepare(&self, stop: &Stop) -> Result<()> {
         if let Some(outbox) = &self.outbox {
             outbox.prepare()?;
         }
-        if self.cold_start == ColdStart::Wait { self.slot.wait_for_change(0, None, stop) } else { Ok(()) }
+        if self.cold_start == ColdStart::Wait { self.slot.wait_until_ready(stop) } else { Ok(()) }
     }
 
     fn slot(&self) -> Option<&Arc<Slot>> {
         Some(&self.slot)
+    }
+
+    fn as_sql(&self, table: JoinedTable) -> Option<JoinedStep> {
+        self.join.as_sql(table)
     }
 
     fn as_look_ahead(&self) -> Option<&dyn LookAhead> {

@@ -1,28 +1,30 @@
 //! One batch through one join: the probe, and then the merge.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_null_array};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
+use arrow_select::concat::concat;
 use arrow_select::filter::filter;
 use arrow_select::zip::zip;
 use tenon_core::json::Outline;
 use tenon_core::{Batch, Data, Detail, Result};
 
 use super::gather::gather;
-use super::join::{EventKey, Output, wrong_shape};
-use super::key::{Misfit, message_keys};
+use super::join::{Output, wrong_shape};
+use super::key::message_keys;
 use super::live::BEFORE_ALL;
+use super::numbers::Spelling;
 use super::{Image, Join, JoinType, LiveImage, documents};
 use crate::{Outcome, Tally};
 
 /// What a batch is joined against.
 #[derive(Clone, Copy)]
 pub enum Against<'a> {
-    Image(&'a Image),
+    /// With the rows that were found since it was loaded, if there are any.
+    Image(&'a Image, Option<&'a LiveImage>),
     Live(&'a LiveImage),
     /// A live image without the changes of transactions that may not have ended.
     Settled(&'a LiveImage),
@@ -31,6 +33,9 @@ pub enum Against<'a> {
     /// No image yet, and every event but a delete is dropped.
     AllDropped,
 }
+
+/// For each event, a row of some columns.
+pub(super) type Found = (UInt32Array, Vec<ArrayRef>);
 
 /// What a probe found. It owns or shares what it needs, so a live image may change afterwards.
 pub struct Matches {
@@ -63,26 +68,42 @@ impl Join {
     pub fn probe(&self, batch: &Batch, lookup: Against<'_>) -> Result<Matches> {
         let asked = !batch.is_delete().values();
         let (keys, clashes) = self.event_keys(batch)?;
-        let probe_live = |image: &LiveImage, as_of: &dyn Fn(usize) -> Option<i64>| {
-            image.probe(self, &keys, &asked, &batch.details, as_of).map(|(rows, found)| (rows, Cow::Owned(found)))
-        };
-        let (rows, payload) = match lookup {
-            Against::Image(image) => (image.probe(&keys, &asked)?, Cow::Borrowed(&image.payload)),
-            Against::Live(image) => probe_live(image, &batch.details.numbers(Detail::Transaction))?,
-            Against::Settled(image) => probe_live(image.settled(), &|_| Some(BEFORE_ALL))?,
-            Against::AllMiss | Against::AllDropped => (UInt32Array::new_null(batch.len()), Cow::default()),
-        };
-        let hits = rows.nulls().map_or_else(|| BooleanBuffer::new_set(batch.len()), |nulls| nulls.inner().clone());
         let drops_all = matches!(lookup, Against::AllDropped);
-        let missed = if drops_all { BooleanBuffer::new_unset(batch.len()) } else { &asked & &!&hits };
-        let unanswered =
-            keys.iter().filter_map(|key| key.nulls()).fold(missed, |missed, present| &missed & present.inner());
-        if let Against::Image(image) = lookup
-            && let Some(warning) = self.near_miss(image, &keys, &unanswered)?
-        {
-            tracing::warn!("{warning}");
+        let present = keys.iter().filter_map(|key| key.nulls());
+        let answerable = present.fold(asked.clone(), |all, present| &all & present.inner());
+
+        let (mut rows, mut payload) = self.find(batch, &keys, &asked, lookup)?;
+        let spellings: &[Spelling] = match lookup {
+            Against::Image(image, _) => &image.spellings,
+            Against::Live(image) | Against::Settled(image) => &image.spellings,
+            Against::AllMiss | Against::AllDropped => &[],
+        };
+        if let Some(respelled) = self.respelled(batch, &keys, &(&answerable & &!&hits_of(&rows)), spellings) {
+            (rows, payload) = self.find(batch, &respelled, &asked, lookup)?;
         }
-        Ok(Matches { rows, payload: payload.into_owned(), clashes, hits, asked, drops_all, unanswered })
+        let hits = hits_of(&rows);
+        let unanswered = if drops_all { BooleanBuffer::new_unset(batch.len()) } else { &answerable & &!&hits };
+        Ok(Matches { rows, payload, clashes, hits, asked, drops_all, unanswered })
+    }
+
+    pub(super) fn find(
+        &self,
+        batch: &Batch,
+        keys: &[ArrayRef],
+        asked: &BooleanBuffer,
+        lookup: Against<'_>,
+    ) -> Result<Found> {
+        match lookup {
+            Against::Image(image, newer) => {
+                let found = (image.probe(keys, asked)?, image.payload.clone());
+                let Some(newer) = newer else { return Ok(found) };
+                let missed = asked & &!&hits_of(&found.0);
+                either(found, newer.probe(self, keys, &missed, batch, &|_| None)?)
+            }
+            Against::Live(image) => image.probe(self, keys, asked, batch, &batch.details.numbers(Detail::Transaction)),
+            Against::Settled(image) => image.settled().probe(self, keys, asked, batch, &|_| Some(BEFORE_ALL)),
+            Against::AllMiss | Against::AllDropped => Ok((UInt32Array::new_null(batch.len()), Vec::new())),
+        }
     }
 
     /// Adds the matches, and says which events the join type drops. Events in `resent` leave the batch without a trace.
@@ -141,26 +162,6 @@ impl Join {
         }
     }
 
-    /// The keys in the form in which they are compared, and for documents what the scan saw of clashes.
-    pub(super) fn event_keys(&self, batch: &Batch) -> Result<(Vec<ArrayRef>, Option<Vec<bool>>)> {
-        let scan = if let Data::Documents(events) = &batch.data {
-            documents::scan(self, events, Outline::of(&batch.details))?
-        } else {
-            None
-        };
-        let keys = self.keys.iter().enumerate().map(|(number, key)| match (&key.event, &batch.data, &scan) {
-            (EventKey::MessageKey, ..) => key.form.convert_bytes(&message_keys(batch), Misfit::Miss),
-            (EventKey::Column(at), Data::Rows(rows), _) => {
-                key.form.convert(rows.schema_ref().field(*at), rows.column(*at), Misfit::Miss)
-            }
-            (EventKey::Member(_), _, Some(scan)) => {
-                key.form.parse_all(scan.values[number].iter().copied(), true, Misfit::Miss)
-            }
-            _ => Err(wrong_shape()),
-        });
-        Ok((keys.collect::<Result<_>>()?, scan.map(|scan| scan.clashes)))
-    }
-
     /// An event with no lookup key, such as a tombstone, keeps the message key that it has.
     fn rekey(&self, batch: &mut Batch) -> Result<()> {
         let all = BooleanBuffer::new_set(batch.len());
@@ -183,4 +184,23 @@ impl Join {
         }
         Ok(RecordBatch::try_new(schema.clone(), columns)?)
     }
+}
+
+pub(super) fn hits_of(rows: &UInt32Array) -> BooleanBuffer {
+    rows.nulls().map_or_else(|| BooleanBuffer::new_set(rows.len()), |nulls| nulls.inner().clone())
+}
+
+/// No event has a row in both.
+fn either(first: Found, second: Found) -> Result<Found> {
+    let events = first.0.len();
+    if second.0.null_count() == events {
+        return Ok(first);
+    }
+    if first.0.null_count() == events {
+        return Ok(second);
+    }
+    let columns = first.1.iter().zip(&second.1).map(|(all, more)| Ok(concat(&[&gather(all, &first.0)?, more])?));
+    let rows = (0..).zip(first.0.iter().zip(&second.0));
+    let rows = rows.map(|(event, (own, other))| own.map(|_| event).or(other.map(|row| events as u32 + row)));
+    Ok((rows.collect(), columns.collect::<Result<_>>()?))
 }

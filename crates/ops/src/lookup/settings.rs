@@ -1,6 +1,8 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_core::Name;
+use tenon_core::collation::Collation;
 
 use crate::Lineage;
 
@@ -46,6 +48,14 @@ pub enum OnChange {
     Repair,
 }
 
+/// What becomes of rows that share a key and differ in the selected columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duplicates {
+    Fail,
+    First,
+    Last,
+}
+
 #[derive(Clone, Debug)]
 pub enum Select {
     All,
@@ -56,6 +66,14 @@ pub enum Select {
 pub struct KeyPair {
     pub event: Name,
     pub reference: Name,
+    /// That of the reference's column, once the step is bound.
+    pub collation: Option<Arc<Collation>>,
+}
+
+impl KeyPair {
+    pub fn new(event: Name, reference: Name) -> Self {
+        Self { event, reference, collation: None }
+    }
 }
 
 /// One step of `enrich`, without its reference's source.
@@ -69,6 +87,7 @@ pub struct JoinSettings {
     pub join_type: JoinType,
     pub merge: Merge,
     pub ignore_case: bool,
+    pub duplicates: Duplicates,
     pub within: Option<Duration>,
     pub rekey: bool,
     pub on_change: OnChange,
@@ -87,6 +106,11 @@ impl JoinSettings {
     pub fn reference_columns(&self) -> Option<Vec<Name>> {
         let Select::Columns(selected) = &self.select else { return None };
         Some(self.on.iter().map(|pair| &pair.reference).chain(selected).cloned().collect())
+    }
+
+    /// Whether two rows of one key can be told apart, and must not be.
+    pub fn fails_on_duplicates(&self) -> bool {
+        self.duplicates == Duplicates::Fail && self.join_type.projects()
     }
 
     /// With these as the columns that it writes.

@@ -2,12 +2,14 @@
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock, RwLockWriteGuard};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
-use arrow_array::{RecordBatch, UInt32Array};
-use tenon_core::{Batch, Result, Stop};
+use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow_buffer::BooleanBuffer;
+use tenon_core::{Batch, Result, Stop, now_millis};
 
+use super::probe::hits_of;
 use super::{Against, Image, Join, JoinSettings, LiveImage, OnChange};
 
 /// The keys of a reference whose rows in the target may be out of date.
@@ -32,13 +34,21 @@ impl Stale {
 
 /// One load of a reference, indexed and not yet in use.
 pub struct Load {
-    image: Image,
+    loaded: Loaded,
     changed: Vec<u32>,
+}
+
+pub(super) struct Loaded {
+    image: Image,
+    pub rows: usize,
+    /// It has every row that could be seen by then.
+    pub began: Instant,
+    pub took: Duration,
 }
 
 impl Load {
     pub fn memory_size(&self) -> usize {
-        self.image.memory_size()
+        self.loaded.image.memory_size()
     }
 }
 
@@ -52,8 +62,8 @@ pub struct Slot {
     /// As it was first bound. An image serves the step under any later columns of its events.
     join: Arc<Join>,
     /// The last load of a reference that is read whole.
-    loaded: ArcSwapOption<Image>,
-    /// The image of a reference that is a stream of changes.
+    loaded: ArcSwapOption<Loaded>,
+    /// The image of a reference that is a stream of changes, or the rows that have been found since the last load.
     live: RwLock<LiveImage>,
     /// Zero until there is something to probe.
     version: AtomicU64,
@@ -113,6 +123,10 @@ impl Slot {
         self.version.load(Ordering::SeqCst)
     }
 
+    pub fn wait_until_ready(&self, stop: &Stop) -> Result<()> {
+        self.wait_for_change(0, None, stop)
+    }
+
     /// Waits for another version than `seen`, until the deadline if there is one.
     pub(super) fn wait_for_change(&self, seen: u64, deadline: Option<Instant>, stop: &Stop) -> Result<()> {
         loop {
@@ -127,30 +141,58 @@ impl Slot {
 
     /// A live image is locked for all of `work`, so a batch sees one state of it. The slot must be ready.
     pub(super) fn with_image<T>(&self, is_settled: bool, work: impl FnOnce(Against<'_>) -> T) -> T {
-        if let Some(image) = self.loaded.load_full() {
-            return work(Against::Image(&image));
+        let live = self.live.read().unwrap_or_else(PoisonError::into_inner);
+        match self.loaded() {
+            Some(loaded) => work(Against::Image(&loaded.image, Some(&*live).filter(|found| found.rows() > 0))),
+            None if is_settled => work(Against::Settled(&live)),
+            None => work(Against::Live(&live)),
         }
-        let image = self.live.read().unwrap_or_else(PoisonError::into_inner);
-        work(if is_settled { Against::Settled(&image) } else { Against::Live(&image) })
     }
 }
 
 /// For a reference that is read whole.
 impl Slot {
-    pub fn build(&self, whole: &RecordBatch) -> Result<Load> {
+    pub fn build(&self, whole: &RecordBatch, began: Instant) -> Result<Load> {
         let image = Image::build(&self.join, whole)?;
-        let changed = match self.loaded.load_full() {
-            Some(before) if self.settings().on_change == OnChange::Repair => image.changed_since(&before)?,
+        let changed = match self.loaded() {
+            Some(before) if self.settings().on_change == OnChange::Repair => {
+                image.changed_since(&self.join, &before.image)?
+            }
             _ => Vec::new(),
         };
-        Ok(Load { image, changed })
+        Ok(Load { loaded: Loaded { image, rows: whole.num_rows(), began, took: began.elapsed() }, changed })
     }
 
-    pub fn store(&self, load: Load) {
-        self.widest_row.store(load.image.widest_row(), Ordering::Relaxed);
-        self.loaded.store(Some(Arc::new(load.image)));
+    /// Keeps the rows that were found after the load began.
+    pub fn store(&self, Load { loaded, mut changed }: Load) -> Result<()> {
+        let mut found = self.live();
+        found.expire(&self.join, now_millis() - loaded.began.elapsed().as_millis() as i64 - 1)?;
+        changed.append(&mut found.changed);
+        self.widest_row.store(loaded.image.widest_row(), Ordering::Relaxed);
+        self.loaded.store(Some(Arc::new(loaded)));
+        drop(found);
         self.announce_change();
-        self.mark(Stale { all: false, digests: load.changed });
+        self.mark(Stale { all: false, digests: changed });
+        Ok(())
+    }
+
+    pub(super) fn loaded(&self) -> Option<Arc<Loaded>> {
+        self.loaded.load_full()
+    }
+
+    /// Which of these keys, which are those of `rows`, have no row yet. A null key lacks none.
+    pub(super) fn lacks(&self, keys: &[ArrayRef], rows: &Batch) -> Result<BooleanBuffer> {
+        let present = keys.iter().filter_map(|key| key.nulls());
+        let present = present.fold(BooleanBuffer::new_set(rows.len()), |all, present| &all & present.inner());
+        self.with_image(false, |image| Ok(&present & &!&hits_of(&self.join.find(rows, keys, &present, image)?.0)))
+    }
+
+    /// Takes rows that a database has given since the last load, each with the time at which it was asked.
+    pub(super) fn add_found(&self, rows: &Batch) -> Result<()> {
+        self.live().apply(&self.join, rows)?;
+        self.mark(self.take_changed());
+        self.announce_change();
+        Ok(())
     }
 }
 
@@ -176,6 +218,18 @@ impl Slot {
     pub fn clear(&self) {
         *self.live() = LiveImage::default();
         self.widest_row.store(0, Ordering::Relaxed);
+    }
+
+    /// Fails if any key has rows that disagree.
+    pub fn check_duplicates(&self) -> Result<()> {
+        self.live().check_duplicates(&self.join)
+    }
+
+    /// Which of these rows of a followed table it holds, and each selected column as it has it for those.
+    pub fn recall(&self, rows: &Batch) -> Result<(BooleanBuffer, Vec<(String, ArrayRef)>)> {
+        let (is_held, payload) = self.live().recall(&self.join, rows)?;
+        let names = self.join.selected.iter().map(|selected| selected.reference.name().clone());
+        Ok((is_held, names.zip(payload).collect()))
     }
 
     /// Clears it within a transaction. The settled view keeps what it had until `settle`.

@@ -6,6 +6,7 @@ use arrow_schema::Schema;
 use tenon_core::{Error, Outbox, Result, Shape};
 use tenon_spec::Ends;
 
+use super::ask::Asker;
 use super::join::guess_output;
 use super::on_miss::{OnMiss, RESEND_DETAILS, Retry};
 use super::operator::Lookup;
@@ -78,16 +79,21 @@ impl Step for Enrich {
     }
 
     fn bind(&self, input: &Shape, binding: &Binding<'_>) -> Result<Arc<dyn Operator>> {
-        let settings = self.join.clone();
+        let mut settings = self.join.clone();
+        for (pair, collation) in settings.on.iter_mut().zip(binding.collations) {
+            pair.collation.clone_from(collation);
+        }
         let reference = binding.reference.ok_or_else(|| Error::failed("its reference has not been described"))?;
         let join = Arc::new(match reference {
             ReferenceShape::Refreshed(columns) => Join::new(settings, input, columns),
             ReferenceShape::Live(shape) => Join::live(settings, input, shape),
             ReferenceShape::Followed { columns, key } => Join::followed(settings, input, columns, key),
         }?);
+        let finder = self.on_miss.asks_database.then(binding.finder).flatten();
         let on_miss = if binding.is_dry_run { OnMiss::default() } else { self.on_miss.clone() };
         Ok(Arc::new(Lookup {
             slot: Arc::new(Slot::new(join.clone())),
+            asker: finder.map(|finder| Arc::new(Asker::new(finder, self.reference.loading.max_rows).into())),
             join,
             is_live: !matches!(reference, ReferenceShape::Refreshed(_)),
             cold_start: if binding.is_dry_run { ColdStart::Wait } else { self.cold_start },

@@ -8,7 +8,7 @@ use tenon_core::settings::WriteMode;
 use tenon_core::types::{self, TextKind};
 use tenon_core::{Batch, ColumnBuilder, Data, Op, Result, Shape, Value, json, text};
 
-use crate::lookup::{Against, Image, Join, JoinSettings, JoinType, KeyPair, Merge, OnChange, Select};
+use crate::lookup::{Against, Duplicates, Image, Join, JoinSettings, JoinType, KeyPair, Merge, OnChange, Select};
 
 /// Columns as name, type and cells; `untyped` and `json` are types too.
 fn table(columns: &[(&str, &str, Vec<Option<String>>)]) -> RecordBatch {
@@ -38,15 +38,13 @@ fn cells(cells: &[&str]) -> Vec<Option<String>> {
 pub fn settings(on: &[(&str, &str)], join_type: JoinType) -> JoinSettings {
     JoinSettings {
         table: "depot".into(),
-        on: on
-            .iter()
-            .map(|(event, reference)| KeyPair { event: (*event).into(), reference: (*reference).into() })
-            .collect(),
+        on: on.iter().map(|(event, reference)| KeyPair::new((*event).into(), (*reference).into())).collect(),
         select: Select::Columns(if join_type.projects() { vec!["zone".into()] } else { Vec::new() }),
         renames: Vec::new(),
         join_type,
         merge: Merge::Prefix,
         ignore_case: false,
+        duplicates: Duplicates::Fail,
         within: None,
         rekey: false,
         on_change: OnChange::Ignore,
@@ -63,7 +61,7 @@ fn run(settings: JoinSettings, events: Batch, reference: &RecordBatch, mode: Wri
         Data::Documents(_) => Shape::Documents,
     };
     let join = Join::new(settings, &shape, reference.schema_ref())?;
-    let matches = join.probe(&events, Against::Image(&Image::build(&join, reference)?))?;
+    let matches = join.probe(&events, Against::Image(&Image::build(&join, reference)?, None))?;
     let (joined, outcome) = join.merge(events, matches, None)?;
     outcome.drop_rows(joined, mode)
 }
@@ -105,6 +103,17 @@ fn integers_of_any_width_match() {
     assert_eq!(zones(left(), ("int", &["7", "-1"]), ("decimal(20,0)", &["7", huge])).unwrap(), ["a", "null"]);
     assert_eq!(zones(left(), ("decimal(20,0)", &[huge, "7"]), ("long", &["7", "-1"])).unwrap(), ["null", "a"]);
     assert_eq!(zones(left(), ("decimal(20,0)", &[huge]), ("decimal(20,0)", &["7", huge])).unwrap(), ["b"]);
+}
+
+#[test]
+fn decimals_of_any_scale_match_by_value() {
+    assert_eq!(
+        zones(left(), ("decimal(5,1)", &["1.5", "1.6"]), ("decimal(9,3)", &["1.500", "1.601"])).unwrap(),
+        ["a", "null"]
+    );
+    assert_eq!(zones(left(), ("long", &["2", "1"]), ("decimal(5,2)", &["1.50", "2.00"])).unwrap(), ["b", "null"]);
+    let huge = "9".repeat(38);
+    assert_eq!(zones(left(), ("decimal(38,0)", &[&huge, "1"]), ("decimal(38,9)", &["1"])).unwrap(), ["null", "a"]);
 }
 
 #[test]

@@ -27,7 +27,8 @@ fn mirror(pipeline: &str, main: &Transfer, reference: &ReferenceUse, ends: Ends<
         write_mode: Some(Located { value: WriteMode::Upsert, span: name.span }),
         column_filter: reference.columns.clone(),
         id: format!("{pipeline}/{target}/{name}"),
-        role: Role::Followed { unique: reference.unique.clone() },
+        role: Role::Followed,
+        lookup_columns: reference.key.iter().map(|name| name.value.clone()).collect(),
         ..Default::default()
     };
     Some(Transfer { source, target: Name { value: target, span: reference.name.span }, target_spec, create: true })

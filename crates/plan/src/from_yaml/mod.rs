@@ -34,7 +34,7 @@ pub fn grammar(connectors: Connectors) -> Grammar {
 /// Fails with every problem, in the order of the file.
 pub fn parse(file: &SpecFile, connectors: Connectors, environment: Environment<'_>) -> Result<Plan> {
     let (plan, warnings) = file.parse(environment, |root| pipeline(root, connectors))?;
-    Ok(Plan { warnings, ..plan })
+    Ok(Plan { wait: None, warnings, ..plan })
 }
 
 fn pipeline(root: Value<'_>, connectors: Connectors) -> Option<Plan> {
@@ -69,6 +69,7 @@ fn pipeline(root: Value<'_>, connectors: Connectors) -> Option<Plan> {
         commit_interval,
         dead_letter,
         tables,
+        wait: None,
         warnings: Vec::new(),
     })
 }

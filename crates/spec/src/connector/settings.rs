@@ -16,6 +16,11 @@ pub trait SourceSpec: Send + Sync {
 
     fn connect(&self, overview: &Overview, stop: &Stop) -> Result<Box<dyn Source>>;
 
+    /// The SQL of a reference that is a query on its own database.
+    fn own_query<'a>(&self, _reference: &'a dyn ReferenceSpec) -> Option<&'a str> {
+        None
+    }
+
     fn format_of(&self, _table: &SourceTable) -> Option<Format> {
         None
     }

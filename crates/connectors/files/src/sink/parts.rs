@@ -9,8 +9,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use tenon_core::{
-    Batch, Boundary, Change, Commit, Context, Contract, Error, Fenced, Opened, Position, Progress, Result, Resync,
-    Share, Target, Writer, durable,
+    Batch, Boundary, Change, Commit, Context, Contract, Error, Fenced, Holding, Opened, Position, Progress, Result,
+    Resync, Share, Target, Writer, durable,
 };
 
 use super::draft::{Draft, check_place, lock};
@@ -111,9 +111,9 @@ impl Parts {
 }
 
 impl Target for Parts {
-    fn check(&mut self) -> Result<()> {
+    fn check(&mut self) -> Result<Option<Holding>> {
         check_place(&self.path)?;
-        self.read_ledger(Position::continued_under)
+        self.read_ledger(Position::continued_under).map(|()| None)
     }
 
     fn fence(&mut self, _: Option<&Share>) -> Result<Fenced<'_>> {

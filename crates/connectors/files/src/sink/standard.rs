@@ -1,7 +1,8 @@
 use std::io::{self, Write};
 
 use tenon_core::{
-    Batch, Boundary, Change, Commit, Error, Fenced, Opened, Progress, Result, Resync, Share, Target, TargetPlan, Writer,
+    Batch, Boundary, Change, Commit, Error, Fenced, Holding, Opened, Progress, Result, Resync, Share, Target,
+    TargetPlan, Writer,
 };
 
 use super::encoder::{Encoder, Encoding};
@@ -28,8 +29,8 @@ impl StandardOutput {
 }
 
 impl Target for StandardOutput {
-    fn check(&mut self) -> Result<()> {
-        Ok(())
+    fn check(&mut self) -> Result<Option<Holding>> {
+        Ok(None)
     }
 
     fn fence(&mut self, _: Option<&Share>) -> Result<Fenced<'_>> {

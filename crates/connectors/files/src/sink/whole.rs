@@ -1,6 +1,8 @@
 use std::path::PathBuf;
 
-use tenon_core::{Batch, Boundary, Change, Commit, Fenced, Opened, Result, Resync, Share, Target, Writer, durable};
+use tenon_core::{
+    Batch, Boundary, Change, Commit, Fenced, Holding, Opened, Result, Resync, Share, Target, Writer, durable,
+};
 
 use super::draft::{Draft, check_place};
 use super::encoder::Encoding;
@@ -24,8 +26,8 @@ impl WholeFile {
 }
 
 impl Target for WholeFile {
-    fn check(&mut self) -> Result<()> {
-        check_place(&self.path)
+    fn check(&mut self) -> Result<Option<Holding>> {
+        check_place(&self.path).map(|()| None)
     }
 
     fn fence(&mut self, _: Option<&Share>) -> Result<Fenced<'_>> {

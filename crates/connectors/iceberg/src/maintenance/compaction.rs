@@ -218,7 +218,7 @@ pub fn commit(remote: &Remote, open: &mut Open, mut rewrites: Vec<Rewrite>) -> R
             .iter_mut()
             .filter(|rewrite| rewrite.output.as_ref().is_some_and(|output| added.contains(output.path())));
         let offered = Vec::from_iter(offered.map(|rewrite| (rewrite.storage.take(), rewrite)));
-        match open.offer(remote, &delta, &open.position)? {
+        match open.offer(remote, &delta, Some(&open.position))? {
             Outcome::Landed(now) => {
                 tracing::info!(
                     target = remote.target.name,

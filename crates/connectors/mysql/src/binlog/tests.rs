@@ -8,7 +8,7 @@ use tenon_database::{Definition, Table, Tracked};
 
 use super::*;
 use crate::charset::Charset;
-use crate::column::data_type;
+use crate::column::field;
 use crate::wire::little_endian;
 
 const MYSQL: [&[u8]; 2] = [include_bytes!("samples/mysql.bin"), include_bytes!("samples/mysql-compressed.bin")];
@@ -38,7 +38,7 @@ impl Lookups for NoServer {
 fn decode(mut log: &[u8], is_mariadb: bool) -> Result<Vec<String>> {
     let dialect = Dialect { is_mariadb, folds_names: false };
     let definition = crate::ddl::tests::created(include_str!("samples/table.sql"), dialect);
-    let table = Table::new(["d".into(), "t".into()], &SourceTable::default(), definition.clone(), data_type)?;
+    let table = Table::new(["d".into(), "t".into()], &SourceTable::default(), definition.clone(), field)?;
     let start = if is_mariadb { Point::parse_mariadb("")? } else { Point::Gtids(Default::default()) };
     let mut events = EventReader::new(&start);
     let mut capture = Capture::new(dialect, &NoServer);

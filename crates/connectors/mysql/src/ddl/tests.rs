@@ -18,7 +18,7 @@ fn effect(statements: &str) -> Effect {
     let definition =
         created("(id INT AUTO_INCREMENT, a INT, b VARCHAR(9), PRIMARY KEY (id)) CHARSET latin1", Dialect::default());
     let name = ["shop".into(), "or`ders".into()];
-    let table = Table::new(name, &SourceTable::default(), definition.clone(), crate::column::data_type).unwrap();
+    let table = Table::new(name, &SourceTable::default(), definition.clone(), crate::column::field).unwrap();
     let statements = statements.replace('@', "`or``ders`");
     let mut shadows = Shadows::default();
     let effects = statements

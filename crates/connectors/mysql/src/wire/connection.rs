@@ -6,19 +6,17 @@ use super::{Cursor, Packets, column_type};
 
 const QUIT: u8 = 0x01;
 const QUERY: u8 = 0x03;
+const PING: u8 = 0x0e;
 const PREPARE: u8 = 0x16;
 const EXECUTE: u8 = 0x17;
 const CLOSE: u8 = 0x19;
 
 /// A slow sink makes us stop reading for as long as it likes, which the server must not take for a lost client.
-const SESSION: &str =
-    "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, net_write_timeout = 86400, wait_timeout = 86400";
+const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, net_write_timeout = 86400, wait_timeout = 86400";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ColumnDefinition {
     pub name: String,
-    /// The database, table and column that it comes from; empty for an expression.
-    pub origin: [String; 3],
     pub column_type: u8,
     pub length: u32,
     pub decimals: u8,
@@ -57,12 +55,26 @@ pub struct Connection {
 
 impl Connection {
     pub fn open(address: &Address, stop: &Stop) -> Result<Self> {
+        Self::open_with(address, ", time_zone = '+00:00'", stop)
+    }
+
+    /// In the time zone that any other client of the user gets.
+    pub fn for_reference(address: &Address, stop: &Stop) -> Result<Self> {
+        Self::open_with(address, "", stop)
+    }
+
+    fn open_with(address: &Address, settings: &str, stop: &Stop) -> Result<Self> {
         let mut packets = Packets::new(Socket::connect(address, stop)?);
         log_in(&mut packets, address)?;
         packets.socket.patience = Socket::QUERY_PATIENCE;
         let mut connection = Self { packets, spent: None };
-        connection.query(SESSION)?;
+        connection.query(&format!("{SESSION}{settings}"))?;
         Ok(connection)
+    }
+
+    pub fn ping(&mut self) -> Result<()> {
+        self.packets.command(&[PING])?;
+        self.packets.receive().map(drop)
     }
 
     /// For statements with few rows or none. Null comes back as empty text.
@@ -173,15 +185,14 @@ fn definition(mut packet: Cursor<'_>) -> Result<ColumnDefinition> {
     const BINARY_CHARSET: u64 = 63;
     const UNSIGNED_FLAG: u64 = 32;
     let _catalog = packet.bytes()?;
-    let database = packet.text()?;
+    let _database = packet.bytes()?;
     let _alias = packet.bytes()?;
-    let table = packet.text()?;
+    let _table = packet.bytes()?;
     let name = packet.text()?;
-    let column = packet.text()?;
+    let _column = packet.bytes()?;
     let _ = packet.length()?;
     Ok(ColumnDefinition {
         name,
-        origin: [database, table, column],
         binary: packet.int(2)? == BINARY_CHARSET,
         length: packet.int(4)? as u32,
         column_type: packet.byte()?,

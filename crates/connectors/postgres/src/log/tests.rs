@@ -39,12 +39,8 @@ fn decode(log: &[u8]) -> Result<Vec<String>> {
         SourceColumn { name: name.into(), declared_type: of.into(), origin, ..Default::default() }
     });
     let definition = Definition { columns: columns.collect(), primary_key: vec!["id".into()], ..Default::default() };
-    let table = Table::new(
-        ["public".into(), "t".into()],
-        &SourceTable::default(),
-        definition.clone(),
-        crate::types::data_type,
-    )?;
+    let table =
+        Table::new(["public".into(), "t".into()], &SourceTable::default(), definition.clone(), crate::types::field)?;
     let lines = Mutex::new(Vec::new());
     let emit = |_, event| {
         let mut lines = lines.lock().unwrap();

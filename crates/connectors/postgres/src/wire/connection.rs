@@ -9,11 +9,11 @@ use super::{Body, malformed, message, refusal};
 /// The server's own limit.
 const MAX_MESSAGE: usize = 1 << 30;
 /// The one form in which values are read, whatever the database's or the role's defaults.
-const FORMATS: [&str; 5] =
-    ["DateStyle = ISO", "IntervalStyle = iso_8601", "TimeZone = UTC", "extra_float_digits = 3", "bytea_output = hex"];
+const FORMATS: [&str; 4] =
+    ["DateStyle = ISO", "IntervalStyle = iso_8601", "extra_float_digits = 3", "bytea_output = hex"];
 /// A slow sink makes us stop reading for as long as it likes, so only the network may decide that we are gone.
 /// A policy that would hide rows fails the query instead.
-const FOR_CAPTURE: &str = "SET row_security = off; SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; \
+const FOR_CAPTURE: &str = "SET TimeZone = UTC; SET row_security = off; SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; \
     SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('statement_timeout', 'transaction_timeout', \
     'idle_in_transaction_session_timeout', 'idle_session_timeout', 'wal_sender_timeout', 'lock_timeout')";
 
@@ -53,9 +53,14 @@ impl Connection {
         open().within(address)
     }
 
-    /// In a transaction of its own, so that a pool can stand between.
+    /// In the role's own time zone, and in a transaction of its own, so that a pool can stand between.
     pub fn for_reference(address: &Address, stop: &Stop) -> Result<Self> {
-        Self::open(address, false, &format!("BEGIN READ ONLY; SET LOCAL {}", FORMATS.join("; SET LOCAL ")), stop)
+        Self::open(address, false, &begin_for_reference(), stop)
+    }
+
+    /// Begins the next such transaction.
+    pub fn begin_again(&mut self) -> Result<()> {
+        self.script(&begin_for_reference()).map(drop)
     }
 
     pub fn for_capture(address: &Address, is_replication: bool, stop: &Stop) -> Result<Self> {
@@ -184,6 +189,10 @@ impl Connection {
         }
         Ok(columns)
     }
+}
+
+fn begin_for_reference() -> String {
+    format!("BEGIN READ ONLY; SET LOCAL {}", FORMATS.join("; SET LOCAL "))
 }
 
 /// An unnamed statement, whose parameters' types the server works out.

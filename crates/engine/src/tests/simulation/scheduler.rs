@@ -89,8 +89,8 @@ impl Simulation {
         let routes = &pipeline.routes();
         let regions = pipeline.tables[0].chain.operators[REGIONS_OPERATOR].slot().unwrap().clone();
         let stage = Stage::all_of(&pipeline.tables).remove(0);
-        let Pipeline { tables, rejects, monitor, commit_interval, .. } = pipeline;
-        let (tables, starts) = open_all(tables, None)?;
+        let Pipeline { source, tables, rejects, monitor, commit_interval, .. } = pipeline;
+        let (tables, starts) = open_all(tables, source.as_ref(), None)?;
         let held = [ORDERS, CUSTOMERS].map(|table| starts[table].held().and_then(position));
         self.late_mirrors += u32::from(held[CUSTOMERS] < held[ORDERS]);
         if held[ORDERS].is_none() {
@@ -147,7 +147,7 @@ impl Simulation {
     }
 
     fn refresh(&self, slot: &Slot) {
-        slot.store(slot.build(&self.world.lock().regions()).unwrap());
+        slot.store(slot.build(&self.world.lock().regions(), std::time::Instant::now()).unwrap()).unwrap();
     }
 
     fn check_commits(&self) {

@@ -7,9 +7,9 @@ use arrow_schema::SchemaRef;
 use fastrand::Rng;
 use tenon_core::settings::{SourceTable, WriteMode};
 use tenon_core::{
-    Batch, Boundary, Change, Commit, Error, Event, Feed, Fenced, Mend, OnBatch, Op, Opened, Progress, Reference,
-    Replay, Reread, Rereading, Result, Resync, Revisit, Search, Shape, Share, Source, Start, Stop, Stream, Target,
-    TargetPlan, Wanted, Writer,
+    Batch, Boundary, Change, Commit, Error, Event, Feed, Fenced, Holding, Mend, OnBatch, Op, Opened, Progress,
+    Reference, Replay, Reread, Rereading, Result, Resync, Revisit, Search, Shape, Share, Source, Start, Stop, Stream,
+    Target, TargetPlan, Wanted, Writer,
 };
 
 use super::database::{CUSTOMERS, Database, ORDERS, columns};
@@ -126,7 +126,7 @@ impl Reread for World {
 }
 
 impl Reference for World {
-    fn describe(&mut self, _: &Wanted) -> Result<SchemaRef> {
+    fn describe(&mut self, _: &Wanted, _: usize) -> Result<SchemaRef> {
         Ok(self.lock().regions().schema())
     }
 
@@ -146,8 +146,8 @@ struct Table {
 }
 
 impl Target for Table {
-    fn check(&mut self) -> Result<()> {
-        Ok(())
+    fn check(&mut self) -> Result<Option<Holding>> {
+        Ok(None)
     }
 
     fn fence(&mut self, _: Option<&Share>) -> Result<Fenced<'_>> {
@@ -203,7 +203,7 @@ impl Writer for Table {
 }
 
 impl Replay for Table {
-    fn replay(&mut self, on_event: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
+    fn replay(&mut self, _: &SchemaRef, on_event: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
         on_event(Event::Changes(Batch::inserts(to_batch(&self.schema, self.pending.values()))))
     }
 }

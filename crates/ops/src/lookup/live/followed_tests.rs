@@ -1,15 +1,14 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use proptest::prelude::*;
-use tenon_core::settings::WriteMode;
 use tenon_core::{Batch, Data, Detail, Op, Shape};
 
 use crate::lookup::tests::settings;
-use crate::lookup::{Against, Join, JoinSettings, JoinType, LiveImage, OnChange};
+use crate::lookup::{Against, Duplicates, Join, JoinSettings, JoinType, LiveImage, OnChange};
 
 const CODES: i64 = 6;
 
@@ -35,22 +34,25 @@ fn in_transaction(mut batch: Batch, number: usize) -> Batch {
     batch
 }
 
-fn zones(table: &Table, code: i64) -> BTreeSet<i64> {
-    table.values().filter(|row| row.0 == code).map(|row| row.1).collect()
+/// What a code is joined to. The error is for rows that disagree.
+fn zone(table: &Table, code: i64, duplicates: Duplicates) -> Result<Option<i64>, ()> {
+    let zones = Vec::from_iter(table.values().filter(|row| row.0 == code).map(|row| row.1));
+    match duplicates {
+        Duplicates::Fail if zones.iter().any(|zone| *zone != zones[0]) => Err(()),
+        Duplicates::Last => Ok(zones.last().copied()),
+        _ => Ok(zones.first().copied()),
+    }
 }
 
 fn assert_sees(join: &Join, lookup: Against<'_>, transaction: usize, table: &Table) {
-    let events = in_transaction(Batch::inserts(every_code()), transaction);
-    let matches = join.probe(&events, lookup).unwrap();
-    let (merged, outcome) = join.merge(events, matches, None).unwrap();
-    let joined = outcome.drop_rows(merged, WriteMode::Append).unwrap();
-    let Data::Rows(joined) = joined.data else { panic!("documents") };
-    for (code, found) in (0..).zip(joined.column(1).as_primitive::<Int64Type>()) {
-        let zones = zones(table, code);
-        assert!(
-            found.map_or(zones.is_empty(), |zone| zones.contains(&zone)),
-            "code {code} found {found:?} in {table:?}"
-        );
+    for code in 0..CODES {
+        let events = in_transaction(Batch::inserts(every_code().slice(code as usize, 1)), transaction);
+        let found = join.probe(&events, lookup).map(|matches| {
+            let (joined, _) = join.merge(events, matches, None).unwrap();
+            joined.rows().unwrap().column(1).as_primitive::<Int64Type>().iter().next().flatten()
+        });
+        let found = found.map_err(|error| assert!(error.message().contains(&format!("has code = {code},")), "{error}"));
+        assert_eq!(found, zone(table, code, join.settings().duplicates), "code {code} in {table:?}");
     }
 }
 
@@ -60,11 +62,13 @@ proptest! {
     #[test]
     fn each_event_sees_the_table_as_of_its_transaction_and_every_changed_key_is_marked(
         stretches in prop::collection::vec(
-            prop::collection::vec(prop::collection::vec((0..9i64, prop::option::of((0..CODES, 0..3i64))), 0..4), 0..5),
+            prop::collection::vec(prop::collection::vec((-3..6i64, prop::option::of((0..CODES, 0..3i64))), 0..4), 0..5),
             1..8,
         ),
+        duplicates in prop::sample::select(vec![Duplicates::Fail, Duplicates::First, Duplicates::Last]),
     ) {
-        let settings = JoinSettings { on_change: OnChange::Repair, ..settings(&[("code", "code")], JoinType::Left) };
+        let settings = settings(&[("code", "code")], JoinType::Left);
+        let settings = JoinSettings { on_change: OnChange::Repair, duplicates, ..settings };
         let events = Shape::Rows(every_code().schema());
         let reference = depot(0, None).schema();
         let join = Join::followed(settings, &events, &reference, &["id".to_owned()]).unwrap();
@@ -91,9 +95,11 @@ proptest! {
             image.settle().unwrap();
             let marked = std::mem::take(&mut image.changed);
             let digests = join.digests(&every_code()).unwrap();
-            for code in (0..CODES).filter(|&code| zones(&settled, code) != zones(&table, code)) {
+            for code in (0..CODES).filter(|&code| zone(&settled, code, duplicates) != zone(&table, code, duplicates)) {
                 prop_assert!(marked.contains(&digests.value(code as usize)));
             }
+            let has_duplicates = (0..CODES).any(|code| zone(&table, code, duplicates).is_err());
+            prop_assert_eq!(image.check_duplicates(&join).is_err(), has_duplicates);
             prop_assert_eq!(image.rows(), table.len());
             prop_assert!(image.stored_rows() <= 2 * table.len());
         }

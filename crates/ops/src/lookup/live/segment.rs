@@ -5,59 +5,163 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryArray};
 use arrow_buffer::NullBuffer;
+use arrow_row::{RowConverter, SortField};
 use arrow_schema::Field;
 use arrow_select::concat::concat;
+use arrow_select::interleave::interleave;
 use tenon_core::{Batch, Data, Detail, Result, now_millis};
 
+use super::twins::Rank;
+use crate::compare::comparison;
 use crate::lookup::join::Identity;
 use crate::lookup::key::{Misfit, as_bytes, message_keys};
+use crate::lookup::numbers::Spelling;
 use crate::lookup::{Join, MESSAGE_KEY, documents, image};
 
 /// A segment's number, and a row of it.
 pub type Place = (u32, u32);
 
+/// The two ways to find a row. The second is null if the join is on what identifies a record, or if nothing does.
+pub const JOIN_KEY: usize = 0;
+pub const RECORD_KEY: usize = 1;
+
 pub struct Segment {
     pub keys: [BinaryArray; 2],
-    /// Empty unless the join has `within`.
-    pub times: Vec<i64>,
+    /// Each record's time, and how many came before it. Empty unless `within` or the order of duplicates needs them.
+    pub stamps: Vec<(i64, u64)>,
     pub payload: Vec<ArrayRef>,
     pub is_live: Vec<bool>,
     pub live_rows: usize,
 }
 
-pub fn segment_of(join: &Join, batch: &Batch) -> Result<Segment> {
-    let column = |field: &Field| match &batch.data {
+/// A column of a reference's changes.
+pub fn column_of(batch: &Batch, field: &Field) -> Result<ArrayRef> {
+    match &batch.data {
+        _ if field.name() == MESSAGE_KEY => Ok(message_keys(batch)),
         Data::Rows(rows) => image::column_of(rows, field),
         Data::Documents(records) => documents::member_column(records, field.name()),
-    };
-    let keys = join.keys.iter().map(|key| match key.reference.name() == MESSAGE_KEY {
-        true => key.form.convert_bytes(&message_keys(batch), Misfit::Miss),
-        false => key.form.convert(&key.reference, &column(&key.reference)?, Misfit::Miss),
-    });
-    let keys = fitted(&as_bytes(&keys.collect::<Result<Vec<_>>>()?)?)?.as_binary().clone();
-    let record_keys = match &join.identity {
-        // All null, and sharing buffers that are there anyway.
-        Identity::JoinKey => {
-            BinaryArray::try_new(keys.offsets().clone(), keys.values().clone(), Some(NullBuffer::new_null(keys.len())))?
-        }
-        Identity::MessageKey => message_keys(batch).as_binary().clone(),
-        Identity::Columns(key) => as_bytes(&key.iter().map(column).collect::<Result<Vec<_>>>()?)?,
-    };
+    }
+}
 
-    let payload = match &batch.data {
-        Data::Documents(records) if join.takes_whole_documents => {
-            vec![Arc::new(documents::rename_members(join, records)?) as ArrayRef]
-        }
-        _ => image::payload(join, batch.len(), column)?,
-    };
-    let payload = payload.iter().map(|column| fitted(column)).collect::<Result<_>>()?;
-    let time = batch.details.numbers(Detail::Time);
-    let now = now_millis();
-    let times = (0..join.settings.within.map_or(0, |_| batch.len())).map(|row| time(row).unwrap_or(now)).collect();
-    Ok(Segment { keys: [keys, record_keys], times, payload, is_live: vec![false; batch.len()], live_rows: 0 })
+impl Segment {
+    /// `arrived` records came before these.
+    pub fn of(join: &Join, batch: &Batch, arrived: u64) -> Result<(Self, Vec<Spelling>)> {
+        let column = |field: &Field| column_of(batch, field);
+        let (keys, spellings) = join.reference_keys(column, Misfit::Miss)?;
+        let keys = fitted(&as_bytes(&keys)?)?.as_binary().clone();
+        let record_keys = match &join.identity {
+            // All null, and sharing buffers that are there anyway.
+            Identity::JoinKey => {
+                let nulls = Some(NullBuffer::new_null(keys.len()));
+                BinaryArray::try_new(keys.offsets().clone(), keys.values().clone(), nulls)?
+            }
+            Identity::MessageKey => message_keys(batch).as_binary().clone(),
+            Identity::Columns(key) => {
+                let order =
+                    RowConverter::new(key.iter().map(|part| SortField::new(part.data_type().clone())).collect())?;
+                order.convert_columns(&key.iter().map(column).collect::<Result<Vec<_>>>()?)?.try_into_binary()?
+            }
+        };
+
+        let payload = match &batch.data {
+            Data::Documents(records) if join.takes_whole_documents => {
+                vec![Arc::new(documents::rename_members(join, records)?) as ArrayRef]
+            }
+            _ => image::payload(join, batch.len(), column)?,
+        };
+        let payload = payload.iter().map(|column| fitted(column)).collect::<Result<_>>()?;
+        let is_stamped = join.settings.within.is_some() || matches!(join.identity, Identity::MessageKey);
+        let time = batch.details.numbers(Detail::Time);
+        let now = now_millis();
+        let stamps =
+            (0..batch.len()).filter(|_| is_stamped).map(|row| (time(row).unwrap_or(now), arrived + row as u64));
+        let is_live = vec![false; batch.len()];
+        Ok((Self { keys: [keys, record_keys], stamps: stamps.collect(), payload, is_live, live_rows: 0 }, spellings))
+    }
 }
 
 /// A batch's buffers have room to spare, which a segment would keep for as long as it lives.
 fn fitted(column: &dyn Array) -> Result<ArrayRef> {
     Ok(concat(&[column, &column.slice(0, 0)])?)
+}
+
+/// By their numbers, which are used again.
+#[derive(Default)]
+pub struct Segments(pub Vec<Option<Segment>>);
+
+impl Segments {
+    pub fn add(&mut self, segment: Segment) -> u32 {
+        let number = self.0.iter().position(Option::is_none).unwrap_or(self.0.len());
+        self.0.resize_with(self.0.len().max(number + 1), || None);
+        self.0[number] = Some(segment);
+        number as u32
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &Segment)> {
+        (0..).zip(&self.0).filter_map(|(number, segment)| Some((number, segment.as_ref()?)))
+    }
+
+    #[inline]
+    fn get(&self, (segment, _): Place) -> Option<&Segment> {
+        self.0[segment as usize].as_ref()
+    }
+
+    #[inline]
+    pub fn key(&self, index: usize, place: Place) -> Option<&[u8]> {
+        let keys = &self.get(place)?.keys[index];
+        keys.is_valid(place.1 as usize).then(|| keys.value(place.1 as usize))
+    }
+
+    pub fn stamp(&self, place: Place) -> Option<(i64, u64)> {
+        self.get(place)?.stamps.get(place.1 as usize).copied()
+    }
+
+    pub fn rank(&self, place: Place) -> Rank {
+        let (time, arrival) = self.stamp(place).unwrap_or_default();
+        (time, arrival, self.key(RECORD_KEY, place).unwrap_or_default().into())
+    }
+
+    /// Whether two rows have other selected values.
+    pub fn differ(&self, a: Place, b: Place) -> bool {
+        let payload = |place| self.get(place).map_or(&[][..], |segment| &segment.payload);
+        !comparison(payload(a), payload(b)).is_ok_and(|differs| !differs(a.1 as usize, b.1 as usize))
+    }
+
+    pub fn set_live(&mut self, (segment, row): Place, is_live: bool) {
+        if let Some(segment) = &mut self.0[segment as usize] {
+            segment.is_live[row as usize] = is_live;
+            segment.live_rows = if is_live { segment.live_rows + 1 } else { segment.live_rows - 1 };
+        }
+    }
+
+    /// A segment of these live rows, of which there is at least one.
+    pub fn copy(&self, places: &[Place]) -> Result<Segment> {
+        let keys = |index: usize| self.gather(places, |from| &from.keys[index]).map(|keys| keys.as_binary().clone());
+        Ok(Segment {
+            keys: [keys(JOIN_KEY)?, keys(RECORD_KEY)?],
+            stamps: places.iter().filter_map(|place| self.stamp(*place)).collect(),
+            payload: self.gather_payload(places)?,
+            is_live: vec![true; places.len()],
+            live_rows: places.len(),
+        })
+    }
+
+    pub fn gather_payload(&self, places: &[Place]) -> Result<Vec<ArrayRef>> {
+        let columns = places.first().and_then(|first| self.get(*first)).map_or(0, |segment| segment.payload.len());
+        (0..columns).map(|at| self.gather(places, |segment| &segment.payload[at])).collect()
+    }
+
+    fn gather<'a>(&'a self, places: &[Place], column: impl Fn(&'a Segment) -> &'a dyn Array) -> Result<ArrayRef> {
+        let mut arrays = Vec::new();
+        let mut positions = vec![None; self.0.len()];
+        let rows = places.iter().map(|&(segment, row)| {
+            let position = positions[segment as usize].get_or_insert_with(|| {
+                arrays.extend(self.get((segment, row)).map(&column));
+                arrays.len() - 1
+            });
+            (*position, row as usize)
+        });
+        let rows: Vec<_> = rows.collect();
+        Ok(interleave(&arrays, &rows)?)
+    }
 }

@@ -9,7 +9,7 @@ use tenon_core::settings::WriteMode;
 use tenon_core::{Batch, Data, Detail, Op, Shape};
 
 use crate::lookup::tests::settings;
-use crate::lookup::{Against, Join, JoinSettings, JoinType, LiveImage, Merge, Select};
+use crate::lookup::{Against, Duplicates, Join, JoinSettings, JoinType, LiveImage, Merge, Select};
 
 /// Each with its key, and `None` for a tombstone.
 fn messages(messages: &[(String, Option<String>)]) -> Batch {
@@ -112,6 +112,32 @@ proptest! {
             };
             prop_assert_eq!(tenon_core::json::members(output.as_bytes()).count(), expected.len());
             prop_assert_eq!(serde_json::from_str::<Map<String, Value>>(&output).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn of_the_records_that_share_a_field_the_chosen_one_is_among_those_that_are_left(
+        changes in prop::collection::vec((prop::option::weighted(0.8, 0..6u8), prop::option::weighted(0.7, 0..3u8)), 1..90),
+        duplicates in prop::sample::select(vec![Duplicates::First, Duplicates::Last]),
+    ) {
+        let join = join(("code", "code"), |join| JoinSettings { duplicates, ..join });
+        let mut image = LiveImage::default();
+        // Each record's key, code and number, in order.
+        let mut records: Vec<(Option<u8>, u8, usize)> = Vec::new();
+        for (number, (key, code)) in changes.into_iter().enumerate() {
+            let mut change = messages(&[(String::new(), code.map(|code| json!({ "code": code, "n": number }).to_string()))]);
+            change.details.set(Detail::Key, Arc::new(BinaryArray::from_iter([key.map(|key| [key])])));
+            change.details.set(Detail::Time, Arc::new(Int64Array::from(vec![0])));
+            image.apply(&join, &change).unwrap();
+            records.retain(|record| key.is_none() || record.0 != key);
+            records.extend(code.map(|code| (key, code, number)));
+
+            for code in 0..3 {
+                let mut numbers = records.iter().filter(|record| record.1 == code).map(|record| record.2);
+                let chosen = if duplicates == Duplicates::First { numbers.next() } else { numbers.next_back() };
+                let output = joined(&join, &image, messages(&[message("", &json!({ "code": code }).to_string())])).0;
+                prop_assert_eq!(serde_json::from_str::<Value>(&output[0]).unwrap()["n"].clone(), json!(chosen));
+            }
         }
     }
 

@@ -10,7 +10,7 @@ pub fn on(step: &Section<'_>, is_topic: Option<bool>, has_message_key: bool) -> 
     let help = "write on: {event_column: reference_column}, with $key for a topic's message key";
     if step.get("on").is_none() && has_message_key && is_topic != Some(false) {
         let key = Name { value: MESSAGE_KEY.to_owned(), span: step.get("table").map_or(step.span(), Value::span) };
-        return Some(vec![KeyPair { event: key.clone(), reference: key }]);
+        return Some(vec![KeyPair::new(key.clone(), key)]);
     }
     let value = step.require("on", help)?;
     let entries = value.entries()?;
@@ -18,7 +18,7 @@ pub fn on(step: &Section<'_>, is_topic: Option<bool>, has_message_key: bool) -> 
         return value.refuse("`on` is empty", help);
     }
     all(entries.into_iter().map(|(event, reference)| {
-        let pair = KeyPair { event: event.clone(), reference: reference.name()? };
+        let pair = KeyPair::new(event.clone(), reference.name()?);
         if pair.event.value == MESSAGE_KEY && !has_message_key {
             value.reader.report(
                 event.span,

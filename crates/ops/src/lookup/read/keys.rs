@@ -2,7 +2,7 @@
 
 use tenon_spec::{Composed, Form, Key};
 
-use crate::lookup::{JoinType, Merge, OnChange};
+use crate::lookup::{Duplicates, JoinType, Merge, OnChange};
 
 /// Row numbers are 32 bits wide.
 const MOST_ROWS: u64 = 2_000_000_000;
@@ -24,7 +24,11 @@ pub const STEP: &[Key] = &[
     Key::new("bufferLimits", Form::Section(BUFFER_LIMITS), "Limits of onColdStart: buffer."),
     Key::new("merge", Form::Choice(&MERGES), "Prefix the names, or say who wins a clash.").or("prefix"),
     Key::new("ignoreCase", Form::Flag, "Compare text keys case-folded.").or("false"),
-    Key::new("onMiss", Form::Section(ON_MISS), "Notifications and retries."),
+    Key::new("compare", Form::Choice(&COMPARISONS), "Compare text keys as the reference's database does, or exactly.")
+        .or("collation"),
+    Key::new("duplicates", Form::Choice(&DUPLICATES), "Which of a key's rows to use, if they disagree.")
+        .or_else("last for a topic; otherwise the run stops"),
+    Key::new("onMiss", Form::Section(ON_MISS), "Lookups, notifications and retries."),
     Key::new("name", Form::Text, "The joiner's name in notifications.").or_else("`table`"),
     Key::new("within", Form::ANY_DURATION, "The greatest time between an event and its match in a topic."),
     Key::new("rekey", Form::Flag, "Make the lookup key the message key.").or("false"),
@@ -37,6 +41,7 @@ pub const BUFFER_LIMITS: &[Key] = &[
 ];
 
 pub const ON_MISS: &[Key] = &[
+    Key::new("lookup", Form::Flag, "Ask the database of a query for keys that may be newer than its load.").or("true"),
     Key::new("notify", Form::Text, "A topic for notifications, or true for __enricher_queryable.").or("false"),
     Key::new("retry", Form::Choice(&RETRIES), "Send the event round again, or have it wait in place."),
     Key::new("interval", Form::millis_or_more(10), "For resend: the time between an event's passes.").or("1s"),
@@ -52,6 +57,9 @@ pub const JOIN_TYPES: [(&str, JoinType); 5] = [
 ];
 pub const MERGES: [(&str, Merge); 3] = [("prefix", Merge::Prefix), ("stream", Merge::Stream), ("table", Merge::Table)];
 pub const ON_CHANGE: [(&str, OnChange); 2] = [("ignore", OnChange::Ignore), ("repair", OnChange::Repair)];
+pub const DUPLICATES: [(&str, Duplicates); 2] = [("first", Duplicates::First), ("last", Duplicates::Last)];
+/// Each with whether the reference is asked for its collations.
+pub const COMPARISONS: [(&str, bool); 2] = [("collation", true), ("bytes", false)];
 pub const COLD_STARTS: [(&str, Policy); 3] =
     [("buffer", Policy::Buffer), ("pass", Policy::Pass), ("drop", Policy::Drop)];
 /// Each with whether the event waits in place.

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use tenon_spec::{Ends, Form, Key, Section, Value, all};
 
-use self::keys::{JOIN_TYPES, MERGES, ON_CHANGE, STEP};
+use self::keys::{COMPARISONS, DUPLICATES, JOIN_TYPES, MERGES, ON_CHANGE, STEP};
 use super::step::Enrich;
-use super::{JoinSettings, JoinType, Merge, OnChange, Select};
+use super::{Duplicates, JoinSettings, JoinType, Merge, OnChange, Select};
 use crate::{Origin, ReferenceUse, Step, StepKind};
 
 pub const ENRICH: StepKind =
@@ -42,6 +42,8 @@ fn step(value: Value<'_>, ends: Ends<'_>, has_message_key: &mut bool) -> Option<
     let join_type = step.read("joinType", |join_type| join_type.choice(&JOIN_TYPES));
     let merge = step.read("merge", |merge| merge.choice(&MERGES))?;
     let ignore_case = step.read("ignoreCase", Value::flag)?;
+    let is_collated = step.read("compare", |compare| compare.choice(&COMPARISONS))?;
+    let duplicates = duplicates(&step, join_type, origin.as_deref());
     let select = select(&step, join_type, merge);
     let renames = match (step.get("as"), &table) {
         (Some(value), Some(table)) if join_type.is_none_or(JoinType::projects) => {
@@ -61,16 +63,17 @@ fn step(value: Value<'_>, ends: Ends<'_>, has_message_key: &mut bool) -> Option<
         join_type: join_type?,
         merge,
         ignore_case,
+        duplicates,
         within,
         rekey,
         on_change,
     };
-    let unique = join.on.iter().filter(|_| join.join_type.projects()).map(|pair| pair.reference.value.clone());
     let reference = ReferenceUse {
         name: join.table.clone(),
         origin: origin?,
         columns: join.reference_columns(),
-        unique: unique.collect(),
+        key: join.on.iter().map(|pair| pair.reference.clone()).collect(),
+        is_collated,
         loading,
     };
     Some(Enrich { join, reference, cold_start, on_miss: on_miss? })
@@ -106,6 +109,14 @@ fn select(step: &Section<'_>, join_type: Option<JoinType>, merge: Merge) -> Opti
         Some(_) if merge != Merge::Prefix => step.get("select").map_or(Some(Select::All), columns::select),
         Some(_) => columns::select(step.require("select", "list the columns to add, or write select: [\"*\"]")?),
     }
+}
+
+fn duplicates(step: &Section<'_>, join_type: Option<JoinType>, origin: Option<&Origin>) -> Duplicates {
+    if let Some(join_type) = join_type.filter(|join_type| !join_type.projects()) {
+        step.forbid(&["duplicates"], &format!("to `{}`, for which any row of a key will do", join_type.name()));
+    }
+    let default = if origin.is_some_and(is_topic) { Duplicates::Last } else { Duplicates::Fail };
+    step.read("duplicates", |duplicates| duplicates.choice(&DUPLICATES)).unwrap_or(default)
 }
 
 fn on_change(value: Value<'_>, ends: Ends<'_>) -> Option<OnChange> {

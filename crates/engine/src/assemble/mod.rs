@@ -1,18 +1,22 @@
 //! From a plan to a pipeline that is ready to run. This reads schemas and changes nothing.
 
+mod bind;
+
 use std::sync::Arc;
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Context, Contract, Error, Result, Resync, Shape, Stream, TargetPlan};
-use tenon_ops::{Binding, Origin, ReferenceShape};
+use tenon_core::{Context, Contract, Error, ErrorKind, Result, Resync, Shape, Stream, TargetPlan};
 use tenon_plan::{
-    Chain, Plan, TablePlan, Transfer, check_files_are_distinct, check_key, check_mode_allows_repair,
+    Columns, Plan, TablePlan, Transfer, check_files_are_distinct, check_key, check_mode_allows_repair,
     check_target_keeps_inputs,
 };
 use tenon_spec::Overview;
 
+use self::bind::Bound;
 use crate::deliver::Idle;
-use crate::reference::{Feeder, Loaders};
+use crate::edit::{Editor, Reach};
+use crate::patience::Patience;
+use crate::reference::Loaders;
 use crate::rejects::Rejects;
 use crate::repair::Repairer;
 use crate::status::{Monitor, StepStatus, TargetStatus};
@@ -28,6 +32,14 @@ pub enum Purpose<'a> {
     Resync(&'a str),
     /// Of one target, or of all. None is connected, and nothing is sent.
     Inspect(Option<&'a str>),
+    /// The same, but for connecting to the targets. What a check finds in one is no obstacle.
+    Verify(Option<&'a str>),
+}
+
+impl Purpose<'_> {
+    fn is_dry_run(self) -> bool {
+        matches!(self, Self::Inspect(_) | Self::Verify(_))
+    }
 }
 
 impl Pipeline {
@@ -53,40 +65,49 @@ pub fn assemble(plan: &Plan, purpose: Purpose<'_>, monitor: &Monitor) -> Result<
     let (once, only) = match purpose {
         Purpose::Run { once } => (once, None),
         Purpose::Resync(target) => (true, Some(target)),
-        Purpose::Inspect(target) => (true, target),
+        Purpose::Inspect(target) | Purpose::Verify(target) => (true, target),
     };
+    let patience = Patience::new(plan, once, &monitor.stop);
     let overview = &plan.overview(once);
     check_files_are_distinct(plan, overview)?;
     let tables = plan.tables.iter().filter(|table| only.is_none_or(|only| table.main.target.value == only));
-    let halt = monitor.stop.child();
-    let is_dry_run = matches!(purpose, Purpose::Inspect(_));
-    let rejects = || Rejects::new(plan, overview, is_dry_run, &halt);
+    // References and targets are waited for where they are asked, since standard input cannot be described twice.
+    patience.retry(|| {
+        monitor.forget_all();
+        let halt = monitor.stop.child();
+        let patience = Patience::new(plan, once, &halt);
+        let rejects = || Rejects::new(plan, overview, purpose.is_dry_run(), &halt);
 
-    let source = plan.source.spec.connect(overview, &halt);
-    let uses = Vec::from_iter(tables.clone().flat_map(TablePlan::references));
-    let (loaders, mut problems) = Loaders::describe(&uses, overview, &rejects, monitor, &halt);
-    let pipeline = Pipeline {
-        source: source.map_err(|error| error.at(plan.source.span).and(problems.clone()))?,
-        warnings: plan.warnings.clone(),
-        tables: Vec::new(),
-        loaders,
-        reference_failure: Arc::default(),
-        monitor: monitor.clone(),
-        rejects: rejects(),
-        commit_interval: plan.commit_interval,
-        once,
-        replayable: true,
-        halt,
-    };
-    let mut assembler = Assembler { plan, overview, purpose, pipeline, described: 0 };
-    problems.extend(tables.filter_map(|table| assembler.add_table(table).err()));
-    Error::all(problems).map(|()| assembler.pipeline)
+        let source = plan.source.spec.connect(overview, &halt).map_err(|error| error.at(plan.source.span));
+        if let Some(error) = source.as_ref().err().filter(|error| error.kind() == ErrorKind::Transient) {
+            return Err(error.clone());
+        }
+        let uses = Vec::from_iter(tables.clone().flat_map(TablePlan::references));
+        let (loaders, mut problems) = Loaders::describe(&uses, overview, &rejects, monitor, &patience, &halt);
+        let pipeline = Pipeline {
+            source: source.map_err(|error| error.and(problems.clone()))?,
+            warnings: plan.warnings.clone(),
+            tables: Vec::new(),
+            loaders,
+            reference_failure: Arc::default(),
+            monitor: monitor.clone(),
+            rejects: rejects(),
+            commit_interval: plan.commit_interval,
+            once,
+            replayable: true,
+            halt: halt.clone(),
+        };
+        let mut assembler = Assembler { plan, overview, purpose, patience, pipeline, described: 0 };
+        problems.extend(tables.clone().filter_map(|table| assembler.add_table(table).err()));
+        Error::all(problems).map(|()| assembler.pipeline)
+    })
 }
 
 struct Assembler<'a> {
     plan: &'a Plan,
     overview: &'a Overview,
     purpose: Purpose<'a>,
+    patience: Patience,
     pipeline: Pipeline,
     /// How many tables the source has.
     described: usize,
@@ -100,15 +121,6 @@ struct Described<'a> {
     mode: WriteMode,
 }
 
-/// A table's steps, as far as they could be bound.
-struct Bound<'a> {
-    chain: Chain,
-    /// What comes out of the last, or would.
-    output: Shape,
-    steps: Vec<StepStatus>,
-    followed: Vec<(Described<'a>, Feeder)>,
-}
-
 impl<'a> Assembler<'a> {
     fn add_table(&mut self, table: &'a TablePlan) -> Result<()> {
         let main = self.describe(&table.main)?;
@@ -116,7 +128,8 @@ impl<'a> Assembler<'a> {
             table.main.target_spec.records_operations(&self.plan.table_overview(table, &table.main), self.overview);
         let marks_ops = main.mode == WriteMode::Append && main.stream.has_changes && !records_operations;
         let mut problems = Vec::new();
-        let Some(Bound { chain, output, steps, followed }) = self.bind(table, &main.stream, marks_ops, &mut problems)
+        let Some(Bound { chain, output, steps, followed, as_sql }) =
+            self.bind(table, &main.stream, marks_ops, &mut problems)
         else {
             return Error::all(problems);
         };
@@ -129,17 +142,19 @@ impl<'a> Assembler<'a> {
         Error::all(problems)?;
 
         let joins = table.steps.iter().filter_map(|step| step.signature()).collect();
-        let output = self.connect(table, &main, self.target_plan(&main, output, joins, marks_ops), steps)?;
+        let is_described = self.plan.source.kind.can.describe_tables;
+        let columns = output.columns().map(|_| Columns::of(&chain, &table.main.source, is_described));
+        let output = self.connect(table, &main, self.target_plan(&main, output, joins, marks_ops), columns, steps)?;
         let mirrors = followed.into_iter().map(|(followed, feeder)| {
             let plan = self.target_plan(&followed, followed.stream.shape.clone(), Vec::new(), false);
-            Ok(Mirror { output: self.connect(table, &followed, plan, Vec::new())?, feeder })
+            Ok(Mirror { output: self.connect(table, &followed, plan, None, Vec::new())?, feeder })
         });
         let mirrors = mirrors.collect::<Result<_>>()?;
         let repairer = chain
             .lineage
             .is_repaired()
             .then(|| Repairer::new(&table.main.source.name, chain.clone(), self.pipeline.source.rereader(main.number)));
-        self.pipeline.tables.push(Table { output, chain, repairer, mirrors });
+        self.pipeline.tables.push(Table { output, chain, repairer, mirrors, as_sql });
         Ok(())
     }
 
@@ -151,70 +166,6 @@ impl<'a> Assembler<'a> {
         self.described += 1;
         let mode = source.write_mode(!stream.primary_key.is_empty());
         Ok(Described { transfer, number: self.described - 1, stream, mode })
-    }
-
-    /// `None` if a reference could not be described, since later steps may need its columns.
-    fn bind(
-        &mut self,
-        table: &'a TablePlan,
-        stream: &Stream,
-        marks_ops: bool,
-        problems: &mut Vec<Error>,
-    ) -> Option<Bound<'a>> {
-        let mut shape = stream.shape.clone();
-        let mut operators = Vec::new();
-        let mut steps = Vec::new();
-        let mut followed_tables = Vec::new();
-        for (at, step) in table.steps.iter().enumerate() {
-            let mirror = table.mirrors.iter().find(|(step, _)| *step == at);
-            let followed = mirror.map(|(_, mirror)| self.describe(mirror)).transpose();
-            let followed = followed.map_err(|error| problems.push(error)).ok()?;
-            let loader = match step.reference().map(|reference| &*reference.origin) {
-                Some(Origin::External(spec)) => Some(self.pipeline.loaders.find(spec.as_ref())?),
-                _ => None,
-            };
-            let reference = loader.as_ref().map(|loader| loader.shape()).or_else(|| {
-                let Stream { shape, primary_key, .. } = &followed.as_ref()?.stream;
-                Some(ReferenceShape::Followed { columns: shape.columns()?.clone(), key: primary_key.clone() })
-            });
-            let binding = Binding {
-                source_table: &table.main.source.name,
-                reference: reference.as_ref(),
-                marks_ops,
-                is_dry_run: matches!(self.purpose, Purpose::Inspect(_)),
-                ends: self.plan.ends(),
-                overview: self.overview,
-                stop: &self.pipeline.halt,
-            };
-            let Ok(operator) = step.bind(&shape, &binding).map_err(|error| problems.push(error)) else {
-                shape = step.guess_output(&shape, &binding);
-                continue;
-            };
-            shape = operator.output();
-            self.pipeline.warnings.extend(operator.warnings().iter().cloned());
-            if let (Some(used), Some(slot)) = (step.reference(), operator.slot()) {
-                let mut place = loader.map(|loader| loader.serve(slot.clone()));
-                if let (Some(followed), Some(ReferenceShape::Followed { columns, .. })) = (followed, reference) {
-                    let feeder = Feeder::new(used, at, slot.clone(), columns, &self.pipeline.monitor);
-                    place = Some(feeder.meter.number);
-                    followed_tables.push((followed, feeder));
-                }
-                steps.extend(place.map(|reference| StepStatus {
-                    name: used.name.value.clone(),
-                    operator: at,
-                    join_type: slot.settings().join_type.name(),
-                    reference,
-                    waiting: 0,
-                }));
-            }
-            operators.push(operator);
-        }
-        Some(Bound {
-            chain: Chain::new(stream.shape.clone(), operators),
-            output: shape,
-            steps,
-            followed: followed_tables,
-        })
     }
 
     fn target_plan(&self, described: &Described<'_>, shape: Shape, joins: Vec<String>, marks_ops: bool) -> TargetPlan {
@@ -244,8 +195,9 @@ impl<'a> Assembler<'a> {
     fn connect(
         &self,
         table: &TablePlan,
-        Described { transfer, number, .. }: &Described<'_>,
+        Described { transfer, number, mode, .. }: &Described<'_>,
         mut plan: TargetPlan,
+        columns: Option<Columns>,
         steps: Vec<StepStatus>,
     ) -> Result<Output> {
         let meter = self.pipeline.monitor.add_target(TargetStatus {
@@ -259,13 +211,21 @@ impl<'a> Assembler<'a> {
             let table = self.plan.table_overview(table, transfer);
             transfer.target_spec.connect(plan.clone(), &table, self.overview, &self.pipeline.halt)
         };
-        let target = match self.purpose {
-            Purpose::Run { .. } => connect().and_then(|mut target| target.check().map(|()| target)),
-            Purpose::Resync(_) => connect(),
-            Purpose::Inspect(_) => Ok(Box::new(Idle) as _),
+        let open = || {
+            let mut target = if matches!(self.purpose, Purpose::Inspect(_)) { Box::new(Idle) } else { connect()? };
+            let holding = match self.purpose {
+                Purpose::Run { .. } => target.check()?,
+                Purpose::Verify(_) => target
+                    .check()
+                    .or_else(|error| if error.kind() == ErrorKind::Transient { Err(error) } else { Ok(None) })?,
+                Purpose::Resync(_) | Purpose::Inspect(_) => None,
+            };
+            Ok::<_, Error>((target, holding))
         };
-        let target = target.map_err(|error| error.within(&transfer.target).at(transfer.target.span))?;
+        let opened = self.patience.retry(|| open().within(&transfer.target));
+        let (target, holding) = opened.map_err(|error| error.at(transfer.target.span))?;
+        let reach = Reach::of(*mode, self.plan.sink.kind.can.revisit, self.plan.source.kind.can.reread);
         let sources = transfer.source.topics().map(|name| name.value.clone()).collect();
-        Ok(Output { number: *number, sources, plan, target, meter })
+        Ok(Output { number: *number, sources, plan, target, meter, editor: Editor { reach, columns, holding } })
     }
 }

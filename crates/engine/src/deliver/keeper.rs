@@ -1,0 +1,96 @@
+//! Looks after the rows that a target already holds, when the spec is edited and when a copy replaces them.
+
+use tenon_core::settings::WriteMode;
+use tenon_core::{Batch, Change, Edits, Origins, Progress, Reshape, Result, Stop, TargetPlan, Writer, declared};
+use tenon_ops::{Outcome, Pass, View};
+use tenon_plan::Chain;
+
+use crate::edit::{Pending, Reach};
+use crate::landed::Landed;
+use crate::repair::{mend, rejoin};
+
+pub struct Keeper {
+    /// For the columns that the source has here. A mirror has none.
+    pub chain: Option<Chain>,
+    reach: Reach,
+    pending: Pending,
+    is_reshaped: bool,
+    /// Set during a copy that nobody asked for.
+    landed: Option<Landed>,
+}
+
+impl Keeper {
+    pub fn new(chain: Option<Chain>, reach: Reach, pending: Pending) -> Self {
+        Self { chain, reach, pending, is_reshaped: false, landed: None }
+    }
+
+    /// The first that a target gets has the edits in it.
+    pub fn reshape(&mut self, mut change: Reshape) -> Reshape {
+        if !std::mem::replace(&mut self.is_reshaped, true) {
+            change.renamed.extend_from_slice(&self.pending.edits.renamed);
+            change.dropped.extend_from_slice(&self.pending.edits.dropped);
+        }
+        change
+    }
+
+    /// Makes the edits, before any newer row is written. Returns whether there were any.
+    pub fn edit(&mut self, writer: &mut dyn Writer, plan: &TargetPlan, stop: &Stop) -> Result<bool> {
+        if self.pending.edits.is_empty() || self.reach == Reach::Resend {
+            return Ok(false);
+        }
+        if let (false, Some(schema)) = (self.is_reshaped, plan.shape.columns()) {
+            writer.write(Change::Reshape(&self.reshape(Reshape::to(schema.clone()))))?;
+        }
+        let Edits { mut filled, .. } = std::mem::take(&mut self.pending.edits);
+        // The source's own come with a copy.
+        filled.retain(|name| self.pending.after.contains_key(name));
+        if let Some(chain) = self.chain.as_ref().filter(|_| !filled.is_empty()) {
+            wait_for_references(chain, stop)?;
+            let name = &plan.name;
+            tracing::info!(target = name, "{name}: filling [{}] in the rows that it holds", filled.join(", "));
+            declared(writer.as_revisit())?.revisit(None, &mut |rows| {
+                stop.check()?;
+                Ok(mend(chain, &rows, &filled, Pass::new(View::Settled, WriteMode::Upsert, stop))?.0)
+            })?;
+        }
+        Ok(true)
+    }
+
+    /// Whether a copy that nobody asked for would undo what only the target knows, and that has yet to be read.
+    pub fn needs_landed(&self) -> bool {
+        self.landed.is_none() && self.chain.as_ref().is_some_and(|chain| !chain.lineage.point_in_time().is_empty())
+    }
+
+    /// Nothing may be uncommitted.
+    pub fn read_landed(&mut self, writer: &mut dyn Writer, plan: &TargetPlan, stop: &Stop) -> Result<()> {
+        let chain = declared(self.chain.as_ref())?;
+        let key = &plan.contract.primary_key;
+        self.landed = Some(Landed::read(declared(writer.as_replay())?, chain, key, &self.pending.edits, stop)?);
+        Ok(())
+    }
+
+    /// Joins the rows of such a copy.
+    pub fn rejoin(&self, batch: Batch, stop: &Stop) -> Result<(Batch, Vec<Outcome>)> {
+        let (chain, landed) = declared(self.chain.as_ref().zip(self.landed.as_ref()))?;
+        wait_for_references(chain, stop)?;
+        let stored = landed.recall(batch.rows()?)?;
+        rejoin(chain, batch, &stored, &chain.lineage.that(|_| true), Pass::new(View::Settled, WriteMode::Upsert, stop))
+    }
+
+    pub fn reach(&mut self, checkpoint: &Progress) {
+        if !checkpoint.bookmark.is_copying() {
+            self.landed = None;
+            self.pending.edits = Edits::default();
+        }
+    }
+
+    /// To be stored with the next commit.
+    pub fn origins(&self) -> Origins {
+        let Pending { edits, before, after, .. } = &self.pending;
+        if edits.is_empty() { after.clone() } else { before.clone() }
+    }
+}
+
+fn wait_for_references(chain: &Chain, stop: &Stop) -> Result<()> {
+    chain.slots().try_for_each(|(_, slot)| slot.wait_until_ready(stop))
+}

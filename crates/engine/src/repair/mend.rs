@@ -1,0 +1,40 @@
+//! Passes rows that a target holds through its operators again.
+
+use arrow_array::RecordBatch;
+use arrow_buffer::BooleanBuffer;
+use tenon_core::{Batch, Data, Op, Result};
+use tenon_ops::{Outcome, Pass, Rejoin, Stored, differing_rows};
+use tenon_plan::{Chain, Operators};
+
+/// Only the `reached` operators can have other inputs than they had.
+pub fn rejoin(
+    chain: &Chain,
+    batch: Batch,
+    stored: &Stored,
+    reached: &Operators,
+    pass: Pass<'_>,
+) -> Result<(Batch, Vec<Outcome>)> {
+    let operators = Vec::from_iter(chain.operators.iter().enumerate().map(|(at, operator)| Rejoin {
+        operator: operator.as_ref(),
+        stored,
+        is_reached: reached.contains(&at),
+    }));
+    tenon_ops::run(&operators, batch, pass)
+}
+
+/// The changes that repairing these rows and filling some of their columns makes, and which of the rows it drops.
+pub fn mend(chain: &Chain, rows: &RecordBatch, filled: &[String], pass: Pass<'_>) -> Result<(Batch, BooleanBuffer)> {
+    let reached = chain.lineage.reached_by_repair();
+    let name = |at: &usize| rows.schema_ref().field(*at).name();
+    let kept = Vec::from_iter((0..rows.num_columns()).filter(|at| !filled.contains(name(at))));
+    let stored = Stored { rows: rows.project(&kept)?, is_held: BooleanBuffer::new_set(rows.num_rows()) };
+    let source_columns = chain.input.columns().map_or(0, |schema| schema.fields().len());
+    let source = Data::Rows(rows.project(&Vec::from_iter(0..source_columns))?);
+    let (mended, _) = rejoin(chain, Batch::new(source, vec![Op::Update; rows.num_rows()]), &stored, &reached, pass)?;
+
+    let is_rewritten = |at: &usize| filled.contains(name(at)) || chain.lineage.is_written_by(&reached, name(at));
+    let rewritten = Vec::from_iter((0..rows.num_columns()).filter(is_rewritten));
+    let dropped = mended.is_delete().values().clone();
+    let changed = &differing_rows(rows, mended.rows()?, &rewritten)? | &dropped;
+    Ok((mended.filter(&changed.into())?, dropped))
+}

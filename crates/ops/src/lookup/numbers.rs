@@ -1,0 +1,143 @@
+//! Numbers among keys that have no type on either side.
+//!
+//! Such keys are text, so `041` is not `41`, nor `1.10` `1.1`. But a JSON number is a number, and a spreadsheet writes a
+//! column of whole ones with `.0`. So a key that misses as it is written is tried again as the reference would spell it.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BinaryArray};
+use arrow_buffer::BooleanBuffer;
+use arrow_schema::{DataType, Field};
+use tenon_core::types::TextKind;
+use tenon_core::{Batch, ColumnBuilder, Data, Result, json, text};
+
+use super::Join;
+use super::join::EventKey;
+
+/// How all the values of a reference's key column are written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Spelling {
+    /// There is none yet.
+    #[default]
+    Unknown,
+    /// As JSON numbers, or as whole numbers in their shortest form.
+    Shortest,
+    PointZero,
+    Text,
+}
+
+impl Spelling {
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Unknown, only) | (only, Self::Unknown) => only,
+            _ if self == other => self,
+            _ => Self::Text,
+        }
+    }
+
+    pub fn of(field: &Field, column: &ArrayRef) -> Self {
+        let is_json = TextKind::of(field) == Some(TextKind::Json);
+        let mut scratch = Vec::new();
+        let mut all = Self::Unknown;
+        for value in bytes(column).iter().flatten().filter(|value| !is_json || *value != b"null") {
+            let text = if is_json { json::text_of(value, &mut scratch).unwrap_or(value) } else { value };
+            all = all.and(match text.strip_suffix(b".0") {
+                _ if is_json && is_json_number(value) => Self::Shortest,
+                Some(whole) if is_whole(whole) => Self::PointZero,
+                None if is_whole(text) => Self::Shortest,
+                _ => Self::Text,
+            });
+            if all == Self::Text {
+                break;
+            }
+        }
+        all
+    }
+}
+
+fn bytes(column: &ArrayRef) -> BinaryArray {
+    match column.as_string_opt::<i32>() {
+        Some(text) => text.clone().into(),
+        None => column.as_binary_opt().cloned().unwrap_or_else(|| BinaryArray::new_null(column.len())),
+    }
+}
+
+fn is_json_number(value: &[u8]) -> bool {
+    matches!(value, [b'-' | b'0'..=b'9', ..])
+}
+
+/// With no needless zero before it.
+fn is_whole(text: &[u8]) -> bool {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    matches!(digits, [b'0'] | [b'1'..=b'9', ..]) && digits.iter().all(u8::is_ascii_digit)
+}
+
+/// A code such as `1E5` or `041` is not.
+fn is_decimal(text: &[u8]) -> bool {
+    let mut parts = text.splitn(2, |byte| *byte == b'.');
+    parts.next().is_some_and(is_whole)
+        && parts.all(|digits| !digits.is_empty() && digits.iter().all(u8::is_ascii_digit))
+}
+
+/// A reference's column, with each JSON number in its shortest form.
+pub fn with_shortest_json_numbers(field: &Field, column: &ArrayRef) -> Result<ArrayRef> {
+    let values = bytes(column);
+    let is_long = |value: &[u8]| is_json_number(value) && !is_whole(value);
+    if TextKind::of(field) != Some(TextKind::Json) || !values.iter().flatten().any(is_long) {
+        return Ok(column.clone());
+    }
+    let mut shortened = ColumnBuilder::new(&DataType::Utf8);
+    let mut number = Vec::new();
+    for value in &values {
+        number.clear();
+        let value = value.map(|value| if text::write_shortest_number(value, &mut number) { &number } else { value });
+        shortened.push(value.into())?;
+    }
+    shortened.finish()
+}
+
+impl Join {
+    /// The events' keys, with the missed numbers spelled as the reference would. `None` if that changes none.
+    pub(super) fn respelled(
+        &self,
+        batch: &Batch,
+        keys: &[ArrayRef],
+        missed: &BooleanBuffer,
+        spellings: &[Spelling],
+    ) -> Option<Vec<ArrayRef>> {
+        let mut respelled = None;
+        for (part, (key, spelling)) in self.keys.iter().zip(spellings).enumerate() {
+            if !key.form.is_untyped() {
+                continue;
+            }
+            let is_number = |event: usize, written: &[u8]| match (&key.event, &batch.data) {
+                _ if *spelling != Spelling::Text && is_decimal(written) => true,
+                (EventKey::Member(pointer), Data::Documents(events)) => {
+                    pointer.find(events.value(event)).is_some_and(is_json_number)
+                }
+                _ => false,
+            };
+            let written = bytes(&keys[part]);
+            let respell = |event: usize| {
+                let written = written.value(event);
+                let mut number = Vec::new();
+                let may_differ = is_json_number(written) && (*spelling == Spelling::PointZero || !is_whole(written));
+                if !(may_differ && is_number(event, written) && text::write_shortest_number(written, &mut number)) {
+                    return None;
+                }
+                if *spelling == Spelling::PointZero {
+                    number.extend_from_slice(b".0");
+                }
+                (number != written).then_some(number)
+            };
+            if missed.set_indices().any(|event| respell(event).is_some()) {
+                let values = written.iter().enumerate().map(|(event, written)| {
+                    missed.value(event).then(|| respell(event)).flatten().or_else(|| written.map(<[u8]>::to_vec))
+                });
+                respelled.get_or_insert_with(|| keys.to_vec())[part] = Arc::new(BinaryArray::from_iter(values));
+            }
+        }
+        respelled
+    }
+}
