@@ -48,7 +48,7 @@ def test_offline_needs_no_server_and_no_file(tenon: Tenon) -> None:
 
 def test_an_unreachable_server_is_named(tenon: Tenon) -> None:
     tenon.write("customers.csv", "id,name,tier\n")
-    assert "127.0.0.1" in tenon.check(SPEC, status=FAILED).errors
+    assert "127.0.0.1" in tenon.check(SPEC, "--wait", "0s", status=FAILED).errors
 
 
 @pytest.mark.parametrize("command", ["check", "run"])

@@ -146,7 +146,7 @@ def test_an_unreachable_catalog_is_named_without_its_secret(tenon: Tenon) -> Non
     address = f"127.0.0.1:{free_port()}"
     sink = {"uri": f"http://{address}", "clientId": "root", "clientSecret": WRONG_PASSWORD}
     spec = from_files(table("parcels.csv", "lake.parcel"), sink=sink)
-    assert address in tenon.check(spec, status=FAILED).errors
+    assert address in tenon.check(spec, "--wait", "0s", status=FAILED).errors
 
 
 def test_refused_s3_keys_stop_the_run_and_are_not_shown(

@@ -261,17 +261,14 @@ def test_a_number_that_json_lacks_is_named(tenon: Tenon, word: str) -> None:
     assert "JSON has no NaN or Infinity" in run.errors
 
 
-@pytest.mark.parametrize(("event", "stored"), [(41, "41.0"), (41.0, "41"), ("041", "41")])
-def test_a_number_that_misses_as_text_is_warned_of(
-    tenon: Tenon, event: object, stored: str
+@pytest.mark.parametrize(("kind", "zone"), [(None, None), ("long", "north")])
+def test_a_number_with_leading_zeros_matches_once_the_key_has_a_type(
+    tenon: Tenon, kind: str | None, zone: str | None
 ) -> None:
-    depots = f"id,zone\n{stored},north\n"
-    run = join(tenon, depots, 9, event, event)
-    assert run.stderr.count(f"`{event}` misses its `{stored}`") == 1
-    assert "columns: {id: long}" in run.stderr
-    typed = join(tenon, depots, 9, event, source={"uri": "depots.csv", "columns": {"id": "long"}})
-    assert "warning" not in typed.stderr
-    assert pick(output(tenon), ZONE) == [(None,), ("north",)]
+    source = {"uri": "depots.csv", "columns": kind and {"id": kind}}
+    run = join(tenon, "id,zone\n41,north\n", "041", source=source)
+    assert pick(output(tenon), ZONE) == [(zone,)]
+    assert "warning" not in run.stderr
 
 
 SPEC = """\

@@ -147,16 +147,14 @@ def test_text_keys_keep_their_leading_zeros(tenon: Tenon) -> None:
 
 
 @pytest.mark.parametrize("ignore_case", [False, True])
-def test_text_compares_by_bytes_unless_case_is_ignored(
+def test_text_that_is_compared_by_bytes_can_still_ignore_case(
     tenon: Tenon, db: Database, lake: Lake, ignore_case: bool
 ) -> None:
     insensitive = "VARCHAR(9) COLLATE utf8mb4_0900_ai_ci"
     db.create("depot", f"id {insensitive}, zone TEXT", ("cafe", "north"), ("ÉTÉ", "south"))
     db.create("parcel", f"id INT PRIMARY KEY, depot_id {insensitive}", (1, "CAFE"), (2, "été"))
-    spec = db.pipeline(lake.sink, db.table("parcel", step(db.reference(), ignoreCase=ignore_case)))
-    report = tenon.check(spec).stderr
-    assert ("warning" in report and "ignoreCase" in report) != ignore_case, report
-    tenon.once(spec)
+    depots = step(db.reference(), compare="bytes", ignoreCase=ignore_case)
+    assert "warning" not in tenon.once(db.pipeline(lake.sink, db.table("parcel", depots))).stderr
     expected = [(1, "north"), (2, "south")] if ignore_case else [(1, None), (2, None)]
     assert lake.rows("parcel", "id", ZONE) == expected
 

@@ -47,6 +47,10 @@ class PostgresSource(Source):
         for table in self.tables:
             self.settle(table)
 
+    def reference_query(self, table: Table) -> str:
+        """A query keeps the database's time zone, which would show in ranges and composites."""
+        return f"SELECT t.* FROM set_config('TimeZone', 'UTC', false) zone, {self.path(table)} t"
+
     def settle(self, table: Table) -> bool:
         # The log has no statements. After several, or one and a rewrite of the table, the catalog
         # may not show what became of the values.

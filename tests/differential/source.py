@@ -48,6 +48,9 @@ class Source(ABC):
         with self.journal.open("a") as journal:
             print(line, file=journal)
 
+    def reference_query(self, table: Table) -> str:
+        return f"SELECT * FROM {self.path(table)}"
+
     def settle(self, table: Table) -> bool:
         """Whether Tenon may have copied the table again since this was last asked."""
         was_rewritten = table in self.rewritten

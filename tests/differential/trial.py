@@ -51,7 +51,7 @@ class Trial:
         source, db = self._source, self._source.db
         tables = []
         for table in source.tables:
-            query = db.reference(f"SELECT * FROM {source.path(table)}")
+            query = db.reference(source.reference_query(table))
             itself = specs.step(query, table="q", on={TAG: TAG}, select=["*"])
             tables.append(specs.table(source.in_spec(table), f"{table.target}_copy", itself))
         ranges = {"chunkRows": source.dice.randint(2, 9), "copyWorkers": source.dice.randint(2, 4)}

@@ -256,7 +256,7 @@ def test_check_names_what_the_table_lacks(tenon: Tenon, source: Source, lake: La
     assert "has no primary key" in refusal(followed("heap"))
     assert "did you mean `zone`" in refusal(followed(select=["zon"]))
     run = tenon.check(history(source, lake))
-    assert "no unique index" in run.stderr
+    assert "warning" not in run.stderr
     assert f"{lake.namespace}.{MIRROR} (upsert by n)" in run.stdout
     assert "`maxRows`" in tenon.once(history(source, lake, followed(maxRows=1)), FAILED).errors
     assert "`minRows`" in tenon.once(history(source, lake, followed(minRows=3)), FAILED).errors

@@ -1,0 +1,1 @@
+"""Which keys are equal, which of several rows is joined, and what a reference query sees."""
