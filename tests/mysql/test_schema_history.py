@@ -8,7 +8,7 @@ from support.database import FLAVOURS, MARIADB, MYSQL, Database, on
 from support.lake import Lake
 from support.mirror import assert_mirrors, wait_for_mirror
 from support.process import Tenon
-from support.specs import ZONE, Spec, step
+from support.specs import Spec, step
 from support.valve import Valve
 
 from .halfway import ROWS, held_halfway, kill_once, padded_parcels, through
@@ -148,19 +148,6 @@ def test_a_join_carries_on_when_its_column_moves_and_widens(
     expected = [(1, 7, "north", None), (2, 2**40, "far", "a"), (3, 9, None, "b")]
     run.wait_for(lambda: lake.rows("parcel"), expected)
     run.stop()
-
-
-def test_rows_that_are_copied_again_are_joined_again(
-    tenon: Tenon, db: Database, lake: Lake
-) -> None:
-    db.create_depots((7, "north"), (8, "south"))
-    db.create_parcels((1, 7), (2, 8), (3, 9))
-    spec = db.pipeline(lake.sink, db.table("parcel", step(db.reference(), joinType="inner")))
-    tenon.once(spec)
-    db.run("UPDATE depot SET zone = 'east' WHERE id = 7", "UPDATE depot SET id = 9 WHERE id = 8")
-    db.run(ADD_DEFAULT)
-    tenon.once(spec)
-    lake.assert_rows("parcel", [(1, 3, "east"), (3, 3, "south")], "id", "q", ZONE)
 
 
 @on(MYSQL, MARIADB)

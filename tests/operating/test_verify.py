@@ -15,6 +15,7 @@ from support.workload import DEPOTS, KEYS, Workload
 from testbed import Postgres
 
 AT_ONCE = ("--settle", "0s")
+JUDGED = "  joined by the database"
 
 
 def add(lake: Lake, *rows: tuple[int, int, str]) -> None:
@@ -28,7 +29,7 @@ def test_rows_deleted_added_and_altered_behind_its_back_are_caught(
     tenon: Tenon, lake: Lake, parcels: Spec, settle: str
 ) -> None:
     tenon.once(parcels)
-    assert tenon.verify(parcels).stdout == "lake.parcel: ok, 4 rows equal\n"
+    assert tenon.verify(parcels).stdout == f"lake.parcel: ok, 4 rows equal\n{JUDGED}\n"
     lake.table("parcel").delete("id in (1, 2)")
     add(lake, (2, 5, "south"), (3, 7, "north"), (9, 7, "north"))
     before = tenon.files()
@@ -42,21 +43,28 @@ def test_rows_deleted_added_and_altered_behind_its_back_are_caught(
         "    id = 9",
         "  1 row differing",
         "    id = 2: depot_id",
+        JUDGED,
     ]
     assert "tenon resync" in run.errors
     assert tenon.files() == before
 
 
-def test_older_enriched_values_are_no_fault(tenon: Tenon, db: Database, parcels: Spec) -> None:
+def test_older_enriched_values_are_unchecked_and_a_fault_only_under_strict(
+    tenon: Tenon, db: Database, parcels: Spec
+) -> None:
     parcels["tables"][0]["enrich"][0]["joinType"] = "inner"
     tenon.once(parcels)
     db.run("UPDATE depot SET zone = 'west' WHERE id = 7", "DELETE FROM depot WHERE id = 8")
     found = tenon.verify(parcels, *AT_ONCE).stdout
-    assert "ok, 0 rows equal\n  3 rows joined to older reference values" in found
+    assert found.startswith("lake.parcel: partly checked, 0 rows equal\n")
+    assert "\n  3 rows unchecked, since " in found
     assert f"id = 1: {ZONE}" in found
+    strict = tenon.verify(parcels, "--strict", *AT_ONCE, status=FAILED).stdout
+    assert strict.startswith("lake.parcel: differs, 0 rows equal\n")
+    assert f"id = 1: {ZONE}" in strict
 
 
-def test_under_a_live_repair_they_are(tenon: Tenon, db: Database, parcels: Spec) -> None:
+def test_under_a_live_repair_they_differ(tenon: Tenon, db: Database, parcels: Spec) -> None:
     db.allow_append()
     parcels["tables"][0]["enrich"] = [step({"follow": f"{db.name}.depot"}, onChange="repair")]
     tenon.once(parcels)
@@ -82,7 +90,7 @@ def test_a_step_that_may_lag_excuses_only_what_depends_on_it(
     db.run("DELETE FROM depot WHERE id = 8")
     found = tenon.verify(parcels, *AT_ONCE, status=FAILED).stdout
     assert "1 row extra in the target\n    id = 2\n" in found
-    assert "2 rows joined to older reference values" in found
+    assert "2 rows unchecked, since " in found
     db.run("UPDATE depot SET zone = 'west' WHERE id = 7")
     assert "2 rows differing" in tenon.verify(parcels, *AT_ONCE, status=FAILED).stdout
 

@@ -9,6 +9,7 @@ import json
 import pytest
 
 from following.network import Source, followed, on
+from history.edits import planned
 from kafka.cluster import Cluster
 from mysql.halfway import PADDING, ROWS, held_halfway, kill_once
 from support.database import MYSQL
@@ -101,6 +102,23 @@ def test_tables_and_their_mirrors_carry_on_from_the_log(
     lake.assert_rows("latest", latest(RECORDED + LATER), *COLUMNS)
 
 
+@pytest.mark.case("log")
+def test_an_edit_reaches_the_recorded_rows_of_a_table(
+    tenon: Tenon, recording: Recording, source: Source, lake: Lake
+) -> None:
+    create_tables(source)
+    recording.restore_files(rebuild(source))
+    spec = into_tables(source, lake)
+    edited = followed(select=["zone", "id"], **{"as": {ZONE: "area"}})
+    spec["tables"][1] |= {"enrich": [edited], "columnFilter": ["id", "depot_id"]}
+    plan = ["drops `note`", "fills `depot.id`", f"renames `{ZONE}` to `area`"]
+    assert planned(tenon.check(spec)) == plan
+    tenon.once(spec)
+    assert list(lake.types("latest")) == ["id", "depot_id", "area", "depot.id"]
+    lake.assert_rows("latest", [(1, 7, "north", 7), (2, 8, "south", None), (3, 9, "west", 9)])
+    lake.assert_rows("every", RECORDED, "_op", *COLUMNS)
+
+
 def into_parts(source: Source, recording: Recording) -> Spec:
     sink = {"type": "file", "uri": str(recording.home / "out")}
     return pipeline(source, sink, source.table("parcel", target="parcel.jsonl"))
@@ -158,6 +176,19 @@ def test_a_topic_and_its_mirror_carry_on_from_the_log(
     tenon.once(into_a_topic(source, kafka))
     found = pick(kafka.topic("output").values(), *COLUMNS)
     assert found == [change[1:] for change in RECORDED + LATER]
+
+
+@on(MYSQL)
+@pytest.mark.case("topic")
+def test_a_copy_keeps_the_zones_of_recorded_messages(
+    tenon: Tenon, recording: Recording, source: Source, kafka: Cluster
+) -> None:
+    create_tables(source)
+    restore_topics(kafka, recording, rebuild(source))
+    source.run("ALTER TABLE parcel ADD COLUMN weight int DEFAULT 5")
+    tenon.once(into_a_topic(source, kafka))
+    sent = kafka.topic("output").values()[len(RECORDED) :]
+    assert pick(sent, "id", "weight", ZONE) == [(key, 5, zone) for _, key, _, zone in RECORDED]
 
 
 def create_padded(source: Source) -> None:

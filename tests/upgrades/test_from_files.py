@@ -6,10 +6,11 @@ from itertools import chain
 import pytest
 from pyiceberg.manifest import DataFileContent
 
+from history.edits import planned
 from iceberg import storage
 from iceberg.marks import in_both_formats
 from support.lake import Lake
-from support.process import Tenon
+from support.process import FAILED, Tenon
 from support.rows import Row, jsonl
 from support.specs import PARCEL_COLUMNS, ZONE, Spec, from_files, step, table
 
@@ -89,3 +90,47 @@ def test_a_warehouse_takes_only_the_new_file_and_its_expired_files_are_deleted(
     for name in ("every", "latest"):
         assert storage.stored(lake, name) == storage.needed(lake, name)
     assert not list(recording.home.rglob(f"{storage.NOTES}/*"))
+
+
+def with_tiers(recording: Recording, lake: Lake, version: int, **settings: object) -> Spec:
+    """Edits the step of both targets."""
+    depots = ({"id": n, "zone": zone, "tier": f"tier {n}"} for n, zone in LATER_ZONES.items())
+    recording.write("depots.jsonl", jsonl(*depots))
+    spec = pipeline(recording, lake, version)
+    for target in spec["tables"]:
+        target["enrich"][0].update(settings)
+    return spec
+
+
+def test_an_edit_fills_and_renames_the_columns_of_recorded_rows(
+    tenon: Tenon, recording: Recording, lake: Lake, version: int
+) -> None:
+    recording.restore_files()
+    every, latest = lake.rows("every", "id", ZONE), lake.rows("latest", "id", ZONE, "depot_id")
+    spec = with_tiers(recording, lake, version, select=["zone", "tier"], **{"as": {ZONE: "area"}})
+    spec["tables"][1]["partitionBy"] = ["area"]
+    assert planned(tenon.check(spec)) == [
+        "fills `depot.tier`",
+        *[f"renames `{ZONE}` to `area`"] * 2,
+    ]
+    tenon.run(spec)
+    assert ZONE not in lake.types("every") | lake.types("latest")
+    lake.assert_rows("every", [(*row, None) for row in every], "id", "area", "depot.tier")
+    filled = [(key, zone, f"tier {depot}") for key, zone, depot in latest]
+    lake.assert_rows("latest", filled, "id", "area", "depot.tier")
+    assert planned(tenon.check(spec)) == []
+
+
+def test_an_edit_drops_a_recorded_column_and_until_then_verify_fails(
+    tenon: Tenon, recording: Recording, lake: Lake, version: int
+) -> None:
+    recording.restore_files()
+    every, latest = lake.rows("every", "id", ZONE), lake.rows("latest", "id", "depot_id")
+    spec = with_tiers(recording, lake, version, select=["tier"])
+    spec["tables"][1]["partitionBy"] = []
+    assert f"drops `{ZONE}`" in planned(tenon.verify(spec, "--settle", "0s", status=FAILED))
+    tenon.run(spec)
+    lake.assert_rows("every", every, "id", ZONE)
+    # DuckDB aborts on a table that was once partitioned by a column that is gone.
+    assert lake.rows("latest") == [(key, depot, f"tier {depot}") for key, depot in latest]
+    tenon.verify(spec, "--strict")
