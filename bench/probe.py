@@ -26,7 +26,10 @@ POLARS_ENGINES = ("in-memory", "streaming")
 
 # Each maps distinct ids to distinct keys: the multiplier is odd, and so has an inverse.
 SCATTERED = "({0}::UHUGEINT * 11400714819323198485::UHUGEINT & 9223372036854775807)::BIGINT"
-KEYS = {"dense": "{0}", "sparse": SCATTERED, "text": f"printf('c-%016x', {SCATTERED})"}
+TEXT = f"printf('c-%016x', {SCATTERED})"
+COLLATED = "collated"
+"""Text again, under a collation that ignores case and padding. Polars still compares bytes."""
+KEYS = {"dense": "{0}", "sparse": SCATTERED, "text": TEXT, COLLATED: TEXT}
 
 Answer: TypeAlias = dict[str, float]
 """What a contender prints, or the part of it that is checked."""
@@ -48,7 +51,8 @@ def run(setup: Setup, runs: int) -> str:
             answers: dict[str, list[Answer]] = {who: [] for who in commands}
             for _ in range(runs):
                 for who, command in commands.items():
-                    answers[who].append(_ask([*command, *files], expected[data]))
+                    options = [COLLATED] if (who, kind) == ("tenon", COLLATED) else []
+                    answers[who].append(_ask([*command, *files, *options], expected[data]))
             lines.append(report.row(kind, f"{data.customers:,}", *_cells(data, answers)))
     remove(setup.folder)
     introduction = (

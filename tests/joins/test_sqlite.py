@@ -36,7 +36,7 @@ def test_a_misspelt_name_in_double_quotes_is_an_error(tenon: Tenon, site: Site, 
     [
         ("NUMERIC", 2, 2.5, "double", [2, 2.5]),
         ("", 2, 2.5, "double", [2, 2.5]),
-        ("", None, 3, "long", [None, 3]),
+        ("", None, 3, "string", [None, "3"]),
         ("NUMERIC", 2, "n/a", "string", ["2", "n/a"]),
     ],
 )

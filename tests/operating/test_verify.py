@@ -103,7 +103,7 @@ def test_a_row_that_was_on_its_way_is_no_fault(tenon: Tenon, db: Database, parce
     verify.wait_for_log("2 of its rows may be on their way")
     tenon.once(parcels)
     db.run("UPDATE parcel SET depot_id = 99 WHERE id = 1")
-    assert "ok, 4 rows equal\n  1 row changing too often" in verify.finish().stdout
+    assert "partly checked, 4 rows equal\n  1 row changing too often" in verify.finish().stdout
 
 
 def test_nor_is_a_whole_copy(tenon: Tenon, db: Database, parcels: Spec) -> None:

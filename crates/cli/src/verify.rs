@@ -46,7 +46,7 @@ fn is_faulty(comparison: &Comparison, is_strict: bool) -> bool {
 fn describe(comparison @ Comparison { target, key, found, drops_rows, .. }: &Comparison, is_strict: bool) -> String {
     let Some(found) = found else { return format!("{target}: skipped, since it is only appended to\n") };
     let equal = counted(found.get(&Verdict::Equal).map_or(0, |equal| equal.rows), "row");
-    let outcome = match found.contains_key(&Verdict::Unchecked) {
+    let outcome = match found.contains_key(&Verdict::Unchecked) || found.contains_key(&Verdict::Changing) {
         _ if is_faulty(comparison, is_strict) => "differs",
         true => "partly checked",
         false => "ok",

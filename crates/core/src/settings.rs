@@ -43,6 +43,8 @@ pub struct SourceTable {
     /// The longest that a resent message waits for its next pass.
     pub resend_interval: Duration,
     pub role: Role,
+    /// Of a followed table: whether an event that is joined to later values stays so.
+    pub keeps_history: bool,
 }
 
 /// A table that follows others is added to its source just before them.

@@ -1,5 +1,6 @@
 //! How an edit of the spec reaches the rows that a target holds.
 
+use arrow_schema::FieldRef;
 use tenon_core::settings::WriteMode;
 use tenon_core::{Edits, Holding, Origins, Progress, Result, Source};
 use tenon_plan::Columns;
@@ -45,6 +46,8 @@ pub struct Pending {
     /// The origins of the rows that await them, and of those that have had them.
     pub before: Origins,
     pub after: Origins,
+    /// The target's columns, some of which may be another engine's.
+    pub stored: Vec<FieldRef>,
 }
 
 impl Editor {
@@ -59,6 +62,7 @@ impl Editor {
             pending.before = if held.columns.is_empty() { columns.guess(stored) } else { held.columns.clone() };
             pending.edits = columns.edits_since(&pending.before);
         }
+        pending.stored.extend(self.holding.iter().flat_map(|holding| holding.readable.clone()));
         let edits = &mut pending.edits;
         if self.reach == Reach::Names {
             *edits = Edits { renamed: std::mem::take(&mut edits.renamed), ..Default::default() };

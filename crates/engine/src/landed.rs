@@ -86,10 +86,7 @@ impl Landed {
             let values = landed.values.encode(|field| {
                 let own = column_as(rows, field)?;
                 let Some(earlier) = earlier_name(field) else { return Ok(own) };
-                let earlier = column_as(rows, &earlier)?;
-                let is_set =
-                    BooleanArray::from(BooleanBuffer::collect_bool(rows.num_rows(), |row| earlier.is_valid(row)));
-                Ok(zip(&is_set, &earlier, &own)?)
+                either(&column_as(rows, &earlier)?, &own)
             })?;
             for ((digest, row), op) in digests.into_iter().zip(&values).zip(&batch.ops) {
                 if *op == Op::Delete {
@@ -139,4 +136,10 @@ pub fn column_as(rows: &RecordBatch, field: &FieldRef) -> Result<ArrayRef> {
         Some(column) => arrow_cast::cast(column, field.data_type()).within(format_args!("column `{}`", field.name())),
         None => Ok(new_null_array(field.data_type(), rows.num_rows())),
     }
+}
+
+/// The first's value, or the second's where that is null.
+pub fn either(first: &ArrayRef, second: &ArrayRef) -> Result<ArrayRef> {
+    let is_set = BooleanBuffer::collect_bool(first.len(), |row| first.is_valid(row));
+    Ok(zip(&BooleanArray::from(is_set), first, second)?)
 }

@@ -19,7 +19,7 @@ pub use lineage::Lineage;
 pub use operator::{LookAhead, Operator, Pass, View, run};
 pub use outcome::{Cause, Miss, Outcome};
 pub use rejoin::{Rejoin, Stored};
-pub use step::{Binding, Loading, Needs, Origin, ReferenceShape, ReferenceUse, Step, StepKind};
+pub use step::{Binding, Line, Loading, Needs, Origin, ReferenceShape, ReferenceUse, Step, StepKind};
 pub use tally::Tally;
 
 /// In the order in which a table applies them.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use arrow_schema::SchemaRef;
 use tenon_core::collation::Collation;
-use tenon_core::{Detail, Error, Finder, Located, Name, Result, Shape, Stop, Wanted};
+use tenon_core::{Detail, EndGauge, Error, Finder, Located, Name, Result, Shape, Stop, Wanted};
 use tenon_spec::{Ends, Key, Overview, ReferenceSpec, Section};
 
 use crate::{Lineage, Operator};
@@ -106,6 +106,12 @@ pub enum ReferenceShape {
     Followed { columns: SchemaRef, key: Vec<String> },
 }
 
+/// How a reference can be asked.
+pub enum Line {
+    Query(Box<dyn Finder>),
+    Topic(EndGauge),
+}
+
 /// All that a step is bound to besides its input.
 #[derive(Clone, Copy)]
 pub struct Binding<'a> {
@@ -115,7 +121,7 @@ pub struct Binding<'a> {
     /// For each column of that reference's key.
     pub collations: &'a [Option<Arc<Collation>>],
     /// Gives a way to ask that reference for rows, if it has one.
-    pub finder: &'a dyn Fn() -> Option<Box<dyn Finder>>,
+    pub line: &'a dyn Fn() -> Option<Line>,
     /// Whether each row has to say what happened to it.
     pub marks_ops: bool,
     /// Whether its output is only looked at. It then sends nothing, and waits for nothing but its reference.

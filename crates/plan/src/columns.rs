@@ -3,6 +3,7 @@
 //! A position records each column's origin, such as `enrich customers.name`. One origin under two names is a rename. A
 //! database's own columns have none here, since its log can change them.
 
+use arrow_schema::SchemaRef;
 use tenon_core::settings::SourceTable;
 use tenon_core::{Edits, Origins, Shape};
 
@@ -18,11 +19,15 @@ pub struct Columns {
     source: SourceTable,
     /// How the columns of the steps are named by default.
     prefixes: Vec<String>,
+    /// How the origins of a step start, with all the columns of its reference.
+    references: Vec<(String, SchemaRef)>,
+    /// From and to.
+    renamed_origins: Vec<(String, String)>,
 }
 
 impl Columns {
     /// `is_described` if the source's columns are a database's.
-    pub fn of(chain: &Chain, source: &SourceTable, is_described: bool) -> Self {
+    pub fn of(chain: &Chain, source: &SourceTable, is_described: bool, references: &[(String, SchemaRef)]) -> Self {
         let own = chain.input.columns().filter(|_| !is_described).into_iter().flat_map(|schema| schema.fields());
         let own = own.map(|field| {
             let declared = source.columns.iter().flatten().find(|column| column.name.value == *field.name());
@@ -36,7 +41,29 @@ impl Columns {
             input: chain.input.clone(),
             source: source.clone(),
             prefixes: steps.map(|step| step.output_name("")).filter(|prefix| !prefix.is_empty()).collect(),
+            references: references.iter().map(|(step, all)| (format!("{JOINED}{step}."), all.clone())).collect(),
+            renamed_origins: Vec::new(),
         }
+    }
+
+    /// Takes note of the columns that were renamed in a step's reference.
+    pub fn follow_renames(&mut self, step: &str, renamed: &[(String, String)]) {
+        let origin = |column: &String| format!("{JOINED}{step}.{column}");
+        self.renamed_origins.extend(renamed.iter().map(|(from, to)| (origin(from), origin(to))));
+    }
+
+    /// What a column's origin is called today. If its reference has lost that, and the spec has another of the same
+    /// reference under the column's name, it was renamed there and the landed values still hold.
+    fn today<'a>(&'a self, name: &str, origin: &'a String) -> &'a String {
+        if let Some((_, to)) = self.renamed_origins.iter().find(|(from, _)| from == origin) {
+            return to;
+        }
+        let is_heir = |heir: &&String| {
+            self.references.iter().any(|(step, all)| {
+                heir.starts_with(step) && origin.strip_prefix(step).is_some_and(|column| all.index_of(column).is_err())
+            })
+        };
+        self.origins.get(name).filter(is_heir).unwrap_or(origin)
     }
 
     /// For a position that has no origins, from the target's columns. One that the spec lacks is taken to be Tenon's only
@@ -57,6 +84,8 @@ impl Columns {
     }
 
     pub fn edits_since(&self, before: &Origins) -> Edits {
+        let before =
+            Origins::from_iter(before.iter().map(|(name, origin)| (name.clone(), self.today(name, origin).clone())));
         let mut new = Vec::from_iter(self.origins.iter().filter(|(name, origin)| before.get(*name) != Some(origin)));
         let mut edits = Edits::default();
         for (old, origin) in before.iter().filter(|(name, origin)| self.origins.get(*name) != Some(origin)) {
@@ -95,6 +124,8 @@ mod tests {
             input: Shape::Documents,
             source: Default::default(),
             prefixes: vec!["c.".into()],
+            references: Vec::new(),
+            renamed_origins: Vec::new(),
         }
     }
 
@@ -110,6 +141,15 @@ mod tests {
         let now = columns(&[("a", "tier"), ("b", "name"), ("c", "phone")]);
         assert_eq!(now.edits_since(&before), edits(&["c"], &[("a", "b"), ("b", "a")], &["c"]));
         assert!(now.edits_since(&now.origins).is_empty());
+    }
+
+    #[test]
+    fn a_column_that_its_reference_has_renamed_keeps_its_values() {
+        let before = origins(&[("price", "cost"), ("c.zone", "zone")]);
+        let mut now = columns(&[("price", "amount"), ("c.area", "area")]);
+        now.references.push((format!("{JOINED}c."), arrow_schema::Schema::empty().into()));
+        now.follow_renames("c", &[("zone".into(), "area".into())]);
+        assert_eq!(now.edits_since(&before), edits(&[], &[("c.zone", "c.area")], &[]));
     }
 
     #[test]

@@ -18,6 +18,9 @@ pub(crate) struct Bookmark<Log> {
     /// The character set that the table gives to new columns, at `log`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub charset: Option<String>,
+    /// Of a followed table: whether `log` is where a copy left it, which may be ahead of the table that follows it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ahead: bool,
 }
 
 /// The default is a copy that has not begun.
@@ -33,8 +36,11 @@ pub(crate) struct CopyProgress {
     /// Whether the target has had the rows before.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub again: bool,
+    /// Of a followed table: whether its rows can be trusted until the log has been caught up with.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub waits: bool,
     /// Of a followed table: the only columns that it is for, if the others are as the log has left them.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip)]
     pub only: Option<Vec<String>>,
 }
 

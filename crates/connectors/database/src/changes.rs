@@ -4,12 +4,15 @@
 //! part of a transaction waits until that has ended.
 
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tenon_core::{Batch, Context, Count, Data, Detail, DetailsBuilder, Event, Op, Reshape, Result, RowsBuilder, Value};
 
 use crate::waiting::Waiting;
 use crate::{Alteration, Point, Tracked, group};
+
+/// A database logs a commit just before others can see it.
+const UNTIL_VISIBLE: Duration = Duration::from_millis(20);
 
 /// Sends an event for the table with this number.
 pub(crate) type Emit<'a> = &'a (dyn Fn(usize, Event) -> Result<()> + Sync);
@@ -146,13 +149,13 @@ impl<'a, P: Point> Changes<'a, P> {
     }
 
     fn send(&self, at: usize, mut event: Event) -> Result<()> {
-        // The open transaction is in no point yet, so its time has to tell.
-        if let (Event::Changes(batch), Some(backlog)) = (&mut event, self.backlog)
-            && backlog.end.covers(&self.seen)
-            && !self.seen.covers(&backlog.end)
-            && self.micros < backlog.micros
-        {
-            batch.details.visible_by = Some(backlog.measured);
+        if let Event::Changes(batch) = &mut event {
+            // The open transaction is in no point yet, so its time has to tell.
+            let backlog = self.backlog.filter(|backlog| {
+                backlog.end.covers(&self.seen) && !self.seen.covers(&backlog.end) && self.micros < backlog.micros
+            });
+            batch.details.visible_by =
+                Some(backlog.map_or_else(|| Instant::now() + UNTIL_VISIBLE, |backlog| backlog.measured));
         }
         (self.emit)(self.tables[at].number, event)
     }
@@ -200,9 +203,16 @@ impl<'a, P: Point> Changes<'a, P> {
     }
 
     fn send_checkpoints(&mut self, group: Range<usize>) -> Result<()> {
-        self.tables[group.clone()].iter_mut().for_each(|tracked| tracked.held = tracked.held.union(&self.seen));
+        for tracked in &mut self.tables[group.clone()] {
+            tracked.is_ahead &= tracked.held.covers(&self.seen);
+            tracked.held = tracked.held.union(&self.seen);
+        }
         let first = group.start + usize::from(!group::is_in_step(&self.tables[group.clone()]));
-        (first..group.end).rev().try_for_each(|at| self.send(at, self.tables[at].checkpoint()?))
+        // A mirror stays behind what has outdated it, so that a later run comes upon that in the log too.
+        (first..group.end)
+            .rev()
+            .filter(|&at| !self.tables[at].is_outdated())
+            .try_for_each(|at| self.send(at, self.tables[at].checkpoint()?))
     }
 
     /// Only between transactions.

@@ -75,20 +75,15 @@ impl<S: Server> Copier<'_, S> {
     fn copy_alone(&self, member: Member<S::Point>) -> Result<Tracked<S::Point>> {
         let member = match member {
             Member::Tracked(tracked) if tracked.is_outdated() => {
-                match tracked.copy.clone().and_then(|owed| owed.only) {
-                    Some(only) => {
-                        let table = tracked.table.clone();
-                        return self.copy_columns(*tracked, only).within(table);
-                    }
-                    None => {
-                        tracing::warn!(
-                            table = %tracked.table,
-                            "{}: it has to be copied again, so the changes that are waiting will see later values",
-                            tracked.table
-                        );
-                        Member::Uncopied(tracked.number, tracked.table.into())
-                    }
+                let owed = tracked.copy.clone().unwrap_or_default();
+                let table = tracked.table.clone();
+                if let Some(only) = owed.only {
+                    return self.copy_columns(*tracked, only).within(table);
                 }
+                if !owed.waits {
+                    tracing::warn!(%table, "{table}: its rows were replaced in a way that the log does not show, so the changes that are waiting will see it as it is now");
+                }
+                Member::Uncopied(tracked.number, table.into())
             }
             Member::Tracked(tracked) if !tracked.is_ready_to_copy() => return Ok(*tracked),
             member => member,
@@ -184,6 +179,7 @@ impl<S: Server> Copier<'_, S> {
         let key =
             Vec::from_iter(sorting.iter().map(|(name, collation)| format!("{name} {collation}").trim_end().to_owned()));
         let mut tracked = self.begin(member, point, definition)?;
+        tracked.is_ahead = table.is_followed();
         let owed = tracked.copy.take();
         let how =
             owed.as_ref().map_or("", |owed| if owed.after.is_empty() { " again" } else { ", from where it stopped" });

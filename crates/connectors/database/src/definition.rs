@@ -53,6 +53,13 @@ pub struct Alteration {
     pub lineage: Vec<Option<usize>>,
     /// The columns whose values in the rows that were there may have changed, with no word of it in the log.
     pub rewritten: Vec<usize>,
-    /// Whether the rows themselves may be others.
-    pub replaced: bool,
+    pub swap: Option<Swap>,
+}
+
+/// Another table has taken the name, so the rows themselves may be others.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Swap {
+    /// An online schema change has filled it from this one.
+    Rebuilt,
+    Unrelated,
 }

@@ -30,7 +30,7 @@ pub use address::{Address, TlsMode};
 pub use bookmark::held_point;
 pub use changes::Changes;
 pub use copy::CopySettings;
-pub use definition::{Alteration, ColumnOrigin, Definition, SourceColumn};
+pub use definition::{Alteration, ColumnOrigin, Definition, SourceColumn, Swap};
 pub use kept::Kept;
 pub use point::Point;
 pub use query::Query;

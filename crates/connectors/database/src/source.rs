@@ -45,14 +45,8 @@ impl<S: Server> DatabaseSource<S> {
             if let Some(tracked) = tracked.as_mut().filter(|_| starts[at].sends_all_again) {
                 tracked.owe_columns(Vec::new());
             }
-            if let Some(Some(leader)) = resumed.first()
-                && tracked.as_ref().is_none_or(|followed| !leader.held.covers(&followed.held))
-            {
-                tracing::warn!(
-                    %table, "{table}: its mirror is missing, or newer than the target of {}, so the changes that \
-                     are waiting will be joined to later values",
-                    leader.table
-                );
+            if let Some(Some(leader)) = resumed.first() {
+                check_mirror(leader, table, tracked.as_ref())?;
             }
             resumed.push(tracked);
         }
@@ -204,4 +198,21 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
     fn rereader(&self, table: usize) -> Option<Box<dyn Reread>> {
         Some(Box::new(Rereader { server: self.server.clone(), table: self.tables.get(table)?.clone() }))
     }
+}
+
+fn check_mirror<P: Point>(leader: &Tracked<P>, table: &Table, mirror: Option<&Tracked<P>>) -> Result<()> {
+    match mirror {
+        None => {
+            tracing::info!(%table, "{table}: its mirror is missing, so its history begins with the table as it is now")
+        }
+        Some(mirror) if table.settings.keeps_history && !mirror.is_ahead && !leader.held.covers(&mirror.held) => {
+            let message =
+                format!("{table}: its mirror is newer than the target of {}, as after a rollback", leader.table);
+            return Err(Error::failed(message).with_help(
+                "roll the mirror back at least as far, or drop it to have the changes since joined to the table as it is now",
+            ));
+        }
+        Some(_) => {}
+    }
+    Ok(())
 }

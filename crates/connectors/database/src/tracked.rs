@@ -5,7 +5,7 @@ use tenon_core::settings::WriteMode;
 use tenon_core::{Edits, Error, Event, Progress, RESYNC, Reshape, Result, types};
 
 use crate::bookmark::{self, Bookmark, CopyProgress};
-use crate::{Alteration, Definition, Point, SourceColumn, Table};
+use crate::{Alteration, Definition, Point, SourceColumn, Swap, Table};
 
 #[derive(Clone)]
 pub struct Tracked<P> {
@@ -25,6 +25,7 @@ pub struct Tracked<P> {
     pub(crate) is_current: bool,
     /// Where the log stood when a copy of this run ended.
     pub(crate) copied_until: Option<P>,
+    pub(crate) is_ahead: bool,
 }
 
 impl<P: Point> Tracked<P> {
@@ -43,6 +44,7 @@ impl<P: Point> Tracked<P> {
             copy: None,
             is_current: false,
             copied_until: None,
+            is_ahead: false,
         };
         tracked.select()?;
         Ok(tracked)
@@ -59,17 +61,11 @@ impl<P: Point> Tracked<P> {
         definition.columns.iter_mut().for_each(|column| column.listed &= is_gone(&column.name));
         let mut tracked = Self::new(number, table.clone(), P::load(log)?, definition)?;
         tracked.copy = stored.copy;
-        let mut unfilled = tracked.edits_since(&stored.schema).filled;
-        if table.is_followed() {
-            unfilled.extend(tracked.missing_columns().map(str::to_owned));
-        }
-        // A missing column may be here under an earlier name.
-        if table.is_followed()
-            && !unfilled.is_empty()
-            && tracked.schema.fields().iter().any(|field| is_gone(field.name()))
-        {
-            tracked.owe_copy(false);
-        } else if !unfilled.is_empty() {
+        tracked.is_ahead = stored.ahead;
+        let Edits { filled: mut unfilled, renamed, .. } = tracked.edits_since(&stored.schema);
+        let is_new = |name: &&str| table.is_followed() && renamed.iter().all(|(_, to)| to != name);
+        unfilled.extend(tracked.missing_columns().filter(is_new).map(str::to_owned));
+        if !unfilled.is_empty() {
             tracked.owe_columns(unfilled);
         }
         Ok(Some(tracked))
@@ -84,7 +80,7 @@ impl<P: Point> Tracked<P> {
     /// `before` are the same columns, listed as they were.
     fn edits_since(&self, before: &[SourceColumn]) -> Edits {
         let had_filter = before.iter().any(|column| column.listed);
-        let mut edits = Edits::default();
+        let mut edits = Edits { renamed: self.renames_to_come(), ..Default::default() };
         for (at, column) in before.iter().enumerate() {
             match (column.listed || !had_filter, self.kept.contains(&at)) {
                 (false, true) => edits.filled.push(column.name.clone()),
@@ -93,6 +89,22 @@ impl<P: Point> Tracked<P> {
             }
         }
         edits
+    }
+
+    /// The columns of a followed table that the spec knows by a name which the log has yet to give them.
+    fn renames_to_come(&self) -> Vec<(String, String)> {
+        let today = &self.table.at_start.columns;
+        let later_name = |&at: &usize| {
+            let column = &self.definition.columns[at];
+            let same = match &column.origin {
+                Some(own) => today.iter().find(|other| other.origin.as_ref().is_some_and(|it| it.number == own.number)),
+                None => today.get(at),
+            };
+            let is_gone = today.iter().all(|other| other.name != column.name);
+            let same = same.filter(|same| is_gone && self.missing_columns().any(|name| name == same.name))?;
+            Some((column.name.clone(), same.name.clone()))
+        };
+        self.kept.iter().filter(|_| self.table.is_followed()).filter_map(later_name).collect()
     }
 
     /// Works out from `definition` what is captured.
@@ -115,7 +127,8 @@ impl<P: Point> Tracked<P> {
     pub(crate) fn checkpoint(&self) -> Result<Event> {
         let Definition { columns, charset, .. } = &self.definition;
         let log = Some(self.held.store());
-        Progress::at(&Bookmark { log, copy: self.copy.clone(), schema: columns.clone(), charset: charset.clone() })
+        let copy = self.copy.clone();
+        Progress::at(&Bookmark { log, copy, schema: columns.clone(), charset: charset.clone(), ahead: self.is_ahead })
             .map(Event::Checkpoint)
     }
 
@@ -127,7 +140,7 @@ impl<P: Point> Tracked<P> {
 
     /// Whether this is a followed table whose image no event should see any more.
     pub(crate) fn is_outdated(&self) -> bool {
-        self.table.is_followed() && self.copy.is_some()
+        self.table.is_followed() && self.copy.as_ref().is_some_and(|owed| !owed.waits || self.is_current)
     }
 
     /// The columns that the table had at the start, and has not here.
@@ -162,7 +175,7 @@ impl<P: Point> Tracked<P> {
 
     /// The table after a change, and what that means for its target. Fails if the target cannot follow.
     pub(crate) fn altered(&self, alteration: Alteration) -> Result<(Self, Reshape)> {
-        let Alteration { mut definition, lineage, mut rewritten, replaced } = alteration;
+        let Alteration { mut definition, lineage, mut rewritten, swap } = alteration;
         let old = &self.definition.columns;
         for (column, from) in definition.columns.iter_mut().zip(&lineage) {
             column.listed = from.is_some_and(|from| old[from].listed);
@@ -203,14 +216,20 @@ impl<P: Point> Tracked<P> {
         }
         // Names that have come round to what they were let a copy read on, and some of its rows are from afterwards.
         let was_being_copied = self.copied_until.as_ref().is_some_and(|until| !self.held.covers(until));
-        // A followed table's image has its values by their old names.
-        let loses_names = !change.renamed.is_empty() || !change.dropped.is_empty();
+        // A followed table's image has its values by the names that they had at the start.
+        let foreseen = self.renames_to_come();
+        let loses_names = change.renamed.iter().any(|rename| !foreseen.contains(rename)) || !change.dropped.is_empty();
         // Rows under keys that were rewritten would stay behind.
-        let replaces = replaced || rewritten.iter().any(|at| next.key.contains(at));
+        let replaces = swap.is_some() || rewritten.iter().any(|at| next.key.contains(at));
         rewritten.retain(|at| next.kept.contains(at));
         if replaces || (was_being_copied && !change.renamed.is_empty()) || (self.table.is_followed() && loses_names) {
+            let waits = swap == Some(Swap::Rebuilt) && !loses_names && self.copy.as_ref().is_none_or(|owed| owed.waits);
             next.owe_copy(replaces);
-        } else if !rewritten.is_empty() {
+            if let Some(owed) = &mut next.copy {
+                owed.waits = waits && self.table.is_followed();
+            }
+        } else if !rewritten.is_empty() || (self.table.is_followed() && !change.renamed.is_empty()) {
+            // After a rename that is for no column, and only has the mirror written under the new name.
             next.owe_columns(rewritten.iter().map(|&at| next.definition.columns[at].name.clone()).collect());
         }
         Ok((next, change))

@@ -120,9 +120,9 @@ fn read_reference(reference: &Section<'_>) -> Option<Arc<dyn ReferenceSpec>> {
 }
 
 impl ReferenceSpec for ReferenceFile {
-    fn connect(&self, _: &Overview, _: &Stop) -> Result<Connected> {
+    fn connect(&self, _: &Overview, stop: &Stop) -> Result<Connected> {
         let Self { path, options, columns } = self;
-        Ok(Connected::Refreshed(Box::new(FileReference::new(path.clone(), options.clone(), columns.clone()))))
+        Ok(Connected::Refreshed(Box::new(FileReference::new(path.clone(), options.clone(), columns.clone(), stop))))
     }
 
     fn file(&self) -> Option<&Path> {

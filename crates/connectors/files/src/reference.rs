@@ -1,6 +1,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_array::{BinaryArray, RecordBatch};
 use arrow_schema::{Schema, SchemaRef};
@@ -8,13 +9,17 @@ use tenon_codec::{FileOptions, FileReader, Input, Names, Selection, read_all};
 use tenon_core::settings::{Column, Format};
 use tenon_core::types::TextKind;
 use tenon_core::{
-    Batch, Context, Data, Error, ErrorKind, Event, OnBatch, Reference, Result, RowsBuilder, Shape, Value, Wanted, json,
+    Batch, Context, Data, Error, ErrorKind, Event, OnBatch, Reference, Result, RowsBuilder, Shape, Stop, Value, Wanted,
+    json,
 };
 
 use crate::naming::format_of;
 
 /// Undeclared JSON gets a column for each name, and a file keyed by ids would have millions.
 const MAX_MEMBER_NAMES: usize = 4096;
+
+/// A file that is cut off between two records looks whole, so a refresh takes one only once it has not grown for this long.
+const QUIET: Duration = Duration::from_secs(1);
 
 /// A file that is opened and read whole at every load, so that no way of replacing it goes unseen.
 pub struct FileReference {
@@ -23,11 +28,13 @@ pub struct FileReference {
     columns: Option<Vec<Column>>,
     /// `known` are the columns that `describe` settled on.
     names: Names,
+    has_loaded: bool,
+    stop: Stop,
 }
 
 impl FileReference {
-    pub fn new(path: PathBuf, options: FileOptions, columns: Option<Vec<Column>>) -> Self {
-        Self { path, options, columns, names: Names::default() }
+    pub fn new(path: PathBuf, options: FileOptions, columns: Option<Vec<Column>>, stop: &Stop) -> Self {
+        Self { path, options, columns, names: Names::default(), has_loaded: false, stop: stop.clone() }
     }
 
     fn open(&self) -> Result<Box<dyn FileReader>> {
@@ -105,10 +112,21 @@ impl Reference for FileReference {
 
     fn load(&mut self, _row_limit: usize, on_batch: OnBatch<'_>) -> Result<()> {
         let schema = members_schema(&self.names.known);
-        self.read(Some(self.names.known.clone()), &mut |batch| match batch.data {
+        // By a handle, since a file that another has been renamed over was whole.
+        let file = File::open(&self.path).within(self.path.display())?;
+        let state = || file.metadata().and_then(|now| Ok((now.len(), now.modified()?))).within(self.path.display());
+        let before = state()?;
+        let read = self.read(Some(self.names.known.clone()), &mut |batch| match batch.data {
             Data::Rows(rows) => on_batch(rows),
             Data::Documents(documents) => on_batch(split_members(&documents, schema.clone())?),
-        })
+        });
+        if self.has_loaded {
+            self.stop.sleep(QUIET.saturating_sub(before.1.elapsed().unwrap_or_default()))?;
+        }
+        if state()? != before {
+            return Err(Error::transient(format!("{} is being written", self.path.display())));
+        }
+        read.inspect(|()| self.has_loaded = true)
     }
 }
 

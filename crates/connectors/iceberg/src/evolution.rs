@@ -222,7 +222,7 @@ impl Draft {
     }
 }
 
-fn stored_type(field: &NestedField) -> Result<DataType> {
+pub fn stored_type(field: &NestedField) -> Result<DataType> {
     Ok(match arrow_field(field)?.data_type() {
         DataType::List(element) => types::list(element.data_type().clone()),
         other => other.clone(),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow_schema::Field;
 use iceberg::TableUpdate;
 use iceberg::spec::FormatVersion;
 use tenon_core::{Error, Fenced, Holding, Opened, Position, Progress, Result, Resync, Share, Stop, Target, TargetPlan};
@@ -137,8 +138,15 @@ impl Target for IcebergTarget {
         // The log may yet bring the table to the columns that a database has today.
         let unsettled = if progress.bookmark.is_empty() { 0 } else { remote.target.changing_columns };
         Evolution::of(&table.metadata).check(columns, unsettled)?;
-        let columns = table.metadata.current_schema().as_struct().fields().iter().map(|field| field.name.clone());
-        Ok(Some(Holding { progress, columns: columns.collect() }))
+        let fields = table.metadata.current_schema().as_struct().fields();
+        let readable = fields
+            .iter()
+            .filter_map(|field| Some(Field::new(&field.name, evolution::stored_type(field).ok()?, true).into()));
+        Ok(Some(Holding {
+            progress,
+            columns: fields.iter().map(|field| field.name.clone()).collect(),
+            readable: readable.collect(),
+        }))
     }
 
     fn open_as_guest(&mut self) -> Result<Opened<'_>> {

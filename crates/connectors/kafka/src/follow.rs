@@ -49,7 +49,7 @@ impl Follower<'_> {
             };
             // Offsets alone fall short where compaction has removed a partition's last records.
             if until_caught_up && self.partitions_behind().all(has_all_ends) {
-                return Ok(());
+                return self.pass_to_ends();
             }
             if last_watch.elapsed() > WATCH_INTERVAL {
                 self.watch()?;
@@ -105,6 +105,19 @@ impl Follower<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whoever waits for a reference to reach an end must see that it has.
+    fn pass_to_ends(&mut self) -> Result<()> {
+        for extent in &self.extents {
+            for (partition, (_, end)) in (0..).zip(&extent.bounds) {
+                self.tables
+                    .iter_mut()
+                    .filter(|table| table.is_reference)
+                    .for_each(|table| table.advance(&extent.name, partition, *end));
+            }
+        }
+        self.flush()
     }
 
     fn partitions_behind(&self) -> impl Iterator<Item = usize> {

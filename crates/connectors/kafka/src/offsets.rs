@@ -135,22 +135,39 @@ pub fn for_group(offsets: &Offsets) -> Result<TopicPartitionList> {
     Ok(list)
 }
 
-/// The ends of the topics when a reading began.
+/// The ends of some topics at one moment.
 pub struct Backlog {
-    ends: BTreeMap<String, Vec<i64>>,
+    pub end: Progress,
     pub measured: Instant,
 }
 
 impl Backlog {
     pub fn of(extents: &[Extent]) -> Self {
-        let ends = |extent: &Extent| (extent.name.clone(), extent.bounds.iter().map(|(_, end)| *end).collect());
-        Self { ends: extents.iter().map(ends).collect(), measured: Instant::now() }
+        let end = |extent: &Extent| {
+            let offsets = extent.bounds.iter().map(|(_, end)| *end).collect();
+            (extent.name.clone(), TopicProgress { id: extent.topic.id.clone(), offsets })
+        };
+        Self {
+            end: Progress { topics: extents.iter().map(end).collect(), ..Default::default() },
+            measured: Instant::now(),
+        }
     }
+}
 
-    /// Whether all that has been read was there by then.
-    pub fn covers(&self, read: &Progress) -> bool {
-        let covers =
-            |topic: &TopicProgress, ends: &[i64]| topic.offsets.iter().zip(ends).all(|(next, end)| next <= end);
-        read.topics.iter().all(|(name, topic)| self.ends.get(name).is_some_and(|ends| covers(topic, ends)))
+/// The committed end of each partition, in one request to each broker.
+pub fn ends(admin: &Admin, topic: &str, partitions: usize) -> Result<Progress> {
+    let mut list = TopicPartitionList::new();
+    list.add_partition_range(topic, 0, partitions as i32 - 1);
+    let ends = list.set_all_offsets(Offset::End).and_then(|()| admin.consumer.offsets_for_times(list, REQUEST_TIMEOUT));
+    let mut offsets = vec![0; partitions];
+    for end in ends.map_err(|error| failure(&error))?.elements() {
+        end.error().map_err(|error| failure(&error))?;
+        if let (Offset::Offset(next), Some(place)) = (end.offset(), offsets.get_mut(end.partition() as usize)) {
+            *place = next;
+        }
     }
+    Ok(Progress {
+        topics: [(topic.to_owned(), TopicProgress { id: String::new(), offsets })].into(),
+        ..Default::default()
+    })
 }

@@ -290,7 +290,7 @@ impl Target for KafkaSink {
             self.check_not_renamed(&stored).map(|()| None)
         } else {
             let progress = positions::combine(own, &self.target.contract)?.progress;
-            Ok((!progress.resync).then_some(Holding { progress, columns: Vec::new() }))
+            Ok((!progress.resync).then_some(Holding { progress, ..Default::default() }))
         }
     }
 

@@ -6,13 +6,15 @@ use std::time::Duration;
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use tenon_codec::schema_of;
 use tenon_core::settings::{SourceTable, WriteMode};
-use tenon_core::{Acknowledge, Error, Event, Feed, Group, Name, Progress, Result, Shape, Source, Start, Stop, Stream};
+use tenon_core::{
+    Acknowledge, EndGauge, Error, Event, Feed, Group, Name, Progress, Result, Shape, Source, Start, Stop, Stream,
+};
 
 use crate::admin::Admin;
 use crate::client;
 use crate::follow::Follower;
 use crate::member::Member;
-use crate::offsets::{Backlog, Extent, Offsets, for_group, oldest};
+use crate::offsets::{Backlog, Extent, Offsets, ends, for_group, oldest};
 use crate::settings::{Cluster, StartFrom};
 use crate::table::{TableReader, Tombstones};
 
@@ -104,6 +106,7 @@ impl KafkaSource {
         };
         let mut reader = TableReader::new(number, table, *enveloped, tombstones, needs_key, progress);
         reader.backlog = Some(Backlog::of(extents));
+        reader.is_reference = *role == Role::Reference;
         Ok(reader)
     }
 }
@@ -189,6 +192,21 @@ impl Source for KafkaSource {
                 report(oldest(&committed));
             }
         })))
+    }
+
+    /// It has a client of its own, since a broker answers a reader's requests only after its wait for messages.
+    fn end_gauge(&self, stop: &Stop) -> Option<EndGauge> {
+        let cluster = self.options.cluster.clone();
+        let group = self.options.group.clone();
+        let topic = self.tables.first()?.name.value.clone();
+        let stop = stop.clone();
+        let mut kept = None;
+        Some(Box::new(move || {
+            let admin = kept.take().map_or_else(|| Admin::connect(&cluster, &group, &stop), Ok)?;
+            while admin.consumer.poll(Duration::ZERO).is_some() {}
+            let partitions = admin.topic(&topic)?.map_or(0, |topic| topic.partitions);
+            ends(&admin, &topic, partitions).inspect(|_| kept = Some(admin))
+        }))
     }
 
     fn group(&self) -> Option<Arc<dyn Group>> {

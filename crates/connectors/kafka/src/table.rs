@@ -1,7 +1,7 @@
 //! One table's messages into batches, with the offsets that they account for.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
@@ -35,6 +35,7 @@ pub struct TableReader<'a> {
     details: DetailsBuilder,
     pub progress: Progress,
     pub backlog: Option<Backlog>,
+    pub is_reference: bool,
     /// Whether `progress` has moved since the last checkpoint.
     advanced: bool,
     headers: Headers,
@@ -66,6 +67,7 @@ impl<'a> TableReader<'a> {
             details: DetailsBuilder::new(details),
             progress,
             backlog: None,
+            is_reference: false,
             advanced: true,
             headers: Headers::default(),
             detail_bytes: 0,
@@ -203,8 +205,8 @@ impl<'a> TableReader<'a> {
     pub fn flush(&mut self, feed: &mut dyn Feed) -> Result<()> {
         if let Some(mut batch) = self.decoder.finish()? {
             batch.details.add(self.details.finish()?);
-            batch.details.visible_by =
-                self.backlog.as_ref().filter(|backlog| backlog.covers(&self.progress)).map(|backlog| backlog.measured);
+            let backlog = self.backlog.as_ref().filter(|backlog| backlog.end.has_reached(&self.progress));
+            batch.details.visible_by = Some(backlog.map_or_else(Instant::now, |backlog| backlog.measured));
             self.detail_bytes = 0;
             let strays = self.key_watch.as_mut().map_or(Ok(0), |watch| watch.strays(&batch))?;
             if strays > 0 && !std::mem::replace(&mut self.has_warned, true) {

@@ -19,6 +19,7 @@ mod preflight;
 mod query;
 mod ranges;
 mod reference;
+mod repeated_hour;
 mod results;
 mod server;
 mod snapshot;

@@ -4,33 +4,40 @@
 //! TIMESTAMP is a local time, which is ambiguous once a year, and an expression of BIT may be bits or digits. A query
 //! that has either is nested in one that asks for numbers instead.
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
-use tenon_core::sql::{Among, Nested, without_semicolon};
-use tenon_core::{Context, Error, ErrorKind, Name, OnBatch, Result, Stop};
+use arrow_select::concat::concat_batches;
+use tenon_core::sql::{Among, Literal, Nested, without_semicolon};
+use tenon_core::{Context, Error, ErrorKind, Name, OnBatch, Result, Stop, Wanted};
 use tenon_database::Address;
 
 use crate::ranges::is_among;
+use crate::repeated_hour::{Corrections, folded};
 use crate::results::{RowDecoder, schema_of};
 use crate::wire::column_type::{BIT, GEOMETRY, JSON, TIME, TIMESTAMP, VECTOR};
 use crate::wire::{ColumnDefinition, Connection, Statement, quote};
 
-const IS_UTC: &str =
-    "SELECT IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone) IN ('+00:00', 'UTC', 'Etc/UTC')";
+const SESSION: &str = "SELECT @@time_zone, IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone), VERSION()";
 
 pub struct PreparedQuery {
     pub connection: Connection,
     pub schema: SchemaRef,
     sql: Name,
     columns: Vec<ColumnDefinition>,
+    wanted: Wanted,
     is_utc: bool,
+    /// As a literal, if the server confuses the instants of its repeated hours.
+    folding_zone: Option<String>,
 }
 
 impl PreparedQuery {
-    pub fn open(address: &Address, sql: &Name, stop: &Stop) -> Result<Self> {
+    pub fn open(address: &Address, sql: &Name, wanted: &Wanted, stop: &Stop) -> Result<Self> {
         let mut connection = Connection::for_reference(address, stop)?;
         connection.query("SET SESSION TRANSACTION READ ONLY")?;
-        let is_utc = connection.values(IS_UTC)? == ["1"];
+        let [zone, name, version] = connection.values(SESSION)?;
+        let is_utc = ["+00:00", "UTC", "Etc/UTC"].contains(&&*name);
+        let folds = !is_utc && !zone.starts_with(['+', '-']) && !version.contains("MariaDB");
+        let folding_zone = folds.then(|| format!("_utf8mb4 X'{}'", Literal::hex(zone.as_bytes())));
         connection.query(&format!("SET sql_select_limit = {}", u64::MAX))?;
         let columns = connection.prepare(sql).map_err(|error| error.at(sql.span))?.columns;
         if columns.is_empty() {
@@ -38,7 +45,7 @@ impl PreparedQuery {
         }
         let schema = schema_of(&columns)
             .map_err(|error| error.with_help("leave it out of the query, or convert it there").at(sql.span))?;
-        Ok(Self { connection, schema, sql: sql.clone(), columns, is_utc })
+        Ok(Self { connection, schema, sql: sql.clone(), columns, wanted: wanted.clone(), is_utc, folding_zone })
     }
 
     fn nested(&self, sql: &str) -> Nested {
@@ -54,16 +61,49 @@ impl PreparedQuery {
     }
 
     fn is_ambiguous(&self, column: &ColumnDefinition) -> bool {
-        column.column_type == BIT || (column.column_type == TIMESTAMP && !self.is_utc)
+        self.wanted.includes(&column.name)
+            && (column.column_type == BIT || (column.column_type == TIMESTAMP && !self.is_utc))
     }
 
-    fn select(&self, nested: &Nested, condition: &str) -> String {
+    /// Its columns, with each instant as `instant` spells it.
+    fn list(&self, nested: &Nested, instant: impl Fn(&str) -> String) -> String {
         let columns = self.columns.iter().zip(nested.columns()).map(|(column, name)| match column.column_type {
+            // It would differ from one time zone to another.
+            TIMESTAMP if !self.wanted.includes(&column.name) => "NULL".to_owned(),
             _ if !self.is_ambiguous(column) => name.to_owned(),
             BIT => format!("CAST({name} AS UNSIGNED)"),
-            _ => format!("CAST(NULLIF(UNIX_TIMESTAMP({name}), 0) * 1000000 AS SIGNED)"),
+            _ => format!("CAST(NULLIF(UNIX_TIMESTAMP({}), 0) * 1000000 AS SIGNED)", instant(name)),
         });
-        nested.select(&Vec::from_iter(columns).join(", "), condition)
+        Vec::from_iter(columns).join(", ")
+    }
+
+    fn prepare(&mut self, nested: &Nested, condition: &str) -> Result<Statement> {
+        self.connection.prepare(&nested.select(&self.list(nested, str::to_owned), condition))
+    }
+
+    fn corrections(&mut self, condition: &str) -> Result<Option<Corrections>> {
+        let Some(zone) = self.folding_zone.clone() else { return Ok(None) };
+        let nested = self.nested(&self.sql);
+        let instants = self.columns.iter().zip(nested.columns());
+        let instants = instants.filter(|(column, _)| column.column_type == TIMESTAMP && self.is_ambiguous(column));
+        let is_folded = Vec::from_iter(instants.map(|(_, name)| format!("{name} <> {}", folded(name, &zone))));
+        if is_folded.is_empty() {
+            return Ok(None);
+        }
+        let both = [self.list(&nested, str::to_owned), self.list(&nested, |name| folded(name, &zone))].join(", ");
+        self.connection.query("SET time_zone = '+00:00'")?;
+        let statement =
+            self.connection.prepare(&nested.select(&both, &format!("{condition} AND ({})", is_folded.join(" OR "))))?;
+        let schema = self.schema.clone();
+        let mut halves = [Vec::new(), Vec::new()];
+        self.read(statement, &mut |rows| {
+            for (half, columns) in halves.iter_mut().zip(rows.columns().chunks(schema.fields().len())) {
+                half.push(as_described(columns, &schema)?);
+            }
+            Ok(())
+        })?;
+        self.connection.query(&format!("SET time_zone = {zone}"))?;
+        Corrections::new(concat_batches(&schema, &halves[0])?, &concat_batches(&schema, &halves[1])?).map(Some)
     }
 
     pub fn read_all(&mut self, row_limit: usize, on_batch: OnBatch<'_>) -> Result<()> {
@@ -73,16 +113,15 @@ impl PreparedQuery {
             let statement = self.connection.prepare(&self.sql)?;
             return self.read(statement, on_batch);
         }
+        let corrections = self.corrections("TRUE")?;
         // MariaDB keeps the order of a nested query only if it has a limit. This fails if it has one already.
         let limited = format!("{}\nLIMIT {row_limit}", without_semicolon(&self.sql));
-        let statement = match self.connection.prepare(&self.select(&self.nested(&limited), "TRUE")) {
-            Err(error) if error.kind() == ErrorKind::Failed => {
-                self.connection.prepare(&self.select(&self.nested(&self.sql), "TRUE"))
-            }
+        let statement = match self.prepare(&self.nested(&limited), "TRUE") {
+            Err(error) if error.kind() == ErrorKind::Failed => self.prepare(&self.nested(&self.sql), "TRUE"),
             prepared => prepared,
         };
         let statement = statement.within("its TIMESTAMP or BIT columns can be read only from a plain SELECT")?;
-        self.read_as_described(statement, on_batch)
+        self.read_nested(statement, corrections, on_batch)
     }
 
     pub fn find(&mut self, among: &[Among], on_batch: OnBatch<'_>) -> Result<bool> {
@@ -97,19 +136,22 @@ impl PreparedQuery {
         if conditions.is_empty() {
             return Ok(false);
         }
-        let statement = self.connection.prepare(&self.select(&nested, &conditions.join(" AND ")))?;
-        self.read_as_described(statement, on_batch).map(|()| true)
+        let condition = conditions.join(" AND ");
+        let corrections = self.corrections(&condition)?;
+        let statement = self.prepare(&nested, &condition)?;
+        self.read_nested(statement, corrections, on_batch).map(|()| true)
     }
 
-    /// Nesting can give a column another width, too.
-    fn read_as_described(&mut self, statement: Statement, on_batch: OnBatch<'_>) -> Result<()> {
+    fn read_nested(
+        &mut self,
+        statement: Statement,
+        mut corrections: Option<Corrections>,
+        on_batch: OnBatch<'_>,
+    ) -> Result<()> {
         let schema = self.schema.clone();
-        let exactly = arrow_cast::CastOptions { safe: false, ..Default::default() };
         self.read(statement, &mut |rows| {
-            let columns = rows.columns().iter().zip(schema.fields());
-            let columns =
-                columns.map(|(column, field)| arrow_cast::cast_with_options(column, field.data_type(), &exactly));
-            on_batch(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?)
+            let rows = as_described(rows.columns(), &schema)?;
+            on_batch(if let Some(corrections) = &mut corrections { corrections.apply(rows)? } else { rows })
         })
     }
 
@@ -125,4 +167,12 @@ impl PreparedQuery {
         tenon_database::warn_of_unheld(decoder.invalid_dates);
         on_batch(decoder.rows.finish()?)
     }
+}
+
+/// Nesting can give a column another width, too.
+fn as_described(columns: &[ArrayRef], schema: &SchemaRef) -> Result<RecordBatch> {
+    let exactly = arrow_cast::CastOptions { safe: false, ..Default::default() };
+    let columns = columns.iter().zip(schema.fields());
+    let columns = columns.map(|(column, field)| arrow_cast::cast_with_options(column, field.data_type(), &exactly));
+    Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?)
 }

@@ -18,21 +18,23 @@ const MYSQL_PLAN_COLUMNS: usize = 12;
 pub struct MysqlReference {
     address: Address,
     query: Name,
+    wanted: Wanted,
     stop: Stop,
 }
 
 impl MysqlReference {
     pub fn boxed(address: Address, query: Name, stop: &Stop) -> Box<dyn Reference> {
-        Box::new(Self { address, query, stop: stop.clone() })
+        Box::new(Self { address, query, wanted: Wanted::All, stop: stop.clone() })
     }
 
     fn prepare(&self) -> Result<PreparedQuery> {
-        PreparedQuery::open(&self.address, &self.query, &self.stop).within(&self.address)
+        PreparedQuery::open(&self.address, &self.query, &self.wanted, &self.stop).within(&self.address)
     }
 }
 
 impl Reference for MysqlReference {
-    fn describe(&mut self, _: &Wanted, _row_limit: usize) -> Result<SchemaRef> {
+    fn describe(&mut self, wanted: &Wanted, _row_limit: usize) -> Result<SchemaRef> {
+        self.wanted = wanted.clone();
         Ok(self.prepare()?.schema)
     }
 

@@ -97,7 +97,7 @@ impl Server for Mysql {
     fn reconcile(tracked: &Definition, catalog: Definition) -> Result<Alteration> {
         // The catalog spells types its own way, and may not take up the case in which MODIFY spells a name.
         let Some(at) = first_difference(tracked, &catalog) else {
-            return Ok(Draft::of(&catalog).into_alteration(tracked, false));
+            return Ok(Draft::of(&catalog).into_alteration(tracked, None));
         };
         let [logged, found] = [tracked, &catalog].map(|definition| match definition.columns.get(at) {
             None => "absent".to_owned(),

@@ -70,7 +70,7 @@ pub fn to_catalog(tracked: &Definition, catalog: Definition) -> Alteration {
             || (version == 0 && old.iter().any(|old| origin(old).version != 0 && number(old) > number(column)))
     });
     let rewritten = rewritten.map(|(at, _)| at).collect();
-    Alteration { definition: catalog, lineage, rewritten, replaced: false }
+    Alteration { definition: catalog, lineage, rewritten, swap: None }
 }
 
 /// The change to the columns that the log gave for the transaction `xid`, if there is one.

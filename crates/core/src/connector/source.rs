@@ -77,7 +77,13 @@ pub trait Source: Send {
         None
     }
 
+    /// Set if it can tell where its partitions end now.
+    fn end_gauge(&self, _stop: &Stop) -> Option<EndGauge> {
+        None
+    }
+
     /// What `columnFilter` has gained and lost since a target came to hold this, if the source keeps track of that.
+    /// The renames are those of a followed table that lie in the log after it, and that the spec has taken up.
     fn edits(&self, _table: usize, _held: &Progress) -> Result<Edits> {
         Ok(Edits::default())
     }
@@ -104,3 +110,6 @@ pub type Acknowledge = Box<dyn FnMut(usize, &Progress) + Send>;
 
 /// Asks a server for a number of bytes.
 pub type Gauge = Box<dyn FnMut(&Stop) -> Result<Option<u64>> + Send>;
+
+/// Asks a server for the progress that a reader would have if it were caught up.
+pub type EndGauge = Box<dyn FnMut() -> Result<Progress> + Send>;

@@ -3,7 +3,7 @@
 //! The types give the order of the calls: a [`Target`] is fenced, what is [`Fenced`] is opened, and only that yields a
 //! [`Writer`]. After any error the writer is dropped, and the next attempt fences the target again.
 
-use arrow_schema::SchemaRef;
+use arrow_schema::{FieldRef, SchemaRef};
 
 use crate::{
     Batch, Contract, Counter, Error, Event, Message, OnBatch, Progress, Reshape, Result, Revisit, Shape, Share,
@@ -56,6 +56,8 @@ pub struct Holding {
     pub progress: Progress,
     /// Empty if it has no schema to ask.
     pub columns: Vec<String>,
+    /// Those of them whose types Tenon handles.
+    pub readable: Vec<FieldRef>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

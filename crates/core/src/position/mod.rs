@@ -148,8 +148,12 @@ impl Position {
     }
 
     /// Fails unless a pipeline under `contract` may carry on from here. Rows that await a resync bind it to nothing.
-    pub fn continued_under(self, contract: &Contract) -> Result<Self> {
+    pub fn continued_under(mut self, contract: &Contract) -> Result<Self> {
         contract.check_owns(&self.contract)?;
+        // A run that failed before its first row leaves the joins free to be corrected.
+        if self.progress.is_nothing() {
+            self.contract.joins.clone_from(&contract.joins);
+        }
         if !self.progress.resync {
             contract.check_same_settings(&self.contract)?;
         }

@@ -57,6 +57,14 @@ impl Progress {
         }
     }
 
+    /// Whether it is at least as far in each partition that both have.
+    pub fn has_reached(&self, other: &Self) -> bool {
+        let has_reached = |own: &TopicProgress, theirs: &TopicProgress| {
+            own.offsets.iter().zip(&theirs.offsets).all(|(own, theirs)| own >= theirs)
+        };
+        self.topics.iter().all(|(name, own)| other.topics.get(name).is_none_or(|theirs| has_reached(own, theirs)))
+    }
+
     /// Whether both stand at the same place in these partitions.
     pub fn agrees_on(&self, partitions: &Partitions, other: &Self) -> bool {
         // Another worker may add a new partition, at zero.

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow_schema::SchemaRef;
 use tenon_core::collation::Collation;
 use tenon_core::{Context, Error, JoinedStep, JoinedTable, Reference, Result, Shape, Stream};
-use tenon_ops::{Binding, Origin, ReferenceShape, ReferenceUse};
+use tenon_ops::{Binding, Line, Origin, ReferenceShape, ReferenceUse};
 use tenon_plan::{Chain, TablePlan};
 
 use super::{Assembler, Described};
@@ -18,6 +19,8 @@ pub struct Bound<'a> {
     pub output: Shape,
     pub steps: Vec<StepStatus>,
     pub followed: Vec<(Described<'a>, Feeder)>,
+    /// By the step, all the columns of each reference that is not followed.
+    pub references: Vec<(String, SchemaRef)>,
     pub as_sql: Option<Vec<JoinedStep>>,
 }
 
@@ -44,19 +47,20 @@ impl<'a> Assembler<'a> {
         let mut operators = Vec::new();
         let mut steps = Vec::new();
         let mut followed_tables = Vec::new();
+        let mut references = Vec::new();
         let mut as_sql = Vec::new();
         for (at, step) in table.steps.iter().enumerate() {
             let found = step.reference().map_or(Ok(Some(Found::default())), |used| self.find(table, at, used));
             let found = found.map_err(|error| problems.push(error)).ok()??;
             let external = step.reference().and_then(|used| used.origin.external());
-            let mut loader = external.and_then(|spec| self.pipeline.loaders.find(spec));
-            let whole = loader.as_mut().and_then(|loader| loader.reference()).map(|reference| &*reference);
-            let can_be_asked = whole.is_some_and(|reference| reference.finder().is_some());
+            let loader = external.and_then(|spec| self.pipeline.loaders.find(spec));
+            let line = || loader.as_ref()?.line(&self.pipeline.halt);
+            let is_searched = matches!(line(), Some(Line::Query(_)));
             let binding = Binding {
                 source_table: &table.main.source.name,
                 reference: found.shape.as_ref(),
                 collations: &found.collations,
-                finder: &|| whole?.finder(),
+                line: &line,
                 marks_ops,
                 is_dry_run: self.purpose.is_dry_run(),
                 ends: self.plan.ends(),
@@ -69,9 +73,12 @@ impl<'a> Assembler<'a> {
             };
             shape = operator.output();
             if let (Some(used), Some(slot)) = (step.reference(), operator.slot()) {
+                if let Some(ReferenceShape::Refreshed(all) | ReferenceShape::Live(Shape::Rows(all))) = &found.shape {
+                    references.push((used.name.value.clone(), all.clone()));
+                }
                 let mut place = loader.map(|loader| {
                     loader.awaits_source =
-                        can_be_asked && self.plan.source.kind.can.reread && !self.purpose.is_dry_run();
+                        is_searched && self.plan.source.kind.can.reread && !self.purpose.is_dry_run();
                     loader.serve(slot.clone())
                 });
                 if let (Some(followed), Some(ReferenceShape::Followed { columns, .. })) = (found.followed, found.shape)
@@ -96,6 +103,7 @@ impl<'a> Assembler<'a> {
             output: shape,
             steps,
             followed: followed_tables,
+            references,
             as_sql: as_sql.into_iter().collect::<Option<Vec<_>>>().filter(|steps| !steps.is_empty()),
         })
     }

@@ -128,7 +128,7 @@ impl<'a> Assembler<'a> {
             table.main.target_spec.records_operations(&self.plan.table_overview(table, &table.main), self.overview);
         let marks_ops = main.mode == WriteMode::Append && main.stream.has_changes && !records_operations;
         let mut problems = Vec::new();
-        let Some(Bound { chain, output, steps, followed, as_sql }) =
+        let Some(Bound { chain, output, steps, followed, references, as_sql }) =
             self.bind(table, &main.stream, marks_ops, &mut problems)
         else {
             return Error::all(problems);
@@ -143,13 +143,21 @@ impl<'a> Assembler<'a> {
 
         let joins = table.steps.iter().filter_map(|step| step.signature()).collect();
         let is_described = self.plan.source.kind.can.describe_tables;
-        let columns = output.columns().map(|_| Columns::of(&chain, &table.main.source, is_described));
-        let output = self.connect(table, &main, self.target_plan(&main, output, joins, marks_ops), columns, steps)?;
-        let mirrors = followed.into_iter().map(|(followed, feeder)| {
+        let columns = output.columns().map(|_| Columns::of(&chain, &table.main.source, is_described, &references));
+        let mut output =
+            self.connect(table, &main, self.target_plan(&main, output, joins, marks_ops), columns, steps)?;
+        let mut mirrors = Vec::new();
+        for (followed, mut feeder) in followed {
             let plan = self.target_plan(&followed, followed.stream.shape.clone(), Vec::new(), false);
-            Ok(Mirror { output: self.connect(table, &followed, plan, None, Vec::new())?, feeder })
-        });
-        let mirrors = mirrors.collect::<Result<_>>()?;
+            let mirror = self.connect(table, &followed, plan, None, Vec::new())?;
+            if let Some(holding) = &mirror.editor.holding {
+                feeder.renamed = self.pipeline.source.edits(mirror.number, &holding.progress)?.renamed;
+            }
+            if let Some(columns) = &mut output.editor.columns {
+                columns.follow_renames(&feeder.name, &feeder.renamed);
+            }
+            mirrors.push(Mirror { output: mirror, feeder });
+        }
         let repairer = chain
             .lineage
             .is_repaired()

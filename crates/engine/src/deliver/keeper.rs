@@ -1,5 +1,6 @@
 //! Looks after the rows that a target already holds, when the spec is edited and when a copy replaces them.
 
+use arrow_schema::{Schema, SchemaRef};
 use tenon_core::settings::WriteMode;
 use tenon_core::{Batch, Change, Edits, Origins, Progress, Reshape, Result, Stop, TargetPlan, Writer, declared};
 use tenon_ops::{Outcome, Pass, View};
@@ -41,19 +42,34 @@ impl Keeper {
         if let (false, Some(schema)) = (self.is_reshaped, plan.shape.columns()) {
             writer.write(Change::Reshape(&self.reshape(Reshape::to(schema.clone()))))?;
         }
-        let Edits { mut filled, .. } = std::mem::take(&mut self.pending.edits);
+        let mut edits = std::mem::take(&mut self.pending.edits);
         // The source's own come with a copy.
-        filled.retain(|name| self.pending.after.contains_key(name));
-        if let Some(chain) = self.chain.as_ref().filter(|_| !filled.is_empty()) {
-            wait_for_references(chain, stop)?;
+        edits.filled.retain(|name| self.pending.after.contains_key(name));
+        if let Some(chain) = self.chain.as_ref().filter(|_| !edits.filled.is_empty()) {
             let name = &plan.name;
-            tracing::info!(target = name, "{name}: filling [{}] in the rows that it holds", filled.join(", "));
-            declared(writer.as_revisit())?.revisit(None, &mut |rows| {
-                stop.check()?;
-                Ok(mend(chain, &rows, &filled, Pass::new(View::Settled, WriteMode::Upsert, stop))?.0)
-            })?;
+            tracing::info!(target = name, "{name}: filling [{}] in the rows that it holds", edits.filled.join(", "));
+            self.fill(writer, chain, &edits, stop)?;
         }
         Ok(true)
+    }
+
+    /// Rows are rewritten whole, so the columns of other engines are carried along.
+    fn fill(&self, writer: &mut dyn Writer, chain: &Chain, edits: &Edits, stop: &Stop) -> Result<()> {
+        wait_for_references(chain, stop)?;
+        let own = declared(chain.output().columns().cloned())?;
+        let is_foreign = |name: &String| {
+            own.index_of(name).is_err()
+                && !edits.dropped.contains(name)
+                && edits.renamed.iter().all(|(from, _)| from != name)
+        };
+        let foreign = self.pending.stored.iter().filter(|field| is_foreign(field.name()));
+        let whole = SchemaRef::new(Schema::new(Vec::from_iter(own.fields().iter().chain(foreign).cloned())));
+        writer.write(Change::Reshape(&Reshape::to(whole)))?;
+        declared(writer.as_revisit())?.revisit(None, &mut |rows| {
+            stop.check()?;
+            Ok(mend(chain, &rows, &edits.filled, Pass::new(View::Settled, WriteMode::Upsert, stop))?.0)
+        })?;
+        writer.write(Change::Reshape(&Reshape::to(own)))
     }
 
     /// Whether a copy that nobody asked for would undo what only the target knows, and that has yet to be read.

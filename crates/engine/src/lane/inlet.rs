@@ -1,12 +1,7 @@
-use std::time::{Duration, Instant};
-
 use tenon_core::{Detail, Event, Feed, Result};
 
 use crate::message::{Delivery, Parcel, Route};
 use crate::status::{Load, Monitor, Phase};
-
-/// A database logs a commit just before others can see it.
-const UNTIL_VISIBLE: Duration = Duration::from_millis(20);
 
 /// Takes the source's events, by its numbers for its tables, and sends them on their way.
 pub struct Inlet<'a, F> {
@@ -42,12 +37,7 @@ impl<F> Inlet<'_, F> {
 }
 
 impl<F: FnMut(Parcel) -> Result<()> + Send> Feed for Inlet<'_, F> {
-    fn send(&mut self, table: usize, mut event: Event) -> Result<()> {
-        if let Event::Changes(batch) = &mut event
-            && batch.details.get(Detail::Time).is_some()
-        {
-            batch.details.visible_by.get_or_insert_with(|| Instant::now() + UNTIL_VISIBLE);
-        }
+    fn send(&mut self, table: usize, event: Event) -> Result<()> {
         match &event {
             Event::Changes(batch) if batch.is_empty() => Ok(()),
             Event::Counted { count: 0, .. } => Ok(()),

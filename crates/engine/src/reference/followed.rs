@@ -6,17 +6,18 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_cast::cast;
-use arrow_schema::{Field, SchemaRef};
+use arrow_schema::{Field, Schema, SchemaRef};
 use tenon_core::{Batch, Context, Data, Error, Event, Recopy, Replay, Result, types};
 use tenon_ops::lookup::Slot;
 use tenon_ops::{Loading, ReferenceUse};
 
 use super::demand::{check_max_rows, check_min_rows};
+use crate::landed::either;
 use crate::status::{Meter, Monitor, ReferenceStatus};
 
 #[derive(Clone)]
 pub struct Feeder {
-    name: String,
+    pub name: String,
     /// The number of the operator that follows the table.
     pub operator: usize,
     slot: Arc<Slot>,
@@ -24,6 +25,8 @@ pub struct Feeder {
     schema: SchemaRef,
     /// Those that the table has at this point of the log.
     mirrored: SchemaRef,
+    /// From and to: the columns that the mirror or the log may still have under an earlier name.
+    pub renamed: Vec<(String, String)>,
     loading: Loading,
     is_being_copied: bool,
     pub meter: Meter<ReferenceStatus>,
@@ -48,6 +51,7 @@ impl Feeder {
             slot,
             mirrored: schema.clone(),
             schema,
+            renamed: Vec::new(),
             loading: reference.loading,
             is_being_copied: false,
             meter,
@@ -58,7 +62,10 @@ impl Feeder {
     pub fn load(&self, mirror: Option<&mut dyn Replay>) -> Result<()> {
         self.slot.clear();
         let Some(mirror) = mirror else { return Ok(()) };
-        mirror.replay(&self.schema, &mut |event| match event {
+        let earlier =
+            self.renamed.iter().map(|(from, to)| Ok(self.schema.field_with_name(to)?.clone().with_name(from).into()));
+        let wanted = self.schema.fields().iter().cloned().map(Ok).chain(earlier).collect::<Result<Vec<_>>>()?;
+        mirror.replay(&Schema::new(wanted).into(), &mut |event| match event {
             Event::Changes(batch) => self.apply(&batch),
             _ => {
                 self.slot.clear();
@@ -97,7 +104,7 @@ impl Feeder {
     /// Takes some columns from rows that are newer than the image. A row that it lacks, or has under another key, is still
     /// to come from the log. Returns the others as they then are.
     fn overlay(&self, newer: &Batch, only: &[String]) -> Result<Batch> {
-        let (is_held, older) = self.slot.recall(&with_columns(newer, &self.schema)?)?;
+        let (is_held, older) = self.slot.recall(&self.with_columns(newer, &self.schema)?)?;
         let held = newer.clone().filter(&is_held.into())?;
         let rows = held.rows()?;
         let columns = rows.schema_ref().fields().iter().zip(rows.columns()).map(|(field, newer)| {
@@ -106,7 +113,7 @@ impl Feeder {
         });
         let merged = Batch::inserts(RecordBatch::try_from_iter_with_nullable(columns)?);
         self.apply(&merged)?;
-        with_columns(&merged, &self.mirrored)
+        self.with_columns(&merged, &self.mirrored)
     }
 
     fn settle(&mut self) -> Result<()> {
@@ -117,18 +124,24 @@ impl Feeder {
         }
     }
 
+    fn with_columns(&self, batch: &Batch, schema: &SchemaRef) -> Result<Batch> {
+        let rows = batch.rows()?;
+        let columns = schema.fields().iter().map(|field| {
+            let own = planned_column(rows, field)?;
+            let mut names = self.renamed.iter().flat_map(|(from, to)| [(from, to), (to, from)]);
+            let Some((_, other)) = names.find(|(name, _)| *name == field.name()) else { return Ok(own) };
+            either(&own, &planned_column(rows, &Field::clone(field).with_name(other))?)
+        });
+        let data = Data::Rows(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?);
+        Ok(Batch { data, ..batch.clone() })
+    }
+
     fn apply(&self, batch: &Batch) -> Result<()> {
-        self.slot.apply(&with_columns(batch, &self.schema)?)?;
+        self.slot.apply(&self.with_columns(batch, &self.schema)?)?;
         let size = self.slot.size();
         self.meter.with(|reference| reference.record_size(size.rows, size.bytes));
         check_max_rows(&self.loading, size.rows)
     }
-}
-
-fn with_columns(batch: &Batch, schema: &SchemaRef) -> Result<Batch> {
-    let rows = batch.rows()?;
-    let columns = schema.fields().iter().map(|field| planned_column(rows, field)).collect::<Result<_>>()?;
-    Ok(Batch { data: Data::Rows(RecordBatch::try_new(schema.clone(), columns)?), ..batch.clone() })
 }
 
 /// The rows may be from before or after the column was widened. If they lack it, a copy is about to replace them.

@@ -71,7 +71,12 @@ impl Feed for Updater<'_> {
         match event {
             Event::Changes(batch) => self.apply(Some(&batch))?,
             Event::Truncate => self.apply(None)?,
-            Event::Checkpoint(progress) => self.progress = Some(progress),
+            Event::Checkpoint(progress) => {
+                for slot in &self.demand.slots {
+                    slot.reach(&progress);
+                }
+                self.progress = Some(progress);
+            }
             Event::Rejected(record) => {
                 self.rejects.set_aside(record).and_then(|()| self.rejects.flush())?;
                 self.demand.meter.with(|reference| reference.bad_records += 1);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use arrow_schema::SchemaRef;
 use tenon_core::{Context, Error, Reference, Result, Shape, Source, Stop};
 use tenon_ops::lookup::Slot;
-use tenon_ops::{Origin, ReferenceShape, ReferenceUse};
+use tenon_ops::{Line, Origin, ReferenceShape, ReferenceUse};
 use tenon_spec::{Connected, Overview, ReferenceSpec};
 
 use super::demand::Demand;
@@ -108,6 +108,13 @@ impl Loader {
     /// Set if it is read whole.
     pub fn reference(&mut self) -> Option<&mut dyn Reference> {
         if let Described::Refreshed(reference, _) = &mut self.reference { Some(reference.as_mut()) } else { None }
+    }
+
+    pub fn line(&self, stop: &Stop) -> Option<Line> {
+        match &self.reference {
+            Described::Refreshed(reference, _) => reference.finder().map(Line::Query),
+            Described::Live(source, ..) => source.end_gauge(stop).map(Line::Topic),
+        }
     }
 
     /// Keeps the slot filled from now on. Returns the reference's place in the status.

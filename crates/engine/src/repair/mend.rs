@@ -23,6 +23,7 @@ pub fn rejoin(
 }
 
 /// The changes that repairing these rows and filling some of their columns makes, and which of the rows it drops.
+/// Any columns after the chain's stay as they are.
 pub fn mend(chain: &Chain, rows: &RecordBatch, filled: &[String], pass: Pass<'_>) -> Result<(Batch, BooleanBuffer)> {
     let reached = chain.lineage.reached_by_repair();
     let name = |at: &usize| rows.schema_ref().field(*at).name();
@@ -30,7 +31,11 @@ pub fn mend(chain: &Chain, rows: &RecordBatch, filled: &[String], pass: Pass<'_>
     let stored = Stored { rows: rows.project(&kept)?, is_held: BooleanBuffer::new_set(rows.num_rows()) };
     let source_columns = chain.input.columns().map_or(0, |schema| schema.fields().len());
     let source = Data::Rows(rows.project(&Vec::from_iter(0..source_columns))?);
-    let (mended, _) = rejoin(chain, Batch::new(source, vec![Op::Update; rows.num_rows()]), &stored, &reached, pass)?;
+    let (mut mended, _) =
+        rejoin(chain, Batch::new(source, vec![Op::Update; rows.num_rows()]), &stored, &reached, pass)?;
+
+    let own = mended.rows()?.columns();
+    mended.data = Data::Rows(RecordBatch::try_new(rows.schema(), [own, &rows.columns()[own.len()..]].concat())?);
 
     let is_rewritten = |at: &usize| filled.contains(name(at)) || chain.lineage.is_written_by(&reached, name(at));
     let rewritten = Vec::from_iter((0..rows.num_columns()).filter(is_rewritten));

@@ -1,4 +1,4 @@
-//! The one place that decides whether to try again.
+//! The one place that decides whether to try again, once a run has begun.
 
 use std::thread;
 use std::time::{Duration, Instant};

@@ -15,14 +15,15 @@ use tenon_core::{Batch, ColumnBuilder, Data, Result, json, text};
 use super::Join;
 use super::join::EventKey;
 
-/// How all the values of a reference's key column are written.
+/// How the values of a reference's key column are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Spelling {
     /// There is none yet.
     #[default]
     Unknown,
-    /// As JSON numbers, or as whole numbers in their shortest form.
-    Shortest,
+    /// Some are JSON numbers, whatever the others are.
+    Json,
+    Whole,
     PointZero,
     Text,
 }
@@ -31,6 +32,7 @@ impl Spelling {
     pub fn and(self, other: Self) -> Self {
         match (self, other) {
             (Self::Unknown, only) | (only, Self::Unknown) => only,
+            (Self::Json, _) | (_, Self::Json) => Self::Json,
             _ if self == other => self,
             _ => Self::Text,
         }
@@ -43,12 +45,12 @@ impl Spelling {
         for value in bytes(column).iter().flatten().filter(|value| !is_json || *value != b"null") {
             let text = if is_json { json::text_of(value, &mut scratch).unwrap_or(value) } else { value };
             all = all.and(match text.strip_suffix(b".0") {
-                _ if is_json && is_json_number(value) => Self::Shortest,
+                _ if is_json && is_json_number(value) => Self::Json,
                 Some(whole) if is_whole(whole) => Self::PointZero,
-                None if is_whole(text) => Self::Shortest,
+                None if is_whole(text) => Self::Whole,
                 _ => Self::Text,
             });
-            if all == Self::Text {
+            if all == Self::Json || (all == Self::Text && !is_json) {
                 break;
             }
         }

@@ -12,7 +12,7 @@ pub const RESEND_DETAILS: [Detail; 5] =
 
 #[derive(Clone, Debug, Default)]
 pub struct OnMiss {
-    pub asks_database: bool,
+    pub asks_reference: bool,
     pub notify: Option<Notify>,
     pub retry: Option<Retry>,
 }

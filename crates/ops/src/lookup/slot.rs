@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwapOption;
 use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow_buffer::BooleanBuffer;
-use tenon_core::{Batch, Result, Stop, now_millis};
+use tenon_core::{Batch, Progress, Result, Stop, now_millis};
 
 use super::probe::hits_of;
 use super::{Against, Image, Join, JoinSettings, LiveImage, OnChange};
@@ -70,6 +70,8 @@ pub struct Slot {
     widest_row: AtomicUsize,
     changed: (Mutex<()>, Condvar),
     stale: Mutex<Stale>,
+    /// How far a stream of changes has been applied.
+    reached: (Mutex<Progress>, Condvar),
 }
 
 impl Slot {
@@ -82,6 +84,7 @@ impl Slot {
             widest_row: AtomicUsize::new(0),
             changed: Default::default(),
             stale: Mutex::default(),
+            reached: Default::default(),
         }
     }
 
@@ -208,6 +211,22 @@ impl Slot {
         let skipped = image.apply(&self.join, changes)?;
         self.widest_row.store(image.widest_row, Ordering::Relaxed);
         Ok(skipped)
+    }
+
+    pub fn reach(&self, progress: &Progress) {
+        self.reached.0.lock().unwrap_or_else(PoisonError::into_inner).clone_from(progress);
+        self.reached.1.notify_all();
+    }
+
+    pub(super) fn wait_to_reach(&self, end: &Progress, stop: &Stop) -> Result<()> {
+        loop {
+            let reached = self.reached.0.lock().unwrap_or_else(PoisonError::into_inner);
+            if reached.has_reached(end) {
+                return Ok(());
+            }
+            stop.check()?;
+            drop(self.reached.1.wait_timeout(reached, Stop::POLL));
+        }
     }
 
     /// The keys that have changed since the last call.

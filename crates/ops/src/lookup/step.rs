@@ -89,11 +89,11 @@ impl Step for Enrich {
             ReferenceShape::Live(shape) => Join::live(settings, input, shape),
             ReferenceShape::Followed { columns, key } => Join::followed(settings, input, columns, key),
         }?);
-        let finder = self.on_miss.asks_database.then(binding.finder).flatten();
+        let line = self.on_miss.asks_reference.then(binding.line).flatten();
         let on_miss = if binding.is_dry_run { OnMiss::default() } else { self.on_miss.clone() };
         Ok(Arc::new(Lookup {
             slot: Arc::new(Slot::new(join.clone())),
-            asker: finder.map(|finder| Arc::new(Asker::new(finder, self.reference.loading.max_rows).into())),
+            asker: line.map(|line| Arc::new(Asker::new(line, self.reference.loading.max_rows).into())),
             join,
             is_live: !matches!(reference, ReferenceShape::Refreshed(_)),
             cold_start: if binding.is_dry_run { ColdStart::Wait } else { self.cold_start },

@@ -9,7 +9,9 @@ use crate::{TablePlan, Transfer};
 
 pub fn add_mirrors(pipeline: &str, table: &mut TablePlan, ends: Ends<'_>) {
     for (at, step) in table.steps.iter().enumerate() {
-        if let Some(mirror) = step.reference().and_then(|reference| mirror(pipeline, &table.main, reference, ends)) {
+        if let Some(mut mirror) = step.reference().and_then(|reference| mirror(pipeline, &table.main, reference, ends))
+        {
+            mirror.source.keeps_history = !step.lineage().is_repaired;
             table.mirrors.push((at, mirror));
             table.main.source.role = Role::Follows;
         }

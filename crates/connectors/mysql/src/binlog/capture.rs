@@ -199,10 +199,10 @@ impl<'a> Capture<'a> {
             Effect::None => return Ok(()),
             Effect::Truncate => return changes.truncate(at),
             Effect::Altered(alteration) => alteration,
-            Effect::Swapped => {
+            Effect::Swapped(kind) => {
                 let mut swap = changes.seen().clone();
                 swap.pass(self.open.as_ref().map(|open| &open.id), end);
-                Draft::of(&self.lookups.swapped_in(table, &swap)?).into_alteration(definition, true)
+                Draft::of(&self.lookups.swapped_in(table, &swap)?).into_alteration(definition, Some(kind))
             }
             Effect::Unhandled(what) => {
                 return Err(Error::failed(format!("Tenon does not follow {what}")).with_help(RESYNC));

@@ -1,6 +1,6 @@
 //! Applies the clauses of ALTER TABLE to a table's columns, in the order in which the server does.
 
-use tenon_database::{Alteration, Definition, SourceColumn};
+use tenon_database::{Alteration, Definition, SourceColumn, Swap};
 
 use super::column::{ColumnDefinition, Place, charset_option};
 use super::tokens::{SqlMode, Tokens};
@@ -246,11 +246,11 @@ impl Draft {
         Some(())
     }
 
-    /// `replaced` says that it is another table, whose rows a tool has filled in by name.
-    pub fn into_alteration(self, before: &Definition, replaced: bool) -> Alteration {
+    /// After a swap it is another table, whose rows a tool has filled in by name.
+    pub fn into_alteration(self, before: &Definition, swap: Option<Swap>) -> Alteration {
         let place = |name: &str| before.columns.iter().position(|column| same_name(&column.name, name));
         let mut lineage = Vec::from_iter(self.columns.iter().map(|column| place(column.origin.as_ref()?)));
-        for (at, column) in self.columns.iter().enumerate().filter(|_| replaced) {
+        for (at, column) in self.columns.iter().enumerate().filter(|_| swap.is_some()) {
             if lineage[at].is_none() {
                 lineage[at] = place(&column.now.name).filter(|from| !lineage.contains(&Some(*from)));
             }
@@ -261,7 +261,7 @@ impl Draft {
             definition: Definition { columns, charset: self.charset, ..Default::default() },
             lineage,
             rewritten,
-            replaced,
+            swap,
         }
     }
 }

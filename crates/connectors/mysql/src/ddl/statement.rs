@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tenon_database::{Alteration, Definition, Table};
+use tenon_database::{Alteration, Definition, Swap, Table};
 
 use super::Draft;
 use super::tokens::{SqlMode, Token, Tokens, tokenize};
@@ -25,7 +25,7 @@ pub enum Effect {
     Truncate,
     Altered(Alteration),
     /// Another table has taken its name, and the log has not shown that table's columns.
-    Swapped,
+    Swapped(Swap),
     Unhandled(&'static str),
 }
 
@@ -188,7 +188,7 @@ impl<'a> Statement<'a> {
             None => Effect::Unhandled("this ALTER TABLE"),
             Some(after) if changes_key(&after, table) => Effect::Unhandled("a change of the primary key"),
             Some(after) if after == before => Effect::None,
-            Some(after) => Effect::Altered(after.into_alteration(definition, false)),
+            Some(after) => Effect::Altered(after.into_alteration(definition, None)),
         }
     }
 
@@ -232,6 +232,7 @@ impl<'a> Statement<'a> {
         let own = self.key_of(&table.namespace, &table.name);
         let mut is_touched = false;
         let mut is_there = true;
+        let mut swap = Swap::Unrelated;
         shadows.0.insert(own.clone(), Draft::of(definition));
         for mut pair in tokens.list() {
             let from = self.key(&mut pair);
@@ -239,6 +240,9 @@ impl<'a> Statement<'a> {
             pair.skip();
             let to = self.key(&mut pair);
             is_touched |= from == own || to == own;
+            if to == own && is_rebuilding(&from.1, &own.1) {
+                swap = Swap::Rebuilt;
+            }
             is_there = (is_there && from != own) || to == own;
             match shadows.0.remove(&from) {
                 Some(moved) => shadows.0.insert(to, moved),
@@ -249,10 +253,18 @@ impl<'a> Statement<'a> {
             _ if !is_touched => Effect::None,
             _ if !is_there => Effect::Unhandled("RENAME TABLE with no table to take its place"),
             Some(shadow) if changes_key(&shadow, table) => Effect::Unhandled("a change of the primary key"),
-            Some(shadow) => Effect::Altered(shadow.into_alteration(definition, true)),
-            None => Effect::Swapped,
+            Some(shadow) => Effect::Altered(shadow.into_alteration(definition, Some(swap))),
+            None => Effect::Swapped(swap),
         }
     }
+}
+
+/// Whether it is the name that gh-ost or pt-online-schema-change gives to its copy of a table.
+fn is_rebuilding(name: &str, table: &str) -> bool {
+    let rest = name
+        .strip_prefix('_')
+        .and_then(|name| name.trim_start_matches('_').strip_prefix(table.trim_start_matches('_')));
+    matches!(rest, Some("_gho" | "_new"))
 }
 
 fn cascades(tokens: Tokens<'_>) -> bool {

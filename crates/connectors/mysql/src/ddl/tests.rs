@@ -1,5 +1,5 @@
 use tenon_core::settings::SourceTable;
-use tenon_database::{Definition, Table};
+use tenon_database::{Definition, Swap, Table};
 
 use super::tokens::{Tokens, tokenize};
 use super::*;
@@ -10,7 +10,7 @@ const STRICT: SqlMode = SqlMode(1 << 21);
 /// From what follows the name in CREATE TABLE. Its key is `id`.
 pub fn created(sql: &str, dialect: Dialect) -> Definition {
     let draft = Draft::created(Tokens(&tokenize(sql, STRICT)), dialect, STRICT).unwrap();
-    Definition { primary_key: vec!["id".into()], ..draft.into_alteration(&Definition::default(), false).definition }
+    Definition { primary_key: vec!["id".into()], ..draft.into_alteration(&Definition::default(), None).definition }
 }
 
 /// The last statement's effect on a table whose name they spell as `@`.
@@ -91,7 +91,7 @@ fn columns_are_followed() {
 #[test]
 fn widening_a_numbered_key_needs_no_copy() {
     let Effect::Altered(altered) = effect("ALTER TABLE @ MODIFY id BIGINT NOT NULL AUTO_INCREMENT") else { panic!() };
-    assert_eq!((altered.rewritten.len(), altered.replaced), (0, false));
+    assert_eq!((altered.rewritten.len(), altered.swap), (0, None));
 }
 
 #[test]
@@ -99,7 +99,8 @@ fn a_swap_takes_the_columns_of_the_shadow() {
     let swap = "ALTER TABLE s CHANGE a c INT, DROP b; RENAME TABLE @ TO old, s TO @";
     assert_eq!(columns(&format!("CREATE TABLE s LIKE @; {swap}")), "c int 1");
     assert_eq!(columns(&format!("CREATE TABLE shop.s (id INT KEY, a INT, b BLOB, KEY (a)); {swap}")), "c int 1");
-    assert_eq!(effect(swap), Effect::Swapped);
+    assert_eq!(effect(swap), Effect::Swapped(Swap::Unrelated));
+    assert_eq!(effect("RENAME TABLE @ TO old, `_or``ders_gho` TO @"), Effect::Swapped(Swap::Rebuilt));
 }
 
 #[test]

@@ -41,7 +41,7 @@ pub const BUFFER_LIMITS: &[Key] = &[
 ];
 
 pub const ON_MISS: &[Key] = &[
-    Key::new("lookup", Form::Flag, "Ask the database of a query for keys that may be newer than its load.").or("true"),
+    Key::new("lookup", Form::Flag, "Make sure of a miss: ask a query's database, or catch up with a topic.").or("true"),
     Key::new("notify", Form::Text, "A topic for notifications, or true for __enricher_queryable.").or("false"),
     Key::new("retry", Form::Choice(&RETRIES), "Send the event round again, or have it wait in place."),
     Key::new("interval", Form::millis_or_more(10), "For resend: the time between an event's passes.").or("1s"),

@@ -9,7 +9,7 @@ const NOTIFICATION_TOPIC: &str = "__enricher_queryable";
 
 pub fn read(step: &Section<'_>, table: &str, origin: Option<&Origin>, ends: Ends<'_>) -> Option<OnMiss> {
     let joiner = step.read("name", Value::text).unwrap_or_else(|| table.to_owned());
-    let Some(value) = step.get("onMiss") else { return Some(OnMiss { asks_database: true, ..Default::default() }) };
+    let Some(value) = step.get("onMiss") else { return Some(OnMiss { asks_reference: true, ..Default::default() }) };
     let on_miss = value.section(ON_MISS)?;
     let reference = origin.and_then(|origin| origin.external()?.topic());
     let notify = on_miss.read("notify", |notify| {
@@ -28,8 +28,8 @@ pub fn read(step: &Section<'_>, table: &str, origin: Option<&Origin>, ends: Ends
         let table = reference.map_or(table, |(_, topic)| topic).to_owned();
         Some(Notify { topic, joiner: joiner.clone(), table })
     });
-    let asks_database = on_miss.read("lookup", Value::flag)?;
-    Some(OnMiss { asks_database, notify, retry: retry(&on_miss, origin, ends) })
+    let asks_reference = on_miss.read("lookup", Value::flag)?;
+    Some(OnMiss { asks_reference, notify, retry: retry(&on_miss, origin, ends) })
 }
 
 fn retry(on_miss: &Section<'_>, origin: Option<&Origin>, ends: Ends<'_>) -> Option<Retry> {
