@@ -9,6 +9,7 @@ from support.database import Database
 from support.lake import Lake
 from support.process import FAILED, Run, Tenon
 from support.specs import OFTEN, ZONE, Spec, step
+from support.wait import repeating
 from testbed import Postgres
 
 REFRESH_FAILED = "reference depot: refresh failed"
@@ -157,3 +158,16 @@ def test_a_refresh_that_passes_max_rows_stops_the_run(db: Database, pipeline: Pi
     run = pipeline.start(db.reference(), maxRows=1)
     db.insert("depot", (8, "south"))
     assert "maxRows" in run.finish(FAILED).errors
+
+
+def test_a_file_that_is_still_growing_is_not_taken(tenon: Tenon, pipeline: Pipeline) -> None:
+    path = tenon.write("depots.csv", "id,zone\n7,north\n")
+    run = pipeline.start("depots.csv")
+    ids = itertools.count(100)
+    with path.open("w", buffering=1) as file:
+        file.write("id,zone\n")
+        with repeating(lambda: file.write(f"{next(ids)},other\n"), 0.02):
+            run.wait_for_log("is being written")
+            assert pipeline.zone_of(7) == "north"
+        file.write("7,south\n")
+    pipeline.wait_for_zone(7, "south")

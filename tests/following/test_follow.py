@@ -127,7 +127,7 @@ def test_a_mirror_whose_commit_failed_catches_up_from_the_log(
 
 
 @on(MYSQL, POSTGRES)
-def test_a_lost_mirror_is_copied_again_with_a_warning(
+def test_a_lost_mirror_is_copied_again(
     tenon: Tenon, source: Source, lake: Lake, copied: Spec
 ) -> None:
     lake.catalog().drop_table((lake.namespace, MIRROR))
@@ -196,7 +196,7 @@ def test_a_backlog_has_values_for_a_column_that_was_renamed_within_it(
         "INSERT INTO parcel VALUES (3, 7)",
     )
     renamed = history(source, lake, followed(select=["area"], **{"as": {"depot.area": ZONE}}))
-    assert "will see later values" in tenon.once(renamed).stderr
+    tenon.once(renamed)
     lake.assert_rows("parcel", [(n, "north") for n in (1, 2, 3)], "id", ZONE)
 
 

@@ -1,5 +1,6 @@
 """Records of a topic that share a key, and keys that are spelt in more than one way."""
 
+import signal
 from functools import partial
 
 import pytest
@@ -128,3 +129,20 @@ def test_a_json_number_finds_the_message_key_of_its_value(tenon: Tenon, kafka: C
     kafka.stream.fill((key, f'{{"depot_id": {key}}}') for key in expected)
     tenon.once(kafka.joining(step(kafka.reference(), on={"depot_id": "$key"})))
     assert {key: value[ZONE] for key, value in kafka.output.pairs()} == expected
+
+
+def test_an_event_never_overtakes_a_record_that_was_there_before_it(
+    tenon: Tenon, kafka: Cluster
+) -> None:
+    kafka.table.fill([("first", {"id": 0, "zone": "old"})])
+    run = follow(tenon, kafka.joining(step(kafka.reference())))
+    kafka.stream.send(None, {"depot_id": 0})
+    run.wait_for(lambda: pick(kafka.output.values(), ZONE), [("old",)])
+    run.send(signal.SIGSTOP)
+    # The reference has far more to read than the stream, and ends in a transaction's marker.
+    kafka.table.fill((str(n), {"id": n, "zone": "x" * 200}) for n in range(1, 60_000))
+    with kafka.transaction() as producer:
+        producer.produce(kafka.table.name, b'{"id": -7, "zone": "new"}', b"last")
+    kafka.stream.fill((None, {"depot_id": depot}) for depot in (-7, -8))
+    run.send(signal.SIGCONT)
+    run.wait_for(lambda: pick(kafka.output.values(), ZONE)[1:], [("new",), (None,)])

@@ -103,7 +103,9 @@ impl PreparedQuery {
             Ok(())
         })?;
         self.connection.query(&format!("SET time_zone = {zone}"))?;
-        Corrections::new(concat_batches(&schema, &halves[0])?, &concat_batches(&schema, &halves[1])?).map(Some)
+        let is_zoneless = |at: &usize| !self.columns[*at].is_expression || self.columns[*at].column_type == TIMESTAMP;
+        let columns = (0..self.columns.len()).filter(is_zoneless).collect();
+        Corrections::new(concat_batches(&schema, &halves[0])?, &concat_batches(&schema, &halves[1])?, columns).map(Some)
     }
 
     pub fn read_all(&mut self, row_limit: usize, on_batch: OnBatch<'_>) -> Result<()> {

@@ -8,7 +8,7 @@ use tenon_core::{Context, Error, JoinedStep, JoinedTable, Reference, Result, Sha
 use tenon_ops::{Binding, Line, Origin, ReferenceShape, ReferenceUse};
 use tenon_plan::{Chain, TablePlan};
 
-use super::{Assembler, Described};
+use super::assembler::{Assembler, Described};
 use crate::reference::Feeder;
 use crate::status::StepStatus;
 

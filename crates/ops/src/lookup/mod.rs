@@ -11,6 +11,7 @@ mod diagnosis;
 mod documents;
 mod duplicates;
 mod find;
+mod found;
 mod gather;
 mod image;
 mod index;

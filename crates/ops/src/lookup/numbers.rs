@@ -3,6 +3,7 @@
 //! Such keys are text, so `041` is not `41`, nor `1.10` `1.1`. But a JSON number is a number, and a spreadsheet writes a
 //! column of whole ones with `.0`. So a key that misses as it is written is tried again as the reference would spell it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -16,9 +17,16 @@ use super::Join;
 use super::join::EventKey;
 
 /// How the values of a reference's key column are written.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Spelling {
-    /// There is none yet.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Spelling {
+    kind: Kind,
+    /// The JSON strings such as `"1.1"`. Among numbers they look like one, and stay text.
+    fractions: HashSet<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Kind {
+    /// There is no value yet.
     #[default]
     Unknown,
     /// Some are JSON numbers, whatever the others are.
@@ -28,8 +36,8 @@ pub enum Spelling {
     Text,
 }
 
-impl Spelling {
-    pub fn and(self, other: Self) -> Self {
+impl Kind {
+    fn and(self, other: Self) -> Self {
         match (self, other) {
             (Self::Unknown, only) | (only, Self::Unknown) => only,
             (Self::Json, _) | (_, Self::Json) => Self::Json,
@@ -37,24 +45,36 @@ impl Spelling {
             _ => Self::Text,
         }
     }
+}
 
+impl Spelling {
     pub fn of(field: &Field, column: &ArrayRef) -> Self {
         let is_json = TextKind::of(field) == Some(TextKind::Json);
         let mut scratch = Vec::new();
-        let mut all = Self::Unknown;
+        let mut all = Self::default();
         for value in bytes(column).iter().flatten().filter(|value| !is_json || *value != b"null") {
             let text = if is_json { json::text_of(value, &mut scratch).unwrap_or(value) } else { value };
-            all = all.and(match text.strip_suffix(b".0") {
-                _ if is_json && is_json_number(value) => Self::Json,
-                Some(whole) if is_whole(whole) => Self::PointZero,
-                None if is_whole(text) => Self::Whole,
-                _ => Self::Text,
-            });
-            if all == Self::Json || (all == Self::Text && !is_json) {
-                break;
+            let kind = match text.strip_suffix(b".0") {
+                _ if is_json && is_json_number(value) => Kind::Json,
+                Some(whole) if is_whole(whole) => Kind::PointZero,
+                None if is_whole(text) => Kind::Whole,
+                _ => Kind::Text,
+            };
+            all.kind = all.kind.and(kind);
+            match kind {
+                Kind::Text if !is_json => break,
+                Kind::Text if is_decimal(text) => _ = all.fractions.insert(text.to_vec()),
+                _ => {}
             }
         }
         all
+    }
+
+    /// Returns whether that changes how numbers are looked for.
+    pub fn add(&mut self, more: Self) -> bool {
+        self.fractions.extend(more.fractions);
+        let kind = self.kind.and(more.kind);
+        std::mem::replace(&mut self.kind, kind) != kind
     }
 }
 
@@ -113,8 +133,7 @@ impl Join {
             if !key.form.is_untyped() {
                 continue;
             }
-            let is_number = |event: usize, written: &[u8]| match (&key.event, &batch.data) {
-                _ if *spelling != Spelling::Text && is_decimal(written) => true,
+            let is_number = |event: usize| match (&key.event, &batch.data) {
                 (EventKey::Member(pointer), Data::Documents(events)) => {
                     pointer.find(events.value(event)).is_some_and(is_json_number)
                 }
@@ -124,11 +143,15 @@ impl Join {
             let respell = |event: usize| {
                 let written = written.value(event);
                 let mut number = Vec::new();
-                let may_differ = is_json_number(written) && (*spelling == Spelling::PointZero || !is_whole(written));
-                if !(may_differ && is_number(event, written) && text::write_shortest_number(written, &mut number)) {
+                let may_differ = is_json_number(written) && (spelling.kind == Kind::PointZero || !is_whole(written));
+                if !(may_differ && text::write_shortest_number(written, &mut number)) {
                     return None;
                 }
-                if *spelling == Spelling::PointZero {
+                let is_among_numbers = spelling.kind != Kind::Text && !spelling.fractions.contains(&number);
+                if !((is_among_numbers && is_decimal(written)) || is_number(event)) {
+                    return None;
+                }
+                if spelling.kind == Kind::PointZero {
                     number.extend_from_slice(b".0");
                 }
                 (number != written).then_some(number)

@@ -6,12 +6,12 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_null_array};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
-use arrow_select::concat::concat;
 use arrow_select::filter::filter;
 use arrow_select::zip::zip;
 use tenon_core::json::Outline;
 use tenon_core::{Batch, Data, Detail, Result};
 
+use super::found::{Found, either, hits_of};
 use super::gather::gather;
 use super::join::{Output, wrong_shape};
 use super::key::message_keys;
@@ -33,9 +33,6 @@ pub enum Against<'a> {
     /// No image yet, and every event but a delete is dropped.
     AllDropped,
 }
-
-/// For each event, a row of some columns.
-pub(super) type Found = (UInt32Array, Vec<ArrayRef>);
 
 /// What a probe found. It owns or shares what it needs, so a live image may change afterwards.
 pub struct Matches {
@@ -184,23 +181,4 @@ impl Join {
         }
         Ok(RecordBatch::try_new(schema.clone(), columns)?)
     }
-}
-
-pub(super) fn hits_of(rows: &UInt32Array) -> BooleanBuffer {
-    rows.nulls().map_or_else(|| BooleanBuffer::new_set(rows.len()), |nulls| nulls.inner().clone())
-}
-
-/// No event has a row in both.
-fn either(first: Found, second: Found) -> Result<Found> {
-    let events = first.0.len();
-    if second.0.null_count() == events {
-        return Ok(first);
-    }
-    if first.0.null_count() == events {
-        return Ok(second);
-    }
-    let columns = first.1.iter().zip(&second.1).map(|(all, more)| Ok(concat(&[&gather(all, &first.0)?, more])?));
-    let rows = (0..).zip(first.0.iter().zip(&second.0));
-    let rows = rows.map(|(event, (own, other))| own.map(|_| event).or(other.map(|row| events as u32 + row)));
-    Ok((rows.collect(), columns.collect::<Result<_>>()?))
 }

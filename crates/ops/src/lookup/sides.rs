@@ -40,7 +40,7 @@ impl Join {
         let keys = self.keys.iter().map(|key| {
             let field = &key.reference;
             let mut values = column(field)?;
-            let mut spelling = Spelling::Unknown;
+            let mut spelling = Spelling::default();
             if key.form.is_untyped() {
                 spelling = Spelling::of(field, &values);
                 values = with_shortest_json_numbers(field, &values)?;

@@ -9,7 +9,7 @@ use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow_buffer::BooleanBuffer;
 use tenon_core::{Batch, Progress, Result, Stop, now_millis};
 
-use super::probe::hits_of;
+use super::found::hits_of;
 use super::{Against, Image, Join, JoinSettings, LiveImage, OnChange};
 
 /// The keys of a reference whose rows in the target may be out of date.

@@ -17,6 +17,7 @@ const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, net_write_timeout = 86
 #[derive(Clone, Debug, PartialEq)]
 pub struct ColumnDefinition {
     pub name: String,
+    pub is_expression: bool,
     pub column_type: u8,
     pub length: u32,
     pub decimals: u8,
@@ -187,12 +188,13 @@ fn definition(mut packet: Cursor<'_>) -> Result<ColumnDefinition> {
     let _catalog = packet.bytes()?;
     let _database = packet.bytes()?;
     let _alias = packet.bytes()?;
-    let _table = packet.bytes()?;
+    let is_expression = packet.bytes()?.is_empty();
     let name = packet.text()?;
     let _column = packet.bytes()?;
     let _ = packet.length()?;
     Ok(ColumnDefinition {
         name,
+        is_expression,
         binary: packet.int(2)? == BINARY_CHARSET,
         length: packet.int(4)? as u32,
         column_type: packet.byte()?,

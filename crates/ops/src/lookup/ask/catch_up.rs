@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use tenon_core::{Batch, EndGauge, Result, Stop};
 
-use super::{PACE, passing};
+use super::pace::{PACE, passing};
 use crate::lookup::Slot;
 
 pub struct CatchUp {

@@ -3,20 +3,16 @@
 mod absent;
 mod catch_up;
 mod conditions;
+mod pace;
 mod search;
 
-use std::time::Duration;
-
 use arrow_buffer::BooleanBuffer;
-use tenon_core::{Batch, Error, ErrorKind, Result, Stop};
+use tenon_core::{Batch, Result, Stop};
 
 use self::catch_up::CatchUp;
 use self::search::Searcher;
 use super::{Join, Slot};
 use crate::Line;
-
-/// The least time between queries. No source sends a trickle in batches any faster, so none queues up behind this.
-const PACE: Duration = Duration::from_millis(20);
 
 pub enum Asker {
     Query(Searcher),
@@ -37,13 +33,5 @@ impl Asker {
             Self::Query(searcher) => searcher.ask(slot, join, batch, missed, stop),
             Self::Topic(catch_up) => catch_up.wait(slot, batch, stop),
         }
-    }
-}
-
-/// A refresh that fails is tried again whatever the cause, and so is this.
-fn passing(error: Error) -> Error {
-    match error.kind() {
-        ErrorKind::Stopped => error,
-        _ => error.within("asking for keys that missed").with_kind(ErrorKind::Transient),
     }
 }

@@ -16,7 +16,7 @@ use tenon_core::sql::Among;
 use tenon_core::{Batch, Detail, Error, ErrorKind, Finder, OnBatch, Result, Stop, now_millis};
 
 use super::absent::Absent;
-use super::{PACE, passing};
+use super::pace::{PACE, passing};
 use crate::lookup::image::column_of;
 use crate::lookup::key::{Misfit, as_bytes};
 use crate::lookup::slot::Loaded;

@@ -18,10 +18,10 @@ use self::history::{Held, History};
 use self::index::LiveIndex;
 use self::segment::{JOIN_KEY, Place, RECORD_KEY, Segment, Segments, column_of};
 use crate::lookup::find::{Slot, find_all};
+use crate::lookup::found::Found;
 use crate::lookup::join::Identity;
 use crate::lookup::key::as_bytes;
 use crate::lookup::numbers::Spelling;
-use crate::lookup::probe::Found;
 use crate::lookup::{Duplicates, Join, OnChange, image};
 
 pub(in crate::lookup) const BEFORE_ALL: i64 = i64::MIN;
@@ -109,12 +109,11 @@ impl LiveImage {
 
     /// An event that found a key by another spelling may no longer do so.
     fn take_spellings(&mut self, join: &Join, more: Vec<Spelling>) {
-        let known = self.spellings.iter().copied().chain(std::iter::repeat(Spelling::Unknown));
-        let all = Vec::from_iter(known.zip(more).map(|(known, more)| known.and(more)));
-        if all != self.spellings && join.settings.on_change == OnChange::Repair {
+        self.spellings.resize_with(more.len(), Spelling::default);
+        let changes = self.spellings.iter_mut().zip(more).map(|(known, more)| known.add(more));
+        if changes.filter(|has_changed| *has_changed).count() > 0 && join.settings.on_change == OnChange::Repair {
             self.changed.extend(Vec::from_iter(self.keys().map(|key| join.digest(key))));
         }
-        self.spellings = all;
     }
 
     fn replace(&mut self, join: &Join, old: Option<Place>, new: Option<Place>, transaction: Option<i64>) {
