@@ -101,3 +101,34 @@ def test_a_target_that_is_rolled_back_needs_its_mirror_rolled_back_too(
     lake.table(MIRROR).manage_snapshots().rollback_to_snapshot(heads[MIRROR]).commit()
     tenon.once(copied)
     lake.assert_rows("parcel", [(1, "north"), (2, "north")], "id", ZONE)
+
+
+@on(MYSQL, POSTGRES)
+def test_a_column_that_left_the_table_and_the_spec_costs_the_others_no_history(
+    tenon: Tenon, source: Source, lake: Lake
+) -> None:
+    source.create_parcels((1, 7))
+    source.create("depot", "id INT PRIMARY KEY, size INT, zone VARCHAR(9)", (7, 3, "north"))
+    tenon.once(parcels(source, lake, select=["zone", "size"]))
+    source.run(
+        "ALTER TABLE depot DROP COLUMN size",
+        "INSERT INTO parcel VALUES (2, 7)",
+        "UPDATE depot SET zone = 'east'",
+        "INSERT INTO parcel VALUES (3, 7)",
+    )
+    assert "warning" not in tenon.once(parcels(source, lake)).stderr
+    lake.assert_rows("parcel", [(1, 7, "north"), (2, 7, "north"), (3, 7, "east")])
+
+
+@on(MYSQL, POSTGRES)
+def test_a_backlog_keeps_its_values_when_both_tables_are_copied_behind_it(
+    tenon: Tenon, source: Source, lake: Lake, copied: Spec
+) -> None:
+    source.run(
+        "INSERT INTO parcel VALUES (2, 7)",
+        "UPDATE depot SET zone = 'east' WHERE id = 7",
+        "ALTER TABLE depot ADD COLUMN size INT DEFAULT 3",
+        "ALTER TABLE parcel ADD COLUMN gift INT DEFAULT 1",
+    )
+    tenon.once(parcels(source, lake, select=["zone", "size"]))
+    lake.assert_rows("parcel", [(1, 1, "north"), (2, 1, "north")], "id", "gift", ZONE)

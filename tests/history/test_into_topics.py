@@ -146,3 +146,20 @@ def test_after_an_edit_every_row_is_sent_again_once(
         topics = kafka.admin.list_topics().topics
         [mirror] = (n for n in topics if f"{kafka.name}_removed" in n)
         assert held(Topic(kafka, mirror)) == [{"id": row[0], "zone": row[1]} for row in LATER]
+
+
+@pytest.mark.parametrize(("source", "depots"), [(MYSQL, SQLITE)], indirect=True)
+def test_the_sending_goes_on_from_where_a_crash_left_it(
+    tenon: Tenon, source: Source, depots: Depots, kafka: Cluster
+) -> None:
+    zones = create_padded(source)
+    tenon.once(sending(source, kafka, JSON, {"output": depots.step()}))
+    depots.hold(*LATER)
+    spec = sending(source, kafka, JSON, {"output": depots.step(**EDITS["renamed"].after)})
+    output = kafka.topic("output")
+    with Valve(source.server, HALFWAY) as valve:
+        slowed = spec["source"] | {"uri": valve.route(source.uri), "chunkRows": 50}
+        run = held_halfway(tenon, valve, spec | {"source": slowed})
+        kill_once(run, valve, lambda: len(output.read()) > ROWS * 1.1)
+    assert "from where it stopped" in tenon.once(spec).stderr
+    assert pick(held(output), "id", "area") == list(zones.items())

@@ -7,7 +7,7 @@ from kafka.cluster import Cluster, follow
 from support.database import MARIADB, MYSQL, Database
 from support.lake import Lake
 from support.postgres import PgDatabase
-from support.process import Run, Tenon
+from support.process import FAILED, Run, Tenon
 from support.specs import OFTEN, PARCEL_COLUMNS, ZONE, step
 from testbed import Postgres
 
@@ -237,3 +237,19 @@ def test_a_key_that_the_column_cannot_hold_is_a_plain_miss(
     run.wait_for(lambda: len(kafka.output.read()), len(keys))
     zones = [(value["id.zone"], value["code.zone"]) for value in kafka.output.values()]
     assert zones == [*[(None, None)] * 3, ("east", "east")]
+
+
+@on(MYSQL, POSTGRES)
+def test_new_rows_that_disagree_stop_only_the_event_that_needs_them(
+    tenon: Tenon, source: Source, lake: Lake
+) -> None:
+    source.create_parcels()
+    source.create("depot", "id INT, zone VARCHAR(9)", (7, "north"))
+    depots = step(source.reference("SELECT * FROM depot"))
+    run = start_loaded(tenon, pipeline(source, lake.sink, source.table("parcel", depots)))
+    source.insert("depot", (8, "south"), (8, "west"), (9, "east"))
+    # So many keys have the whole query read.
+    source.insert("parcel", (1, 9), *((n, n) for n in range(100, 3000)))
+    run.wait_for(lambda: lake.rows("parcel")[:1], [(1, 9, "east")])
+    source.insert("parcel", (2, 8))
+    assert "id = 8" in run.finish(FAILED).errors

@@ -6,7 +6,7 @@ import pytest
 from pyiceberg.types import StringType
 
 from following.network import POSTGRES, REGION, Source, on, pipeline, region_step
-from kafka.cluster import Cluster, as_one_worker
+from kafka.cluster import Cluster, as_one_worker, follow
 from mysql.halfway import ROWS, held_halfway, kill_once
 from support.database import MYSQL, Database
 from support.faulty_catalog import FaultyCatalog
@@ -128,6 +128,60 @@ def test_a_column_that_comes_back_has_none_of_its_old_values(
     tenon.run(of_files(lake, landed.step(**BOTH)))
     expected = [(1, "west", "lead"), (2, None, None), (3, None, None)]
     lake.assert_rows("parcel", expected, "id", ZONE, TIER)
+
+
+def test_a_column_that_its_reference_renames_keeps_its_values_under_as(
+    tenon: Tenon, lake: Lake, landed: Depots
+) -> None:
+    tenon.write("depots.csv", "id,area\n7,west\n")
+    tenon.write("in/b.jsonl", jsonl({"id": 4, "depot_id": 7}))
+    tenon.run(of_files(lake, landed.step(select=["area"], **{"as": {"depot.area": ZONE}})))
+    lake.assert_rows("parcel", [("north",), ("south",), (None,), ("west",)], ZONE)
+
+
+def test_a_column_that_only_its_reference_has_lost_is_not_dropped(tenon: Tenon, lake: Lake) -> None:
+    depots = InFile(tenon)
+    spec = of_files(lake, depots.step(select=["*"]))
+    tenon.write("in/a.jsonl", jsonl(RECORDS[0]))
+    tenon.run(spec)
+    tenon.write("depots.csv", "id,zone\n7,west\n")
+    tenon.write("in/b.jsonl", jsonl({"id": 2, "depot_id": 7}))
+    assert planned(tenon.check(spec)) == []
+    tenon.run(spec)
+    depots.hold(*LATER)
+    tenon.write("in/c.jsonl", jsonl({"id": 3, "depot_id": 7}))
+    tenon.run(spec)
+    lake.assert_rows("parcel", [(1, "gold"), (2, None), (3, "lead")], "id", TIER)
+
+
+def test_a_spec_whose_first_run_landed_nothing_can_still_be_corrected(
+    tenon: Tenon, lake: Lake
+) -> None:
+    depots = InFile(tenon)
+    depots.hold((7, "north", "gold"), (7, "south", "iron"))
+    tenon.write("in/a.jsonl", jsonl(*RECORDS))
+    tenon.run(of_files(lake, depots.step()), FAILED)
+    tenon.run(of_files(lake, depots.step(joinType="left semi", select=None)))
+    lake.assert_rows("parcel", [(1, 7)], "id", "depot_id")
+
+
+def test_workers_fill_the_tables_that_each_of_them_leads(
+    tenon: Tenon, kafka: Cluster, lake: Lake
+) -> None:
+    depots, names = InFile(tenon), ("a", "b", "c")
+    for name in names:
+        kafka.topic(name).create(partitions=3).fill((str(each["id"]), each) for each in RECORDS)
+
+    def spec_of(**settings: object) -> Spec:
+        tables = (table(kafka.topic(n).name, n, depots.step(**settings), **KEYED) for n in names)
+        return kafka.pipeline(*tables, sink=lake.sink)
+
+    tenon.once(spec_of())
+    depots.hold(*LATER)
+    workers = [follow(tenon, spec_of(**BOTH)) for _ in range(2)]
+    for name in names:
+        workers[0].wait_until(lambda name=name: TIER in lake.types(name), "the column")
+        workers[0].wait_for(lambda name=name: lake.rows(name, "id", ZONE, TIER), FILLED)
 
 
 def test_a_column_that_another_engine_added_stays_with_its_values(

@@ -1,6 +1,8 @@
 """`verify --fix` rewrites the rows that are wrong, and no others."""
 
 import pytest
+from confluent_kafka import TopicPartition
+from pyiceberg.types import StringType
 
 from following.network import POSTGRES, Source, pipeline, start
 from kafka.cluster import Cluster, as_one_worker
@@ -172,3 +174,41 @@ def test_a_backlog_is_still_delivered_after_rows_were_mended_ahead_of_it(
     source.insert("parcel", (4, 7))
     assert tenon.once(spec).number(r"parcel: (\d+) read") == 5
     lake.assert_rows("parcel", [(1, 8, "south"), (3, 8, "south"), (4, 7, "north")])
+
+
+def test_rows_whose_file_is_gone_are_the_last_word_unless_strict(tenon: Tenon, lake: Lake) -> None:
+    tenon.write("in/a.jsonl", jsonl(*RECORDS[:2]))
+    tenon.write("in/b.jsonl", jsonl({"id": 1, "depot_id": 8}, RECORDS[2]))
+    spec = from_files(table("*.jsonl", "parcel", InFile(tenon).step(), **KEYED), sink=lake.sink)
+    tenon.run(spec)
+    (tenon.folder / "in/b.jsonl").unlink()
+    alter(lake, "parcel", {ZONE: None}, 2)
+    assert "unless you add --strict" in tenon.verify(spec, *FIX, status=FAILED).stderr
+    lake.assert_rows("parcel", [(1, 8, "south"), *JOINED[1:3]])
+    tenon.verify(spec, "--strict", *FIX)
+    lake.assert_rows("parcel", JOINED[:2])
+
+
+def test_so_are_rows_whose_messages_have_expired(tenon: Tenon, kafka: Cluster, lake: Lake) -> None:
+    kafka.stream.fill((str(record["id"]), record) for record in RECORDS)
+    route = kafka.route(InFile(tenon).step(), target="parcel", **KEYED)
+    spec = as_one_worker(kafka.pipeline(route, sink=lake.sink))
+    tenon.once(spec)
+    for deleted in kafka.admin.delete_records([TopicPartition(kafka.stream.name, 0, 3)]).values():
+        deleted.result()
+    remove(lake, "parcel", 6)
+    tenon.verify(spec, *FIX, status=FAILED)
+    lake.assert_rows("parcel", JOINED)
+
+
+def test_a_mended_row_keeps_the_columns_of_another_engine(tenon: Tenon, lake: Lake) -> None:
+    tenon.write("in/a.jsonl", jsonl(*RECORDS[:3]))
+    spec = from_files(table("*.jsonl", "parcel", InFile(tenon).step(), **KEYED), sink=lake.sink)
+    tenon.run(spec)
+    with lake.table("parcel").update_schema() as schema:
+        schema.add_column("remark", StringType())
+    alter(lake, "parcel", {ZONE: None, "remark": "fragile"}, 1)
+    remove(lake, "parcel", 2)
+    tenon.verify(spec, *FIX)
+    expected = [(1, "north", "fragile"), (2, "north", None), (3, "north", None)]
+    lake.assert_rows("parcel", expected, "id", ZONE, "remark")

@@ -1,8 +1,8 @@
 //! How an edit of the spec reaches the rows that a target holds.
 
-use arrow_schema::FieldRef;
+use arrow_schema::{FieldRef, Schema};
 use tenon_core::settings::WriteMode;
-use tenon_core::{Edits, Holding, Origins, Progress, Result, Source};
+use tenon_core::{Edits, Holding, Origins, Progress, Reshape, Result, Source};
 use tenon_plan::Columns;
 
 /// What can be done for a target's rows.
@@ -61,6 +61,7 @@ impl Editor {
             let stored = self.holding.as_ref().map_or(&[][..], |holding| &holding.columns);
             pending.before = if held.columns.is_empty() { columns.guess(stored) } else { held.columns.clone() };
             pending.edits = columns.edits_since(&pending.before);
+            pending.after.extend(columns.lost_by_references(&pending.before));
         }
         pending.stored.extend(self.holding.iter().flat_map(|holding| holding.readable.clone()));
         let edits = &mut pending.edits;
@@ -83,4 +84,9 @@ impl Editor {
         let held = self.holding.as_ref().map(|holding| &holding.progress).filter(|held| !held.is_nothing());
         self.pending(source, number, held).map(|pending| pending.edits)
     }
+}
+
+/// Rows are rewritten whole, so the columns of other engines are carried along after Tenon's own.
+pub fn with_foreign<'a>(own: &'a Schema, foreign: impl IntoIterator<Item = &'a FieldRef>) -> Reshape {
+    Reshape::to(Schema::new(Vec::from_iter(own.fields().iter().chain(foreign).cloned())).into())
 }

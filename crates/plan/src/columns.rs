@@ -6,6 +6,7 @@
 use arrow_schema::SchemaRef;
 use tenon_core::settings::SourceTable;
 use tenon_core::{Edits, Origins, Shape};
+use tenon_ops::lookup::Select;
 
 use crate::Chain;
 
@@ -21,6 +22,8 @@ pub struct Columns {
     prefixes: Vec<String>,
     /// How the origins of a step start, with all the columns of its reference.
     references: Vec<(String, SchemaRef)>,
+    /// Those starts, of the steps that select every column.
+    takes_all: Vec<String>,
     /// From and to.
     renamed_origins: Vec<(String, String)>,
 }
@@ -36,12 +39,15 @@ impl Columns {
         });
         let made = chain.lineage.origins().map(|(name, origin)| (name.clone(), origin.clone()));
         let steps = chain.slots().map(|(_, slot)| slot.settings()).filter(|step| step.join_type.projects());
+        let takes_all =
+            chain.slots().map(|(_, slot)| slot.settings()).filter(|step| matches!(step.select, Select::All));
         Self {
             origins: own.chain(made).collect(),
             input: chain.input.clone(),
             source: source.clone(),
             prefixes: steps.map(|step| step.output_name("")).filter(|prefix| !prefix.is_empty()).collect(),
             references: references.iter().map(|(step, all)| (format!("{JOINED}{step}."), all.clone())).collect(),
+            takes_all: takes_all.map(|step| format!("{JOINED}{}.", step.table)).collect(),
             renamed_origins: Vec::new(),
         }
     }
@@ -97,12 +103,25 @@ impl Columns {
                 None if !is_own(old) => edits.filled.extend((!self.origins.contains_key(old)).then(|| old.clone())),
                 // A file may only lack it today.
                 None if is_sources && (self.input.has_column(old) || self.would_keep(old)) => {}
+                None if self.is_lost_by_reference(old, origin) => {}
                 None => edits.dropped.push(old.clone()),
             }
         }
         let joined = new.into_iter().filter(|(_, origin)| origin.starts_with(JOINED));
         edits.filled.extend(joined.map(|(name, _)| name.clone()));
         edits
+    }
+
+    /// The columns that `select: ["*"]` took and that their references lack today. Nobody asked for them to go.
+    pub fn lost_by_references(&self, before: &Origins) -> Origins {
+        let lost = before.iter().filter(|(name, origin)| self.is_lost_by_reference(name, self.today(name, origin)));
+        lost.map(|(name, origin)| (name.clone(), origin.clone())).collect()
+    }
+
+    fn is_lost_by_reference(&self, name: &str, origin: &String) -> bool {
+        self.takes_all.iter().any(|step| origin.starts_with(step))
+            && !self.origins.contains_key(name)
+            && !self.origins.values().any(|own| own == origin)
     }
 
     fn would_keep(&self, column: &str) -> bool {
@@ -125,6 +144,7 @@ mod tests {
             source: Default::default(),
             prefixes: vec!["c.".into()],
             references: Vec::new(),
+            takes_all: Vec::new(),
             renamed_origins: Vec::new(),
         }
     }

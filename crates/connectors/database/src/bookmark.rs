@@ -2,7 +2,7 @@
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use tenon_core::{Error, Progress, RESYNC, Result};
+use tenon_core::{Error, Origins, Progress, RESYNC, Result};
 
 use crate::{Point, SourceColumn};
 
@@ -36,6 +36,9 @@ pub(crate) struct CopyProgress {
     /// Whether the target has had the rows before.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub again: bool,
+    /// The target's columns, if an edit of the spec is why the rows are sent again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Origins>,
     /// Of a followed table: whether its rows can be trusted until the log has been caught up with.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub waits: bool,

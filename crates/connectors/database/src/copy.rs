@@ -67,6 +67,11 @@ impl<S: Server> Copier<'_, S> {
         let followed = group.into_iter().map(|member| self.copy_alone(member)).collect::<Result<Vec<_>>>()?;
         let leader = match leader {
             Member::Tracked(leader) if followed.iter().any(|followed| !followed.held.covers(&leader.held)) => *leader,
+            Member::Tracked(leader) if leader.is_ready_to_copy() && !followed.is_empty() => {
+                // Its target is read back for the copy, and cannot commit until this follows its mirrors' events.
+                (self.emit)(leader.number, leader.checkpoint()?)?;
+                self.copy_alone(Member::Tracked(leader))?
+            }
             leader => self.copy_alone(leader)?,
         };
         Ok([leader].into_iter().chain(followed).collect())
@@ -188,6 +193,7 @@ impl<S: Server> Copier<'_, S> {
         // A row that is newer than the snapshot comes again from the log.
         let marks = Marks { visible_by: Some(began), recopy: again.then_some(Recopy::Rows) };
 
+        let columns = owed.as_ref().and_then(|owed| owed.columns.clone());
         let mut after = owed.filter(|owed| owed.key == key && !owed.after.is_empty()).map(|owed| owed.after);
         loop {
             let range = Range { table, schema: &tracked.schema, order: &order, after, end: End::OfTable, among: &[] };
@@ -203,8 +209,13 @@ impl<S: Server> Copier<'_, S> {
             } else {
                 after = wave?;
             }
-            tracked.copy =
-                after.clone().map(|after| CopyProgress { key: key.clone(), after, again, ..Default::default() });
+            tracked.copy = after.clone().map(|after| CopyProgress {
+                key: key.clone(),
+                after,
+                again,
+                columns: columns.clone(),
+                ..Default::default()
+            });
             if after.is_none() || table.mode == WriteMode::Upsert {
                 (self.emit)(tracked.number, tracked.checkpoint()?)?;
             }

@@ -42,8 +42,8 @@ impl<S: Server> DatabaseSource<S> {
             let table = &self.tables[at];
             let stored = starts[at].progress.as_ref().filter(|_| !matches!(resumed.first(), Some(None)));
             let mut tracked = stored.map_or(Ok(None), |stored| Tracked::resume(at, table, stored)).within(table)?;
-            if let Some(tracked) = tracked.as_mut().filter(|_| starts[at].sends_all_again) {
-                tracked.owe_columns(Vec::new());
+            if let (Some(tracked), Some(stored), Some(columns)) = (&mut tracked, stored, &starts[at].sends_all_again) {
+                tracked.owe_all_for(columns, !Tracked::<S::Point>::edits(table, stored)?.is_empty());
             }
             if let Some(Some(leader)) = resumed.first() {
                 check_mirror(leader, table, tracked.as_ref())?;

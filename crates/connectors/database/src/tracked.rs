@@ -2,7 +2,7 @@
 
 use arrow_schema::{Schema, SchemaRef};
 use tenon_core::settings::WriteMode;
-use tenon_core::{Edits, Error, Event, Progress, RESYNC, Reshape, Result, types};
+use tenon_core::{Edits, Error, Event, Origins, Progress, RESYNC, Reshape, Result, types};
 
 use crate::bookmark::{self, Bookmark, CopyProgress};
 use crate::{Alteration, Definition, Point, SourceColumn, Swap, Table};
@@ -98,7 +98,7 @@ impl<P: Point> Tracked<P> {
             let column = &self.definition.columns[at];
             let same = match &column.origin {
                 Some(own) => today.iter().find(|other| other.origin.as_ref().is_some_and(|it| it.number == own.number)),
-                None => today.get(at),
+                None => today.get(at).filter(|other| other.declared_type == column.declared_type),
             };
             let is_gone = today.iter().all(|other| other.name != column.name);
             let same = same.filter(|same| is_gone && self.missing_columns().any(|name| name == same.name))?;
@@ -173,6 +173,14 @@ impl<P: Point> Tracked<P> {
         }
     }
 
+    /// A copy that was begun for the same columns goes on.
+    pub(crate) fn owe_all_for(&mut self, columns: &Origins, is_filter_edited: bool) {
+        if is_filter_edited || self.copy.as_ref().is_none_or(|owed| owed.columns.as_ref() != Some(columns)) {
+            self.owe_columns(Vec::new());
+            self.copy.iter_mut().for_each(|owed| owed.columns = Some(columns.clone()));
+        }
+    }
+
     /// The table after a change, and what that means for its target. Fails if the target cannot follow.
     pub(crate) fn altered(&self, alteration: Alteration) -> Result<(Self, Reshape)> {
         let Alteration { mut definition, lineage, mut rewritten, swap } = alteration;
@@ -218,7 +226,9 @@ impl<P: Point> Tracked<P> {
         let was_being_copied = self.copied_until.as_ref().is_some_and(|until| !self.held.covers(until));
         // A followed table's image has its values by the names that they had at the start.
         let foreseen = self.renames_to_come();
-        let loses_names = change.renamed.iter().any(|rename| !foreseen.contains(rename)) || !change.dropped.is_empty();
+        let is_needed = |name: &String| self.table.kept().any(|column| column.name == *name);
+        let loses_names =
+            change.renamed.iter().any(|rename| !foreseen.contains(rename)) || change.dropped.iter().any(is_needed);
         // Rows under keys that were rewritten would stay behind.
         let replaces = swap.is_some() || rewritten.iter().any(|at| next.key.contains(at));
         rewritten.retain(|at| next.kept.contains(at));

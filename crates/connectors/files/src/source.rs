@@ -188,6 +188,11 @@ impl Source for FileSource {
         self.read_table(table, &Start::alone(None, mode), feed, stop)
     }
 
+    fn has_lost_part_of(&mut self, table: usize, held: &Progress, _: &Stop) -> Result<bool> {
+        let delivered: Bookmark = held.bookmark.read()?;
+        Ok(delivered.files.keys().any(|name| self.tables[table].files.binary_search(name).is_err()))
+    }
+
     fn estimate_rows(&mut self, table: usize, _: &Stop) -> Option<u64> {
         let files = Vec::from_iter(self.tables[table].files.iter().map(|name| self.folder.join(name)));
         estimate::rows_in(&files, &self.options)

@@ -142,6 +142,11 @@ impl Source for KafkaSource {
         follower.read(true)
     }
 
+    fn has_lost_part_of(&mut self, table: usize, _: &Progress, stop: &Stop) -> Result<bool> {
+        let (_, extents) = self.measure(table..table + 1, stop)?;
+        Ok(extents.iter().flat_map(|extent| &extent.bounds).any(|(first, _)| *first > 0))
+    }
+
     fn estimate_rows(&mut self, table: usize, _: &Stop) -> Option<u64> {
         let admin = self.admin.as_ref().filter(|_| self.options.role == Role::Reference)?;
         let extent = Extent::measure(admin, &self.tables[table].name).ok()?;

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use crate::settings::{SourceTable, WriteMode};
-use crate::{Edits, Error, Event, Group, JoinedStep, Progress, Reference, Reread, Result, Shape, Share, Stop};
+use crate::{Edits, Error, Event, Group, JoinedStep, Origins, Progress, Reference, Reread, Result, Shape, Share, Stop};
 
 /// What a source knows about one of its tables before it reads any row.
 #[derive(Clone, Debug)]
@@ -26,13 +26,14 @@ pub struct Start {
     pub mode: WriteMode,
     /// `None` if this run reads all of it.
     pub share: Option<Share>,
-    /// Whether a source that can read its rows again is to send them all, over those that the target holds.
-    pub sends_all_again: bool,
+    /// Set if a source that can read its rows again is to send them all, over those that the target holds. It is the
+    /// columns that they will get, by which the source knows a copy that it has begun already.
+    pub sends_all_again: Option<Origins>,
 }
 
 impl Start {
     pub fn alone(progress: Option<Progress>, mode: WriteMode) -> Self {
-        Self { progress, mode, share: None, sends_all_again: false }
+        Self { progress, mode, share: None, sends_all_again: None }
     }
 
     /// `None` if the target has nothing yet.
@@ -86,6 +87,11 @@ pub trait Source: Send {
     /// The renames are those of a followed table that lie in the log after it, and that the spec has taken up.
     fn edits(&self, _table: usize, _held: &Progress) -> Result<Edits> {
         Ok(Edits::default())
+    }
+
+    /// Whether it has let go of something that a target with this progress was sent, such as a file or old messages.
+    fn has_lost_part_of(&mut self, _table: usize, _held: &Progress, _stop: &Stop) -> Result<bool> {
+        Ok(false)
     }
 
     /// Set if its server can answer for a table as it does for a query.

@@ -125,8 +125,8 @@ impl<'a> Deliverer<'a> {
             self.commit(route)?;
         }
         if reads_landed {
-            let Outlet { keeper, writer, plan, .. } = self.outlet(route);
-            keeper.read_landed(writer.as_mut(), plan, stop).within(&plan.name)?;
+            let outlet = self.outlet(route);
+            outlet.read_landed(stop).within(&outlet.plan.name)?;
         }
         // The table's own checkpoint comes after the mirror's, and its commit must not keep that one waiting.
         if route.mirror.is_some() && !matches!(event, Event::Counted { .. }) {

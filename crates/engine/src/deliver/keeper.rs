@@ -1,12 +1,11 @@
 //! Looks after the rows that a target already holds, when the spec is edited and when a copy replaces them.
 
-use arrow_schema::{Schema, SchemaRef};
 use tenon_core::settings::WriteMode;
 use tenon_core::{Batch, Change, Edits, Origins, Progress, Reshape, Result, Stop, TargetPlan, Writer, declared};
 use tenon_ops::{Outcome, Pass, View};
 use tenon_plan::Chain;
 
-use crate::edit::{Pending, Reach};
+use crate::edit::{Pending, Reach, with_foreign};
 use crate::landed::Landed;
 use crate::repair::{mend, rejoin};
 
@@ -34,6 +33,10 @@ impl Keeper {
         change
     }
 
+    pub fn has_columns_to_fill(&self) -> bool {
+        !self.pending.edits.filled.is_empty()
+    }
+
     /// Makes the edits, before any newer row is written. Returns whether there were any.
     pub fn edit(&mut self, writer: &mut dyn Writer, plan: &TargetPlan, stop: &Stop) -> Result<bool> {
         if self.pending.edits.is_empty() || self.reach == Reach::Resend {
@@ -43,17 +46,22 @@ impl Keeper {
             writer.write(Change::Reshape(&self.reshape(Reshape::to(schema.clone()))))?;
         }
         let mut edits = std::mem::take(&mut self.pending.edits);
+        let name = &plan.name;
+        for column in &edits.dropped {
+            tracing::info!(target = name, "{name}: dropping `{column}`");
+        }
+        for (from, to) in &edits.renamed {
+            tracing::info!(target = name, "{name}: renaming `{from}` to `{to}`");
+        }
         // The source's own come with a copy.
         edits.filled.retain(|name| self.pending.after.contains_key(name));
         if let Some(chain) = self.chain.as_ref().filter(|_| !edits.filled.is_empty()) {
-            let name = &plan.name;
             tracing::info!(target = name, "{name}: filling [{}] in the rows that it holds", edits.filled.join(", "));
             self.fill(writer, chain, &edits, stop)?;
         }
         Ok(true)
     }
 
-    /// Rows are rewritten whole, so the columns of other engines are carried along.
     fn fill(&self, writer: &mut dyn Writer, chain: &Chain, edits: &Edits, stop: &Stop) -> Result<()> {
         wait_for_references(chain, stop)?;
         let own = declared(chain.output().columns().cloned())?;
@@ -63,8 +71,7 @@ impl Keeper {
                 && edits.renamed.iter().all(|(from, _)| from != name)
         };
         let foreign = self.pending.stored.iter().filter(|field| is_foreign(field.name()));
-        let whole = SchemaRef::new(Schema::new(Vec::from_iter(own.fields().iter().chain(foreign).cloned())));
-        writer.write(Change::Reshape(&Reshape::to(whole)))?;
+        writer.write(Change::Reshape(&with_foreign(&own, foreign)))?;
         declared(writer.as_revisit())?.revisit(None, &mut |rows| {
             stop.check()?;
             Ok(mend(chain, &rows, &edits.filled, Pass::new(View::Settled, WriteMode::Upsert, stop))?.0)

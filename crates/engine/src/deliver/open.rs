@@ -1,7 +1,8 @@
 //! Takes up all targets for an attempt, and finds what each holds.
 
 use tenon_core::{
-    Change, Context, Error, Fenced, Opened, Partitions, Progress, Result, Share, Source, Start, TargetPlan, declared,
+    Change, Context, Error, Fenced, Opened, Partitions, Progress, Result, Share, Source, Start, Stop, TargetPlan,
+    declared,
 };
 use tenon_plan::Chain;
 
@@ -36,6 +37,22 @@ pub fn open_all<'a>(
         mirror.feeder.map_or(Ok(()), |feeder| feeder.load(replay)).within(&mirror.plan.name)?;
     }
     Ok((outlets, starts))
+}
+
+/// Filling rewrites the rows of every key, so nobody else may write meanwhile. A worker that has to wait for another's
+/// first does its own, which that one may be waiting for.
+pub fn wait_for_fills(tables: &mut [TableOutlets<'_>], starts: &[Start], stop: &Stop) -> Result<()> {
+    let unfilled = tables.iter_mut().map(|table| &mut table.main).filter(|outlet| outlet.keeper.has_columns_to_fill());
+    let (own, others): (Vec<_>, Vec<_>) =
+        unfilled.partition(|outlet| starts[outlet.number].share.as_ref().is_none_or(|share| share.leads));
+    let Some(awaited) = others.first() else { return Ok(()) };
+    for outlet in own {
+        outlet.carry_on(declared(starts[outlet.number].held())?);
+        let plan = outlet.plan;
+        outlet.commit(stop).within(&plan.name)?;
+    }
+    Err(Error::transient("it has columns to fill, which the worker that has its first partition does")
+        .within(&awaited.plan.name))
 }
 
 struct FencedTable<'a> {
@@ -117,13 +134,9 @@ impl<'a> FencedOutput<'a> {
             *progress = Progress::default();
         }
         let pending = editor.pending(source, number, progress.as_ref().filter(|held| !held.is_nothing()))?;
-        // Filling rewrites the rows of every key, so nobody else may write meanwhile.
-        if !pending.edits.filled.is_empty() && share.as_ref().is_some_and(|share| !share.leads) {
-            let message = "it has columns to fill, which the worker that has its first partition does";
-            return Err(Error::transient(message).within(&plan.name));
-        }
+        let sends_all_again = pending.needs_copy.then(|| pending.after.clone());
         let progress = progress.map(|held| Progress { columns: Default::default(), ..held });
-        let start = Start { progress, mode: plan.contract.write_mode, share, sends_all_again: pending.needs_copy };
+        let start = Start { progress, mode: plan.contract.write_mode, share, sends_all_again };
         tracing::debug!(target = plan.name, resumes = start.held().is_some(), is_idle, "opened");
         Ok((Outlet::new(writer, plan, number, meter, Keeper::new(chain.cloned(), editor.reach, pending)), start))
     }

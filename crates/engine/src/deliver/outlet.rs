@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use tenon_core::{
-    Batch, Boundary, Change, Commit, Count, Effort, Message, Progress, Result, Stop, TargetPlan, Writer, declared,
+    Batch, Boundary, Change, Commit, Count, Effort, Error, Message, Progress, Result, Stop, TargetPlan, Writer,
+    declared,
 };
 use tenon_plan::Chain;
 
@@ -131,6 +132,13 @@ impl<'a> Outlet<'a> {
         Ok(())
     }
 
+    pub fn read_landed(&mut self, stop: &Stop) -> Result<()> {
+        if self.uncommitted.read > 0 {
+            return Err(Error::transient("a copy began before the changes ahead of it were committed"));
+        }
+        self.keeper.read_landed(self.writer.as_mut(), self.plan, stop)
+    }
+
     /// Takes rows that have not been joined, since that depends on what the target had for them.
     pub fn write_recopied(&mut self, batch: Batch, mut counts: Counts, stop: &Stop) -> Result<()> {
         let (batch, outcomes) = self.keeper.rejoin(batch, stop)?;
@@ -165,6 +173,7 @@ impl<'a> Outlet<'a> {
     /// Returns the progress that it has stored, unless the writer holds that back.
     pub fn commit(&mut self, stop: &Stop) -> Result<Option<&Progress>> {
         let Some(progress) = self.checkpoint.take() else { return Ok(None) };
+        self.edit(stop)?;
         let name = &self.plan.name;
         let started = Instant::now();
         if let Some(repairer) = &mut self.repairer {

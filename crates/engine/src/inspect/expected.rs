@@ -7,7 +7,7 @@ use arrow_array::types::Int64Type;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
 use tenon_core::settings::WriteMode;
-use tenon_core::{Event, Op, Result, Stop};
+use tenon_core::{Event, Op, Result};
 use tenon_ops::lookup::JoinType;
 use tenon_ops::{Pass, View};
 
@@ -29,14 +29,14 @@ impl Pipeline {
     pub(super) fn join_here(&mut self, table: usize, on_expected: OnExpected<'_>) -> Result<()> {
         let stops_at_bad_records = self.rejects.stops_the_run();
         let is_current = self.tables[table].output.plan.endless;
+        let halt = self.halt.clone();
         let mut began = None;
         self.scan(table, |chain, event| match event {
             Event::Changes(mut batch) => {
                 // The source may have rows that are newer than the references.
                 batch.details.visible_by = is_current.then(|| *began.get_or_insert_with(Instant::now));
                 let before = batch.ops.clone();
-                let (joined, outcomes) =
-                    chain.run(batch, Pass::new(View::AsOfEvent, WriteMode::Upsert, &Stop::default()))?;
+                let (joined, outcomes) = chain.run(batch, Pass::new(View::AsOfEvent, WriteMode::Upsert, &halt))?;
                 let anti = chain.slots().filter(|(_, slot)| slot.settings().join_type == JoinType::Anti);
                 let hits = Vec::from_iter(anti.filter_map(|(at, _)| outcomes[at].dropped.as_ref()));
                 let kind = |row: usize| match (before[row], joined.ops[row]) {

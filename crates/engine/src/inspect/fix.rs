@@ -7,16 +7,19 @@ use std::collections::HashMap;
 use std::hash::BuildHasher;
 
 use arrow_array::{Array, BooleanArray, RecordBatch};
-use arrow_schema::SchemaRef;
+use arrow_schema::{FieldRef, SchemaRef};
 use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
 use arrow_select::interleave::interleave;
 use foldhash::quality::FixedState;
-use tenon_core::{Backoff, Batch, Boundary, Change, Data, ErrorKind, Op, Result, Search, Writer, declared};
+use tenon_core::{Backoff, Batch, Boundary, Change, Data, ErrorKind, Op, Reshape, Result, Search, Writer, declared};
 
 use super::expected::Expected;
-use super::layout::{JOINED, Layout, STORED, Sides};
+use super::layout::{JOINED, Layout, STORED, Sides, Verdict};
 use super::look::{Look, Suspect};
+use crate::Pipeline;
+use crate::edit::with_foreign;
+use crate::table::Output;
 
 /// A busy pipeline may commit first several times.
 const RACES: u32 = 30;
@@ -26,6 +29,10 @@ type Suspects = HashMap<Vec<u8>, Suspect>;
 struct Fix<'a> {
     layout: &'a Layout,
     is_strict: bool,
+    /// Whether the target may know better than the source, which has lost some of its past.
+    trusts_target: bool,
+    /// The columns that only the target has.
+    foreign: Vec<FieldRef>,
     suspects: &'a Suspects,
     /// The source's rows for the suspects, joined now.
     rows: RecordBatch,
@@ -55,7 +62,20 @@ impl Look<'_> {
     where
         Self: 'a,
     {
-        let layout = self.layout;
+        let Self { layout, is_strict, name, .. } = *self;
+        let Pipeline { source, tables, halt, .. } = &mut *self.pipeline;
+        let Output { number, editor, .. } = &tables[self.table].output;
+        let holding = editor.holding.as_ref();
+        let trusts_target = !is_strict
+            && holding.map_or(Ok(false), |holding| source.has_lost_part_of(*number, &holding.progress, halt))?;
+        if trusts_target {
+            tracing::info!(
+                target = name,
+                "{name}: its source has lost files or messages, so extra and differing rows stay unless you add --strict"
+            );
+        }
+        let stored = holding.iter().flat_map(|holding| &holding.readable);
+        let foreign = Vec::from_iter(stored.filter(|field| schema.index_of(field.name()).is_err()).cloned());
         let mut batches = Vec::new();
         let mut count = 0;
         let mut expected = HashMap::new();
@@ -76,7 +96,15 @@ impl Look<'_> {
             batches.push(filter_record_batch(rows, &is_suspect.into())?);
             Ok(())
         })?;
-        Ok(Fix { layout, is_strict: self.is_strict, suspects, rows: concat_batches(schema, &batches)?, expected })
+        Ok(Fix {
+            layout,
+            is_strict,
+            trusts_target,
+            foreign,
+            suspects,
+            rows: concat_batches(schema, &batches)?,
+            expected,
+        })
     }
 }
 
@@ -102,26 +130,34 @@ impl Fix<'_> {
             }),
             digests: &Vec::from_iter(self.suspects.keys().map(|key| digest(key))),
         };
-        let target = declared(writer.as_revisit())?;
-        target.revisit(Some(&[search]), &mut |stored| {
+        let own = self.rows.schema();
+        writer.write(Change::Reshape(&with_foreign(&own, &self.foreign)))?;
+        declared(writer.as_revisit())?.revisit(Some(&[search]), &mut |stored| {
             self.mend(&stored).inspect(|mended| fixed += mended.len() as u64)
         })?;
+
+        writer.write(Change::Reshape(&Reshape::to(own)))?;
 
         let mut was_missing = vec![false; self.rows.num_rows()];
         for (key, (row, record)) in &self.expected {
             was_missing[*row] = self.suspects[key].copies == 0 && record.first() == Some(&JOINED);
         }
         let missing = filter_record_batch(&self.rows, &was_missing.into())?;
-        let missing = filter_record_batch(&missing, &target.lacks(&missing)?)?;
+        let missing = filter_record_batch(&missing, &declared(writer.as_revisit())?.lacks(&missing)?)?;
         fixed += missing.num_rows() as u64;
         writer.write(Change::Rows(&Batch::inserts(missing)))?;
         writer.commit(Boundary::End).map(|_| fixed)
     }
 
+    fn mends(&self, verdict: Verdict) -> bool {
+        verdict.is_fault(self.is_strict)
+            && !(self.trusts_target && matches!(verdict, Verdict::Extra | Verdict::Differing))
+    }
+
     fn mend(&self, stored: &RecordBatch) -> Result<Batch> {
         let mut ops = vec![None; stored.num_rows()];
         // For each column, which side and row each value comes from.
-        let mut picks = vec![Vec::from_iter((0..stored.num_rows()).map(|row| (0, row))); stored.num_columns()];
+        let mut picks = vec![Vec::from_iter((0..stored.num_rows()).map(|row| (0, row))); self.rows.num_columns()];
         self.layout.reduce(
             stored,
             |_| STORED,
@@ -137,8 +173,7 @@ impl Fix<'_> {
                 if let Some((_, record)) = expected {
                     sides.add(record);
                 }
-                let Some((_, mut columns)) =
-                    self.layout.judge(&sides).filter(|(verdict, _)| verdict.is_fault(self.is_strict))
+                let Some((_, mut columns)) = self.layout.judge(&sides).filter(|(verdict, _)| self.mends(*verdict))
                 else {
                     return Ok(());
                 };
@@ -160,7 +195,8 @@ impl Fix<'_> {
             .iter()
             .enumerate()
             .map(|(at, picks)| interleave(&[stored.column(at) as &dyn Array, self.rows.column(at)], picks));
-        let rows = RecordBatch::try_new(stored.schema(), columns.collect::<Result<_, _>>()?)?;
+        let foreign = stored.columns()[picks.len()..].iter().cloned().map(Ok);
+        let rows = RecordBatch::try_new(stored.schema(), columns.chain(foreign).collect::<Result<_, _>>()?)?;
         let is_changed = BooleanArray::from_iter(ops.iter().map(|op| Some(op.is_some())));
         Ok(Batch::new(Data::Rows(filter_record_batch(&rows, &is_changed)?), ops.into_iter().flatten().collect()))
     }

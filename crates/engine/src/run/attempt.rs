@@ -5,7 +5,7 @@ use std::thread;
 use tenon_core::{Error, ErrorKind, Result, Stop, ignore_stop};
 
 use super::guard::{bug, guard};
-use crate::deliver::{Deliverer, Lease, open_all};
+use crate::deliver::{Deliverer, Lease, open_all, wait_for_fills};
 use crate::lane::{Inlet, Stage};
 use crate::message::Parcel;
 use crate::{Pipeline, queue};
@@ -22,7 +22,8 @@ impl Pipeline {
         let is_endless = self.targets().any(|target| target.endless);
         let stages = Stage::all_of(&self.tables);
         let Self { source, tables, rejects, monitor, reference_failure, .. } = self;
-        let (tables, starts) = open_all(tables, source.as_ref(), lease)?;
+        let (mut tables, starts) = open_all(tables, source.as_ref(), lease)?;
+        wait_for_fills(&mut tables, &starts, stop)?;
         let totals = Vec::from_iter(starts.iter().enumerate().map(|(table, start)| {
             (monitor.is_watched && start.held().is_none()).then(|| source.estimate_rows(table, stop)).flatten()
         }));

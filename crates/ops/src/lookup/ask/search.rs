@@ -95,12 +95,19 @@ impl Searcher {
         }
         if reads_all {
             rows = new_rows(slot, join, room, |on_batch| self.finder.read_all(on_batch).map_err(passing))?;
-            self.read_all_at = Some(asked);
         }
         if let Some(rows) = rows {
-            let mut found = Batch::inserts(one_for_each_key(join, &rows)?);
+            // Rows that disagree stop the run only when an event needs their key.
+            let chosen = one_for_each_key(join, &rows).or_else(|_| {
+                reads_all = false;
+                one_for_each_key(join, &with_keys(join, &rows, |key| distinct.contains(key))?)
+            });
+            let mut found = Batch::inserts(chosen?);
             found.details.set(Detail::Time, Arc::new(Int64Array::from_value(asked_millis, found.len())));
             slot.add_found(&found)?;
+        }
+        if reads_all {
+            self.read_all_at = Some(asked);
         }
         // Those that were found will hit, and not be looked for here.
         for event in events {
@@ -168,6 +175,12 @@ fn new_rows(
     }
     answered?;
     Ok(batches.first().map(|first| concat_batches(first.schema_ref(), &batches)).transpose()?)
+}
+
+fn with_keys(join: &Join, rows: &RecordBatch, is_wanted: impl Fn(&[u8]) -> bool) -> Result<RecordBatch> {
+    let keys = as_bytes(&join.reference_keys(|field| column_of(rows, field), Misfit::Miss)?.0)?;
+    let wanted = BooleanBuffer::collect_bool(rows.num_rows(), |row| is_wanted(keys.value(row)));
+    Ok(filter_record_batch(rows, &wanted.into())?)
 }
 
 fn one_for_each_key(join: &Join, rows: &RecordBatch) -> Result<RecordBatch> {

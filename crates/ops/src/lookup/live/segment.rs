@@ -11,7 +11,6 @@ use arrow_select::concat::concat;
 use arrow_select::interleave::interleave;
 use tenon_core::{Batch, Data, Detail, Result, now_millis};
 
-use super::twins::Rank;
 use crate::compare::comparison;
 use crate::lookup::join::Identity;
 use crate::lookup::key::{Misfit, as_bytes, message_keys};
@@ -20,6 +19,9 @@ use crate::lookup::{Join, MESSAGE_KEY, documents, image};
 
 /// A segment's number, and a row of it.
 pub type Place = (u32, u32);
+
+/// A topic's records are ordered by their times and then by their arrival, and a table's rows by their primary keys.
+pub type Rank = (i64, u64, Box<[u8]>);
 
 /// The two ways to find a row. The second is null if the join is on what identifies a record, or if nothing does.
 pub const JOIN_KEY: usize = 0;

@@ -2,11 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::segment::Place;
+use super::segment::{Place, Rank};
 use crate::lookup::Duplicates;
-
-/// A topic's records are ordered by their times and then by their arrival, and a table's rows by their primary keys.
-pub type Rank = (i64, u64, Box<[u8]>);
 
 #[derive(Default)]
 pub struct Twins {
