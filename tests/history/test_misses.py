@@ -112,15 +112,19 @@ def test_each_step_of_a_chain_asks(tenon: Tenon, source: Source, lake: Lake) -> 
     lake.assert_rows("parcel", [(1, "one"), (2, "two")], "id", REGION)
 
 
+@pytest.mark.parametrize("is_resumed", [False, True], ids=["first run", "resumed"])
 def test_a_row_added_while_the_image_was_loading_is_found(
-    tenon: Tenon, db: Database, lake: Lake
+    tenon: Tenon, db: Database, lake: Lake, is_resumed: bool
 ) -> None:
     """The gate depends on a column, so the load has its snapshot by the time that it waits."""
     db.create_depots((7, "north"))
     db.create_parcels()
     slow = db.reference(f"SELECT id, zone FROM depot WHERE IF(id, {db.gate}, 0)")
+    spec = db.pipeline(lake.sink, db.table("parcel", step(slow)))
+    if is_resumed:
+        tenon.once(spec)
     with db.closed_gate():
-        run = tenon.follow(db.pipeline(lake.sink, db.table("parcel", step(slow))))
+        run = tenon.follow(spec)
         run.wait_until(db.is_waiting_at_gate, "the load to start")
         db.insert("depot", (9, "east"))
         db.insert("parcel", (1, 9))

@@ -18,21 +18,27 @@ use crate::range::changed;
 use crate::reread::Rereader;
 use crate::{Changes, CopySettings, End, Point, Range, RangeReader, Server, Table, Tracked, group, joined};
 
-pub struct DatabaseSource<S> {
+pub struct DatabaseSource<S: Server> {
     server: Arc<RwLock<S>>,
     copy: CopySettings,
     /// Whether to stop on catching up.
     once: bool,
     tables: Vec<Table>,
+    /// For the next run, if it was marked ahead of that.
+    backlog: Option<Backlog<S::Point>>,
 }
 
 impl<S: Server> DatabaseSource<S> {
     pub fn new(server: S, copy: CopySettings, once: bool) -> Self {
-        Self { server: Arc::new(server.into()), copy, once, tables: Vec::new() }
+        Self { server: Arc::new(server.into()), copy, once, tables: Vec::new(), backlog: None }
     }
 
     fn server(&self) -> RwLockReadGuard<'_, S> {
         self.server.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn backlog_now(&self, stop: &Stop) -> Result<Backlog<S::Point>> {
+        Ok(Backlog { end: self.server().now(stop)?, micros: now_micros(), measured: Instant::now() })
     }
 
     /// `None` for each table of a group that needs a first copy.
@@ -129,7 +135,7 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
         let held = resumed.iter().map(|tracked| tracked.as_ref().map(|tracked| &tracked.held));
         let held = Vec::from_iter(self.tables.iter().zip(held));
         self.server.write().unwrap_or_else(PoisonError::into_inner).prepare(&held, stop)?;
-        let backlog = Backlog { end: self.server().now(stop)?, micros: now_micros(), measured: Instant::now() };
+        let backlog = self.backlog.take().map_or_else(|| self.backlog_now(stop), Ok)?;
 
         for tracked in resumed.iter().flatten() {
             feed.send(tracked.number, Event::Reshape(Reshape::to(tracked.schema.clone())))?;
@@ -155,6 +161,11 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
             &|table, event| feed.lock().unwrap_or_else(PoisonError::into_inner).send(table, event),
             stop,
         )
+    }
+
+    fn mark_backlog(&mut self, stop: &Stop) -> Result<()> {
+        self.backlog = Some(self.backlog_now(stop)?);
+        Ok(())
     }
 
     fn scan(&mut self, number: usize, _: WriteMode, feed: &mut dyn Feed, stop: &Stop) -> Result<()> {

@@ -58,6 +58,12 @@ pub trait Source: Send {
     /// Sends what one table holds now, from its beginning, and leaves no trace on the server.
     fn scan(&mut self, table: usize, mode: WriteMode, feed: &mut dyn Feed, stop: &Stop) -> Result<()>;
 
+    /// Notes where its log ends now, which the next `run` would otherwise do as it begins. Changes before that point are
+    /// older than any reference that is loaded afterwards.
+    fn mark_backlog(&mut self, _stop: &Stop) -> Result<()> {
+        Ok(())
+    }
+
     /// What to call after each commit, if the source keeps a record of its readers.
     fn acknowledger(&mut self) -> Result<Option<Acknowledge>> {
         Ok(None)

@@ -7,7 +7,7 @@ use tenon_core::{Backoff, Context, ErrorKind, Gauge, Group, Result, Stop, ignore
 
 use super::guard::guard;
 use crate::deliver::Lease;
-use crate::table::Table;
+use crate::table::{Output, Table};
 use crate::{Monitor, Phase, Pipeline};
 
 /// A run that is meant to end gives up after this many retries in a row, which take about a minute.
@@ -19,6 +19,7 @@ const GAUGE_INTERVAL: Duration = Duration::from_secs(10);
 impl Pipeline {
     /// Runs until the source ends or the stop is raised.
     pub fn run(mut self) -> Result<()> {
+        self.let_loads_begin_early();
         self.with_references(|pipeline| {
             if let Some(gauge) = pipeline.source.retained_log().filter(|_| pipeline.monitor.is_watched) {
                 let monitor = pipeline.monitor.clone();
@@ -28,6 +29,20 @@ impl Pipeline {
             }
             pipeline.retry()
         })
+    }
+
+    /// With no copy to come, a load need only follow the end of the backlog, and so runs while the targets open.
+    fn let_loads_begin_early(&mut self) {
+        let is_copied = |output: &Output| {
+            let held = output.editor.holding.as_ref().map(|holding| &holding.progress);
+            held.is_some_and(|held| !held.is_nothing() && !held.bookmark.is_copying())
+        };
+        let has_waiting = self.loaders.0.iter().any(|loader| loader.awaits_source);
+        let is_resumed = self.tables.iter().all(|table| is_copied(&table.output));
+        // A fault here is left to the first attempt, which meets it too and can try again.
+        if has_waiting && is_resumed && self.source.mark_backlog(&self.halt).is_ok() {
+            self.loaders.0.iter_mut().for_each(|loader| loader.awaits_source = false);
+        }
     }
 
     /// Keeps the references loaded during `work`, and stops that if one fails.
