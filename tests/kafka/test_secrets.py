@@ -23,6 +23,8 @@ PARCELS = table("parcel.csv", "parcel", columns=PARCEL_COLUMNS)
 KAFKA_SECRETS = ("sasl.password", "ssl.key.password", "ssl.keystore.password", "ssl.key.pem")
 KAFKA_SECRETS += ("sasl.oauthbearer.client.secret", "sasl.oauthbearer.config", "sasl.jaas.config")
 S3_SECRETS = ("s3.secret-access-key", "s3.session-token", "header.Authorization", "s3.sse.key")
+# Not zero, so that the line about trying again is searched too.
+BRIEFLY = ("--wait", "100ms")
 
 
 @pytest.fixture
@@ -36,10 +38,11 @@ def fails_quietly(tenon: Tenon, spec: Spec, *commands: str) -> None:
     """As it is, with the secrets in variables, and with a mistake on the line that has them."""
     tenon.write("in/parcel.csv", "id,depot_id\n1,7\n")
     for command in commands or ("check", "preview", "verify"):
-        tenon.command(command, spec).finish(REFUSED)
-    tenon.command("run", spec, "--once", "--log-format", "json").finish(REFUSED)
+        tenon.command(command, spec, *BRIEFLY).finish(REFUSED)
+    tenon.command("run", spec, "--once", "--log-format", "json", *BRIEFLY).finish(REFUSED)
     tenon.env["SECRET"] = MARK
-    tenon.once(str(spec).replace("None", "null").replace(MARK, "${SECRET}"), REFUSED)
+    with_variables = str(spec).replace("None", "null").replace(MARK, "${SECRET}")
+    tenon.command("run", with_variables, "--once", *BRIEFLY).finish(REFUSED)
     tenon.check(str(spec | {"mistake": 1}).replace("None", "null"), status=REFUSED)
 
 
