@@ -41,3 +41,14 @@ class MariaDb(MySql):
             f"--basedir={self.bin.parent}",
             "--binlog-format=ROW",
         ]
+
+    def reset_log(self) -> None:
+        self.execute("RESET MASTER")
+
+    def replicate(self, primary: MySql) -> None:
+        self.execute(
+            "CHANGE MASTER TO MASTER_HOST = %s, MASTER_PORT = %s, MASTER_USER = %s, "
+            "MASTER_PASSWORD = %s, MASTER_USE_GTID = slave_pos",
+            [primary.host, primary.port, primary.user, primary.password],
+        )
+        self.execute("START REPLICA")

@@ -1,10 +1,12 @@
-"""MySQL 8.4 with a binary log."""
+"""MySQL with a binary log: 8.4, or the version that TENON_MYSQL_VERSION names."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -14,15 +16,25 @@ import pymysql
 from .install import Program, install_once
 from .server import Server
 
-MYSQLD = Program("MySQL 8.4", "mysqld", r"Ver 8\.4\.", ("mysql-server=8.4", "mysql-client=8.4"))
+RELEASES = {"8.0": "8.0.33", "8.4": "8.4", "9": "9.6.0"}
+"""What conda-forge is asked for, by each name that TENON_MYSQL_VERSION takes."""
 REPLICATION_GRANTS = "SELECT, REPLICATION SLAVE, REPLICATION CLIENT"
+
+
+def program() -> Program:
+    version = os.environ.get("TENON_MYSQL_VERSION") or "8.4"
+    if version not in RELEASES:
+        raise ValueError(f"TENON_MYSQL_VERSION must be one of {', '.join(RELEASES)}")
+    release = RELEASES[version]
+    packages = (f"mysql-server={release}", f"mysql-client={release}")
+    return Program(f"MySQL {version}", "mysqld", rf"Ver {re.escape(version)}\.", packages)
 
 
 class MySql(Server):
     """`options` are mysqld arguments, and win over the defaults.
 
     `root` has no password. `user` has only the grants that a pipeline needs. Without `gtids`, the
-    log has the settings that MySQL comes with.
+    log has the settings that MySQL 8 comes with.
     """
 
     user = "repl"
@@ -39,14 +51,15 @@ class MySql(Server):
 
     def initialize(self) -> None:
         """Locates the program and creates the data folder."""
-        self.bin = MYSQLD.locate().parent
+        self.bin = program().locate().parent
         # Without `auto.cnf`, each server makes up a UUID of its own.
         shared = shutil.ignore_patterns("auto.cnf", ".complete")
         shutil.copytree(_empty_data(self.bin / "mysqld"), self.folder / "data", ignore=shared)
 
     def command(self) -> list[str | Path]:
         """The program, with the options that only this kind of server has."""
-        gtids = ["--gtid-mode=ON", "--enforce-gtid-consistency=ON"] if self.gtids else []
+        mode = "ON" if self.gtids else "OFF"
+        gtids = [f"--gtid-mode={mode}", f"--enforce-gtid-consistency={mode}"]
         return [self.bin / "mysqld", *self._locations(), "--mysqlx=OFF", *gtids]
 
     def prepare(self) -> None:
@@ -105,8 +118,52 @@ class MySql(Server):
             cursor.execute(sql, args)
             return list(cursor.fetchall())
 
+    @cached_property
+    def version(self) -> tuple[int, int]:
+        major, minor, *_ = self.execute("SELECT VERSION()")[0][0].split(".")
+        return int(major), int(minor)
+
+    def reset_log(self) -> None:
+        """Deletes the binary logs, and numbers files and transactions from 1 again."""
+        self.execute("RESET BINARY LOGS AND GTIDS" if self.version >= (8, 2) else "RESET MASTER")
+
+    def replicate(self, primary: "MySql") -> None:
+        """Becomes a replica, from the start of the primary's log. It needs its own server id."""
+        self.execute(
+            "CHANGE REPLICATION SOURCE TO SOURCE_HOST = %s, SOURCE_PORT = %s, SOURCE_USER = %s, "
+            "SOURCE_PASSWORD = %s, GET_SOURCE_PUBLIC_KEY = 1, SOURCE_AUTO_POSITION = %s",
+            [primary.host, primary.port, primary.user, primary.password, int(self.gtids)],
+        )
+        self.execute("START REPLICA")
+
+    def catch_up(self, primary: "MySql") -> None:
+        """Waits until this replica has applied all that the primary has logged."""
+        file, offset, *_ = primary.execute("SHOW BINARY LOGS")[-1]
+        [(events,)] = self.execute("SELECT MASTER_POS_WAIT(%s, %s, 60)", [file, offset])
+        if events is None or events < 0:
+            raise RuntimeError(f"the replica did not catch up:\n{self.log[-4000:]}")
+
+    def promote(self) -> None:
+        """Stops being a replica. What it has not applied by now is lost to it."""
+        self.execute("STOP REPLICA")
+        self.execute("RESET REPLICA ALL")
+
+    def back_up(self) -> None:
+        """Copies the data folder as a snapshot of the disk would, logs and identity included."""
+        shutil.rmtree(self.folder / "backup", ignore_errors=True)
+        with self.frozen():
+            shutil.copytree(self.folder / "data", self.folder / "backup")
+
+    def restore(self) -> None:
+        """Restarts from what `back_up` copied."""
+        self.stop()
+        shutil.rmtree(self.folder / "data")
+        (self.folder / "backup").rename(self.folder / "data")
+        self.start()
+
     def _locations(self) -> list[str | Path]:
-        return [*_using(self.folder / "data")]
+        # A server that starts deletes the temporary tables in that folder, whoever's they are.
+        return [*_using(self.folder / "data"), f"--tmpdir={self.folder}"]
 
 
 def _using(data: Path) -> list[str]:

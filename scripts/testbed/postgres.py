@@ -15,15 +15,17 @@ import psycopg
 from .install import Program, Unavailable
 from .server import Server
 
-VERSIONS = (15, 18)
-"""The oldest version that Tenon supports, and the newest that it is tested with."""
+_CHOSEN = os.environ.get("TENON_POSTGRES_VERSIONS")
+VERSIONS = tuple(sorted({int(major) for major in (_CHOSEN or "15,18").split(",")}))
+"""By default, the oldest version that Tenon supports, and the newest that it is tested with."""
 
 
 class Postgres(Server):
     """`settings` are server settings such as `shared_buffers=1GB`, and win over the defaults.
 
-    `version` is a major version; without it, any supported one will do. With `tls`, the server
-    also accepts TLS, with a certificate for `host` that `ca_file` has signed.
+    `version` is a major version. Without it, the oldest of `TENON_POSTGRES_VERSIONS` is taken, or
+    else any supported one. With `tls`, the server also accepts TLS, with a certificate for `host`
+    that `ca_file` has signed.
     """
 
     user = "postgres"
@@ -36,7 +38,7 @@ class Postgres(Server):
 
     def __init__(self, *settings: str, version: int | None = None, tls: bool = False) -> None:
         self.settings = settings
-        self.version = version
+        self.version = version or (VERSIONS[0] if _CHOSEN else None)
         self.tls = tls
         # The server refuses to run as root.
         self._uid = pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None
@@ -121,6 +123,20 @@ class Postgres(Server):
             raise RuntimeError(done.stderr)
         return done.stdout
 
+    def crash(self) -> None:
+        """Stops with no checkpoint, so the next start recovers from the log."""
+        os.kill(self.pid, signal.SIGQUIT)
+        self.stop()
+
+    def back_up(self) -> None:
+        """Copies the disk of the stopped server, its slots included."""
+        self.run_to_end(["cp", "-a", "data", "backup"])
+
+    def restore(self) -> None:
+        """Gives the stopped server the disk that `back_up` copied."""
+        shutil.rmtree(self.folder / "data")
+        (self.folder / "backup").rename(self.folder / "data")
+
     def _issue_certificates(self) -> None:
         if not shutil.which("openssl"):
             raise Unavailable("PostgreSQL with TLS needs `openssl`, which makes its certificates")
@@ -132,6 +148,58 @@ class Postgres(Server):
         )
         for options in (authority, server):
             self.run_to_end([*request.split(), *options.split()], user=self._uid)
+
+
+class Standby(Postgres):
+    """A base backup of `primary` that streams its log. It must be left before `primary` is."""
+
+    def __init__(self, primary: Postgres) -> None:
+        super().__init__(version=primary.version)
+        self.primary = primary
+
+    def prepare(self) -> None:
+        self.bin = self.primary.bin
+        slot = f"standby_{self.port}"
+        self.settings = (
+            *self.primary.settings,
+            f"primary_conninfo={self.primary.uri()}",
+            f"primary_slot_name={slot}",
+            "hot_standby_feedback=on",
+        )
+        if self._uid is not None:
+            shutil.chown(self.folder, self._uid)
+        self.run_to_end(
+            [
+                self.bin / "pg_basebackup",
+                f"--dbname={self.primary.uri()}",
+                "--pgdata=data",
+                "--create-slot",
+                f"--slot={slot}",
+                "--write-recovery-conf",
+                "--checkpoint=fast",
+                "--no-manifest",
+                "--no-sync",
+            ],
+            user=self._uid,
+        )
+
+    def has_caught_up(self) -> bool:
+        with self.primary.connect() as primary, self.connect() as standby:
+            [end] = primary.execute("SELECT pg_current_wal_flush_lsn()")
+            [(replayed,)] = standby.execute("SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn", end)
+        return bool(replayed)
+
+    def copy_slot(self, name: str) -> None:
+        """Takes over the file of a slot, as Patroni does where the server cannot sync slots."""
+        self.stop()
+        self.primary.execute("CHECKPOINT")
+        slot = self.primary.folder / "data/pg_replslot" / name
+        self.run_to_end(["cp", "-a", slot, "data/pg_replslot"])
+        self.start()
+
+    def promote(self) -> None:
+        if self.execute("SELECT pg_promote()").strip() != "t":
+            raise RuntimeError(f"the standby was not promoted:\n{self.log[-4000:]}")
 
 
 def _locate(version: int | None) -> Path:

@@ -1,5 +1,6 @@
 """The life cycle that all servers share."""
 
+import os
 import shutil
 import signal
 import socket
@@ -7,6 +8,8 @@ import subprocess
 import tempfile
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -98,6 +101,16 @@ class Server(ABC):
         finally:
             process.kill()
             process.wait()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Meanwhile the process, though not its children, answers nothing and writes nothing."""
+        os.kill(self.pid, signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOWAIT)
+            yield
+        finally:
+            os.kill(self.pid, signal.SIGCONT)
 
     def spawn(
         self, argv: list[str | Path], env: dict[str, str] | None = None, user: int | None = None
