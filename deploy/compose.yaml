@@ -27,7 +27,8 @@ x-tenon: &tenon
     start_period: 2m
 
 x-sources: &sources
-  MYSQL_URI: mysql://tenon@mysql:3306/shop
+  # The certificate that MySQL makes for itself names no host, and this network is private.
+  MYSQL_URI: mysql://tenon@mysql:3306/shop?sslmode=require
   MYSQL_PASSWORD: ${MYSQL_PASSWORD:?set it in deploy/.env}
   KAFKA_URI: kafka://kafka:19092
 

@@ -20,6 +20,7 @@ configMapGenerator:
     files: [workers.yaml]
   - name: tenon-sources
     literals:
+      # This verifies the server against the public authorities. For your own, mount its file and add ?sslrootcert=PATH.
       - MYSQL_URI=mysql://tenon@mysql:3306/shop
       - KAFKA_URI=kafka://kafka:9092
   - name: tenon-lake

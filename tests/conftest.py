@@ -12,7 +12,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support.database import FLAVOURS, Database  # noqa: E402
+from support.database import FLAVOURS, MARIADB, MYSQL, NO_GTIDS, Database  # noqa: E402
 from support.lake import Lake  # noqa: E402
 from support.process import Tenon  # noqa: E402
 from testbed import (  # noqa: E402
@@ -86,28 +86,33 @@ def tenon(binary: Path, tmp_path: Path) -> Iterator[Tenon]:
     project.close()
 
 
+def new_server(flavour: str, *options: str) -> MySql:
+    if flavour == MARIADB:
+        return MariaDb(*NO_SYNC, "--debug-no-sync", *options)
+    return MySql(*LIGHT, *options, gtids=flavour == MYSQL)
+
+
 @pytest.fixture(scope="session")
 def mysql() -> Iterator[MySql]:
-    with serving(MySql(*LIGHT)) as server:
+    with serving(new_server(MYSQL)) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def mysql_without_gtids() -> Iterator[MySql]:
-    with serving(MySql(*LIGHT, gtids=False)) as server:
+    with serving(new_server(NO_GTIDS)) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
-def mariadb() -> Iterator[MariaDb]:
-    with serving(MariaDb(*NO_SYNC, "--debug-no-sync")) as server:
+def mariadb() -> Iterator[MySql]:
+    with serving(new_server(MARIADB)) as server:
         yield server
 
 
 @contextmanager
 def fresh_database(server: MySql, name: str | None = None) -> Iterator[Database]:
-    mariadb = isinstance(server, MariaDb)
-    server.execute("RESET MASTER" if mariadb else "RESET BINARY LOGS AND GTIDS")
+    server.reset_log()
     with Database(server, name) as database:
         yield database
 
@@ -128,7 +133,7 @@ def any_db(request: pytest.FixtureRequest) -> Iterator[Database]:
 
 @pytest.fixture
 def mysql_without_log() -> Iterator[MySql]:
-    with serving(MySql(*LIGHT, "--skip-log-bin", gtids=False)) as server:
+    with serving(new_server(NO_GTIDS, "--skip-log-bin")) as server:
         yield server
 
 

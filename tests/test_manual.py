@@ -87,18 +87,24 @@ def statements(block: str) -> list[str]:
 
 
 def test_the_grants_for_mysql_suffice(tenon: Tenon, db: Database, lake: Lake) -> None:
-    db.create("orders", "id BIGINT PRIMARY KEY", (1,))
+    db.create("customers", "id BIGINT PRIMARY KEY", (41,), (44,))
+    db.create("orders", "id BIGINT PRIMARY KEY, customer_id BIGINT", (1, 41), (2, 44))
     db.run(f"REVOKE ALL, GRANT OPTION FROM {db.user}")
-    grants = blocks("sql", DOCS / "databases.md")[0]
+    grants, cascade, _ = blocks("sql", DOCS / "databases.md")
     db.run(*statements(grants.replace("shop.", f"{db.name}.").replace("tenon", db.user)))
-    tenon.once(db.pipeline(lake.sink, db.table("orders", writeMode="append")))
-    assert lake.rows("orders", "id") == [(1,)]
+    history = db.table("orders", target="history", writeMode="append")
+    spec = db.pipeline(lake.sink, db.table("orders"), history)
+    tenon.once(spec)
+    assert lake.rows("history", "id") == [(1,), (2,)]
+    db.run(*statements(cascade))
+    tenon.once(spec)
+    assert lake.rows("orders") == [(2, 44)]
 
 
 def test_the_statements_for_postgres_set_a_pipeline_up_and_retire_it(
     tenon: Tenon, postgres: Postgres, lake: Lake
 ) -> None:
-    _, grants, *upkeep = blocks("sql")
+    _, _, grants, *upkeep = blocks("sql")
     with PgDatabase(postgres) as pg:
         pg.create("orders", "id bigint PRIMARY KEY, note text", (1, "a"), identity="DEFAULT")
         pg.run(*statements(grants.replace("'...'", f"'{postgres.password}'")))

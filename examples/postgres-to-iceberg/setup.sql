@@ -18,8 +18,6 @@ CREATE TABLE orders (
 INSERT INTO customers VALUES (41, 'Harbour Bakery', 'gold'), (44, 'Okapi Books', 'bronze');
 INSERT INTO orders (customer_id, amount) VALUES (41, 356.00), (44, 720.50), (58, 144.10);
 
--- Without this, the log leaves a long note out of an update that does not change it.
-ALTER TABLE orders REPLICA IDENTITY FULL;
 -- It is named after the pipeline. Tenon creates the slot, under the same name; drop both when you are done.
 CREATE PUBLICATION tenon_orders_enriched FOR TABLE orders;
 

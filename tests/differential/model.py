@@ -1,7 +1,7 @@
 """What the test knows of a table. It keeps no rows: the server is the authority on those."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .dice import Dice
 
@@ -22,12 +22,19 @@ class Type:
     parse: Callable[[str], object]
     """From that text to the form in which `targets` reads a value."""
     extremes: Sequence[str] = ()
-    """Edges that cannot be in a key: too long, ambiguous, or more than the Tenon type holds."""
+    """Edges that cannot be in a key: too long, ambiguous, or stored as another value is."""
     setup: Sequence[str] = ()
     wider: Callable[[], "Type"] | None = None
     """A type that the column can change to without a copy."""
     edit: Callable[[str], str] | None = None
     """An expression that changes a part of the named column."""
+    unfit: Sequence[str] = ()
+    """Values that the Tenon type cannot hold. `parse` gives what `unfit: "null"` makes of them."""
+
+    def as_text(self, render: str) -> "Type":
+        """The same type in a `string`, which holds every value."""
+        extremes = [*self.extremes, *self.unfit]
+        return replace(self, tenon="string", render=render, parse=str, extremes=extremes, unfit=())
 
 
 Generator = Callable[[Dice], Type]
@@ -54,9 +61,11 @@ class Table:
     columns: list[Column]
     key: list[Column]
     narrow: bool
-    """It has only types of a fixed width, which need no full replica identity in Postgres."""
+    """It has only types of a fixed width."""
     partitioned: bool
     used_keys: list[list[str]] = field(default_factory=list)
+    settings: dict[str, object] = field(default_factory=dict)
+    """Further keys of its entry in the spec."""
 
     @property
     def payload(self) -> list[Column]:

@@ -19,6 +19,7 @@ def _restated(column: Column) -> str:
 
 class MySqlSource(Source):
     db: Database
+    printed = mysql_types.AS_TEXT
 
     def __init__(self, db: Database, dice: Dice, journal: Path) -> None:
         super().__init__(db, dice, journal)
@@ -97,7 +98,7 @@ class MySqlSource(Source):
                 f"SET binlog_row_value_options = '{dice.maybe('PARTIAL_JSON', 0.8)}'",
                 f"SET binlog_rows_query_log_events = {dice.one('ON', 'OFF')}",
             )
-            if self.db.server.gtids:
+            if self.db.has_tagged_gtids:
                 self.run(f"SET gtid_next = 'AUTOMATIC{dice.maybe(':tagged', 0.3)}'")
         if dice.chance(0.2):
             self.run("FLUSH BINARY LOGS")

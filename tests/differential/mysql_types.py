@@ -15,7 +15,7 @@ INTEGERS = {
     32: ("INT", "INTEGER", "INT4", "INT(5)"),
     64: ("BIGINT", "INT8"),
 }
-IMPOSSIBLE_DAYS = ("0000-00-00", "2031-07-00", "2031-00-09", "2031-02-30", "1900-02-29")
+IMPOSSIBLE_DAYS = ("2031-07-00", "2031-00-09", "2031-02-30", "1900-02-29")
 DAYS = ("0000-01-01", "0001-01-01", "0042-05-06", "1582-10-10", "1969-12-31", "2000-02-29")
 
 
@@ -140,7 +140,8 @@ def day(dice: Dice) -> Type:
         lambda: f"'{dice.day(1, 9999)}'",
         AS_TEXT,
         _days,
-        extremes=[f"'{text}'" for text in IMPOSSIBLE_DAYS],
+        extremes=["'0000-00-00'"],
+        unfit=[f"'{text}'" for text in IMPOSSIBLE_DAYS],
     )
 
 
@@ -153,7 +154,8 @@ def datetime(dice: Dice, digits: int) -> Type:
         lambda: f"'{dice.day(1, 9999)} {dice.clock(digits)}'",
         AS_TEXT,
         _micros,
-        extremes=[f"'{text} 00:00:00{least}'" for text in IMPOSSIBLE_DAYS],
+        extremes=["'0000-00-00 00:00:00'"],
+        unfit=[f"'{text} 00:00:00{least}'" for text in IMPOSSIBLE_DAYS],
         wider=(lambda: datetime(dice, dice.randint(digits + 1, 6))) if digits < 6 else None,
     )
 

@@ -161,7 +161,7 @@ def array(dice: Dice, element: Type) -> Type:
 
     item = f"CASE num_nulls({{0}}[i]) WHEN 0 THEN {element.render.format('({0}[i])')} END"
     items = f"ARRAY(SELECT {item} FROM generate_subscripts({{0}}, 1) i ORDER BY i)"
-    holdable = "cardinality({0}) = 0 OR array_ndims({0}) = 1 AND array_lower({0}, 1) = 1"
+    holdable = "cardinality({0}) = 0 OR array_ndims({0}) = 1"
     one = f"({element.draw()})::{element.sql}"
     return Type(
         sql,
@@ -170,13 +170,14 @@ def array(dice: Dice, element: Type) -> Type:
         draw,
         f"CASE WHEN {holdable} THEN to_json({items})::text END",
         parse,
-        [f"array_fill({one}, {shape})" for shape in ("ARRAY[2, 2]", "ARRAY[2], ARRAY[0]")],
+        [f"array_fill({one}, ARRAY[2], ARRAY[{first}])" for first in (0, -7)],
         element.setup,
+        unfit=[f"array_fill({one}, ARRAY[2, 2])", *(of(value) for value in element.unfit)],
     )
 
 
 def _as_printed(type_: Type, sql: str) -> Type:
-    return replace(type_, sql=sql, tenon="string", render=AS_PRINTED, parse=str)
+    return replace(type_.as_text(AS_PRINTED), sql=sql)
 
 
 def matrix(dice: Dice) -> Type:

@@ -15,6 +15,9 @@ DAY = 86_400_000_000
 DAYS_TO_2000 = 10_957
 DAYS = ("4713-01-01", "0001-12-31", "0005-02-29")
 INFINITIES = ("infinity", "-infinity")
+FIRST_DAY = -719_162
+LAST_DAY = 2_932_896
+"""The infinities become 0001-01-01 and 9999-12-31, here in days since 1970."""
 
 
 def literal(text: str) -> str:
@@ -29,15 +32,15 @@ def scalar(
     parse: Callable[[str], object] = str,
     render: str = AS_PRINTED,
     extremes: Sequence[object] = (),
+    unfit: Sequence[object] = (),
 ) -> Type:
     """Takes values as the text that the type's input function reads."""
 
     def cast(value: object) -> str:
         return f"{literal(str(value))}::{sql}"
 
-    return Type(
-        sql, tenon, [*map(cast, edges)], lambda: cast(draw()), render, parse, [*map(cast, extremes)]
-    )
+    type_ = Type(sql, tenon, [*map(cast, edges)], lambda: cast(draw()), render, parse)
+    return replace(type_, extremes=[*map(cast, extremes)], unfit=[*map(cast, unfit)])
 
 
 def _sent(function: str) -> str:
@@ -90,7 +93,8 @@ def numeric(dice: Dice, precision: int, scale: int) -> Type:
         [scaled(digits) for digits in ("0", "1", "-1", "9" * precision, "-" + "9" * precision)],
         lambda: scaled(dice.decimal(precision, 0)),
         (lambda text: None if text == "NaN" else Decimal(text)) if exact else str,
-        extremes=["NaN"],
+        extremes=[] if exact else ["NaN"],
+        unfit=["NaN"] if exact else [],
     )
     return replace(type_, wider=wider if exact and precision < 38 else None)
 
@@ -102,8 +106,9 @@ def _any_day(dice: Dice, clock: str = "") -> str:
 
 
 def day(dice: Dice) -> Type:
-    def parse(digits: str) -> int | None:
-        return None if digits in ("7fffffff", "80000000") else _signed(digits) + DAYS_TO_2000
+    def parse(digits: str) -> int:
+        infinities = {"7fffffff": LAST_DAY, "80000000": FIRST_DAY}
+        return infinities.get(digits, _signed(digits) + DAYS_TO_2000)
 
     edges = [*(f"{text} BC" for text in DAYS), "0001-01-01", "1969-12-31", "5874897-12-31"]
     return scalar(
@@ -113,8 +118,9 @@ def day(dice: Dice) -> Type:
 
 def timestamp(dice: Dice, tenon: str, digits: int) -> Type:
     def parse(sent: str) -> int | None:
-        micros = _signed(sent) + DAYS_TO_2000 * DAY
-        return micros if sent != "8000000000000000" and micros < 2**63 else None
+        infinities = {2**63 - 1: (LAST_DAY + 1) * DAY - 1, -(2**63): FIRST_DAY * DAY}
+        micros = infinities.get(_signed(sent), _signed(sent) + DAYS_TO_2000 * DAY)
+        return micros if micros < 2**63 else None
 
     zone = "+00" if tenon == "timestamptz" else ""
     # The last that 64 bits of microseconds since 1970 hold is 04:00:54.775807 on that day.
@@ -127,7 +133,8 @@ def timestamp(dice: Dice, tenon: str, digits: int) -> Type:
         lambda: _any_day(dice, f" {dice.clock(6)}{zone}"),
         parse,
         _sent(f"{tenon}_send"),
-        [*INFINITIES, *(moment + zone for moment in beyond)],
+        INFINITIES,
+        [moment + zone for moment in beyond],
     )
     return replace(
         type_, wider=(lambda: timestamp(dice, tenon, digits + 1)) if digits < 6 else None
@@ -142,7 +149,7 @@ def time(dice: Dice, digits: int) -> Type:
         lambda: dice.clock(digits),
         lambda sent: None if _signed(sent) == DAY else _signed(sent),
         _sent("time_send"),
-        ["24:00:00"],
+        unfit=["24:00:00"],
     )
 
 

@@ -21,6 +21,19 @@ class RowChanges:
         for column in table.key:
             self._insert(table, [{column: edge} for edge in column.type.edges])
 
+    def fill_unfit(self, table: Table, unfit: dict[Column, Sequence[str]]) -> None:
+        """Inserts each of these values, and then updates and deletes some of their rows."""
+        first = self._last_tag + 1
+        for column, values in unfit.items():
+            for value in values:
+                self._insert(table, [{column: value} | {c: c.type.draw() for c in table.key}])
+        path = self._source.path(table)
+        some = f"{TAG} BETWEEN {first} AND {self._last_tag} AND {TAG} % 5"
+        self._source.run(
+            f"DELETE FROM {path} WHERE {some} = 0",
+            f"UPDATE {path} SET {TAG} = {TAG} + 1000000 WHERE {some} = 1",
+        )
+
     def write(self) -> None:
         """One statement, or one transaction."""
         if self._dice.chance(0.3):

@@ -29,6 +29,8 @@ class Source(ABC):
     keys: Sequence[str]
     convertible: Sequence[str]
     """Those between whose types the server can convert a column."""
+    printed: str
+    """SQL that gives the column `{0}` as the server prints it."""
 
     def __init__(self, db: Database | PgDatabase, dice: Dice, journal: Path) -> None:
         self.db, self.dice, self.journal = db, dice, journal
@@ -112,6 +114,10 @@ class Source(ABC):
             }
             for row in self.db.query(f"SELECT {forms} FROM {self.path(table)}")
         ]
+
+    def add_unlogged_column(self, table: Table) -> str | None:
+        """Adds one that the log lacks, if the server has such. The model does not get it."""
+        return None
 
     def names(self, columns: Sequence[Column]) -> str:
         return ", ".join(self.quote(column.name) for column in columns)

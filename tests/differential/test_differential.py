@@ -5,19 +5,16 @@ A seed differs from server to server, and covers every type on each. It gives th
 statements each time, and a failure says where they are kept.
 """
 
-import os
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-from conftest import fresh_database, serving
+from conftest import fresh_database
 from support.database import FLAVOURS
 from support.lake import Lake
 from support.postgres import PgDatabase
 from support.process import Tenon
 from testbed import Postgres
-from testbed.postgres import VERSIONS
 
 from .dice import Dice
 from .mysql_source import MySqlSource
@@ -28,19 +25,6 @@ from .source import Source
 from .trial import Trial
 
 
-def seeds() -> Iterator[int]:
-    for part in (os.environ.get("TENON_SEEDS") or "1").split(","):
-        first, _, last = part.partition("-")
-        yield from range(int(first), int(last or first) + 1)
-
-
-@pytest.fixture(scope="module", params=VERSIONS)
-def each_postgres(request: pytest.FixtureRequest) -> Iterator[Postgres]:
-    with serving(Postgres(version=request.param)) as server:
-        yield server
-
-
-@pytest.mark.parametrize("seed", list(seeds()))
 @pytest.mark.parametrize("flavour", FLAVOURS)
 def test_every_path_from_mysql_gives_what_select_does(
     request: pytest.FixtureRequest,
@@ -55,7 +39,6 @@ def test_every_path_from_mysql_gives_what_select_does(
         play(tenon, lake, source, seed)
 
 
-@pytest.mark.parametrize("seed", list(seeds()))
 def test_every_path_from_postgres_gives_what_select_does(
     each_postgres: Postgres, tenon: Tenon, lake: Lake, tmp_path: Path, seed: int
 ) -> None:
@@ -100,3 +83,40 @@ def play(tenon: Tenon, lake: Lake, source: Source, seed: int) -> None:
     fill()
     trial.check_log()
     trial.check_copy_and_reference()
+
+    # The spec names columns from here on, so they no longer change.
+    hide_unlogged_column(source, trial)
+    declare_unfit_values(source, trial, rows)
+
+
+def hide_unlogged_column(source: Source, trial: Trial) -> None:
+    table = source.dice.choice(source.tables)
+    if name := source.add_unlogged_column(table):
+        trial.check_stop([name], "columnFilter")
+        table.settings["columnFilter"] = [column.name for column in table.columns]
+
+
+def declare_unfit_values(source: Source, trial: Trial, rows: RowChanges) -> None:
+    """They stop the run until `columns` makes them null or text."""
+    unfit = {t: {c: c.type.unfit for c in t.writable if c.type.unfit} for t in source.tables}
+    names = [column.name for columns in unfit.values() for column in columns]
+    if not names:
+        return
+    for table, values in unfit.items():
+        rows.fill_unfit(table, values)
+    trial.check_stop(names, "columns")
+
+    for table, values in unfit.items():
+        declared: dict[str, object] = {column.name: {"unfit": "null"} for column in values}
+        for column in values:
+            if source.dice.chance(0.4):
+                declared[column.name] = "string"
+                column.type = column.type.as_text(source.printed)
+        if declared:
+            table.settings["columns"] = declared
+            source.rewritten.add(table)
+    # A column that has become text has its table copied, so these come by both paths.
+    trial.check_log()
+    for table, values in unfit.items():
+        rows.fill_unfit(table, values)
+    trial.check_log()

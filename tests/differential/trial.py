@@ -4,7 +4,7 @@ import pytest
 
 from support import specs
 from support.lake import Lake
-from support.process import Tenon
+from support.process import REFUSED, Run, Status, Tenon
 from support.rows import Record
 
 from . import targets
@@ -22,13 +22,20 @@ class Trial:
         self.logged_generators: set[str] = set()
         """Those with a value that came by the log and was compared."""
 
-    def follow_log(self) -> None:
+    def follow_log(self, status: Status = 0) -> Run:
         source = self._source
         tables = [
             specs.table(source.in_spec(table), table.target, metadata=[{"from": "position"}])
+            | table.settings
             for table in source.tables
         ]
-        self._once(source.db.pipeline(self._lake.sink, *tables, chunkRows=11))
+        return self._once(source.db.pipeline(self._lake.sink, *tables, chunkRows=11), status)
+
+    def check_stop(self, columns: list[str], setting: str) -> None:
+        """The run must stop at one of these columns, and name the setting that lets it go on."""
+        errors = self.follow_log(REFUSED).errors
+        assert setting in errors, f"{errors}\n{self._origin}"
+        assert any(name in errors for name in columns), f"{errors}\n{self._origin}"
 
     def check_log(self) -> None:
         self.follow_log()
@@ -63,10 +70,10 @@ class Trial:
             self._compare("the copy", table, _own(types), [_own(row) for row in rows])
             self._compare("the reference", table, _joined(types), [_joined(row) for row in rows])
 
-    def _once(self, spec: specs.Spec) -> None:
+    def _once(self, spec: specs.Spec, status: Status = 0) -> Run:
         self._source.note(f"-- tenon run --once, of the pipeline {spec['pipeline']}")
         try:
-            self._tenon.once(spec)
+            return self._tenon.once(spec, status)
         except AssertionError as error:
             error.add_note(self._origin)
             raise

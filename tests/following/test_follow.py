@@ -214,7 +214,7 @@ def test_in_a_backlog_the_events_after_a_swap_see_the_new_table(
 
 
 @on(MYSQL)
-def test_a_value_that_outgrows_its_planned_type_needs_a_new_start(
+def test_a_value_that_outgrows_its_planned_type_lands_with_no_new_start(
     tenon: Tenon, source: Source, lake: Lake
 ) -> None:
     source.create_parcels()
@@ -225,9 +225,8 @@ def test_a_value_that_outgrows_its_planned_type_needs_a_new_start(
     source.insert("parcel", (1, 7))
     run.wait_for(lambda: lake.rows("parcel", "id", ZONE), [(1, 2)])
     source.run("UPDATE depot SET zone = 5000000000", "INSERT INTO parcel VALUES (2, 7)")
-    assert "`zone` was widened" in run.finish(FAILED).errors
-    tenon.once(spec)
-    lake.assert_rows("parcel", [(1, 2), (2, 5_000_000_000)], "id", ZONE)
+    run.wait_for(lambda: lake.rows("parcel", "id", ZONE), [(1, 2), (2, 5_000_000_000)])
+    run.stop()
 
 
 @on(MYSQL)

@@ -23,6 +23,9 @@ def create_parcels(source: Source, rows: tuple[Row, ...] = PARCELS) -> None:
 def create_padded(source: Source) -> dict[int, str | None]:
     """Returns what the first depots give to its rows."""
     create_parcels(source, tuple((n, 7 + n % 2, "x" * PADDING) for n in range(ROWS)))
+    if isinstance(source, Database):
+        # A run looks at the newest log's first events, which would spend a valve's budget.
+        source.run("FLUSH BINARY LOGS")
     return {n: ZONES[1 + n % 2] for n in range(ROWS)}
 
 

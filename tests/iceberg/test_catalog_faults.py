@@ -106,7 +106,8 @@ def test_a_delayed_commit_cannot_overwrite_the_writer_that_took_over(
     old.wait_until(lambda: not relay.faults, "its commit")
 
     db.run("UPDATE parcel SET label = 'new'")
-    tenon.once(db.pipeline(lake.sink, db.table("parcel")))
+    # By another address, its sink looks like another.
+    tenon.once(db.pipeline(lake.sink, db.table("parcel"), serverId=7))
     resume.set()
     assert "replaced" in old.finish(FAILED).errors
     lake.assert_rows("parcel", [(1, "new")])

@@ -16,6 +16,8 @@ PADDING = 1000
 def padded_parcels(db: Database) -> None:
     rows = ((number, 0, "x" * PADDING) for number in range(ROWS))
     db.create("parcel", "id INT PRIMARY KEY, version INT, padding TEXT", *rows)
+    # A run looks at the newest log's first events, which would spend a valve's budget.
+    db.run("FLUSH BINARY LOGS")
 
 
 def through(valve: Valve, db: Database, lake: Lake, *tables: Spec) -> Spec:

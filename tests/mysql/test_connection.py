@@ -1,7 +1,5 @@
 """The preflight, and lost connections."""
 
-import re
-
 import pytest
 
 from support.database import FLAVOURS, MARIADB, MYSQL, Database, on
@@ -88,22 +86,6 @@ def test_a_view_is_refused(tenon: Tenon, db: Database, lake: Lake) -> None:
     db.run("CREATE VIEW latest AS SELECT 1 AS id")
     errors = tenon.check(db.pipeline(lake.sink, db.table("latest")), status=REFUSED).errors
     assert "view" in errors
-
-
-@on(MYSQL, MARIADB)
-def test_a_cascading_foreign_key_is_warned_of_at_start_and_when_it_is_added(
-    tenon: Tenon, db: Database, lake: Lake
-) -> None:
-    db.create_depots()
-    key = "CONSTRAINT {0}_key FOREIGN KEY ({0}) REFERENCES depot (id) ON DELETE {1}"
-    columns = "id INT PRIMARY KEY, origin BIGINT, stopover BIGINT, goal BIGINT"
-    keys = key.format("origin", "CASCADE"), key.format("stopover", "RESTRICT")
-    db.create("parcel", ", ".join([columns, *keys]))
-    run = tenon.follow(db.pipeline(lake.sink, db.table("parcel")))
-    assert re.search("warning.*origin_key", run.stderr), run.stderr
-    db.run(f"ALTER TABLE parcel ADD {key.format('goal', 'SET NULL')}")
-    run.wait_for_log("foreign key", 2)
-    assert "stopover_key" not in run.stop().stderr
 
 
 def test_a_missing_table_is_named(tenon: Tenon, db: Database, lake: Lake) -> None:

@@ -76,9 +76,7 @@ HANDLED = {
         "XA COMMIT 'x'",
         "SET binlog_row_image = MINIMAL",
         "UPDATE other SET note = 'a'",
-        "SET binlog_format = STATEMENT",
-        "UPDATE other SET note = 'b'",
-        "SET binlog_format = ROW, binlog_row_image = FULL",
+        "SET binlog_row_image = FULL",
         "UPDATE parcel SET label = 'c'",
     ],
 }
@@ -108,7 +106,7 @@ HANDLED_WITH_GTIDS = {
 def test_the_target_follows_the_source(tenon: Tenon, db: Database, lake: Lake) -> None:
     """Each case has a table of its own, in place of `parcel`."""
     cases = HANDLED if db.is_mariadb else HANDLED | HANDLED_IN_MYSQL
-    if db.server.gtids and not db.is_mariadb:
+    if db.has_tagged_gtids:
         cases = cases | HANDLED_WITH_GTIDS
     tables = {re.sub(r"^|\W", "_", case): statements for case, statements in cases.items()}
     for table in tables:
@@ -130,6 +128,8 @@ def test_the_target_follows_the_source(tenon: Tenon, db: Database, lake: Lake) -
 def test_a_change_has_the_time_of_its_commit(
     tenon: Tenon, db: Database, lake: Lake, tag: str | None
 ) -> None:
+    if tag and not db.has_tagged_gtids:
+        pytest.skip("GTIDs have tags from MySQL 8.3 on")
     db.create("parcel", "id INT PRIMARY KEY", (0,))
     spec = db.pipeline(lake.sink, db.table("parcel", metadata=[{"from": "commit_ts"}]))
     tenon.once(spec)

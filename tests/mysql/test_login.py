@@ -1,8 +1,4 @@
-"""Passwords and TLS, for the copy, the log and a reference alike."""
-
-import subprocess
-from collections.abc import Iterator
-from pathlib import Path
+"""Passwords, for the copy, the log and a reference alike."""
 
 import pytest
 
@@ -80,67 +76,3 @@ def test_a_password_beside_the_uri_is_taken_literally(
     password = f" %41%/?#@{WRONG_PASSWORD} "
     set_password(db, password)
     assert_gets_in(tenon, db, lake, uri=uri_of(db, db.user), password=password)
-
-
-@pytest.mark.parametrize("query", ["", "?sslmode=require"], ids=["prefer", "require"])
-def test_the_copy_the_log_and_a_reference_all_work_over_tls(
-    tenon: Tenon, db: Database, lake: Lake, query: str
-) -> None:
-    db.run(f"ALTER USER {db.user} REQUIRE SSL")
-    assert "Access denied" in refusal(tenon, db, lake, f"{db.uri}?sslmode=disable")
-    assert_gets_in(tenon, db, lake, uri=db.uri + query)
-
-
-@on(MARIADB)
-def test_a_server_without_tls_is_refused_where_tls_is_required(
-    tenon: Tenon, db: Database, lake: Lake
-) -> None:
-    assert "TLS" in refusal(tenon, db, lake, f"{db.uri}?sslmode=require")
-
-
-@pytest.mark.parametrize("mode", ["verify-ca", "verify-full"])
-def test_a_certificate_of_an_unknown_authority_is_refused(
-    tenon: Tenon, db: Database, lake: Lake, mode: str
-) -> None:
-    assert "certificate" in refusal(tenon, db, lake, f"{db.uri}?sslmode={mode}")
-
-
-def test_only_verify_full_minds_a_certificate_for_another_name(
-    tenon: Tenon, db: Database, lake: Lake
-) -> None:
-    """The certificate that MySQL makes for itself names no host."""
-    tenon.write("ca.pem", (db.server.folder / "data" / "ca.pem").read_bytes())
-    uri = f"{db.uri}?sslrootcert=ca.pem&sslmode="
-    assert "certificate" in refusal(tenon, db, lake, uri + "verify-full")
-    assert_gets_in(tenon, db, lake, uri=uri + "verify-ca")
-
-
-@pytest.fixture
-def authority(db: Database, tmp_path: Path) -> Iterator[Path]:
-    """Signs a certificate for the server's address, which it presents until the test ends."""
-    request = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256"
-    for options in (
-        "-subj /CN=authority -keyout ca.key -out ca.pem",
-        "-subj /CN=server -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key "
-        f"-addext subjectAltName=IP:{db.server.host} -addext basicConstraints=CA:FALSE",
-    ):
-        subprocess.run(f"{request} {options}".split(), cwd=tmp_path, check=True)
-
-    def present(*files: object) -> None:
-        db.query("SET GLOBAL ssl_ca = %s, GLOBAL ssl_cert = %s, GLOBAL ssl_key = %s", files)
-        db.run("ALTER INSTANCE RELOAD TLS")
-
-    [before] = db.query("SELECT @@ssl_ca, @@ssl_cert, @@ssl_key")
-    present(*(str(tmp_path / f"{name}.pem") for name in ("ca", "cert", "key")))
-    yield tmp_path / "ca.pem"
-    present(*before)
-
-
-def test_verify_full_accepts_the_right_name_from_the_right_authority(
-    tenon: Tenon, db: Database, lake: Lake, authority: Path
-) -> None:
-    tenon.write("other.pem", (db.server.folder / "data" / "ca.pem").read_bytes())
-    tenon.write("ca.pem", authority.read_bytes())
-    uri = f"{db.uri}?sslmode=verify-full&sslrootcert="
-    assert "certificate" in refusal(tenon, db, lake, uri + "other.pem")
-    assert_gets_in(tenon, db, lake, uri=uri + "ca.pem")

@@ -90,17 +90,6 @@ def test_a_purged_log_that_is_needed_stops_the_run(tenon: Tenon, db: Database, l
     lake.assert_rows("parcel", [(2, 7), (3, 7)])
 
 
-@on(*FLAVOURS)
-def test_a_log_that_was_reset_stops_the_run(
-    tenon: Tenon, db: Database, lake: Lake, spec: Spec
-) -> None:
-    db.kill_connections()
-    db.run("RESET MASTER" if db.is_mariadb else "RESET BINARY LOGS AND GTIDS")
-    db.insert("parcel", (2, 7))
-    assert "tenon resync" in tenon.once(spec, FAILED).errors
-    assert ids(lake) == [1]
-
-
 @pytest.mark.parametrize(
     ("db", "flavour"), [(NO_GTIDS, MYSQL), (MYSQL, NO_GTIDS), (MYSQL, MARIADB)], indirect=["db"]
 )

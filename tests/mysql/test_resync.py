@@ -13,11 +13,6 @@ from support.valve import Valve
 from .halfway import ROWS, held_halfway, padded_parcels, through
 
 
-def unlogged(db: Database, *statements: str) -> None:
-    """Makes changes that only a fresh copy can find."""
-    db.run("SET sql_log_bin = 0", *statements, "SET sql_log_bin = 1")
-
-
 @pytest.fixture
 def spec(tenon: Tenon, db: Database, lake: Lake) -> Spec:
     """Both of its targets are stale."""
@@ -26,7 +21,7 @@ def spec(tenon: Tenon, db: Database, lake: Lake) -> Spec:
     db.create_depots((7, "north"))
     spec = db.pipeline(lake.sink, db.table("parcel"), db.table("depot"))
     tenon.once(spec)
-    unlogged(db, "DELETE FROM parcel WHERE id = 1", "UPDATE depot SET zone = 'unlogged'")
+    db.unlogged("DELETE FROM parcel WHERE id = 1", "UPDATE depot SET zone = 'unlogged'")
     return spec
 
 
@@ -72,7 +67,7 @@ def test_rows_and_columns_are_replaced_in_one_commit_even_across_a_crash(
     table = db.table("parcel", writeMode=mode)
     tenon.once(db.pipeline(lake.sink, table))
     first, types = len(lake.snapshots("parcel")), lake.types("parcel")
-    unlogged(db, "ALTER TABLE parcel MODIFY version TEXT", "UPDATE parcel SET version = 'new'")
+    db.unlogged("ALTER TABLE parcel MODIFY version TEXT", "UPDATE parcel SET version = 'new'")
     spec = through(valve, db, lake, table)
     tenon.resync(spec, "parcel")
     held_halfway(tenon, valve, spec).kill()
@@ -90,7 +85,7 @@ def test_rows_and_columns_are_replaced_in_one_commit_even_across_a_crash(
 def test_a_table_that_is_empty_by_now_empties_its_target(
     tenon: Tenon, db: Database, lake: Lake, spec: Spec
 ) -> None:
-    unlogged(db, "DELETE FROM parcel")
+    db.unlogged("DELETE FROM parcel")
     tenon.resync(spec, "parcel")
     tenon.once(spec)
     lake.assert_rows("parcel", [])
@@ -99,7 +94,7 @@ def test_a_table_that_is_empty_by_now_empties_its_target(
 def test_a_changed_primary_key_is_refused_until_a_resync_and_then_used(
     tenon: Tenon, db: Database, lake: Lake, spec: Spec
 ) -> None:
-    spec["tables"][0]["primaryKey"] = ["depot_id"]
+    spec["tables"][0] |= {"primaryKey": ["depot_id"], "assumeUnique": True}
     assert "tenon resync" in tenon.once(spec, REFUSED).errors
     tenon.resync(spec, "parcel")
     tenon.once(spec)

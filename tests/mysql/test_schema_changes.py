@@ -96,6 +96,7 @@ CHANGES = {
         "PARTITION b VALUES LESS THAN (3)); ADD PARTITION (PARTITION c VALUES LESS THAN (9)); "
         "REORGANIZE PARTITION a, b INTO (PARTITION d VALUES LESS THAN (3))",
         INT,
+        copies=True,
     ),
 }
 

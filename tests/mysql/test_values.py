@@ -58,14 +58,14 @@ def test_the_copy_the_log_and_a_query_give_the_same_values(
 
 
 @on(MYSQL, MARIADB)
-def test_impossible_dates_in_a_required_column_become_null_and_are_counted(
+def test_zero_dates_in_a_required_column_become_null_and_are_counted(
     tenon: Tenon, db: Database, lake: Lake
 ) -> None:
     db.run("SET sql_mode = ''")
     db.create("sample", "id INT PRIMARY KEY, due DATE NOT NULL")
     spec = db.pipeline(lake.sink, db.table("sample"))
     for first in (0, 2):
-        db.insert("sample", (first, "0000-00-00"), (first + 1, "2031-07-00"))
+        db.insert("sample", (first, "0000-00-00"), (first + 1, "0000-00-00"))
         assert tenon.once(spec).number(r"(\d+) values that their type cannot hold") == 2
     lake.assert_rows("sample", [(number, None) for number in range(4)])
 

@@ -2,4 +2,4 @@
 
 import pytest
 
-pytest.register_assert_rewrite(f"{__name__}.actions")
+pytest.register_assert_rewrite(f"{__name__}.actions", f"{__name__}.pipeline")

@@ -1,9 +1,24 @@
 """The schema changes that Tenon follows, each with what it leaves in the targets."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
+
+from support.lake import Lake
+
+Columns = dict[str, tuple[str, list[Any]]]
+
+
+def target_columns(lake: Lake, name: str) -> Columns:
+    """The type of each column but `id` and `_op`, and its values in the order of `id`."""
+    records = sorted(lake.records(name), key=lambda record: record["id"])
+    return {
+        re.sub(r"_dropped_\d+$", "_dropped_N", column): (kind, [r.get(column) for r in records])
+        for column, kind in lake.types(name).items()
+        if column not in ("id", "_op")
+    }
 
 
 @dataclass(frozen=True)
@@ -16,7 +31,7 @@ class Change:
     statements: list[str]
     after: str
     """The values of row 3, without its `id`."""
-    appended: dict[str, tuple[str, list[Any]]]
+    appended: Columns
     """Each column of the append target but `id` and `_op`: its type, and its three values."""
     columns: str = "v int, z int"
     before: tuple[str, str] = ("10, 11", "20, 21")

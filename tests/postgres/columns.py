@@ -34,9 +34,8 @@ def numbers(postgres: str, iceberg: str, *values: float) -> Column:
 
 
 def decimals(precision: int, scale: int, *values: str) -> Column:
-    exact = {value: Decimal(value) for value in values}
     name = f"decimal({precision},{scale})"
-    return Column(name, name, exact | {"NaN": None})
+    return Column(name, name, {value: Decimal(value) for value in values})
 
 
 def verbatim(postgres: str, *values: str) -> Column:
@@ -47,7 +46,10 @@ def single(value: float) -> float:
     return float(struct.unpack("f", struct.pack("f", value))[0])
 
 
-INFINITE = {"infinity": None, "-infinity": None}
+def infinities(least: object, greatest: object) -> dict[str, object]:
+    return {"-infinity": least, "infinity": greatest}
+
+
 COLUMNS = [
     Column("boolean", "boolean", {"t": True, "f": False}),
     numbers("smallint", "int", -32768, 32767),
@@ -69,7 +71,11 @@ COLUMNS = [
     Column(
         "date",
         "date",
-        {"2031-03-04": date(2031, 3, 4), "0042-05-06": date(42, 5, 6), **INFINITE},
+        {
+            "2031-03-04": date(2031, 3, 4),
+            "0042-05-06": date(42, 5, 6),
+            **infinities(date.min, date.max),
+        },
     ),
     Column(
         "timestamp",
@@ -78,8 +84,7 @@ COLUMNS = [
             "2031-03-04 09:00:00": datetime(2031, 3, 4, 9),
             "1969-12-31 23:59:59.9": datetime(1969, 12, 31, 23, 59, 59, 900_000),
             "9999-12-31 23:59:59.999999": datetime.max,
-            "294276-01-01": None,
-            **INFINITE,
+            **infinities(datetime.min, datetime.max),
         },
     ),
     Column(
@@ -88,11 +93,10 @@ COLUMNS = [
         {
             "2031-03-04 09:00:00+05:30": MORNING,
             "1800-01-01 00:00:00.000001+00": datetime(1800, 1, 1, 0, 0, 0, 1, tzinfo=UTC),
-            "294248-01-01 00:00:00+00": None,
-            **INFINITE,
+            **infinities(datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)),
         },
     ),
-    Column("time", "time", {"00:00": time.min, "23:59:59.999999": time.max, "24:00:00": None}),
+    Column("time", "time", {"00:00": time.min, "23:59:59.999999": time.max}),
     Column("uuid", "uuid", {str(TOKEN): TOKEN}),
     Column("bytea", "binary", {r"\x00ff5c0a": b"\0\xff\\\n", "": b""}),
     verbatim("text", "", "a  ", "tab\t line\n\r back\\slash 'q' \"Q\"", r"\N", "Ünï ÿ"),
@@ -121,13 +125,15 @@ COLUMNS = [
     Column(
         "integer[]",
         "list<int>",
-        {"{1,NULL,-3}": [1, None, -3], "{}": [], "{{1,2},{3,4}}": None, "[0:1]={1,2}": None},
+        {"{1,NULL,-3}": [1, None, -3], "{}": [], "[0:1]={7,8}": [7, 8], "[-5:-5]={NULL}": [None]},
     ),
     Column(
         "text[]",
         "list<string>",
         {r'{"a,b","NULL",NULL,""," {é} ","\"\\"}': ["a,b", "NULL", None, "", " {é} ", '"\\']},
     ),
+    Column("varchar[]", "list<string>", {'[2:3]={a=b,"[1:1]={c}"}': ["a=b", "[1:1]={c}"]}),
+    Column("date[]", "list<date>", {"{-infinity,infinity}": [date.min, date.max]}),
     Column("boolean[]", "list<boolean>", {"{t,f}": [True, False]}),
     Column("float8[]", "list<double>", {"{NaN,0.30000000000000004}": [nan, 0.1 + 0.2]}),
     Column("numeric(6, 2)[]", "list<decimal(6,2)>", {"{1.5}": [Decimal("1.50")]}),

@@ -13,6 +13,8 @@ from support.process import Tenon
 from support.specs import Spec
 from testbed.postgres import VERSIONS, Postgres
 
+from .actions import Launch
+
 
 @pytest.fixture(scope="session")
 def servers() -> Iterator[Callable[[int, bool], Postgres]]:
@@ -50,9 +52,27 @@ def pg(
     database_options: str,
     tenon: Tenon,
 ) -> Iterator[PgDatabase]:
-    with PgDatabase(servers(version, tls), database_options) as database:
+    server = servers(version, tls)
+    has_icu = "SELECT 1 FROM pg_collation WHERE collprovider = 'i' AND collname = 'en-x-icu'"
+    if "icu" in database_options and not server.execute(has_icu):
+        pytest.skip("this build of Postgres lacks ICU")
+    with PgDatabase(server, database_options) as database:
         yield database
         tenon.close()
+
+
+@pytest.fixture
+def launch(tenon: Tenon) -> Iterator[Launch]:
+    """Starts servers that end with the test."""
+    with ExitStack() as stack:
+        yield lambda server: stack.enter_context(serving(server))
+        tenon.close()
+
+
+@pytest.fixture
+def solo(launch: Launch, version: int) -> PgDatabase:
+    """As `pg`, on a server that the test may ruin."""
+    return PgDatabase(launch(Postgres("autovacuum=off", version=version))).set_up()
 
 
 @pytest.fixture

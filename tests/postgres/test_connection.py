@@ -6,6 +6,7 @@ from urllib.parse import quote
 import pytest
 
 from conftest import serving
+from support.certificates import AUTHORITY, issue
 from support.lake import Lake
 from support.postgres import PgDatabase
 from support.process import REFUSED, WRONG_PASSWORD, Tenon
@@ -84,11 +85,11 @@ def test_the_copy_the_log_and_a_reference_all_connect_as_sslmode_says(
 
 @on_one_version
 def test_a_certificate_of_another_authority_or_name_is_refused(
-    tenon: Tenon, pg: PgDatabase, lake: Lake, servers: Callable[[int, bool], Postgres]
+    tenon: Tenon, pg: PgDatabase, lake: Lake
 ) -> None:
     pg.create_parcels()
     tenon.write("ca.pem", pg.server.ca_file.read_text())
-    tenon.write("other.pem", servers(OLDEST, True).ca_file.read_text())
+    issue(tenon.write("other.pem", ""), "Another authority", AUTHORITY)
     for uri in (
         f"{pg.uri}?sslmode=verify-ca&sslrootcert=other.pem",
         f"{pg.uri}?sslmode=verify-full&sslrootcert=other.pem",

@@ -1,8 +1,6 @@
 """Whichever end crashes or hangs up, a target holds each change once."""
 
-import os
 import random
-import signal
 
 import pytest
 
@@ -70,8 +68,7 @@ def test_a_run_outlives_killed_connections_and_a_restart_and_a_crash_of_the_serv
 
     def crash() -> None:
         # The slot falls back to the last checkpoint, and the server offers old changes again.
-        os.kill(pg.server.pid, signal.SIGQUIT)
-        pg.server.stop()
+        pg.server.crash()
         pg.server.start()
         pg.reconnect()
 

@@ -12,17 +12,8 @@ from support.valve import Valve
 from support.wait import repeating
 from support.workload import DEPOTS, Workload
 
-from .actions import follow, on_one_version, on_versions_in_turn
-
-ROWS = 2000
-HALF = ROWS * 1000 / 2
-"""Bytes. The rows outweigh all else that the server sends."""
-
-
-def create_padded(pg: PgDatabase, name: str) -> None:
-    pg.create(name, "id int PRIMARY KEY, version int, padding text")
-    numbers = f"generate_series(0, {ROWS - 1}) n"
-    pg.run(f"INSERT INTO {name} SELECT n, 0, repeat('x', 1000) FROM {numbers}")
+from .actions import HALF, create_padded, follow, on_one_version, on_versions_in_turn
+from .actions import PADDED_ROWS as ROWS
 
 
 def test_an_append_copy_under_writes_hands_over_to_the_log_with_no_gap_and_no_overlap(

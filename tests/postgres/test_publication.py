@@ -72,8 +72,7 @@ def test_the_printed_grants_are_enough(tenon: Tenon, pg: PgDatabase, lake: Lake)
         "REVOKE USAGE ON SCHEMA public FROM PUBLIC",
     )
     spec = pg.pipeline(lake.sink, pg.table("parcel"))
-    for words in (["REPLICATION"], ["GRANT SELECT", "GRANT USAGE"]):
-        run_printed_statements(pg, refusal(tenon, spec, *words))
+    run_printed_statements(pg, refusal(tenon, spec, "REPLICATION", "GRANT SELECT", "GRANT USAGE"))
     assert_delivers(tenon, pg, lake, spec)
 
 

@@ -1,42 +1,25 @@
 """No update or delete lands incomplete: a table that would log too little is refused."""
 
-import random
-
 from support.lake import Lake
 from support.postgres import PgDatabase
 from support.process import REFUSED, Tenon
+from support.rows import ordered
 
-from .actions import follow, on_one_version, on_versions_in_turn, refusal, run_printed_statements
+from .actions import (
+    FULL,
+    LONG,
+    create_partitioned,
+    follow,
+    on_one_version,
+    on_versions_in_turn,
+    refusal,
+    run_printed_statements,
+)
+from .pipeline import Pipeline, running_and_stopped
 
-FULL = "REPLICA IDENTITY FULL"
-LONG = random.Random(0).randbytes(10_000).hex()
-"""Does not compress enough to stay in its row."""
-
-
-def test_a_value_stored_out_of_line_survives_updates_of_other_columns(
-    tenon: Tenon, pg: PgDatabase, lake: Lake
-) -> None:
-    def source() -> list[tuple[object, ...]]:
-        return pg.rows("SELECT * FROM note")
-
-    pg.create("note", "id int PRIMARY KEY, n int, body text", (1, 0, LONG), (2, 0, LONG))
-    spec = pg.pipeline(lake.sink, pg.table("note"))
-    tenon.once(spec)
-    run = follow(tenon, pg, spec)
-    with pg.connection.transaction():
-        pg.insert("note", (3, 0, LONG))
-        pg.run("UPDATE note SET n = 1")
-    run.wait_for(lambda: lake.rows("note"), source())
-    pg.run("UPDATE note SET n = 2", "UPDATE note SET body = NULL WHERE id = 2")
-    run.wait_for(lambda: lake.rows("note"), source())
-    run.stop()
-    pg.run("UPDATE note SET n = 3", "UPDATE note SET id = 9 WHERE id = 3")
-    tenon.once(spec)
-    lake.assert_rows("note", [(1, 3, LONG), (2, 3, None), (9, 3, LONG)])
-
-
+APPEND = {"writeMode": "append"}
 NEEDS_FULL = {
-    "out of line": ("id int PRIMARY KEY, n int, body jsonb", "DEFAULT", {}),
+    "appended out of line": ("id int PRIMARY KEY, n int, body jsonb", "DEFAULT", APPEND),
     "no key": ("id int, n int", "DEFAULT", {}),
     "no identity": ("id int PRIMARY KEY, n int", "NOTHING", {}),
     "another key": ("id int PRIMARY KEY, n int UNIQUE", "DEFAULT", {"primaryKey": ["n"]}),
@@ -61,15 +44,15 @@ def test_a_table_that_needs_the_full_identity_is_refused_until_the_printed_state
 
 
 @on_one_version
-def test_the_default_identity_is_enough_when_long_columns_are_filtered_out(
+def test_the_default_identity_is_enough_to_append_when_long_columns_are_filtered_out(
     tenon: Tenon, pg: PgDatabase, lake: Lake
 ) -> None:
     pg.create("note", "id int PRIMARY KEY, body text, n int", (1, LONG, 0), identity="DEFAULT")
-    spec = pg.pipeline(lake.sink, pg.table("note", columnFilter=["id", "n"]))
+    spec = pg.pipeline(lake.sink, pg.table("note", columnFilter=["id", "n"], **APPEND))
     tenon.once(spec)
     pg.run("UPDATE note SET n = 1")
     tenon.once(spec)
-    assert lake.rows("note") == [(1, 1)]
+    assert lake.rows("note") == [(1, 0, "insert"), (1, 1, "update")]
 
 
 def test_an_identity_index_serves_as_the_key(tenon: Tenon, pg: PgDatabase, lake: Lake) -> None:
@@ -98,7 +81,7 @@ def test_an_update_that_lacks_a_value_stops_the_run_even_if_the_identity_is_back
     tenon: Tenon, pg: PgDatabase, lake: Lake
 ) -> None:
     pg.create("note", "id int PRIMARY KEY, n int, body text", (1, 0, LONG))
-    spec = pg.pipeline(lake.sink, pg.table("note"))
+    spec = pg.pipeline(lake.sink, pg.table("note", **APPEND))
     tenon.once(spec)
     pg.run(
         "ALTER TABLE note REPLICA IDENTITY DEFAULT",
@@ -107,4 +90,40 @@ def test_an_update_that_lacks_a_value_stops_the_run_even_if_the_identity_is_back
     )
     for _ in range(2):
         assert FULL in tenon.once(spec, REFUSED).errors
-    assert lake.rows("note") == [(1, 0, LONG)]
+    assert lake.rows("note") == [(1, 0, LONG, "insert")]
+
+
+@running_and_stopped
+def test_a_long_column_that_is_added_later_stops_an_append_target(
+    tenon: Tenon, pg: PgDatabase, lake: Lake, moment: str
+) -> None:
+    pg.create_parcels((1, 7))
+    pipeline = Pipeline(tenon, pg, lake, moment, pg.table("parcel", **APPEND))
+    pg.run(
+        "ALTER TABLE parcel ADD body text",
+        f"UPDATE parcel SET body = '{LONG}'",
+        "UPDATE parcel SET depot_id = 8",
+    )
+    pipeline.assert_stops(FULL)
+    assert (8,) not in lake.rows("parcel", "depot_id")
+
+
+def test_to_append_every_partition_needs_the_full_identity_and_a_new_one_without_it_stops_the_run(
+    tenon: Tenon, pg: PgDatabase, lake: Lake
+) -> None:
+    create_partitioned(pg, "parcel", "text")
+    pg.insert("parcel", (1, 0, LONG), (11, 0, LONG))
+    spec = pg.pipeline(lake.sink, pg.table("parcel", **APPEND))
+    run_printed_statements(pg, refusal(tenon, spec, FULL, "parcel_low", "parcel_deep"))
+    tenon.once(spec)
+    run = follow(tenon, pg, spec)
+    expected = pg.rows("SELECT *, 'insert' FROM parcel")
+    expected = ordered(expected + pg.query("UPDATE parcel SET n = 1 RETURNING *, 'update'"))
+    run.wait_for(lambda: lake.rows("parcel"), expected)
+
+    pg.run("CREATE TABLE high PARTITION OF parcel DEFAULT")
+    with pg.connection.transaction():
+        pg.insert("parcel", (21, 0, LONG))
+        pg.run("UPDATE parcel SET n = 2 WHERE id = 21")
+    assert FULL in run.finish(REFUSED).errors
+    assert lake.rows("parcel") == expected

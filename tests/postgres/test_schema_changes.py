@@ -1,6 +1,5 @@
 """Targets follow a table's columns, whenever and however they change."""
 
-import re
 from contextlib import nullcontext
 
 import pytest
@@ -9,21 +8,10 @@ from support.lake import Lake
 from support.postgres import PgDatabase
 from support.process import Tenon
 
-from .actions import NEWEST, OLDEST, follow, on_one_version
-from .changes import CHANGES
+from .actions import NEWEST, OLDEST, follow, on_one_version, on_one_version_from
+from .changes import CHANGES, Columns, target_columns
 
-Columns = dict[str, tuple[str, list[object]]]
 BOTH = "upsert and append"
-
-
-def target_columns(lake: Lake, name: str) -> Columns:
-    """The type of each column but `id` and `_op`, and its values in the order of `id`."""
-    records = sorted(lake.records(name), key=lambda record: record["id"])
-    return {
-        re.sub(r"_dropped_\d+$", "_dropped_N", column): (kind, [r.get(column) for r in records])
-        for column, kind in lake.types(name).items()
-        if column not in ("id", "_op")
-    }
 
 
 def expected_columns(pg: PgDatabase, case: str, mode: str, rows: int) -> Columns:
@@ -128,7 +116,7 @@ def test_changes_that_leave_the_rows_as_they_are_cause_no_copy(
     lake.assert_rows("parcel", pg.rows("SELECT * FROM parcel"))
 
 
-@pytest.mark.parametrize("version", [NEWEST])
+@on_one_version_from(18)
 def test_a_new_generated_column_gets_its_values_in_the_old_rows(
     tenon: Tenon, pg: PgDatabase, lake: Lake
 ) -> None:

@@ -12,17 +12,15 @@ from support.specs import Spec
 from support.wait import DEADLINE_SECONDS, wait_until
 from testbed import RestCatalog
 
-from .actions import follow, on_one_version, on_versions_in_turn, resync, wait_until_released
-
-
-def write_elsewhere(pg: PgDatabase, megabytes: int) -> int:
-    """Fills a table that is not published. Returns a position just before the commit."""
-    with pg.connection.transaction():
-        pg.run(
-            "CREATE TABLE IF NOT EXISTS noise (filler text)",
-            f"INSERT INTO noise SELECT repeat('x', 1000) FROM generate_series(1, {megabytes}000)",
-        )
-        return pg.lsn
+from .actions import (
+    follow,
+    on_one_version,
+    on_versions_in_turn,
+    resync,
+    wait_until_received,
+    wait_until_released,
+    write_elsewhere,
+)
 
 
 def test_the_slot_advances_while_only_other_tables_and_databases_are_written(
@@ -51,10 +49,6 @@ def test_the_slot_never_passes_a_row_that_is_not_committed(
         held.set()
         released.wait(DEADLINE_SECONDS)
 
-    def sender(condition: str, value: object) -> bool:
-        senders = f"pg_stat_replication WHERE usename = '{pg.user}'"
-        return bool(pg.query(f"SELECT 1 FROM {senders} AND {condition}", [value]))
-
     with FaultyCatalog(open_catalog) as catalog:
         run = follow(tenon, pg, copied | {"sink": lake.sink | {"uri": catalog.uri}})
         catalog.faults.append(hold_and_lose)
@@ -63,9 +57,7 @@ def test_the_slot_never_passes_a_row_that_is_not_committed(
         try:
             run.wait_until(held.is_set, "the row's commit")
             written = write_elsewhere(pg, 1)
-            run.wait_until(lambda: sender("sent_lsn - '0/0' >= %s", written), "the log to be sent")
-            [(sent_at,)] = pg.query("SELECT clock_timestamp()")
-            run.wait_until(lambda: sender("reply_time > %s", sent_at), "a report to the server")
+            wait_until_received(run, pg, written)
             assert pg.slots[pg.slot] < after_row
             run.kill()
         finally:
@@ -82,11 +74,8 @@ def invalidate_slot(pg: PgDatabase) -> None:
         pg.run("SELECT pg_switch_wal()", "CHECKPOINT")
         return bool(pg.query("SELECT 1 FROM pg_replication_slots WHERE wal_status = 'lost'"))
 
-    pg.run("ALTER SYSTEM SET max_slot_wal_keep_size = 0", "SELECT pg_reload_conf()")
-    try:
+    with pg.configured("max_slot_wal_keep_size", "0"):
         wait_until(is_lost, "the slot to be invalidated")
-    finally:
-        pg.run("ALTER SYSTEM RESET max_slot_wal_keep_size", "SELECT pg_reload_conf()")
 
 
 MISSED = "DELETE FROM parcel WHERE id = 1"

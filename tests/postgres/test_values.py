@@ -6,7 +6,7 @@ import pytest
 
 from support.lake import Lake
 from support.postgres import PgDatabase, quoted
-from support.process import FAILED, Tenon
+from support.process import Tenon
 from support.specs import step
 
 from .actions import on_one_version
@@ -21,7 +21,6 @@ HOSTILE_DEFAULTS = {
     "extra_float_digits": "-10",
     "standard_conforming_strings": "off",
 }
-NULLED = "values that their type cannot hold"
 
 
 def set_hostile_defaults(pg: PgDatabase) -> None:
@@ -103,47 +102,22 @@ def test_times_before_year_1_and_after_9999_are_exact(
 
 
 @on_one_version
-def test_values_that_their_type_cannot_hold_are_counted_even_in_required_columns(
+def test_infinities_serve_as_keys_and_every_reader_takes_them(
     tenon: Tenon, pg: PgDatabase, lake: Lake
 ) -> None:
-    unheld = {
-        "numeric(5, 2)": "NaN",
-        "date": "infinity",
-        "timestamp": "294276-01-01",
-        "timestamptz": "-infinity",
-        "time": "24:00:00",
-        "int[]": "{{1},{2}}",
-    }
-    columns = ", ".join(f"c{n} {kind} NOT NULL" for n, kind in enumerate(unheld))
-    pg.create("sample", f"id int PRIMARY KEY, really_null date, {columns}")
-    spec = pg.pipeline(lake.sink, pg.table("sample"))
-    for number in (1, 2):
-        pg.insert("sample", (number, None, *unheld.values()))
-        assert tenon.once(spec).number(rf"(\d+) {NULLED}") == len(unheld)
-    lake.assert_rows("sample", [(number, *[None] * 7) for number in (1, 2)])
-
-
-@on_one_version
-def test_a_reference_warns_of_values_that_their_type_cannot_hold(
-    tenon: Tenon, pg: PgDatabase, lake: Lake
-) -> None:
-    pg.create_parcels((1, 7))
-    depots = step(pg.reference("SELECT 7 AS id, date 'infinity' AS zone"))
-    assert "cannot hold" in tenon.once(pg.pipeline(lake.sink, pg.table("parcel", depots))).stderr
-    assert lake.rows("parcel") == [(1, 7, None)]
-
-
-@on_one_version
-@pytest.mark.parametrize("way", ["copy", "log"])
-def test_a_key_that_its_type_cannot_hold_stops_the_run(
-    tenon: Tenon, pg: PgDatabase, lake: Lake, way: str
-) -> None:
-    pg.create("rate", "valid_until date PRIMARY KEY")
-    spec = pg.pipeline(lake.sink, pg.table("rate"))
-    if way == "log":
-        tenon.once(spec)
-    pg.insert("rate", ("infinity",))
-    assert "valid_until" in tenon.once(spec, FAILED).errors
+    rows = ((day, day, 0) for day in ("-infinity", "2031-03-04", "infinity"))
+    pg.create("rate", "until date PRIMARY KEY, at timestamp NOT NULL, n int", *rows)
+    spec = pg.pipeline(lake.sink, pg.table("rate"), chunkRows=1)
+    bounded = """SELECT
+        greatest(least(until, '9999-12-31'), '0001-01-01'),
+        greatest(least(at, '9999-12-31 23:59:59.999999'), '0001-01-01'),
+        n
+    FROM rate"""
+    tenon.once(spec)
+    lake.assert_rows("rate", pg.rows(bounded))
+    pg.run("UPDATE rate SET n = 1", "DELETE FROM rate WHERE until = '-infinity'")
+    tenon.once(spec)
+    lake.assert_rows("rate", pg.rows(bounded))
 
 
 @on_one_version

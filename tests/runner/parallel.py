@@ -48,9 +48,14 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Func
 
 
 def _servers(item: pytest.Function) -> list[bool]:
-    """Whether it needs each of `SERVERS`. A parameter may name a fixture too."""
+    names = fixture_names(item)
+    return [server in names for server in SERVERS]
+
+
+def fixture_names(item: pytest.Function) -> set[str]:
+    """Those that it may need. A parameter may name a fixture too."""
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     names = {*item.fixturenames, *(one for one in parameters.values() if isinstance(one, str))}
     if "db" in names and "db" not in parameters:
         names.add("mysql")
-    return [server in names for server in SERVERS]
+    return names

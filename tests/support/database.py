@@ -1,5 +1,6 @@
 """A MySQL or MariaDB database that belongs to one test."""
 
+import copy
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -37,6 +38,7 @@ class Database:
     def __init__(self, server: MySql, name: str | None = None) -> None:
         self.server = server
         self.is_mariadb = isinstance(server, MariaDb)
+        self.flavour = MARIADB if self.is_mariadb else MYSQL if server.gtids else NO_GTIDS
         self.user = f"u{uuid.uuid4().hex[:8]}"
         self.name = name or f"db_{self.user}"
         self._undo = ExitStack()
@@ -61,6 +63,19 @@ class Database:
         """Starts a new session, with the server's own settings."""
         self._connection = self.server.connect(self.name)
         self.run(f"SET lock_wait_timeout = {DEADLINE_SECONDS}")
+
+    @contextmanager
+    def at(self, replica: MySql) -> Iterator[Self]:
+        """The same database and user, as a replica has them."""
+        twin = copy.copy(self)
+        twin.server = replica
+        twin.reconnect()
+        with twin._connection:
+            yield twin
+
+    def defer(self, statement: str) -> None:
+        """Runs it when the test ends."""
+        self._undo.callback(self.server.execute, statement)
 
     def query(self, sql: str, args: Sequence[object] | None = None) -> list[Row]:
         with self._connection.cursor() as cursor:
@@ -137,15 +152,38 @@ class Database:
             self.run("FLUSH BINARY LOGS")
         wait_until(purged, "the binary logs to be purged")
 
+    def reset_log(self) -> None:
+        self.kill_connections()
+        self.server.reset_log()
+
+    def unlogged(self, *statements: str) -> None:
+        """Makes changes that only a fresh copy can find."""
+        self.run("SET sql_log_bin = 0", *statements, "SET sql_log_bin = 1")
+
+    def status(self, *counters: str) -> int:
+        """The sum of these counters, over all sessions that the server has had."""
+        rows = self.query("SHOW GLOBAL STATUS WHERE variable_name IN %s", [counters])
+        return sum(int(value) for _, value in rows)
+
     def logged_events(self) -> set[str]:
         """The kinds of event in the newest binary log."""
         newest = self.query("SHOW BINARY LOGS")[-1][0]
         return {event[2] for event in self.query("SHOW BINLOG EVENTS IN %s", [newest])}
 
     def restart_server(self) -> None:
+        # An orderly shutdown would wait for it.
+        self._connection.close()
         self.server.stop()
         self.server.start()
         self.reconnect()
+
+    @property
+    def has_tagged_gtids(self) -> bool:
+        return self.flavour == MYSQL and self.server.version >= (8, 3)
+
+    @property
+    def logs_cascades(self) -> bool:
+        return not self.is_mariadb and self.server.version >= (9, 6)
 
     @property
     def gtids(self) -> str:
@@ -162,6 +200,10 @@ class Database:
         self.run(f"DO GET_LOCK('{self.name}', {DEADLINE_SECONDS})")
         yield
         self.run(f"DO RELEASE_LOCK('{self.name}')")
+
+    def log_readers(self) -> list[Row]:
+        """The ids of the pipelines' connections that follow the log."""
+        return self._threads("command LIKE 'Binlog Dump%'")
 
     def is_waiting_at_gate(self) -> bool:
         return bool(self._threads("state = 'User lock'"))

@@ -4,14 +4,15 @@ import hashlib
 import hmac
 import uuid
 from base64 import b64encode
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Self
 
 import psycopg
+from psycopg.rows import dict_row
 
 from support import specs
-from support.rows import Row, ordered
+from support.rows import Record, Row, ordered
 from support.specs import Spec
 from support.wait import DEADLINE_SECONDS, wait_until
 from testbed import Postgres
@@ -38,9 +39,9 @@ class PgDatabase:
     `allow_publishing` has left that to Tenon. `options` are those of `CREATE DATABASE`.
     """
 
-    def __init__(self, server: Postgres, options: str = "") -> None:
+    def __init__(self, server: Postgres, options: str = "", user: str | None = None) -> None:
         self.server = server
-        self.user = f"u{uuid.uuid4().hex[:8]}"
+        self.user = user or f"u{uuid.uuid4().hex[:8]}"
         self.name = f"db_{self.user}"
         # Slots are named per server, so each database's pipeline has the database's name.
         self.slot = self.publication = f"tenon_{self.name}"
@@ -48,6 +49,10 @@ class PgDatabase:
         self._publishes = True
 
     def __enter__(self) -> Self:
+        return self.set_up()
+
+    def set_up(self) -> Self:
+        """Enough by itself on a server that ends with the test."""
         with self.server.connect() as admin:
             admin.execute(f"CREATE DATABASE {self.name} {self._options}")
         self.reconnect()
@@ -79,12 +84,35 @@ class PgDatabase:
         self.connection = self.server.connect(self.name)
         self.run(f"SET lock_timeout = '{DEADLINE_SECONDS}s'")
 
+    def move_to(self, server: Postgres) -> None:
+        """To a server that has a copy of the database."""
+        self.connection.close()
+        self.server = server
+        self.reconnect()
+
+    @contextmanager
+    def configured(self, setting: str, value: str) -> Iterator[None]:
+        """Changes a setting of the whole server for a while."""
+        self._reload(f"ALTER SYSTEM SET {setting} = '{value}'")
+        try:
+            yield
+        finally:
+            self._reload(f"ALTER SYSTEM RESET {setting}")
+
+    def _reload(self, statement: str) -> None:
+        loaded = self.query("SELECT pg_conf_load_time()")
+        self.run(statement, "SELECT pg_reload_conf()")
+        wait_until(lambda: self.query("SELECT pg_conf_load_time()") != loaded, "the reload")
+
     def query(self, sql: str, args: Sequence[object] | None = None) -> list[Row]:
         cursor = self.connection.execute(sql, args)
         return cursor.fetchall() if cursor.description else []
 
     def rows(self, sql: str) -> list[Row]:
         return ordered(self.query(sql))
+
+    def records(self, sql: str) -> list[Record]:
+        return self.connection.cursor(row_factory=dict_row).execute(sql).fetchall()
 
     def run(self, *statements: str) -> None:
         for statement in statements:

@@ -1,50 +1,33 @@
-"""A TCP relay that holds a transfer at a chosen byte, so that a test can act in mid-copy."""
+"""TCP relays: one holds a transfer at a chosen byte, and one stands before several servers."""
 
+import itertools
 import math
 import socket
-import socketserver
 import threading
 from collections import Counter
 from contextlib import suppress
-from typing import Self
 
 from testbed import Server
 
+from .relay import Relay, connect
 
-class Valve:
+
+class Valve(Relay):
     """Passes `budget` bytes from the server, over all connections, and then holds the rest.
 
     With `each`, every connection has a budget of its own, so that only the busy ones are held.
     """
 
     def __init__(self, server: Server, budget: float, each: bool = False) -> None:
-        self._server = server
+        super().__init__(server)
         self.budget = budget
         self._each = each
         self._passed: Counter[socket.socket | None] = Counter()
         self._clients: list[socket.socket] = []
         self._changed = threading.Condition()
-        relay = self._relay
 
-        class Handler(socketserver.BaseRequestHandler):
-            def handle(self) -> None:
-                relay(self.request)
-
-        self._listener = socketserver.ThreadingTCPServer((server.host, 0), Handler)
-        self._listener.daemon_threads = True
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._listener.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def _let_go(self) -> None:
         self.open()
-        self._listener.shutdown()
-        self._listener.server_close()
-
-    def route(self, uri: str) -> str:
-        """The same URI, by way of the valve."""
-        return uri.replace(f":{self._server.port}/", f":{self._listener.server_address[1]}/")
 
     def has_clients(self) -> bool:
         return bool(self._clients)
@@ -69,13 +52,12 @@ class Valve:
             with suppress(OSError):
                 client.shutdown(socket.SHUT_RDWR)
 
+    def _choose(self) -> Server:
+        return self.server
+
     def _relay(self, client: socket.socket) -> None:
         self._clients.append(client)
-        with socket.create_connection((self._server.host, self._server.port)) as server:
-            for end in (client, server):
-                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            threading.Thread(target=self._pump, args=(client, server, False), daemon=True).start()
-            self._pump(server, client, True)
+        connect(client, self._choose(), self._pump)
 
     def _pump(self, source: socket.socket, sink: socket.socket, metered: bool) -> None:
         account = source if self._each else None
@@ -88,3 +70,19 @@ class Valve:
                 sink.sendall(chunk)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)
+
+
+class Balancer(Valve):
+    """One address that gives each new connection to the next of `servers`, which may be changed.
+
+    `route` takes a URI of the first.
+    """
+
+    def __init__(self, *servers: Server) -> None:
+        super().__init__(servers[0], math.inf)
+        self.servers = servers
+        self._turns = itertools.count()
+
+    def _choose(self) -> Server:
+        servers = self.servers
+        return servers[next(self._turns) % len(servers)]

@@ -51,6 +51,7 @@ fn main() -> ExitCode {
         }),
         Command::Check { spec, offline: false } => with_spec(&spec, |plan, file| {
             let pipeline = pipeline(plan, file, true, &Monitor::default())?;
+            warn(file, &pipeline.advice);
             print(check::describe(pipeline.targets().zip(pipeline.edits()?)).as_bytes())?;
             log::say("the pipeline is ready to run");
             Ok(())
@@ -93,10 +94,31 @@ fn run(plan: &Plan, file: &SpecFile, once: bool, listen: Option<SocketAddr>) -> 
     let shows_progress = progress::fits(plan);
     let monitor = Monitor::new(&stop_on_signals()?, shows_progress || listen.is_some());
     listen.map_or(Ok(()), |address| Site::new(plan, &monitor).serve(address))?;
-    let pipeline = pipeline(plan, file, once, &monitor)?;
-    let outcome = if shows_progress { progress::beside(&monitor, || pipeline.run()) } else { pipeline.run() };
-    log::say(monitor.status().to_string().trim_end());
+    let outcome = pipeline(plan, file, once, &monitor).and_then(|first| {
+        let outcome = run_through_migrations(first, plan, once, &monitor, shows_progress);
+        log::say(monitor.status().to_string().trim_end());
+        outcome
+    });
+    if let (Err(_), Some(left_behind)) = (&outcome, monitor.status().left_behind) {
+        tracing::warn!("{left_behind}");
+    }
     outcome
+}
+
+fn run_through_migrations(
+    mut pipeline: Pipeline,
+    plan: &Plan,
+    once: bool,
+    monitor: &Monitor,
+    shows_progress: bool,
+) -> Result<()> {
+    loop {
+        match if shows_progress { progress::beside(monitor, || pipeline.run()) } else { pipeline.run() } {
+            Err(reason) if reason.kind() == ErrorKind::Replan => tracing::info!("{reason}; binding the pipeline anew"),
+            outcome => return outcome,
+        }
+        pipeline = Pipeline::renewed(plan, once, monitor)?;
+    }
 }
 
 fn without_spec(outcome: Result<()>, path: &Path) -> ExitCode {

@@ -232,6 +232,10 @@ impl RowsBuilder {
         self.columns.iter_mut().for_each(|column| column.truncate(self.rows));
     }
 
+    pub fn len(&self) -> usize {
+        self.rows
+    }
+
     pub fn is_empty(&self) -> bool {
         self.rows == 0
     }

@@ -63,6 +63,9 @@ pub enum Recopy {
     Rows,
     /// Of a followed table's rows, only these columns are news.
     Columns(Arc<[String]>),
+    /// One change of a followed table, which left these columns as they were. The values that it has for them are newer.
+    /// A change of key is a delete that names no columns, and then an insert.
+    Unchanged(Arc<[String]>),
 }
 
 impl Details {

@@ -14,6 +14,10 @@ pub enum ErrorKind {
     Failed,
     /// Not a fault: the run was asked to stop while this was waiting.
     Stopped,
+    /// Not a fault: the source has learned something that it can act on only from what the targets have committed.
+    Restart,
+    /// Not a fault: a table's key or types are no longer those that the pipeline was bound to.
+    Replan,
 }
 
 /// How a server identifies the error that it has answered with.
@@ -96,6 +100,10 @@ impl Error {
 
     pub fn spec(span: Span, message: impl Display) -> Self {
         Self::new(ErrorKind::Spec, message).at(span)
+    }
+
+    pub fn restart(message: impl Display) -> Self {
+        Self::new(ErrorKind::Restart, message)
     }
 
     pub fn stopped() -> Self {

@@ -29,8 +29,9 @@ pub use batch::{Batch, Data, OnBatch, Op, Shape};
 pub use builder::{BATCH_BYTES, BATCH_ROWS, ColumnBuilder, RowsBuilder, Value};
 pub use connector::{
     Acknowledge, Boundary, Change, Commit, DeadLetter, Effort, EndGauge, Feed, Fenced, Finder, Gauge, Holding,
-    JoinedKey, JoinedStep, JoinedTable, Maintain, Mend, Opened, Outbox, Publish, Reference, Replay, Reread, Rereading,
-    Resync, Revisit, Scan, Search, Selected, Source, Start, Stream, Target, TargetPlan, Wanted, Writer, declared,
+    JoinedKey, JoinedStep, JoinedTable, Maintain, Mend, Opened, Outbox, Publish, Recall, Reference, Replay, Reread,
+    Rereading, Resync, Revisit, Scan, Search, Selected, Source, Start, Stream, Target, TargetPlan, Wanted, Writer,
+    declared,
 };
 pub use count::{Count, Counter, KEY_BY_PRIMARY_KEY};
 pub use details::{Detail, Details, DetailsBuilder, Recopy, now_micros, now_millis};

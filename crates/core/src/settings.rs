@@ -31,7 +31,11 @@ pub struct SourceTable {
     pub primary_key: Option<Vec<Name>>,
     pub write_mode: Option<Located<WriteMode>>,
     pub columns: Option<Vec<Column>>,
+    /// What `columns` says of a database's.
+    pub overrides: Vec<Override>,
     pub column_filter: Option<Vec<Name>>,
+    /// Whether the user vouches for a `primaryKey` that the database does not enforce.
+    pub assume_unique: bool,
     /// The columns that `on` names: those that `enrich` looks up, or in which it finds a followed row.
     pub lookup_columns: Vec<String>,
     /// The topics of a union after the first, which is `name`.
@@ -74,6 +78,10 @@ impl SourceTable {
         self.column_filter.as_ref().is_none_or(|kept| kept.iter().any(|name| name.value == column))
     }
 
+    pub fn remedy(&self, column: &str) -> Option<Remedy> {
+        self.overrides.iter().find(|given| given.name.value == column).map(|given| given.remedy)
+    }
+
     /// What `columnFilter` leaves of a shape.
     pub fn filtered(&self, whole: &Shape) -> Result<Shape> {
         let (Shape::Rows(schema), Some(kept)) = (whole, &self.column_filter) else { return Ok(whole.clone()) };
@@ -85,6 +93,20 @@ impl SourceTable {
     pub fn declared_key(&self) -> Option<Vec<String>> {
         self.primary_key.as_ref().map(|key| key.iter().map(|name| name.value.clone()).collect())
     }
+}
+
+/// How a database's column takes the values that its own type in Tenon cannot hold.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Override {
+    pub name: Name,
+    pub remedy: Remedy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    /// All its values are read as text.
+    Text,
+    Null,
 }
 
 /// A declared column of a JSON or CSV input.

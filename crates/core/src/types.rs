@@ -28,6 +28,11 @@ pub fn widens(from: &DataType, to: &DataType) -> bool {
     }
 }
 
+/// Whether one column of a target can hold the values of both.
+pub fn are_compatible(a: &DataType, b: &DataType) -> bool {
+    a.equals_datatype(b) || widens(a, b) || widens(b, a)
+}
+
 fn named_types() -> [(&'static str, DataType); 12] {
     [
         ("boolean", DataType::Boolean),

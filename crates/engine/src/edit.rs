@@ -2,7 +2,7 @@
 
 use arrow_schema::{FieldRef, Schema};
 use tenon_core::settings::WriteMode;
-use tenon_core::{Edits, Holding, Origins, Progress, Reshape, Result, Source};
+use tenon_core::{Edits, Holding, Origins, Progress, Reshape, Result, Source, TargetPlan, types};
 use tenon_plan::Columns;
 
 /// What can be done for a target's rows.
@@ -48,6 +48,8 @@ pub struct Pending {
     pub after: Origins,
     /// The target's columns, some of which may be another engine's.
     pub stored: Vec<FieldRef>,
+    /// The key of its rows, if that is no longer the table's.
+    pub former_key: Vec<String>,
 }
 
 impl Editor {
@@ -77,6 +79,19 @@ impl Editor {
             _ => edits.filled.iter().any(|name| !pending.after.contains_key(name)),
         };
         Ok(pending)
+    }
+
+    /// Whether a followed table has given another type to a column that an upsert target has from it.
+    pub fn has_retyped_joins(&self, plan: &TargetPlan, held: &Progress) -> bool {
+        // A target that has moved on since it was checked has been replaced.
+        let holding = self.holding.iter().filter(|holding| holding.progress == *held);
+        let mut stored = holding.flat_map(|holding| &holding.readable);
+        let is_retyped = |stored: &FieldRef| {
+            let ours = plan.shape.columns().and_then(|columns| columns.field_with_name(stored.name()).ok());
+            plan.followed_columns.contains(stored.name())
+                && ours.is_some_and(|ours| !types::are_compatible(stored.data_type(), ours.data_type()))
+        };
+        plan.contract.write_mode == WriteMode::Upsert && stored.any(is_retyped)
     }
 
     /// What a run that began now would do.

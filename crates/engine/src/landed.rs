@@ -9,15 +9,15 @@ use std::hash::BuildHasher;
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::FileExt;
 
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
-use arrow_buffer::BooleanBuffer;
+use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_row::{RowConverter, Rows, SortField};
 use arrow_schema::{FieldRef, Schema, SchemaRef};
-use arrow_select::zip::zip;
 use foldhash::quality::RandomState;
 use tenon_core::{Context, Edits, Event, Op, Replay, Result, Stop};
 use tenon_ops::Stored;
 use tenon_plan::Chain;
+
+use crate::convert::{column_as, either};
 
 const PLACE: &str = "a scratch file under TMPDIR";
 
@@ -82,12 +82,13 @@ impl Landed {
         target.replay(&Schema::new(wanted).into(), &mut |event| {
             let Event::Changes(batch) = event else { return Ok(()) };
             let rows = batch.rows()?;
-            let digests = landed.digests(rows)?;
-            let values = landed.values.encode(|field| {
+            let column = |field: &FieldRef| {
                 let own = column_as(rows, field)?;
                 let Some(earlier) = earlier_name(field) else { return Ok(own) };
                 either(&column_as(rows, &earlier)?, &own)
-            })?;
+            };
+            let digests = landed.digests(column)?;
+            let values = landed.values.encode(column)?;
             for ((digest, row), op) in digests.into_iter().zip(&values).zip(&batch.ops) {
                 if *op == Op::Delete {
                     landed.places.remove(&digest);
@@ -102,14 +103,15 @@ impl Landed {
         file.flush().within(PLACE).map(|()| landed)
     }
 
-    fn digests(&self, rows: &RecordBatch) -> Result<Vec<[u64; 2]>> {
-        let keys = self.key.encode(|field| column_as(rows, field))?;
+    fn digests(&self, column: impl Fn(&FieldRef) -> Result<ArrayRef>) -> Result<Vec<[u64; 2]>> {
+        let keys = self.key.encode(column)?;
         Ok(keys.iter().map(|key| self.hashers.each_ref().map(|hasher| hasher.hash_one(key.data()))).collect())
     }
 
     /// What the target had under the keys of these rows.
     pub fn recall(&self, rows: &RecordBatch) -> Result<Stored> {
-        let places = Vec::from_iter(self.digests(rows)?.iter().map(|digest| self.places.get(digest)));
+        let places =
+            Vec::from_iter(self.digests(|field| column_as(rows, field))?.iter().map(|digest| self.places.get(digest)));
         let nulls = self.values.encode(|field| Ok(new_null_array(field.data_type(), 1)))?;
         let parser = self.values.converter.parser();
         let mut found = self.values.converter.empty_rows(places.len(), 0);
@@ -128,18 +130,4 @@ impl Landed {
             is_held: places.iter().map(Option::is_some).collect(),
         })
     }
-}
-
-/// A target may hold it in a wider type, or lack it.
-pub fn column_as(rows: &RecordBatch, field: &FieldRef) -> Result<ArrayRef> {
-    match rows.column_by_name(field.name()) {
-        Some(column) => arrow_cast::cast(column, field.data_type()).within(format_args!("column `{}`", field.name())),
-        None => Ok(new_null_array(field.data_type(), rows.num_rows())),
-    }
-}
-
-/// The first's value, or the second's where that is null.
-pub fn either(first: &ArrayRef, second: &ArrayRef) -> Result<ArrayRef> {
-    let is_set = BooleanBuffer::collect_bool(first.len(), |row| first.is_valid(row));
-    Ok(zip(&BooleanArray::from(is_set), first, second)?)
 }

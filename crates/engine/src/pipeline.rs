@@ -12,6 +12,8 @@ use crate::table::Table;
 /// A plan that is bound to its source, references and targets.
 pub struct Pipeline {
     pub warnings: Vec<Error>,
+    /// What only `tenon check` says, since no run needs it.
+    pub advice: Vec<Error>,
     pub(crate) source: Box<dyn Source>,
     pub(crate) tables: Vec<Table>,
     pub(crate) loaders: Loaders,

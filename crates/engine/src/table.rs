@@ -48,6 +48,11 @@ impl Table {
 }
 
 impl Output {
+    /// Whether its target had a position when it was checked.
+    pub fn is_held(&self) -> bool {
+        self.editor.holding.as_ref().is_some_and(|holding| !holding.progress.is_nothing())
+    }
+
     pub fn mode(&self) -> WriteMode {
         self.plan.contract.write_mode
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use arrow_schema::SchemaRef;
 use tenon_core::collation::Collation;
+use tenon_core::settings::Override;
 use tenon_core::{Detail, EndGauge, Error, Finder, Located, Name, Result, Shape, Stop, Wanted};
 use tenon_spec::{Ends, Key, Overview, ReferenceSpec, Section};
 
@@ -81,7 +82,7 @@ impl ReferenceUse {
 
 pub enum Origin {
     /// A table of the pipeline's own source.
-    Followed(Name),
+    Followed(Name, Vec<Override>),
     External(Arc<dyn ReferenceSpec>),
 }
 

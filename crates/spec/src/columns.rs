@@ -1,7 +1,8 @@
-//! `columns`, which types the input of a table or a reference that has no types of its own.
+//! `columns`, which types the input of a table or a reference that has no types of its own. For a database, it says what
+//! becomes of the values that a column's type cannot hold.
 
 use arrow_schema::DataType;
-use tenon_core::settings::{Column, TimeFormat};
+use tenon_core::settings::{Column, Override, Remedy, TimeFormat};
 use tenon_core::text::{DatePattern, EpochUnit};
 use tenon_core::{Name, suggest, types};
 
@@ -10,15 +11,18 @@ use crate::{Form, Key, Value, all};
 pub const KEY: Key = Key::new(
     "columns",
     Form::Map(&Form::Either(&[Form::Text, Form::Section(COLUMN_KEYS)])),
-    "The types of JSON and CSV input.",
+    "The types of JSON and CSV input, or how a database's column takes values that do not fit.",
 );
 
 const COLUMN_KEYS: &[Key] = &[
-    Key::new("type", Form::Text, "A type, such as long, string or decimal(12,2).")
-        .required("give a type, such as long or string"),
+    Key::new("type", Form::Text, "A type, such as long, string or decimal(12,2)."),
     Key::new("from", Form::Text, "A CSV header, a JSON member or a JSON pointer.").or_else("the column's name"),
     Key::new("format", Form::Text, "A pattern such as %d/%m/%Y, or a unit such as epochMillis."),
+    Key::new("unfit", Form::Choice(&UNFIT), "What a database's value becomes if its type cannot hold it.")
+        .or_else("a bad record"),
 ];
+
+const UNFIT: [(&str, Remedy); 1] = [("null", Remedy::Null)];
 
 const EPOCH_UNITS: &[(&str, EpochUnit)] = &[
     ("epochDays", EpochUnit::Days),
@@ -45,13 +49,37 @@ fn column(name: &Name, value: Value<'_>) -> Option<Column> {
     }
     let column = value.section(COLUMN_KEYS)?;
     let from = column.read("from", Value::text);
-    let data_type = column.read("type", data_type)?;
+    column.forbid(&["unfit"], "to input that is not a database's");
+    let data_type = data_type(column.require("type", "give a type, such as long or string")?)?;
     if !data_type.is_temporal() {
         column.forbid(&["format"], "to a column that is not a date or a time");
     }
     let format =
         column.get("format").filter(|_| data_type.is_temporal()).and_then(|format| time_format(format, &data_type));
     Some(Column { name: name.clone(), data_type, from, format })
+}
+
+pub fn read_overrides(value: Value<'_>) -> Option<Vec<Override>> {
+    all(value.entries()?.into_iter().map(|(name, value)| Some(Override { name: name.clone(), remedy: remedy(value)? })))
+}
+
+fn remedy(value: Value<'_>) -> Option<Remedy> {
+    const HELP: &str =
+        "write `string` to read the column as text, or {unfit: \"null\"}; `columnFilter` leaves columns out";
+    let as_text = |value: Value<'_>| match &*value.text()? {
+        "string" => Some(Remedy::Text),
+        _ => value.refuse("a database knows its own types", HELP),
+    };
+    if !value.is_map() {
+        return as_text(value);
+    }
+    let column = value.section(COLUMN_KEYS)?;
+    column.forbid(&["from", "format"], "to a database, which knows its own columns");
+    match (column.get("type"), column.get("unfit")) {
+        (Some(data_type), None) => as_text(data_type),
+        (None, Some(unfit)) => unfit.choice(&UNFIT),
+        _ => value.refuse("a database's column takes either `type` or `unfit`", HELP),
+    }
 }
 
 fn time_format(value: Value<'_>, data_type: &DataType) -> Option<TimeFormat> {

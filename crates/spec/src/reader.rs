@@ -295,8 +295,8 @@ impl<'a> Section<'a> {
         self.get(key)
     }
 
-    pub fn forbid_all_but(&self, kept: &str, reason: &str) {
-        self.forbid(&Vec::from_iter(self.keys.iter().map(|key| key.name).filter(|name| *name != kept)), reason);
+    pub fn forbid_all_but(&self, kept: &[&str], reason: &str) {
+        self.forbid(&Vec::from_iter(self.keys.iter().map(|key| key.name).filter(|name| !kept.contains(name))), reason);
     }
 
     /// Reports keys that would have no effect here.

@@ -87,7 +87,9 @@ fn the_grammar_refuses_what_it_cannot_mean() {
         ("joinType: left", "joinType: left\n        as: {customers.city: c}", "is not selected"),
         ("joinType: left", "joinType: left\n        joinType: inner", "appears twice"),
         ("joinType: left", "joinType: left\n        maxRows: 5\n        minRows: 6", "from 0 to 5"),
-        ("target: orders", "target: orders\n    columns: {id: long}", "does not apply to a database"),
+        ("target: orders", "target: orders\n    columns: {id: long}", "knows its own types"),
+        ("target: orders", "target: orders\n    columns: {id: {unfit: zero}}", "null"),
+        ("target: orders", "target: orders\n    columns: {id: {type: string, unfit: 'null'}}", "either"),
         ("customers.csv", "customers.csv, columns: {a: decimal(12,2)}", "in quotes"),
         ("pipeline: p", "pipeline: ${UNSET}", "UNSET is not set"),
     ] {

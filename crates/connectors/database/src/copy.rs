@@ -15,7 +15,7 @@ use std::thread;
 use std::time::Instant;
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Batch, Context, Count, Error, Event, Recopy, Reshape, Result, Stop};
+use tenon_core::{Batch, Context, Error, Event, Recopy, Reshape, Result, Stop};
 
 use crate::bookmark::CopyProgress;
 use crate::changes::Emit;
@@ -30,19 +30,45 @@ pub struct CopySettings {
 }
 
 /// A table of a group that goes to the copier.
-pub(crate) enum Member<P> {
+pub(crate) enum Member<P: Point> {
     Uncopied(usize, Box<Table>),
+    /// Its target holds rows that the log cannot bring up to date.
+    Outgrown(usize, Box<Table>),
     Tracked(Box<Tracked<P>>),
 }
 
-impl<P> Member<P> {
+impl<P: Point> Member<P> {
+    pub fn number(&self) -> usize {
+        match self {
+            Self::Uncopied(number, _) | Self::Outgrown(number, _) => *number,
+            Self::Tracked(tracked) => tracked.number,
+        }
+    }
+
+    pub fn tracked(&self) -> Option<&Tracked<P>> {
+        if let Self::Tracked(tracked) = self { Some(tracked) } else { None }
+    }
+
+    pub fn tracked_mut(&mut self) -> Option<&mut Tracked<P>> {
+        if let Self::Tracked(tracked) = self { Some(tracked) } else { None }
+    }
+
     fn table(&self) -> &Table {
         match self {
-            Self::Uncopied(_, table) => table,
+            Self::Uncopied(_, table) | Self::Outgrown(_, table) => table,
             Self::Tracked(tracked) => &tracked.table,
         }
     }
 }
+
+/// What a snapshot says of its table.
+struct Start<P: Point> {
+    point: P,
+    landmark: Option<P::Landmark>,
+    definition: Definition,
+}
+
+type Opened<S> = (Start<<S as Server>::Point>, Vec<<S as Server>::Reader>);
 
 /// The details of every batch of a copy.
 struct Marks {
@@ -61,7 +87,7 @@ impl<S: Server> Copier<'_, S> {
     /// Copies those of a group that need it. If the leader is uncopied, all must be.
     pub fn run(&self, mut group: Vec<Member<S::Point>>) -> Result<Vec<Tracked<S::Point>>> {
         let leader = group.remove(0);
-        if matches!(leader, Member::Uncopied(..)) && !group.is_empty() {
+        if !matches!(leader, Member::Tracked(_)) && !group.is_empty() {
             return self.copy_together(leader, group);
         }
         let followed = group.into_iter().map(|member| self.copy_alone(member)).collect::<Result<Vec<_>>>()?;
@@ -95,9 +121,15 @@ impl<S: Server> Copier<'_, S> {
         };
         let table = member.table().clone();
         let workers = if table.is_followed() { 1 } else { self.settings.workers };
-        let Snapshot { point, definition, mut readers } =
-            self.server.snapshot(&table, &[], workers, self.stop).within(&table)?;
-        self.copy(member, point, definition, &mut readers, Instant::now()).within(&table)
+        let (start, mut readers) = self.snapshot(&table, &[], workers)?;
+        self.copy(member, start, &mut readers, Instant::now()).within(&table)
+    }
+
+    fn snapshot(&self, table: &Table, beside: &[&Table], readers: usize) -> Result<Opened<S>> {
+        let Snapshot { point, landmark, definition, readers } =
+            self.server.snapshot(table, beside, readers, self.stop).within(table)?;
+        table.check(&definition).within(table)?;
+        Ok((Start { point, landmark, definition }, readers))
     }
 
     /// Lays some columns of a followed table, as they are now, over its rows as they are at its position.
@@ -125,45 +157,51 @@ impl<S: Server> Copier<'_, S> {
     ) -> Result<Vec<Tracked<S::Point>>> {
         let table = leader.table().clone();
         let beside = Vec::from_iter(followed.iter().map(|member| member.table().clone()));
-        let starts = beside.iter().map(|table| {
-            self.server.snapshot(table, &[], 1, self.stop).map(|start| (start.point, start.definition)).within(table)
-        });
+        let starts = beside.iter().map(|table| Ok(self.snapshot(table, &[], 1)?.0));
         let starts = starts.collect::<Result<Vec<_>>>()?;
-        let Snapshot { point, definition, mut readers } =
-            self.server.snapshot(&table, &Vec::from_iter(&beside), self.settings.workers, self.stop).within(&table)?;
+        let (start, mut readers) = self.snapshot(&table, &Vec::from_iter(&beside), self.settings.workers)?;
         let began = Instant::now();
         let mut group = Vec::new();
-        for ((member, (point, definition)), table) in followed.into_iter().zip(starts).zip(&beside) {
-            group.push(self.copy(member, point, definition, &mut readers[..1], began).within(table)?);
+        for ((member, start), table) in followed.into_iter().zip(starts).zip(&beside) {
+            group.push(self.copy(member, start, &mut readers[..1], began).within(table)?);
         }
         if table.mode == WriteMode::Upsert {
             readers.iter_mut().try_for_each(RangeReader::release).within(&table)?;
         }
-        group.insert(0, self.copy(leader, point, definition, &mut readers, began).within(&table)?);
+        group.insert(0, self.copy(leader, start, &mut readers, began).within(&table)?);
         Ok(group)
     }
 
     /// Checks the table against the snapshot, and tells its target what is coming.
-    fn begin(&self, member: Member<S::Point>, point: S::Point, definition: Definition) -> Result<Tracked<S::Point>> {
-        member.table().check_primary_key(&definition.primary_key)?;
+    fn begin(&self, member: Member<S::Point>, start: Start<S::Point>) -> Result<Tracked<S::Point>> {
+        let Start { point, landmark, definition } = start;
+        let is_outgrown = matches!(member, Member::Outgrown(..));
         match member {
             Member::Tracked(tracked) if !point.covers(&tracked.held) => {
                 Err(Error::transient("the server does not show yet what its log has sent"))
             }
             Member::Tracked(tracked) if !S::agree(&tracked.definition, &definition) => Err(changed()),
-            Member::Tracked(tracked) => {
+            Member::Tracked(mut tracked) => {
                 if tracked.copy.as_ref().is_some_and(|owed| owed.replaces) {
                     (self.emit)(tracked.number, Event::Replace)?;
+                    tracked.owes_sweep = false;
                 }
                 Ok(*tracked)
             }
-            Member::Uncopied(number, table) => {
-                let tracked = Tracked::new(number, *table, point, definition)?;
+            Member::Uncopied(number, table) | Member::Outgrown(number, table) => {
+                let mut tracked = Tracked::new(number, *table, point, definition)?;
+                tracked.landmark = landmark;
+                tracked.copy = is_outgrown.then(CopyProgress::default);
                 if tracked.table.is_followed() {
                     check_has_columns(&tracked)?;
+                }
+                if tracked.table.is_followed() || is_outgrown {
                     (self.emit)(number, Event::Replace)?;
                 }
-                (self.emit)(number, Event::Reshape(Reshape::to(tracked.schema.clone()))).map(|()| tracked)
+                // The target may have been created with the columns that the table had at the start.
+                let dropped = tracked.missing_columns().map(str::to_owned).collect();
+                (self.emit)(number, Event::Reshape(Reshape { dropped, ..Reshape::to(tracked.schema.clone()) }))
+                    .map(|()| tracked)
             }
         }
     }
@@ -171,19 +209,18 @@ impl<S: Server> Copier<'_, S> {
     fn copy(
         &self,
         member: Member<S::Point>,
-        point: S::Point,
-        definition: Definition,
+        start: Start<S::Point>,
         readers: &mut [S::Reader],
         began: Instant,
     ) -> Result<Tracked<S::Point>> {
         let table = &member.table().clone();
-        let sorting = definition.order.clone();
+        let sorting = start.definition.order.clone();
         // A followed table is of no use in part, so it is read as one range.
         let order = Vec::from_iter(sorting.iter().filter(|_| !table.is_followed()).map(|(name, _)| name.clone()));
         // A key says how far a copy has come only under the same collation.
         let key =
             Vec::from_iter(sorting.iter().map(|(name, collation)| format!("{name} {collation}").trim_end().to_owned()));
-        let mut tracked = self.begin(member, point, definition)?;
+        let mut tracked = self.begin(member, start)?;
         tracked.is_ahead = table.is_followed();
         let owed = tracked.copy.take();
         let how =
@@ -220,6 +257,7 @@ impl<S: Server> Copier<'_, S> {
                 (self.emit)(tracked.number, tracked.checkpoint()?)?;
             }
             if after.is_none() {
+                table.mark_copied();
                 tracked.copied_until =
                     (table.mode == WriteMode::Upsert).then(|| self.server.now(self.stop)).transpose()?;
                 return Ok(tracked);
@@ -259,17 +297,17 @@ impl<S: Server> Copier<'_, S> {
     }
 
     fn read(&self, number: usize, reader: &mut S::Reader, range: &Range<'_>, marks: &Marks) -> Result<Option<Key>> {
-        let (last, unheld) = reader.read(range, &mut |rows| {
+        reader.read(range, &mut |rows, unfit| {
             self.stop.check()?;
             if rows.schema_ref() != range.schema {
                 return Err(Error::failed("the server sent other types than its catalog has"));
             }
-            let mut batch = Batch::inserts(rows);
-            batch.details.visible_by = marks.visible_by;
-            batch.details.recopy.clone_from(&marks.recopy);
-            (self.emit)(number, Event::Changes(batch))
-        })?;
-        (self.emit)(number, Event::Counted { reason: Count::UnheldValues, count: unheld }).map(|()| last)
+            let mark = |batch: &mut Batch| {
+                batch.details.visible_by = marks.visible_by;
+                batch.details.recopy.clone_from(&marks.recopy);
+            };
+            unfit.send(range.table, rows, mark, |event| (self.emit)(number, event))
+        })
     }
 }
 

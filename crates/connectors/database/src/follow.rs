@@ -20,7 +20,7 @@ struct Expected<P> {
 }
 
 pub(crate) struct Follower<'a, S: Server> {
-    changes: Changes<'a, S::Point>,
+    pub changes: Changes<'a, S::Point>,
     stop: &'a Stop,
     server: &'a S,
     until: Option<S::Point>,
@@ -43,8 +43,9 @@ impl<'a, S: Server> Follower<'a, S> {
     }
 
     /// Returns whether it has reached `until`. Otherwise the set of tables has to change, or the run was stopped.
-    pub fn run(mut self) -> Result<bool> {
+    pub fn run(&mut self) -> Result<bool> {
         let mut follow = || {
+            self.server.check_history(self.changes.tables, self.stop)?;
             self.compare_with_catalog(true)?;
             if self.is_over() {
                 return Ok(());
@@ -77,6 +78,7 @@ impl<'a, S: Server> Follower<'a, S> {
                     return Ok(());
                 }
                 self.changes.flush()?;
+                self.changes.sweep()?;
                 last_flush = Instant::now();
             }
         }
@@ -84,7 +86,11 @@ impl<'a, S: Server> Follower<'a, S> {
 
     fn is_caught_up(&self) -> bool {
         self.until.as_ref().is_some_and(|until| self.changes.seen().covers(until))
-            && self.changes.tables.iter().all(|tracked| tracked.is_current && tracked.copy.is_none())
+            && self
+                .changes
+                .tables
+                .iter()
+                .all(|tracked| tracked.is_current && tracked.copy.is_none() && !tracked.owes_sweep)
     }
 
     fn is_over(&self) -> bool {
@@ -107,7 +113,8 @@ impl<'a, S: Server> Follower<'a, S> {
     fn compare(&mut self, at: usize) -> Result<()> {
         let tracked = &mut self.changes.tables[at];
         // If the log has changed the table since, it may have gone past what the catalog said.
-        let expected = match self.expected[at].take().filter(|expected| expected.tracked == tracked.definition) {
+        let is_relevant = |expected: &Expected<_>| expected.tracked == tracked.definition;
+        let expected = match self.expected[at].take().filter(is_relevant) {
             Some(expected) => expected,
             None => {
                 let catalog = match self.server.definition(&tracked.table, self.stop) {
@@ -115,10 +122,11 @@ impl<'a, S: Server> Follower<'a, S> {
                     catalog => catalog,
                 };
                 if let Ok(catalog) = &catalog {
-                    S::check_unbroken(&tracked.definition, catalog)?;
-                    tracked.table.check_primary_key(&catalog.primary_key)?;
+                    tracked.table.check(catalog)?;
+                    S::check_unbroken(tracked, catalog)?;
+                    let has_same_contents = tracked.definition.contents == catalog.contents;
                     // A copy waits for the log in any case, which may have changes that cancel out.
-                    if tracked.copy.is_none() && S::agree(&tracked.definition, catalog) {
+                    if tracked.copy.is_none() && has_same_contents && S::agree(&tracked.definition, catalog) {
                         tracked.confirm(catalog.clone());
                         return Ok(());
                     }
@@ -131,7 +139,7 @@ impl<'a, S: Server> Follower<'a, S> {
             self.expected[at] = Some(expected);
             return Ok(());
         }
-        self.changes.alter(at, S::reconcile(&expected.tracked, expected.catalog?)?)?;
+        self.changes.alter(at, self.server.reconcile(&self.changes.tables[at], expected.catalog?, self.stop)?)?;
         self.changes.advance(|_| ());
         self.changes.tables[at].is_current = true;
         Ok(())

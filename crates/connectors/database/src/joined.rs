@@ -64,5 +64,8 @@ pub fn statement<S: Server>(
         clauses.join(", "),
         server.spell(table, stop)?
     );
-    Ok(captured.into_iter().flat_map(Table::kept).all(S::is_read_alike_by_queries).then_some(statement))
+    let is_read_alike = |table: &Table| {
+        table.kept().all(|column| S::is_read_alike_by_queries(column) && !table.reads_as_text(&column.name))
+    };
+    Ok(captured.into_iter().all(is_read_alike).then_some(statement))
 }

@@ -3,7 +3,7 @@
 use tenon_core::{Name, Secret};
 use tenon_spec::{Form, Key, Section, Value};
 
-use crate::{Address, CopySettings};
+use crate::{Address, CopySettings, Scheme};
 
 const MOST_DEFAULT_WORKERS: usize = 4;
 
@@ -18,22 +18,25 @@ pub const SOURCE: &[Key] = &[
 
 pub const QUERY: &[Key] = &[PASSWORD, Key::QUERY];
 
-/// From `uri` and `password`. The URI must start with one of the prefixes.
-pub fn address(section: &Section<'_>, prefixes: &[&str], default_port: u16) -> Option<Address> {
-    let help = format!("write {}user:password@host:{default_port}/database", prefixes[0]);
+/// From `uri` and `password`.
+pub fn address(section: &Section<'_>, scheme @ Scheme { prefixes, port, .. }: &Scheme) -> Option<Address> {
+    let help = format!("write {}user:password@host:{port}/database", prefixes[0]);
     let uri = section.require("uri", &help)?;
     let text = uri.text()?;
     if !prefixes.iter().any(|prefix| text.starts_with(prefix)) {
         return uri.refuse(format!("the URI of this source must start with {}", prefixes[0]), help);
     }
-    let mut address = uri.checked(Address::parse(&text, default_port))?;
+    let mut address = uri.checked(Address::parse(&text, scheme))?;
     if let Some(password) = section.get("password") {
         if !address.password.expose().is_empty() {
             return password.refuse("the URI has a password too", "keep one of the two");
         }
         address.password = Secret::new(password.text_or_empty()?);
     }
-    address.root_certificate = address.root_certificate.map(|path| uri.reader.resolve(path));
+    let files = [&mut address.root_certificate, &mut address.client_certificate, &mut address.client_key];
+    for path in files.into_iter().flatten() {
+        *path = uri.reader.resolve(&path);
+    }
     Some(address)
 }
 

@@ -6,15 +6,21 @@
 
 mod address;
 mod bookmark;
+mod cascade;
+mod certificate;
 mod changes;
 mod copy;
 mod definition;
 mod follow;
+mod gathered;
 mod group;
 mod joined;
 mod kept;
 pub mod keys;
+mod live;
+mod pin;
 mod point;
+mod present;
 mod query;
 mod range;
 mod reread;
@@ -24,26 +30,23 @@ mod source;
 mod table;
 mod tls;
 mod tracked;
+mod unfit;
 mod waiting;
 
-pub use address::{Address, TlsMode};
+pub use address::{Address, ChannelBinding, Parameter, Scheme, TlsMode};
 pub use bookmark::held_point;
-pub use changes::Changes;
+pub use cascade::{Action, ForeignKey, Watched};
+pub use changes::{Changes, Logged, Mark, Redefinition};
 pub use copy::CopySettings;
-pub use definition::{Alteration, ColumnOrigin, Definition, SourceColumn, Swap};
+pub use definition::{Alteration, ColumnOrigin, Contents, Definition, Hidden, Part, SourceColumn, Swap};
 pub use kept::Kept;
+pub use pin::Pin;
 pub use point::Point;
 pub use query::Query;
-pub use range::{End, Key, Range, RangeReader};
-pub use server::{LogReader, ReadLog, Server, Snapshot};
+pub use range::{End, Key, OnRows, Range, RangeReader};
+pub use server::{LogReader, ReadLog, Server, Snapshot, Standing};
 pub use socket::Socket;
 pub use source::DatabaseSource;
 pub use table::Table;
 pub use tracked::Tracked;
-
-/// A reference has no line of its own in the summary for them.
-pub fn warn_of_unheld(count: u64) {
-    if count > 0 {
-        tracing::warn!("a reference query had {count} {}", tenon_core::Count::UnheldValues);
-    }
-}
+pub use unfit::Unfits;

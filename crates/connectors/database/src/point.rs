@@ -9,6 +9,13 @@ pub trait Point: Clone + Display + Send + Sync + Sized {
     /// Its form in a position, under names that no other kind of database has.
     type Stored: Serialize + DeserializeOwned;
 
+    /// What tells the history that a point belongs to from another that has reached the same numbers, as a restored
+    /// server does. Positions store it.
+    type Landmark: Clone + Send + Sync + Serialize + DeserializeOwned;
+
+    /// Names a transaction of the log, which queries may not see yet.
+    type Transaction: Clone + Send;
+
     fn load(stored: Self::Stored) -> Result<Self>;
 
     fn store(&self) -> Self::Stored;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tenon_core::{Name, Reference, Result, Stop};
 use tenon_spec::{Connected, Overview, ReferenceSpec, Section, Value};
 
-use crate::{Address, keys};
+use crate::{Address, Scheme, keys};
 
 type Open = fn(Address, Name, &Stop) -> Box<dyn Reference>;
 
@@ -23,8 +23,8 @@ impl PartialEq for Query {
 }
 
 impl Query {
-    pub fn read(reference: &Section<'_>, uris: &[&str], port: u16, open: Open) -> Option<Arc<dyn ReferenceSpec>> {
-        let address = keys::address(reference, uris, port);
+    pub fn read(reference: &Section<'_>, scheme: &Scheme, open: Open) -> Option<Arc<dyn ReferenceSpec>> {
+        let address = keys::address(reference, scheme);
         let sql = reference.read("query", Value::name);
         Some(Arc::new(Self { address: address?, sql: sql?, open }))
     }

@@ -1,10 +1,11 @@
 //! Reading a table, or a part of it.
 
+use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use tenon_core::sql::Among;
-use tenon_core::{Error, OnBatch, Result};
+use tenon_core::{Error, Result};
 
-use crate::{Definition, Table};
+use crate::{Definition, Table, Unfits};
 
 /// The parts of a key, in the server's own encoding.
 pub type Key = Vec<String>;
@@ -28,12 +29,14 @@ pub struct Range<'a> {
     pub among: &'a [Among],
 }
 
+pub type OnRows<'a> = &'a mut dyn FnMut(RecordBatch, Unfits) -> Result<()>;
+
 pub trait RangeReader: Send {
     /// The key of the row that is `rows` into the range, if it has that many.
     fn key_at(&mut self, range: &Range<'_>, rows: u64) -> Result<Option<Key>>;
 
-    /// Returns the last key if the range ended `AfterRows`, and how many values were written as null.
-    fn read(&mut self, range: &Range<'_>, on_batch: OnBatch<'_>) -> Result<(Option<Key>, u64)>;
+    /// Returns the last key if the range ended `AfterRows`.
+    fn read(&mut self, range: &Range<'_>, on_rows: OnRows<'_>) -> Result<Option<Key>>;
 
     fn definition(&mut self, table: &Table) -> Result<Definition>;
 

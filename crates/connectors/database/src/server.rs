@@ -2,21 +2,26 @@
 
 use std::time::Duration;
 
+use arrow_schema::Schema;
 use tenon_core::collation::Collation;
 use tenon_core::settings::SourceTable;
 use tenon_core::{Acknowledge, Error, Gauge, Reference, Result, Stop};
 
-use crate::{Alteration, Changes, Definition, Point, RangeReader, SourceColumn, Table};
+use crate::{Alteration, Changes, Definition, ForeignKey, Point, RangeReader, SourceColumn, Table, Tracked};
 
 /// The start of a copy. Its readers see every transaction before `point`. It is exact, and they see no other change of
 /// the table, if that is appended or has others beside it.
-pub struct Snapshot<P, R> {
+pub struct Snapshot<P: Point, R> {
     pub point: P,
+    pub landmark: Option<P::Landmark>,
     pub definition: Definition,
     pub readers: Vec<R>,
 }
 
-pub trait LogReader<P> {
+/// A table at the start of an attempt, with its position unless it is to be copied.
+pub type Standing<'a, P> = (&'a Table, Option<&'a mut Tracked<P>>);
+
+pub trait LogReader<P: Point> {
     /// Takes in the next piece of the log, or returns after a moment of silence.
     fn read(&mut self, changes: &mut Changes<'_, P>) -> Result<()>;
 
@@ -29,14 +34,38 @@ pub trait Server: Send + Sync + Sized {
     type Point: Point;
     type Reader: RangeReader;
 
+    /// Whether it can have `foreign_keys`.
+    const HIDES_CASCADES: bool;
+
     /// How often the catalog is read, if the log does not report every change to it.
     const CATALOG_INTERVAL: Option<Duration>;
 
     /// Finds a table and all that would keep it from being captured. Returns it with its warnings.
     fn describe(&mut self, settings: &SourceTable) -> Result<(Table, Vec<Error>)>;
 
-    /// Readies the server for a run. Fails if it cannot carry on from what a target holds.
-    fn prepare(&mut self, tables: &[(&Table, Option<&Self::Point>)], stop: &Stop) -> Result<()>;
+    /// Fails with every problem of the server as a whole, given whether any target holds something. Returns advice.
+    fn check(&mut self, is_held: bool, stop: &Stop) -> Result<Vec<Error>>;
+
+    /// Readies the server for a run. Fails if it cannot carry on from what a target holds, and else renews the landmarks.
+    fn prepare(&mut self, tables: &mut [Standing<'_, Self::Point>], stop: &Stop) -> Result<()>;
+
+    /// Fails if the log, which is about to be opened, has lost what these tables hold since `prepare`.
+    fn check_history(&self, _tables: &[Tracked<Self::Point>], _stop: &Stop) -> Result<()> {
+        Ok(())
+    }
+
+    /// As `Source::close`. `is_resumable` says whether the targets keep positions at all.
+    fn close(&mut self, _is_resumable: bool) -> Option<String> {
+        None
+    }
+
+    /// Lets the next connection be to any server that the address leads to.
+    fn start_afresh(&mut self);
+
+    /// Those of a table's foreign keys whose actions the log lacks. `None` if there is no such table.
+    fn foreign_keys(&self, _table: &[String; 2], _stop: &Stop) -> Result<Option<Vec<ForeignKey>>> {
+        Ok(None)
+    }
 
     /// A point that covers all that is committed, and that the log will reach without more writes.
     fn now(&self, stop: &Stop) -> Result<Self::Point>;
@@ -47,13 +76,18 @@ pub trait Server: Send + Sync + Sized {
     /// Whether no statement is needed to account for the catalog.
     fn agree(tracked: &Definition, catalog: &Definition) -> bool;
 
+    /// Whether a query of these columns means by them what the log does.
+    fn reads_alike(tracked: &Definition, catalog: &Definition, _columns: &Schema) -> bool {
+        Self::agree(tracked, catalog)
+    }
+
     /// Fails if the catalog shows that the log has a gap, so that nothing past it is delivered.
-    fn check_unbroken(_tracked: &Definition, _catalog: &Definition) -> Result<()> {
+    fn check_unbroken(_tracked: &Tracked<Self::Point>, _catalog: &Definition) -> Result<()> {
         Ok(())
     }
 
     /// Accounts for a difference from the catalog that the log has not explained.
-    fn reconcile(tracked: &Definition, catalog: Definition) -> Result<Alteration>;
+    fn reconcile(&self, tracked: &Tracked<Self::Point>, catalog: Definition, stop: &Stop) -> Result<Alteration>;
 
     /// Whether comparing the column with a value that was read from it finds that row.
     fn is_searchable(_column: &SourceColumn) -> bool {
@@ -73,6 +107,7 @@ pub trait Server: Send + Sync + Sized {
     /// An expression that compares as a column of this collation does.
     fn collate(expression: &str, collation: &Collation) -> String;
 
+    /// A statement of Tenon's own, in which a value that its type cannot hold is null.
     fn query(&self, sql: &str, stop: &Stop) -> Box<dyn Reference>;
 
     /// The first reader can read the tables `beside` it too, as they were at the same moment.
@@ -102,6 +137,14 @@ pub trait Server: Send + Sync + Sized {
         held: &Self::Point,
         stop: &Stop,
     ) -> Result<Option<(Definition, Self::Reader)>>;
+
+    /// Returns once the reader sees what these transactions have committed.
+    fn await_commits(
+        &self,
+        reader: &mut Self::Reader,
+        transactions: &[<Self::Point as Point>::Transaction],
+        stop: &Stop,
+    ) -> Result<()>;
 
     /// Opens the log after `from`, and lends it to `read`.
     fn follow(&self, from: &Self::Point, stop: &Stop, read: ReadLog<'_, Self::Point>) -> Result<()>;

@@ -1,5 +1,5 @@
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::{Ipv4Addr, TcpStream, ToSocketAddrs};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,12 +8,26 @@ use rustls::pki_types::ServerName;
 use rustls::{ClientConnection, StreamOwned};
 use tenon_core::{Error, Result, Stop};
 
-use crate::{Address, TlsMode};
+use crate::certificate::Certificate;
+use crate::{Address, TlsMode, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-trait Transport: Read + Write + Send {}
-impl<T: Read + Write + Send> Transport for T {}
+trait Transport: Read + Write + Send {
+    /// After a failed write: a server that refuses our certificate says so, and hangs up at once.
+    fn refusal(&mut self) -> Option<Error> {
+        None
+    }
+}
+
+impl Transport for TcpStream {}
+
+impl Transport for StreamOwned<ClientConnection, TcpStream> {
+    fn refusal(&mut self) -> Option<Error> {
+        self.conn.read_tls(&mut self.sock).ok()?;
+        tls::refusal(&io::Error::other(self.conn.process_new_packets().err()?))
+    }
+}
 
 /// A connection whose reads never wait for longer than a stop may. Messages are lent from its buffer.
 pub struct Socket {
@@ -32,7 +46,7 @@ fn lost(error: io::Error) -> Error {
     if error.kind() == ErrorKind::UnexpectedEof {
         return Error::transient("the server closed the connection");
     }
-    Error::transient(format!("the connection was lost: {error}"))
+    tls::refusal(&error).unwrap_or_else(|| Error::transient(format!("the connection was lost: {error}")))
 }
 
 impl Socket {
@@ -65,29 +79,38 @@ impl Socket {
             TlsMode::Disable => Ok(false),
             TlsMode::Prefer => Ok(is_offered),
             _ if is_offered => Ok(true),
-            _ => Err(Error::failed("the server does not offer TLS").with_help("turn it on, or lower `sslmode`")),
+            _ => Err(address.lacks_tls()),
         }
     }
 
-    pub fn start_tls(&mut self, address: &Address) -> Result<()> {
+    /// Returns the hash of the server's certificate that a login can be bound to, if it has one.
+    pub fn start_tls(&mut self, address: &Address) -> Result<Option<Vec<u8>>> {
         // Anything already buffered came in the clear, and must not pass for encrypted.
         self.unread = 0..0;
-        let name = ServerName::try_from(address.host.clone()).map_err(Error::failed)?;
+        // This name is only announced, and an IP address stands for none. The verifier has the host as written.
+        let name = ServerName::try_from(address.host.clone()).unwrap_or(Ipv4Addr::UNSPECIFIED.into());
         let mut tls = ClientConnection::new(Arc::new(address.tls_config()?), name).map_err(Error::failed)?;
         self.socket.set_read_timeout(Some(CONNECT_TIMEOUT))?;
         tls.complete_io(&mut self.socket).map_err(|error| match error.kind() {
-            ErrorKind::InvalidData => {
-                Error::failed(format!("TLS: {error}")).with_help("check `sslmode` and `sslrootcert`")
-            }
+            ErrorKind::InvalidData => tls::refusal(&error).unwrap_or_else(|| {
+                Error::failed(format!("TLS: {error}"))
+                    .with_help("the server needs TLS 1.2 or later with ECDHE, and an RSA key needs 2,048 bits")
+            }),
             _ => lost(error),
         })?;
         self.socket.set_read_timeout(Some(Stop::POLL))?;
+        let certificate = tls.peer_certificates().and_then(|chain| Certificate::parse(chain.first()?).ok());
         self.transport = Box::new(StreamOwned::new(tls, self.socket.try_clone()?));
-        Ok(())
+        Ok(certificate.and_then(|certificate| certificate.end_point()))
+    }
+
+    pub fn silence(&self) -> Duration {
+        self.silent_since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     pub fn send(&mut self, bytes: &[u8]) -> Result<()> {
-        self.transport.write_all(bytes).and_then(|()| self.transport.flush()).map_err(lost)
+        let sent = self.transport.write_all(bytes).and_then(|()| self.transport.flush());
+        sent.map_err(|error| self.transport.refusal().unwrap_or_else(|| lost(error)))
     }
 
     /// Takes the next message, whose length `measure` works out from its first `HEADER` bytes. Returns its place

@@ -1,19 +1,22 @@
 //! Moves each group of tables between two threads: one copies, and the other follows the log for all the rest.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, mpsc};
 use std::thread;
 use std::time::Instant;
 
 use tenon_core::settings::{SourceTable, WriteMode};
 use tenon_core::{
-    Acknowledge, Batch, Context, Edits, Error, Event, Feed, Gauge, JoinedStep, Progress, Reference, Reread, Reshape,
+    Acknowledge, Context, Edits, Error, Event, Feed, Gauge, JoinedStep, Progress, Recall, Reference, Reread, Reshape,
     Result, Shape, Source, Start, Stop, Stream, now_micros,
 };
 
+use crate::cascade::Cascades;
 use crate::changes::{Backlog, Emit};
 use crate::copy::{Copier, Member};
 use crate::follow::Follower;
+use crate::live::Live;
+use crate::present::Present;
 use crate::range::changed;
 use crate::reread::Rereader;
 use crate::{Changes, CopySettings, End, Point, Range, RangeReader, Server, Table, Tracked, group, joined};
@@ -26,43 +29,70 @@ pub struct DatabaseSource<S: Server> {
     tables: Vec<Table>,
     /// For the next run, if it was marked ahead of that.
     backlog: Option<Backlog<S::Point>>,
+    cascades: Cascades<S::Point>,
+    /// Whether its targets keep positions.
+    is_resumable: bool,
 }
 
 impl<S: Server> DatabaseSource<S> {
     pub fn new(server: S, copy: CopySettings, once: bool) -> Self {
-        Self { server: Arc::new(server.into()), copy, once, tables: Vec::new(), backlog: None }
+        let server = Arc::new(server.into());
+        Self {
+            server,
+            copy,
+            once,
+            tables: Vec::new(),
+            backlog: None,
+            cascades: Cascades::default(),
+            is_resumable: true,
+        }
     }
 
     fn server(&self) -> RwLockReadGuard<'_, S> {
         self.server.read().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn server_mut(&self) -> RwLockWriteGuard<'_, S> {
+        self.server.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn backlog_now(&self, stop: &Stop) -> Result<Backlog<S::Point>> {
         Ok(Backlog { end: self.server().now(stop)?, micros: now_micros(), measured: Instant::now() })
     }
 
-    /// `None` for each table of a group that needs a first copy.
-    fn resume(&self, group: std::ops::Range<usize>, starts: &[Start]) -> Result<Vec<Option<Tracked<S::Point>>>> {
-        let mut resumed: Vec<Option<Tracked<S::Point>>> = Vec::new();
+    /// If the leader is to be copied, so are all.
+    fn resume(&self, group: std::ops::Range<usize>, starts: &[Start]) -> Result<Vec<Member<S::Point>>> {
+        let mut members: Vec<Member<S::Point>> = Vec::new();
         for at in group {
             let table = &self.tables[at];
-            let stored = starts[at].progress.as_ref().filter(|_| !matches!(resumed.first(), Some(None)));
-            let mut tracked = stored.map_or(Ok(None), |stored| Tracked::resume(at, table, stored)).within(table)?;
-            if let (Some(tracked), Some(stored), Some(columns)) = (&mut tracked, stored, &starts[at].sends_all_again) {
-                tracked.owe_all_for(columns, !Tracked::<S::Point>::edits(table, stored)?.is_empty());
+            let is_outgrown = table.is_outgrown() || starts[at].is_outgrown;
+            let leader = members.first().map(Member::tracked);
+            let stored = starts[at].progress.as_ref().filter(|_| !is_outgrown && !matches!(leader, Some(None)));
+            let tracked = stored.map_or(Ok(None), |stored| Tracked::resume(at, table, stored)).within(table)?;
+            let member = match tracked.zip(stored) {
+                None if is_outgrown => Member::Outgrown(at, table.clone().into()),
+                None => Member::Uncopied(at, table.clone().into()),
+                Some((tracked, stored)) if tracked.has_outgrown(stored)? => Member::Outgrown(at, table.clone().into()),
+                Some((mut tracked, stored)) => {
+                    if let Some(columns) = &starts[at].sends_all_again {
+                        tracked.owe_all_for(columns, !Tracked::<S::Point>::edits(table, stored)?.is_empty());
+                    }
+                    Member::Tracked(tracked.into())
+                }
+            };
+            if let Some(Some(leader)) = leader {
+                check_mirror(leader, table, member.tracked())?;
             }
-            if let Some(Some(leader)) = resumed.first() {
-                check_mirror(leader, table, tracked.as_ref())?;
-            }
-            resumed.push(tracked);
+            members.push(member);
         }
-        Ok(resumed)
+        Ok(members)
     }
 
     fn capture(
         &self,
         mut following: Vec<Tracked<S::Point>>,
         mut waiting: Vec<Vec<Member<S::Point>>>,
+        cascades: &mut Cascades<S::Point>,
         backlog: &Backlog<S::Point>,
         emit: Emit<'_>,
         stop: &Stop,
@@ -92,6 +122,7 @@ impl<S: Server> DatabaseSource<S> {
                 while let Some(due) = group::due_for_copy(&following) {
                     waiting.push(following.drain(due).map(|tracked| Member::Tracked(tracked.into())).collect());
                 }
+                waiting.iter().flatten().for_each(|member| cascades.forget(member.number()));
                 sent += waiting.len();
                 // A copier that has ended has left its error among the results.
                 waiting.drain(..).for_each(|job| drop(jobs.send(job)));
@@ -104,9 +135,18 @@ impl<S: Server> DatabaseSource<S> {
                 }
                 // Taken after the copies, so that the replay covers whatever changed under them.
                 let until = self.once.then(|| server.now(stop)).transpose()?;
+                let present = Live::new(server, stop);
+                if S::HIDES_CASCADES {
+                    cascades.read_graphs(&mut following, &present)?;
+                }
                 let Some(mut changes) = Changes::new(&mut following, emit) else { continue };
                 changes.backlog = Some(backlog);
-                if Follower::new(server, changes, until, &has_result, stop).run()? || stop.is_raised() {
+                changes.present = Some(&present);
+                changes.cascades = std::mem::take(cascades);
+                let mut follower = Follower::new(server, changes, until, &has_result, stop);
+                let is_caught_up = follower.run();
+                *cascades = follower.changes.cascades;
+                if is_caught_up? || stop.is_raised() {
                     return Ok(());
                 }
             };
@@ -119,7 +159,7 @@ impl<S: Server> DatabaseSource<S> {
 
 impl<S: Server + 'static> Source for DatabaseSource<S> {
     fn add_table(&mut self, settings: &SourceTable) -> Result<Stream> {
-        let (table, warnings) = self.server.write().unwrap_or_else(PoisonError::into_inner).describe(settings)?;
+        let (table, warnings) = self.server_mut().describe(settings)?;
         let shape = Shape::Rows(table.schema_of(table.kept())?);
         let primary_key = table.key.clone();
         self.tables.push(table);
@@ -127,40 +167,55 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
     }
 
     fn run(&mut self, starts: &[Start], feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
-        let groups = group::ranges(self.tables.iter());
-        let mut resumed = Vec::new();
-        for group in &groups {
-            resumed.extend(self.resume(group.clone(), starts)?);
-        }
-        let held = resumed.iter().map(|tracked| tracked.as_ref().map(|tracked| &tracked.held));
-        let held = Vec::from_iter(self.tables.iter().zip(held));
-        self.server.write().unwrap_or_else(PoisonError::into_inner).prepare(&held, stop)?;
+        self.is_resumable = starts.iter().any(|start| start.progress.is_some());
+        let groups = group::ranges(self.tables.iter()).into_iter().map(|group| self.resume(group, starts));
+        let mut groups = groups.collect::<Result<Vec<_>>>()?;
+        let held = groups.iter_mut().flatten().map(Member::tracked_mut);
+        self.server_mut().prepare(&mut Vec::from_iter(self.tables.iter().zip(held)), stop)?;
         let backlog = self.backlog.take().map_or_else(|| self.backlog_now(stop), Ok)?;
 
-        for tracked in resumed.iter().flatten() {
+        for tracked in groups.iter().flatten().filter_map(Member::tracked) {
             feed.send(tracked.number, Event::Reshape(Reshape::to(tracked.schema.clone())))?;
         }
-        let mut following = Vec::new();
-        let mut waiting = Vec::new();
-        for group in groups {
-            if resumed[group.clone()].iter().all(Option::is_some) {
-                following.extend(group.filter_map(|at| resumed[at].take()));
-            } else {
-                let member = |at: usize| match resumed[at].take() {
-                    Some(tracked) => Member::Tracked(tracked.into()),
-                    None => Member::Uncopied(at, self.tables[at].clone().into()),
-                };
-                waiting.push(group.map(member).collect());
-            }
-        }
+        let (following, waiting): (Vec<_>, _) =
+            groups.into_iter().partition(|group| group.iter().all(|member| member.tracked().is_some()));
+        let following = following.iter().flatten().filter_map(|member| member.tracked().cloned()).collect();
         let feed = Mutex::new(feed);
-        self.capture(
-            following,
-            waiting,
-            &backlog,
-            &|table, event| feed.lock().unwrap_or_else(PoisonError::into_inner).send(table, event),
-            stop,
-        )
+        let emit = |table, event| feed.lock().unwrap_or_else(PoisonError::into_inner).send(table, event);
+        let mut cascades = std::mem::take(&mut self.cascades);
+        let outcome = self.capture(following, waiting, &mut cascades, &backlog, &emit, stop);
+        // Their indexes are ahead of what the targets have committed.
+        (0..self.tables.len()).for_each(|number| cascades.forget(number));
+        self.cascades = cascades;
+        outcome
+    }
+
+    fn check(&mut self, is_held: bool, stop: &Stop) -> Result<Vec<Error>> {
+        let upserts = self.tables.iter().filter(|table| S::HIDES_CASCADES && table.mode == WriteMode::Upsert);
+        let problems = upserts.filter_map(|table| {
+            Live::new(&*self.server(), stop)
+                .graph(table)
+                .within(table)
+                .err()
+                .map(|error| error.at(table.settings.name.span))
+        });
+        let problems = Vec::from_iter(problems);
+        let advice = self.server_mut().check(is_held, stop).map_err(|error| error.and(problems.clone()))?;
+        Error::all(problems).map(|()| advice)
+    }
+
+    fn recall(&mut self, number: usize, recall: Recall<'_>, stop: &Stop) -> Result<()> {
+        // If it cannot be resumed, the run says why.
+        let tracked = Tracked::resume(number, &self.tables[number], recall.held).ok().flatten();
+        let Some(tracked) = tracked.filter(|_| S::HIDES_CASCADES) else { return Ok(()) };
+        let mut server = self.server.write().unwrap_or_else(PoisonError::into_inner);
+        let outcome = self.cascades.recall(tracked, recall, &Live::new(&*server, stop));
+        // The last attempt's server may be gone for good.
+        outcome.inspect_err(|_| server.start_afresh())
+    }
+
+    fn close(&mut self) -> Option<String> {
+        self.server_mut().close(self.is_resumable)
     }
 
     fn mark_backlog(&mut self, stop: &Stop) -> Result<()> {
@@ -173,8 +228,8 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
         let schema = &table.schema_of(table.kept())?;
         let (_, mut reader) = self.server().reader(table, stop)?;
         let range = Range { table, schema, order: &[], after: None, end: End::OfTable, among: &[] };
-        let read = reader.read(&range, &mut |rows| match rows.schema_ref() == schema {
-            true => stop.check().and_then(|()| feed.send(number, Event::Changes(Batch::inserts(rows)))),
+        let read = reader.read(&range, &mut |rows, unfit| match rows.schema_ref() == schema {
+            true => stop.check().and_then(|()| unfit.send(table, rows, |_| (), |event| feed.send(number, event))),
             false => Err(changed()),
         });
         read.map(drop).within(table)
@@ -214,7 +269,7 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
 fn check_mirror<P: Point>(leader: &Tracked<P>, table: &Table, mirror: Option<&Tracked<P>>) -> Result<()> {
     match mirror {
         None => {
-            tracing::info!(%table, "{table}: its mirror is missing, so its history begins with the table as it is now")
+            tracing::info!(%table, "{table}: its mirror is missing or outdated, so its history begins with the table as it is now")
         }
         Some(mirror) if table.settings.keeps_history && !mirror.is_ahead && !leader.held.covers(&mirror.held) => {
             let message =

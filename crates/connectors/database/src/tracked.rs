@@ -1,19 +1,21 @@
 //! A table at its position: its columns there, and the copy that its target is still owed.
 
 use arrow_schema::{Schema, SchemaRef};
-use tenon_core::settings::WriteMode;
-use tenon_core::{Edits, Error, Event, Origins, Progress, RESYNC, Reshape, Result, types};
+use tenon_core::settings::{Override, Remedy, WriteMode};
+use tenon_core::{Edits, Error, Event, Name, Origins, Progress, RESYNC, Reshape, Result, types};
 
 use crate::bookmark::{self, Bookmark, CopyProgress};
-use crate::{Alteration, Definition, Point, SourceColumn, Swap, Table};
+use crate::{Alteration, Contents, Definition, Hidden, Part, Point, SourceColumn, Swap, Table};
 
 #[derive(Clone)]
-pub struct Tracked<P> {
+pub struct Tracked<P: Point> {
     /// Its place among the source's tables.
     pub(crate) number: usize,
     pub table: Table,
     /// The transactions that have been sent, or that the target had.
     pub held: P,
+    /// Of the history that `held` belongs to.
+    pub landmark: Option<P::Landmark>,
     pub definition: Definition,
     /// The places of the captured columns, and their types.
     pub kept: Vec<usize>,
@@ -26,6 +28,8 @@ pub struct Tracked<P> {
     /// Where the log stood when a copy of this run ended.
     pub(crate) copied_until: Option<P>,
     pub(crate) is_ahead: bool,
+    pub(crate) has_cascades: bool,
+    pub(crate) owes_sweep: bool,
 }
 
 impl<P: Point> Tracked<P> {
@@ -37,6 +41,7 @@ impl<P: Point> Tracked<P> {
             number,
             table,
             held,
+            landmark: None,
             definition,
             kept,
             schema,
@@ -45,6 +50,8 @@ impl<P: Point> Tracked<P> {
             is_current: false,
             copied_until: None,
             is_ahead: false,
+            has_cascades: false,
+            owes_sweep: false,
         };
         tracked.select()?;
         Ok(tracked)
@@ -55,13 +62,20 @@ impl<P: Point> Tracked<P> {
         let stored = bookmark::read::<P>(stored)?;
         let Some(log) = stored.log else { return Ok(None) };
         let charset = stored.charset.or_else(|| table.at_start.charset.clone());
-        let mut definition = Definition { columns: stored.schema.clone(), charset, ..Default::default() };
+        let mut definition =
+            Definition { columns: stored.schema.clone(), charset, contents: stored.contents, ..Default::default() };
         // The spec cannot name a column that has since been dropped or renamed, so the position has to.
         let is_gone = |name: &str| table.at_start.columns.iter().all(|column| column.name != name);
-        definition.columns.iter_mut().for_each(|column| column.listed &= is_gone(&column.name));
+        for column in &mut definition.columns {
+            column.listed &= is_gone(&column.name);
+            column.as_text &= is_gone(&column.name);
+        }
         let mut tracked = Self::new(number, table.clone(), P::load(log)?, definition)?;
         tracked.copy = stored.copy;
         tracked.is_ahead = stored.ahead;
+        tracked.landmark = stored.landmark;
+        tracked.has_cascades = stored.cascades;
+        tracked.owes_sweep = stored.sweep;
         let Edits { filled: mut unfilled, renamed, .. } = tracked.edits_since(&stored.schema);
         let is_new = |name: &&str| table.is_followed() && renamed.iter().all(|(_, to)| to != name);
         unfilled.extend(tracked.missing_columns().filter(is_new).map(str::to_owned));
@@ -69,6 +83,32 @@ impl<P: Point> Tracked<P> {
             tracked.owe_columns(unfilled);
         }
         Ok(Some(tracked))
+    }
+
+    /// Whether an upsert target with this progress has types that the pipeline, as it is bound now, cannot go on with.
+    pub(crate) fn has_outgrown(&self, stored: &Progress) -> Result<bool> {
+        let before = bookmark::read::<P>(stored)?.schema;
+        let is_edited = self.kept.iter().any(|&at| self.definition.columns[at].as_text != before[at].as_text);
+        let is_retyped = !self.table.is_followed() && self.table.retyped_since_binding(&self.definition).is_some();
+        Ok(self.table.mode == WriteMode::Upsert && (is_edited || is_retyped))
+    }
+
+    /// A table with just these columns, whatever their values. `None` if it lacks one.
+    pub(crate) fn narrowed(&self, mut table: Table, definition: &Definition, columns: Vec<&String>) -> Option<Self> {
+        let names = Vec::from_iter(columns.iter().map(|name| Name::from(name.as_str())));
+        let nulled = names.iter().map(|name| Override { name: name.clone(), remedy: Remedy::Null });
+        table.settings.overrides.extend(nulled);
+        table.settings.column_filter = Some(names);
+        table.at_start = definition.clone();
+        let mut definition = definition.clone();
+        definition.columns.iter_mut().for_each(|column| column.listed = false);
+        let narrowed = Self::new(self.number, table, self.held.clone(), definition).ok()?;
+        columns.iter().all(|name| narrowed.schema.index_of(name).is_ok()).then_some(narrowed)
+    }
+
+    /// The places of the key's columns among the captured ones.
+    pub(crate) fn key_in_schema(&self) -> Result<Vec<usize>> {
+        Ok(self.table.key.iter().map(|name| self.schema.index_of(name)).collect::<Result<_, _>>()?)
     }
 
     /// How `columnFilter` has changed since a target stored this progress.
@@ -113,28 +153,48 @@ impl<P: Point> Tracked<P> {
         let columns = &mut self.definition.columns;
         for column in columns.iter_mut() {
             column.listed = table.has_filter() && (column.listed || table.settings.keeps(&column.name));
+            column.as_text |= table.reads_as_text(&column.name);
         }
         self.kept = (0..columns.len()).filter(|&at| columns[at].listed || !table.has_filter()).collect();
         self.schema = table.schema_of(self.kept.iter().map(|&at| &columns[at]))?;
         let key = table.key.iter().map(|name| columns.iter().position(|column| column.name == *name));
         self.key = key.collect::<Option<_>>().unwrap_or_default();
         if self.kept.is_empty() || (self.key.is_empty() && table.mode == WriteMode::Upsert) {
-            return Err(Error::failed("it has lost a column of its key, or all that are captured").with_help(RESYNC));
+            let message =
+                format!("it has lost a column of its key [{}], or all that are captured", table.key.join(", "));
+            return Err(Error::failed(message).with_help(format!("correct the spec, and {RESYNC}")));
         }
         Ok(())
     }
 
     pub(crate) fn checkpoint(&self) -> Result<Event> {
-        let Definition { columns, charset, .. } = &self.definition;
-        let log = Some(self.held.store());
-        let copy = self.copy.clone();
-        Progress::at(&Bookmark { log, copy, schema: columns.clone(), charset: charset.clone(), ahead: self.is_ahead })
-            .map(Event::Checkpoint)
+        let bookmark = Bookmark {
+            log: Some(self.held.store()),
+            landmark: self.landmark.as_ref(),
+            copy: self.copy.clone(),
+            schema: self.definition.columns.clone(),
+            charset: self.definition.charset.clone(),
+            ahead: self.is_ahead,
+            contents: self.definition.contents.clone(),
+            cascades: self.has_cascades,
+            sweep: self.owes_sweep,
+        };
+        Progress::at(&bookmark).map(Event::Checkpoint)
+    }
+
+    /// For a partition that the log shows, and that may be gone before the catalog is next read.
+    pub fn note_partition(&mut self, oid: u32) {
+        if let Some(Contents { parts, inherit: false, .. }) = &mut self.definition.contents
+            && let Err(at) = parts.binary_search_by_key(&oid, |part| part.oid)
+        {
+            parts.insert(at, Part { oid, file: oid, joined: 0 });
+            self.is_current = false;
+        }
     }
 
     /// Takes what else the catalog says of the same columns.
     pub(crate) fn confirm(&mut self, mut catalog: Definition) {
-        catalog.columns.iter_mut().zip(&self.definition.columns).for_each(|(new, old)| new.listed = old.listed);
+        catalog.columns.iter_mut().zip(&self.definition.columns).for_each(|(new, old)| new.keep_settings_of(old));
         (self.definition, self.is_current) = (catalog, true);
     }
 
@@ -160,6 +220,29 @@ impl<P: Point> Tracked<P> {
         }
     }
 
+    /// The copy waits for the log to be caught up with. Until then, a followed table is nearer the truth as it is.
+    pub(crate) fn owe_rows(&mut self, hidden: Hidden) {
+        let waits = self.table.is_followed() && self.copy.as_ref().is_none_or(|owed| owed.waits);
+        self.owe_copy(hidden == Hidden::Removals);
+        self.is_current = false;
+        if let Some(owed) = &mut self.copy {
+            owed.waits = waits;
+        }
+    }
+
+    /// For a server that has begun to log cascades. Its backlog may have some from before, which nothing will trace.
+    pub fn stop_tracing_cascades(&mut self) {
+        if std::mem::take(&mut self.has_cascades) {
+            self.owe_rows(Hidden::Removals);
+        }
+    }
+
+    /// For values that the log has left out.
+    pub(crate) fn owe_values(&mut self, names: Vec<String>) {
+        self.owe_columns(names);
+        self.is_current = false;
+    }
+
     /// For columns whose values the target lacks. A followed table keeps its other columns as of the log, unless these
     /// are the ones by which its rows are found.
     pub(crate) fn owe_columns(&mut self, names: Vec<String>) {
@@ -183,16 +266,17 @@ impl<P: Point> Tracked<P> {
 
     /// The table after a change, and what that means for its target. Fails if the target cannot follow.
     pub(crate) fn altered(&self, alteration: Alteration) -> Result<(Self, Reshape)> {
-        let Alteration { mut definition, lineage, mut rewritten, swap } = alteration;
+        let Alteration { mut definition, lineage, mut rewritten, swap, hidden } = alteration;
         let old = &self.definition.columns;
         for (column, from) in definition.columns.iter_mut().zip(&lineage) {
-            column.listed = from.is_some_and(|from| old[from].listed);
+            column.keep_settings_of(from.map_or(&SourceColumn::default(), |from| &old[from]));
         }
         let place = |from: usize| lineage.iter().position(|other| *other == Some(from));
         let is_lost = |&&from: &&usize| place(from).is_none_or(|to| definition.columns[to].name != old[from].name);
         if let Some(&lost) = self.key.iter().find(is_lost).filter(|_| self.table.mode == WriteMode::Upsert) {
-            return Err(Error::failed(format!("the key's column `{}` was dropped or renamed", old[lost].name))
-                .with_help(RESYNC));
+            return Err(self
+                .table
+                .outgrow(format_args!("the key's column `{}` was dropped or renamed", old[lost].name)));
         }
 
         let mut next = Self { definition, is_current: false, ..self.clone() };
@@ -211,12 +295,13 @@ impl<P: Point> Tracked<P> {
             let before = self.schema.field(before);
             let from = before.data_type();
             let to = field.data_type();
-            if from != to && !types::widens(from, to) {
-                let name = field.name();
-                let from = types::name(from);
-                let to = types::name(to);
-                let message = format!("`{name}` was changed from {from} to {to}, which its target cannot follow");
-                return Err(Error::failed(message).with_help(RESYNC));
+            if from != to && !types::widens(from, to) && self.table.mode == WriteMode::Upsert {
+                // Nobody reads a mirror, so it can do without a column for a moment, and keep its place in the log.
+                if !self.table.is_followed() || next.key.contains(&at) {
+                    let [from, to] = [from, to].map(types::name);
+                    return Err(self.table.outgrow(format_args!("`{}` was changed from {from} to {to}", field.name())));
+                }
+                rewritten.push(at);
             }
             if before.name() != field.name() {
                 change.renamed.push((before.name().clone(), field.name().clone()));
@@ -241,6 +326,9 @@ impl<P: Point> Tracked<P> {
         } else if !rewritten.is_empty() || (self.table.is_followed() && !change.renamed.is_empty()) {
             // After a rename that is for no column, and only has the mirror written under the new name.
             next.owe_columns(rewritten.iter().map(|&at| next.definition.columns[at].name.clone()).collect());
+        }
+        if let Some(hidden) = hidden {
+            next.owe_rows(hidden);
         }
         Ok((next, change))
     }

@@ -197,6 +197,7 @@ fn a_changed_file_is_read_again_with_its_followers_or_refused() {
 
 fn target(name: &str, rows: &RecordBatch, endless: bool) -> TargetPlan {
     let contract = Contract {
+        follows_key: false,
         pipeline: "p".into(),
         table: None,
         write_mode: WriteMode::Append,
@@ -204,6 +205,7 @@ fn target(name: &str, rows: &RecordBatch, endless: bool) -> TargetPlan {
         joins: Vec::new(),
     };
     TargetPlan {
+        followed_columns: Vec::new(),
         name: name.to_owned(),
         shape: Shape::Rows(rows.schema()),
         contract,

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, FieldRef, Schema as ArrowSchema};
 use iceberg::TableUpdate;
 use iceberg::spec::{NestedField, PartitionSpec, Schema, TableMetadata, TableMetadataBuilder, Type};
-use tenon_core::settings::WriteMode;
-use tenon_core::{Error, RESYNC, Reshape, Result, types};
+use tenon_core::{Error, RESYNC, Reshape, Result, TargetPlan, types};
 
 use crate::schema::{arrow_field, iceberg_type};
 use crate::settings::PartitionField;
@@ -51,15 +50,22 @@ impl Evolution {
         Draft { fields, identifiers: schema.identifier_field_ids().collect(), last_id: self.staged.last_column_id() }
     }
 
-    /// Fails if the table could not take these columns. The types of the first `unsettled` are not compared.
-    pub fn check(&self, columns: &ArrowSchema, unsettled: usize) -> Result<()> {
+    /// Fails if the table could not take these columns. The types of those that are unsettled are not compared.
+    pub fn check(&self, columns: &ArrowSchema, is_unsettled: impl Fn(&str) -> bool) -> Result<()> {
         let mut draft = self.draft();
-        draft.accept(&columns.fields()[unsettled..]).and_then(|()| draft.check_required(columns))
+        let settled = Vec::from_iter(columns.fields().iter().filter(|field| !is_unsettled(field.name())).cloned());
+        draft.accept(&settled).and_then(|()| draft.check_required(columns))
     }
 
-    pub fn follow(&mut self, change: &Reshape, mode: WriteMode, partition_by: Option<&[PartitionField]>) -> Result<()> {
+    pub fn follow(
+        &mut self,
+        change: &Reshape,
+        plan: &TargetPlan,
+        has_history: bool,
+        partition_by: Option<&[PartitionField]>,
+    ) -> Result<()> {
         let mut draft = self.draft();
-        draft.follow(change, mode).and_then(|()| self.stage(&draft, partition_by))
+        draft.follow(change, plan, has_history).and_then(|()| self.stage(&draft, partition_by))
     }
 
     /// For a table whose rows all go.
@@ -136,8 +142,8 @@ struct Draft {
 }
 
 impl Draft {
-    /// An append target is a history, so it keeps a column that the source has dropped.
-    fn follow(&mut self, change: &Reshape, mode: WriteMode) -> Result<()> {
+    /// An append target is a history, so it keeps a column that the source has dropped. A retyped column is a new one.
+    fn follow(&mut self, change: &Reshape, plan: &TargetPlan, has_history: bool) -> Result<()> {
         let names = Vec::from_iter(self.fields.iter().map(|field| field.name.clone()));
         let new_name = |name: &str| change.renamed.iter().find(|(from, _)| from == name).map(|(_, to)| to.clone());
         // After a rollback the schema is ahead of the position, and a rename may have been made already.
@@ -145,16 +151,22 @@ impl Draft {
         let is_taken = |name: &String| {
             change.added.contains(name) || change.renamed.iter().any(|(from, to)| to == name && is_there(from))
         };
+        let is_retyped = |field: &NestedField| {
+            let both = stored_type(field).ok().zip(change.schema.field_with_name(&field.name).ok());
+            plan.follows_type_of(&field.name)
+                && !field.required
+                && both.is_some_and(|(stored, ours)| !types::are_compatible(&stored, ours.data_type()))
+        };
         self.fields.retain_mut(|field| {
-            match (new_name(&field.name), mode) {
-                (Some(name), _) => field.name = name,
-                (None, WriteMode::Upsert) => return !change.dropped.contains(&field.name) && !is_taken(&field.name),
-                (None, WriteMode::Append) if is_taken(&field.name) => {
-                    field.name = format!("{}_dropped_{}", field.name, field.id)
-                }
-                (None, WriteMode::Append) => {}
+            let renamed = new_name(&field.name);
+            let is_dropped = renamed.is_none() && change.dropped.contains(&field.name);
+            let is_displaced = renamed.is_none() && is_taken(&field.name);
+            field.name = renamed.unwrap_or_else(|| field.name.clone());
+            let gives_way = is_displaced || is_retyped(field);
+            if has_history && gives_way {
+                field.name = format!("{}_dropped_{}", field.name, field.id);
             }
-            true
+            has_history || !(is_dropped || gives_way)
         });
         self.accept(change.schema.fields())?;
         self.check_required(&change.schema)
@@ -188,7 +200,7 @@ impl Draft {
             if types::widens(&stored, ours) {
                 let element = if let Type::List(list) = &*field.field_type { list.element_field.id } else { 0 };
                 *field.field_type = iceberg_type(column, || element)?;
-            } else if !stored.equals_datatype(ours) && !types::widens(ours, &stored) {
+            } else if !types::are_compatible(&stored, ours) {
                 let name = &field.name;
                 let stored = types::name(&stored);
                 let ours = types::name(ours);

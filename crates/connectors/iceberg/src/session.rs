@@ -66,7 +66,11 @@ impl<'a> Session<'a> {
             Some(_) if !open.is_fitted => {
                 open.evolution.start_afresh(&change.schema, &contract.primary_key, partition_by)?
             }
-            _ => open.evolution.follow(change, contract.write_mode, partition_by)?,
+            _ => {
+                let is_blank = open.position.progress.is_nothing() && open.changes.is_empty();
+                let has_history = contract.write_mode == WriteMode::Append && !is_blank;
+                open.evolution.follow(change, &lasting.remote.target, has_history, partition_by)?
+            }
         }
         let staged = open.evolution.staged();
         let schema = staged.current_schema();

@@ -131,13 +131,13 @@ impl Target for IcebergTarget {
     fn check(&mut self) -> Result<Option<Holding>> {
         let Lasting { remote, columns, .. } = &self.lasting;
         let Some(table) = remote.load()? else { return Ok(None) };
-        let progress = remote.position(&table)?.progress;
+        let Position { progress, epochs, .. } = remote.position(&table)?;
         if progress.resync {
             return Ok(None);
         }
-        // The log may yet bring the table to the columns that a database has today.
-        let unsettled = if progress.bookmark.is_empty() { 0 } else { remote.target.changing_columns };
-        Evolution::of(&table.metadata).check(columns, unsettled)?;
+        // The log may yet bring the table to the columns that a database has today, unless a user has made the table.
+        let is_unsettled = |name: &str| !epochs.is_empty() && remote.target.follows_type_of(name);
+        Evolution::of(&table.metadata).check(columns, is_unsettled)?;
         let fields = table.metadata.current_schema().as_struct().fields();
         let readable = fields
             .iter()

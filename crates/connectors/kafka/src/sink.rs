@@ -374,6 +374,16 @@ impl Replay for KafkaSink {
             Replayer::new(&self.admin, &self.target.name, (wanted, enveloped && !is_mirror), on_event, &self.stop);
         if is_mirror { replayer.mirror() } else { replayer.target() }
     }
+
+    fn has_forgotten(&mut self) -> Result<bool> {
+        let topic = &self.target.name;
+        for partition in 0..self.admin.topic(topic)?.map_or(0, |topic| topic.partitions) {
+            if !self.options.is_mirror && self.admin.offsets(topic, partition)?.0 > 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }
 
 impl Publish for KafkaSink {

@@ -1,10 +1,11 @@
 //! What the server says about a captured table.
 
 use tenon_core::{Error, Name, Result, suggest};
-use tenon_database::{Definition, SourceColumn, Table};
+use tenon_database::{Definition, ForeignKey, SourceColumn, Table};
 
 use crate::Dialect;
-use crate::wire::{Connection, quote};
+use crate::ddl::{SqlMode, Statement};
+use crate::wire::{Connection, NO_SUCH_DATABASE, NO_SUCH_TABLE, quote};
 
 const TABLES: &str =
     "SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, ENGINE FROM information_schema.TABLES WHERE TABLE_SCHEMA = ?";
@@ -14,6 +15,12 @@ const COLUMNS: &str = "SELECT COLUMN_NAME, COLUMN_TYPE, CHARACTER_SET_NAME, EXTR
     WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? ORDER BY ORDINAL_POSITION";
 const UNIQUE_KEYS: &str = "SELECT INDEX_NAME, COLUMN_NAME FROM information_schema.STATISTICS \
     WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND NON_UNIQUE = 0 ORDER BY INDEX_NAME, SEQ_IN_INDEX";
+const TRIGGERS: &str =
+    "SELECT TRIGGER_NAME FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = ? AND EVENT_OBJECT_TABLE = ?";
+/// Where the user may see triggers, but for what roles allow. An empty name stands for all.
+const TRIGGER_RIGHTS: &str = "SELECT GRANTEE, '', '' FROM information_schema.USER_PRIVILEGES WHERE PRIVILEGE_TYPE = 'TRIGGER' \
+    UNION SELECT GRANTEE, TABLE_SCHEMA, '' FROM information_schema.SCHEMA_PRIVILEGES WHERE PRIVILEGE_TYPE = 'TRIGGER' \
+    UNION SELECT GRANTEE, TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLE_PRIVILEGES WHERE PRIVILEGE_TYPE = 'TRIGGER'";
 
 pub fn quoted(database: &str, name: &str) -> String {
     format!("{}.{}", quote(database), quote(name))
@@ -38,7 +45,7 @@ pub fn find(connection: &mut Connection, wanted: &Name, dialect: Dialect) -> Res
 }
 
 /// Each with its name. A part that is an expression has no column, and so matches none.
-pub fn unique_keys(connection: &mut Connection, database: &str, name: &str) -> Result<Vec<(String, Vec<String>)>> {
+fn unique_keys(connection: &mut Connection, database: &str, name: &str) -> Result<Vec<(String, Vec<String>)>> {
     let parts = connection.query_with::<2>(UNIQUE_KEYS, &[database, name])?;
     let key = |parts: &[[String; 2]]| (parts[0][0].clone(), parts.iter().map(|[_, column]| column.clone()).collect());
     Ok(parts.chunk_by(|a, b| a[0] == b[0]).map(key).collect())
@@ -65,7 +72,8 @@ pub fn definition(connection: &mut Connection, database: &str, name: &str) -> Re
     };
     let collation = connection.query_with::<1>(COLLATION, &[database, name])?.pop();
     let charset = collation.and_then(|[collation]| collation.split('_').next().map(spell));
-    let primary_key = unique_keys(connection, database, name)?.into_iter().find(|(name, _)| name == "PRIMARY");
+    let unique_keys = unique_keys(connection, database, name)?;
+    let primary_key = unique_keys.iter().find(|(name, _)| name == "PRIMARY").cloned();
     connection.query(&barrier)?;
 
     let primary_key = primary_key.unwrap_or_default().1;
@@ -79,6 +87,29 @@ pub fn definition(connection: &mut Connection, database: &str, name: &str) -> Re
         charset,
         primary_key,
         order: order.unwrap_or_default(),
-        filled: Vec::new(),
+        unique_keys: unique_keys.into_iter().map(|(_, columns)| columns).collect(),
+        ..Default::default()
     })
+}
+
+/// Those that cascade, or `None` if there is no such table. MariaDB's catalog hides them from a user who may only select.
+pub fn cascading_keys(connection: &mut Connection, [database, name]: &[String; 2]) -> Result<Option<Vec<ForeignKey>>> {
+    let created = match connection.query(&format!("SHOW CREATE TABLE {}", quoted(database, name))) {
+        Err(error) if matches!(error.code(), Some(NO_SUCH_TABLE | NO_SUCH_DATABASE)) => return Ok(None),
+        created => created?.concat().pop().unwrap_or_default(),
+    };
+    Ok(Some(Statement::parse(&created, database, Dialect::default(), SqlMode::default()).cascading_keys()))
+}
+
+/// Whether it is a table that the user can see to have no triggers, so that a write to it changes no other.
+pub fn is_plain(connection: &mut Connection, [database, name]: &[String; 2], dialect: Dialect) -> Result<bool> {
+    let tables = connection.query_with::<4>(TABLES, &[database])?;
+    let is_table = tables.iter().any(|[_, own, kind, _]| dialect.same_name(own, name) && kind == "BASE TABLE");
+    let [user] = connection.values("SELECT CURRENT_USER()")?;
+    let covers =
+        |granted: &str, wanted: &str| granted.is_empty() || dialect.same_name(&granted.replace('\\', ""), wanted);
+    let sees_triggers = connection.query(TRIGGER_RIGHTS)?.iter().any(|right| {
+        matches!(&right[..], [grantee, schema, table] if grantee.replace('\'', "") == user && covers(schema, database) && covers(table, name))
+    });
+    Ok(is_table && sees_triggers && connection.query_with::<1>(TRIGGERS, &[database, name])?.is_empty())
 }

@@ -3,7 +3,7 @@
 use arrow_schema::{DataType, Field};
 use tenon_core::types::TextKind;
 use tenon_core::{Error, Result, types};
-use tenon_database::SourceColumn;
+use tenon_database::{Definition, SourceColumn};
 
 use crate::column_type::ColumnType;
 use crate::ddl::parse_type;
@@ -20,6 +20,11 @@ impl ColumnType {
 pub fn field(column: &SourceColumn) -> Result<Field> {
     Ok(match data_type(column)? {
         DataType::Utf8 if ColumnType::of(column)?.logged_as() == DECIMAL => TextKind::Number.field(&column.name),
+        data_type if column.as_text && data_type.is_temporal() => Field::new(&column.name, DataType::Utf8, true),
+        data_type if column.as_text && data_type != DataType::Utf8 => {
+            let message = format!("`{}` is a {}, which holds all its values", column.name, types::name(&data_type));
+            return Err(Error::failed(message).with_help("remove it from `columns`, which is for dates"));
+        }
         data_type => Field::new(&column.name, data_type, true),
     })
 }
@@ -50,6 +55,15 @@ pub fn data_type(column: &SourceColumn) -> Result<DataType> {
 /// The catalog shows a character of four bytes as `?`, so such labels have to come from the log itself.
 pub fn has_doubtful_labels(column: &SourceColumn) -> bool {
     column.charset.as_deref() == Some("utf8mb4") && column.declared_type.contains('?')
+}
+
+pub fn agree(tracked: &Definition, catalog: &Definition) -> bool {
+    let is_same = |(a, b): (&SourceColumn, &SourceColumn)| {
+        (&a.name, &a.declared_type, &a.charset) == (&b.name, &b.declared_type, &b.charset)
+    };
+    tracked.charset == catalog.charset
+        && tracked.columns.len() == catalog.columns.len()
+        && tracked.columns.iter().zip(&catalog.columns).all(is_same)
 }
 
 /// Whether the log's values mean the same under both. Lengths that the log states itself do not matter.

@@ -11,13 +11,12 @@ use tenon_spec::{
 
 use crate::reference::MysqlReference;
 use crate::server::Mysql;
-
-const URIS: &[&str] = &["mysql://"];
-const PORT: u16 = 3306;
+use crate::uri::SCHEME;
 
 const SOURCE_KEYS: &[Key] = &[
     Key::new("uri", Form::Text, "mysql://user:password@host:3306/database"),
     Key::new("serverId", Form::Count(1, u32::MAX as u64), "The replica id.").or_else("derived from `pipeline`"),
+    Key::new("allowLogFilters", Form::Flag, "Whether to accept binlog-do-db and binlog-ignore-db.").or("false"),
 ];
 
 pub const CONNECTOR: Connector = Connector {
@@ -26,15 +25,15 @@ pub const CONNECTOR: Connector = Connector {
             name: "mysql",
             title: "MySQL",
             called: "a MySQL source",
-            uris: URIS,
+            uris: SCHEME.prefixes,
             keys: &[SOURCE_KEYS, keys::SOURCE],
         },
         can: SourceCapabilities::DATABASE,
         read: read_source,
     }],
     references: &[ReferenceKind {
-        about: About { name: "mysql", title: "MySQL", called: "a query", uris: URIS, keys: &[keys::QUERY] },
-        read: |reference| Query::read(reference, URIS, PORT, MysqlReference::boxed),
+        about: About { name: "mysql", title: "MySQL", called: "a query", uris: SCHEME.prefixes, keys: &[keys::QUERY] },
+        read: |reference| Query::read(reference, SCHEME, MysqlReference::boxed),
     }],
     sinks: &[],
 };
@@ -42,13 +41,15 @@ pub const CONNECTOR: Connector = Connector {
 struct Log {
     address: Address,
     server_id: Option<u32>,
+    allows_filters: bool,
     copy: CopySettings,
 }
 
 fn read_source(source: &Section<'_>) -> Option<Arc<dyn SourceSpec>> {
     let server_id = source.read("serverId", Value::count).map(|id| id as u32);
+    let allows_filters = source.read("allowLogFilters", Value::flag)?;
     let copy = keys::copy(source)?;
-    Some(Arc::new(Log { address: keys::address(source, URIS, PORT)?, server_id, copy }))
+    Some(Arc::new(Log { address: keys::address(source, SCHEME)?, server_id, allows_filters, copy }))
 }
 
 impl SourceSpec for Log {
@@ -61,7 +62,7 @@ impl SourceSpec for Log {
     }
 
     fn connect(&self, overview: &Overview, stop: &Stop) -> Result<Box<dyn Source>> {
-        let server = Mysql::connect(self.address.clone(), self.server_id, &overview.pipeline, stop)?;
+        let server = Mysql::connect(self.address.clone(), self.server_id, self.allows_filters, overview, stop)?;
         Ok(Box::new(DatabaseSource::new(server, self.copy, overview.once)))
     }
 }

@@ -1,7 +1,9 @@
 //! One server: how to reach it, and where its log begins and ends.
 
+use std::sync::{Mutex, PoisonError};
+
 use tenon_core::{Context, Result, Stop};
-use tenon_database::Address;
+use tenon_database::{Address, Kept, Pin};
 
 use crate::Dialect;
 use crate::point::{Offset, Point};
@@ -12,11 +14,46 @@ pub struct Instance {
     pub dialect: Dialect,
     /// Whether points are offsets in files.
     pub uses_files: bool,
+    pin: Pin,
+    kept: Mutex<Kept<Connection>>,
 }
 
 impl Instance {
+    pub fn new(address: Address, dialect: Dialect) -> Self {
+        Self { address, dialect, uses_files: false, pin: Pin::default(), kept: Mutex::default() }
+    }
+
+    /// The next connection may be to any server.
+    pub fn start_afresh(&mut self) {
+        self.kept = Mutex::default();
+        self.pin.release();
+    }
+
+    /// Tells it from the other servers of its kind that it replicates with.
+    pub fn identity(&self) -> String {
+        self.pin.server().unwrap_or_default()
+    }
+
     pub fn open(&self, stop: &Stop) -> Result<Connection> {
-        Connection::open(&self.address, stop).within(&self.address)
+        let question =
+            if self.dialect.is_mariadb { "SELECT @@GLOBAL.server_id" } else { "SELECT @@GLOBAL.server_uuid" };
+        let reached = self.pin.reach(|| {
+            let mut connection = Connection::open(&self.address, stop)?;
+            let [server] = connection.values(question)?;
+            Ok((connection, server))
+        });
+        reached.within(&self.address)
+    }
+
+    /// On a connection that is kept between questions.
+    pub fn ask<T>(&self, stop: &Stop, question: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        let place = || self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = std::mem::take(&mut *place());
+        let ping = |connection: &mut Connection| {
+            connection.packets.socket.stop = stop.clone();
+            connection.ping()
+        };
+        kept.ask(ping, || self.open(stop), question).inspect(|_| *place() = kept)
     }
 
     pub fn end_of_log(&self, connection: &mut Connection) -> Result<Point> {

@@ -4,15 +4,18 @@
 //! every row or value; this one decodes from its read buffer straight into Arrow builders. The price is
 //! that every type is decoded twice over, from results and from the log, and tests hold the two equal.
 
+mod asker;
 mod binlog;
 mod catalog;
 mod charset;
+mod claim;
 mod collation;
 mod column;
 mod column_type;
 mod connector;
 mod ddl;
 mod gtid;
+mod history;
 mod instance;
 mod point;
 mod preflight;
@@ -22,8 +25,11 @@ mod reference;
 mod repeated_hour;
 mod results;
 mod server;
+mod settings;
 mod snapshot;
 mod temporal;
+mod uri;
+mod variables;
 mod wire;
 
 pub use connector::CONNECTOR;
@@ -39,6 +45,10 @@ struct Dialect {
 impl Dialect {
     fn same_name(self, a: &str, b: &str) -> bool {
         a == b || self.folds_names && a.to_lowercase() == b.to_lowercase()
+    }
+
+    fn is_named(self, [own_database, own_name]: &[String; 2], database: &str, name: &str) -> bool {
+        self.same_name(own_name, name) && self.same_name(own_database, database)
     }
 
     fn is_table(self, table: &tenon_database::Table, database: &str, name: &str) -> bool {

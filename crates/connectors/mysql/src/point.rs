@@ -26,7 +26,7 @@ pub struct Offset {
 
 impl Offset {
     /// The number that ends a file's name gains a digit after 999999.
-    fn order(&self) -> (usize, &str, u64) {
+    pub fn order(&self) -> (usize, &str, u64) {
         (self.file.len(), &self.file, self.bytes)
     }
 }
@@ -97,8 +97,49 @@ pub enum StoredPoint {
     Mariadb(String),
 }
 
+/// The `landmark` of a position: an event that one server's log had at about that place. This is a stored format.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Landmark {
+    /// MySQL's `server_uuid`, or MariaDB's `server_id`.
+    pub server: String,
+    pub file: String,
+    /// Where the event ends, and its length.
+    pub end: u64,
+    pub bytes: u64,
+    /// The CRC-32 of its first bytes, which have its time.
+    pub digest: u32,
+    /// How long the file had grown.
+    pub reached: u64,
+}
+
+impl Landmark {
+    pub fn digest_of(event: &[u8]) -> u32 {
+        // Bytes that end in their own checksum all have the same one.
+        crc32fast::hash(&event[..event.len().saturating_sub(4).min(256)])
+    }
+
+    pub fn move_to(&mut self, event: &[u8], end: &Offset) {
+        self.file.clone_from(&end.file);
+        self.end = end.bytes;
+        self.bytes = event.len() as u64;
+        self.digest = Self::digest_of(event);
+        self.reached = end.bytes;
+    }
+}
+
+/// A transaction, with all by which a server can tell whether its queries see it yet.
+#[derive(Clone)]
+pub struct Commit {
+    pub id: TransactionId,
+    pub micros: i64,
+    /// Somewhere inside it.
+    pub offset: Offset,
+}
+
 impl tenon_database::Point for Point {
     type Stored = StoredPoint;
+    type Landmark = Landmark;
+    type Transaction = Commit;
 
     fn load(stored: StoredPoint) -> Result<Self> {
         match stored {
@@ -186,6 +227,18 @@ mod tests {
         assert_eq!(a.intersection(&b).to_string(), "0-7-5,1-2-3");
         assert_eq!(a.union(&b).to_string(), "0-1-9,1-2-4,2-1-1");
         assert!(!a.covers(&b) && !b.covers(&a) && a.union(&b).covers(&b));
+    }
+
+    #[test]
+    fn a_landmark_is_read_and_written_to_the_letter() {
+        let stored = r#"{"server":"u","file":"binlog.000002","end":157,"bytes":31,"digest":7,"reached":190}"#;
+        assert_eq!(serde_json::to_string(&serde_json::from_str::<Landmark>(stored).unwrap()).unwrap(), stored);
+    }
+
+    #[test]
+    fn events_that_end_in_their_checksum_have_different_digests() {
+        let digest = |body: &[u8]| Landmark::digest_of(&[body, &crc32fast::hash(body).to_le_bytes()].concat());
+        assert_ne!(digest(b"one commit"), digest(b"another"));
     }
 
     #[test]

@@ -9,7 +9,7 @@ use arrow_schema::SchemaRef;
 use arrow_select::concat::concat_batches;
 use tenon_core::sql::{Among, Literal, Nested, without_semicolon};
 use tenon_core::{Context, Error, ErrorKind, Name, OnBatch, Result, Stop, Wanted};
-use tenon_database::Address;
+use tenon_database::{Address, Unfits};
 
 use crate::ranges::is_among;
 use crate::repeated_hour::{Corrections, folded};
@@ -22,6 +22,8 @@ const SESSION: &str = "SELECT @@time_zone, IF(@@time_zone = 'SYSTEM', @@system_t
 pub struct PreparedQuery {
     pub connection: Connection,
     pub schema: SchemaRef,
+    /// Whether a value that its type cannot hold is null, and no error.
+    pub is_lenient: bool,
     sql: Name,
     columns: Vec<ColumnDefinition>,
     wanted: Wanted,
@@ -45,7 +47,16 @@ impl PreparedQuery {
         }
         let schema = schema_of(&columns)
             .map_err(|error| error.with_help("leave it out of the query, or convert it there").at(sql.span))?;
-        Ok(Self { connection, schema, sql: sql.clone(), columns, wanted: wanted.clone(), is_utc, folding_zone })
+        Ok(Self {
+            connection,
+            schema,
+            is_lenient: false,
+            sql: sql.clone(),
+            columns,
+            wanted: wanted.clone(),
+            is_utc,
+            folding_zone,
+        })
     }
 
     fn nested(&self, sql: &str) -> Nested {
@@ -160,14 +171,20 @@ impl PreparedQuery {
     fn read(&mut self, statement: Statement, on_batch: OnBatch<'_>) -> Result<()> {
         let columns = self.connection.execute(statement, &[])?;
         let mut decoder = RowDecoder::new(&columns, columns.len())?;
+        let is_lenient = self.is_lenient;
+        let on_rows = &mut |rows, unfit: Unfits| {
+            if !is_lenient {
+                unfit.refuse_any(&rows)?;
+            }
+            on_batch(rows)
+        };
         while let Some(row) = self.connection.next_row()? {
             decoder.push(row)?;
             if decoder.rows.is_full() {
-                on_batch(decoder.rows.finish()?)?;
+                decoder.finish(on_rows)?;
             }
         }
-        tenon_database::warn_of_unheld(decoder.invalid_dates);
-        on_batch(decoder.rows.finish()?)
+        decoder.finish(on_rows)
     }
 }
 

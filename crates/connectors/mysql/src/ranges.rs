@@ -2,8 +2,8 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tenon_core::sql::{Among, Literal};
-use tenon_core::{Error, OnBatch, Result};
-use tenon_database::{Definition, End, Key, Range, RangeReader, Table};
+use tenon_core::{Error, Result};
+use tenon_database::{Definition, End, Key, OnRows, Range, RangeReader, Table};
 
 use crate::catalog;
 
@@ -91,11 +91,11 @@ impl RangeReader for TableReader {
         Ok(key)
     }
 
-    fn read(&mut self, range: &Range<'_>, on_batch: OnBatch<'_>) -> Result<(Option<Key>, u64)> {
+    fn read(&mut self, range: &Range<'_>, on_rows: OnRows<'_>) -> Result<Option<Key>> {
         let mut names = Vec::from_iter(range.schema.fields().iter().map(|field| field.name()));
         names.extend(range.order.iter().filter(|name| range.schema.index_of(name).is_err()));
         let columns = self.select(&names, range, &range.end, 0)?;
-        let mut decoder = RowDecoder::new(&columns, range.schema.fields().len())?;
+        let mut decoder = RowDecoder::new(&columns, range.schema.fields().len())?.spelling_as(range.schema);
         let mut left = if let End::AfterRows(rows) = range.end { rows } else { u64::MAX };
         let mut last = None;
         while let Some(row) = self.0.next_row()? {
@@ -105,10 +105,10 @@ impl RangeReader for TableReader {
                 last = Some(key_of(&decoder.parameters(row, &columns)?, &names, range.order));
             }
             if decoder.rows.is_full() {
-                on_batch(decoder.rows.finish()?)?;
+                decoder.finish(on_rows)?;
             }
         }
-        on_batch(decoder.rows.finish()?).map(|()| (last, decoder.invalid_dates))
+        decoder.finish(on_rows).map(|()| last)
     }
 
     fn release(&mut self) -> Result<()> {

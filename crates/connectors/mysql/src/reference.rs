@@ -19,16 +19,25 @@ pub struct MysqlReference {
     address: Address,
     query: Name,
     wanted: Wanted,
+    is_lenient: bool,
     stop: Stop,
 }
 
 impl MysqlReference {
     pub fn boxed(address: Address, query: Name, stop: &Stop) -> Box<dyn Reference> {
-        Box::new(Self { address, query, wanted: Wanted::All, stop: stop.clone() })
+        Box::new(Self { address, query, wanted: Wanted::All, is_lenient: false, stop: stop.clone() })
+    }
+
+    /// A value that its type cannot hold is null, and no error.
+    pub fn lenient(address: Address, query: Name, stop: &Stop) -> Box<dyn Reference> {
+        Box::new(Self { address, query, wanted: Wanted::All, is_lenient: true, stop: stop.clone() })
     }
 
     fn prepare(&self) -> Result<PreparedQuery> {
-        PreparedQuery::open(&self.address, &self.query, &self.wanted, &self.stop).within(&self.address)
+        let mut query =
+            PreparedQuery::open(&self.address, &self.query, &self.wanted, &self.stop).within(&self.address)?;
+        query.is_lenient = self.is_lenient;
+        Ok(query)
     }
 }
 

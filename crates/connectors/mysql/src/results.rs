@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use tenon_core::types::TextKind;
 use tenon_core::{Context, Error, Result, RowsBuilder, Value, text, types};
+use tenon_database::{OnRows, Unfits};
 
 use crate::temporal::{Clock, DateTime};
 use crate::wire::column_type::*;
@@ -12,14 +13,27 @@ use crate::wire::{ColumnDefinition, Connection, Cursor, Parameter, big_endian, l
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Codec {
-    Int { width: usize, unsigned: bool },
+    Int {
+        width: usize,
+        unsigned: bool,
+    },
     Float,
     Double,
-    Decimal { scale: i8 },
+    Decimal {
+        scale: i8,
+    },
     Date,
-    DateTime,
+    DateTime {
+        decimals: u8,
+    },
+    /// A date, or one with a time, as text.
+    Spelled {
+        decimals: Option<u8>,
+    },
     Time,
-    Bit { wide: bool },
+    Bit {
+        wide: bool,
+    },
     Bytes,
 }
 
@@ -43,8 +57,8 @@ fn codec(column: &ColumnDefinition) -> Result<(Codec, DataType)> {
             }
         }
         (DATE, _) => (Codec::Date, DataType::Date32),
-        (DATETIME, _) => (Codec::DateTime, types::TIMESTAMP),
-        (TIMESTAMP, _) => (Codec::DateTime, types::timestamptz()),
+        (DATETIME, _) => (Codec::DateTime { decimals: column.decimals }, types::TIMESTAMP),
+        (TIMESTAMP, _) => (Codec::DateTime { decimals: column.decimals }, types::timestamptz()),
         (TIME, _) => (Codec::Time, DataType::Int64),
         (BIT, _) if column.length == 64 => (Codec::Bit { wide: true }, types::UNSIGNED_LONG),
         (BIT, _) => (Codec::Bit { wide: false }, DataType::Int64),
@@ -91,7 +105,7 @@ pub fn schema_of(columns: &[ColumnDefinition]) -> Result<SchemaRef> {
 pub struct RowDecoder {
     /// It may have fewer columns than the result, whose last ones are then passed over.
     pub rows: RowsBuilder,
-    pub invalid_dates: u64,
+    unfit: Unfits,
     codecs: Vec<Codec>,
 }
 
@@ -100,22 +114,42 @@ impl RowDecoder {
         let codecs = columns.iter().map(|column| Ok(codec(column)?.0)).collect::<Result<_>>()?;
         Ok(Self {
             rows: RowsBuilder::new(schema_of(columns.get(..kept).ok_or_else(malformed)?)?),
-            invalid_dates: 0,
+            unfit: Unfits::default(),
             codecs,
         })
     }
 
+    /// Reads as text the dates that are text in this schema.
+    pub fn spelling_as(mut self, wanted: &Schema) -> Self {
+        let mut fields = self.rows.schema().fields().to_vec();
+        for ((codec, field), wanted) in self.codecs.iter_mut().zip(&mut fields).zip(wanted.fields()) {
+            if field.data_type().is_temporal() && *wanted.data_type() == DataType::Utf8 {
+                *codec = Codec::Spelled { decimals: codec.decimals() };
+                *field = wanted.clone();
+            }
+        }
+        Self { rows: RowsBuilder::new(Schema::new(fields).into()), ..self }
+    }
+
+    pub fn finish(&mut self, on_rows: OnRows<'_>) -> Result<()> {
+        on_rows(self.rows.finish()?, std::mem::take(&mut self.unfit))
+    }
+
     #[inline]
     pub fn push(&mut self, row: &[u8]) -> Result<()> {
+        let number = self.rows.len();
         let mut row = Cursor(row);
         let nulls = row.take(1 + (self.codecs.len() + 9) / 8)?;
         for (column, (values, codec)) in self.rows.columns.iter_mut().zip(&self.codecs).enumerate() {
+            let mut start = row;
             if Connection::is_null(nulls, column) {
                 values.push_null();
             } else if let Some(value) = codec.read(&mut row)? {
                 values.push(value).within(format_args!("column {}", column + 1))?;
+            } else if let Codec::Spelled { decimals } = codec {
+                values.push(Value::Bytes(date_time(start.bytes()?).spelled(*decimals).as_bytes()))?;
             } else {
-                self.invalid_dates += 1;
+                date_time(start.bytes()?).report(codec.decimals(), number, column, &mut self.unfit);
                 values.push_null();
             }
         }
@@ -146,7 +180,11 @@ impl RowDecoder {
 }
 
 impl Codec {
-    /// `None` for an invalid date.
+    fn decimals(self) -> Option<u8> {
+        if let Self::DateTime { decimals } = self { Some(decimals) } else { None }
+    }
+
+    /// `None` for a date that is invalid, or wanted as text.
     #[inline(always)]
     fn read<'a>(self, row: &mut Cursor<'a>) -> Result<Option<Value<'a>>> {
         Ok(Some(match self {
@@ -159,7 +197,8 @@ impl Codec {
             }
             Self::Bit { wide } => bits(row.bytes()?, wide),
             Self::Date => return Ok(date_time(row.bytes()?).days().map(Value::Int)),
-            Self::DateTime => return Ok(date_time(row.bytes()?).micros().map(Value::Int)),
+            Self::Spelled { .. } => return row.bytes().map(|_| None),
+            Self::DateTime { .. } => return Ok(date_time(row.bytes()?).micros().map(Value::Int)),
             Self::Time => {
                 let [negative, a, b, c, d, rest @ ..] = padded::<12>(row.bytes()?);
                 let mut clock = clock(rest);

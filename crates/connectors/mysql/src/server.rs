@@ -1,100 +1,181 @@
-use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use tenon_core::collation::Collation;
-use tenon_core::settings::SourceTable;
-use tenon_core::{Context, Error, RESYNC, Reference, Result, Stop};
-use tenon_database::{Address, Alteration, Definition, Point as _, ReadLog, Server, Snapshot, SourceColumn, Table};
+use tenon_core::settings::{SourceTable, WriteMode};
+use tenon_core::{Context, Error, ErrorKind, RESYNC, Reference, Result, Stop};
+use tenon_database::{
+    Address, Alteration, Definition, ForeignKey, Point as _, ReadLog, Server, Snapshot, SourceColumn, Standing, Table,
+    Tracked,
+};
+use tenon_spec::Overview;
 
-use crate::binlog::{self, Lookups};
-use crate::charset::Charset;
-use crate::column::{decode_alike, field};
+use crate::asker::{Asker, Charsets};
+use crate::binlog::{Log, Undone};
+use crate::claim::Claim;
+use crate::column::{agree, decode_alike, field};
 use crate::ddl::Draft;
 use crate::instance::Instance;
-use crate::point::{Offset, Point};
+use crate::point::{Commit, Point};
 use crate::ranges::TableReader;
 use crate::reference::MysqlReference;
-use crate::wire::{Connection, quote};
-use crate::{Dialect, catalog, collation, preflight};
+use crate::variables::variable;
+use crate::wire::{Connection, LOG_REFUSED, quote};
+use crate::{Dialect, catalog, collation, preflight, settings};
+
+/// An address may lead to several servers, of which only some have reached the position.
+const SERVERS_TO_TRY: usize = 8;
 
 pub struct Mysql {
     instance: Instance,
-    server_id: u32,
-    /// Open only while tables are being added.
-    planning: Mutex<Option<Connection>>,
-    charsets: Mutex<HashMap<String, Charset>>,
+    claim: Claim,
+    allows_filters: bool,
+    /// As MySQL does from 9.6 on, unless it is told to leave foreign keys to InnoDB.
+    logs_cascades: bool,
+    charsets: Charsets,
+    undone: Undone,
+    stop: Stop,
 }
 
 impl Mysql {
-    pub fn connect(address: Address, server_id: Option<u32>, pipeline: &str, stop: &Stop) -> Result<Self> {
+    pub fn connect(
+        address: Address,
+        server_id: Option<u32>,
+        allows_filters: bool,
+        overview: &Overview,
+        stop: &Stop,
+    ) -> Result<Self> {
         let mut connection = Connection::open(&address, stop).within(&address)?;
         let [version, lower_case] = connection.values("SELECT VERSION(), @@lower_case_table_names")?;
         let dialect = Dialect { is_mariadb: version.contains("MariaDB"), folds_names: lower_case != "0" };
-        // High in the range, away from the small numbers that people give their replicas.
-        let server_id = server_id.unwrap_or_else(|| crc32fast::hash(pipeline.as_bytes()) | 1 << 31);
-        let instance = Instance { address, dialect, uses_files: lacks_gtids(&mut connection)? };
-        preflight::check_server(&instance, &mut connection, stop)?;
-        Ok(Self { instance, server_id, planning: Mutex::new(Some(connection)), charsets: Mutex::default() })
+        let mut instance = Instance::new(address, dialect);
+        instance.uses_files = lacks_gtids(&mut connection)?;
+        Ok(Self {
+            instance,
+            claim: Claim::new(server_id, overview),
+            allows_filters,
+            logs_cascades: variable(&mut connection, "innodb_native_foreign_keys")?.is_some_and(|is_on| is_on == "OFF"),
+            charsets: Charsets::default(),
+            undone: Undone::default(),
+            stop: stop.clone(),
+        })
+    }
+
+    /// Keeps to one that has all that the targets hold.
+    fn choose_server(&mut self, held: &[(&Table, &Point)], stop: &Stop) -> Result<()> {
+        let mut tries = 0..SERVERS_TO_TRY;
+        loop {
+            self.start_afresh();
+            self.instance.uses_files =
+                self.instance.ask(stop, lacks_gtids)? || held.iter().any(|(_, held)| matches!(held, Point::File(..)));
+            match self.instance.check_reach(held, stop) {
+                Err(error) if error.kind() == ErrorKind::Failed && tries.next().is_some() => {}
+                outcome => return outcome,
+            }
+        }
     }
 }
 
 fn lacks_gtids(connection: &mut Connection) -> Result<bool> {
-    Ok(preflight::variable(connection, "gtid_mode")?.is_some_and(|mode| mode != "ON"))
+    Ok(variable(connection, "gtid_mode")?.is_some_and(|mode| mode != "ON"))
 }
 
 impl Server for Mysql {
     type Point = Point;
     type Reader = TableReader;
 
+    const HIDES_CASCADES: bool = true;
     const CATALOG_INTERVAL: Option<Duration> = None;
 
     fn describe(&mut self, settings: &SourceTable) -> Result<(Table, Vec<Error>)> {
-        let connection = self.planning.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let connection = connection.as_mut().ok_or_else(|| Error::failed("the source is already running"))?;
-        preflight::check_readable(connection, settings)?;
-        let [database, name, engine] = catalog::find(connection, &settings.name, self.instance.dialect)?;
-        let definition = catalog::definition(connection, &database, &name)?;
-        let table = Table::new([database, name], settings, definition, field)?;
-        preflight::check_table(connection, &table, &engine, self.instance.dialect)?;
-        preflight::warnings(connection, &table, settings.name.span).map(|warnings| (table, warnings))
+        let dialect = self.instance.dialect;
+        let table = self.instance.ask(&self.stop, |connection| {
+            preflight::check_readable(connection, settings, dialect)?;
+            let [database, name, engine] = catalog::find(connection, &settings.name, dialect)?;
+            let definition = catalog::definition(connection, &database, &name)?;
+            let table = Table::new([database, name], settings, definition.clone(), field)?;
+            let problems = [table.check(&definition), preflight::check_table(connection, &table, &engine, dialect)];
+            Error::all(problems.into_iter().filter_map(Result::err)).map(|()| table)
+        })?;
+        let cascades = match table.mode {
+            WriteMode::Upsert => None,
+            WriteMode::Append => self.foreign_keys(&[table.namespace.clone(), table.name.clone()], &self.stop)?,
+        };
+        let warnings = cascades.iter().flatten().map(|key| preflight::warn_of_cascade(key, settings.name.span));
+        Ok((table, warnings.collect()))
     }
 
-    fn prepare(&mut self, tables: &[(&Table, Option<&Point>)], stop: &Stop) -> Result<()> {
-        self.planning = Mutex::default();
-        let mut connection = self.instance.open(stop)?;
-        let held = || tables.iter().filter_map(|(table, held)| Some((table, (*held)?)));
-        self.instance.uses_files =
-            lacks_gtids(&mut connection)? || held().any(|(_, held)| matches!(held, Point::File(..)));
-        let end = self.instance.end_of_log(&mut connection)?;
-        let purged = self.instance.purged(&mut connection, &end)?;
-        Error::all(held().filter_map(|(table, held)| match () {
-            () if !end.covers(held) => Some(
-                Error::failed(format!("{table}: its target holds {held}, which is not in this server's log; that ends at {end}"))
-                    .with_help(format!("let a replica catch up; after a restore, or a failover without GTIDs, {RESYNC}")),
-            ),
-            () if !held.covers(&purged) => Some(
-                Error::failed(format!("{table}: binary logs that it needs were purged; it holds {held}, and all up to {purged} is gone"))
-                    .with_help(format!("{RESYNC}, and keep the logs for longer")),
-            ),
-            () => None,
-        }))
+    fn check(&mut self, _: bool, stop: &Stop) -> Result<Vec<Error>> {
+        self.instance.ask(stop, |connection| {
+            let mut problems = settings::problems(&self.instance, connection, self.allows_filters, stop)?;
+            problems.extend(self.claim.check(connection, stop).err());
+            let advice = settings::advice(connection)?;
+            // It is said beside them, so that one check names all.
+            Error::all(problems).map_err(|error| error.and(advice.clone()))?;
+            Ok(advice.into_iter().collect())
+        })
+    }
+
+    fn prepare(&mut self, tables: &mut [Standing<'_, Point>], stop: &Stop) -> Result<()> {
+        let resumed = || tables.iter().filter_map(|(_, tracked)| tracked.as_deref());
+        self.choose_server(&Vec::from_iter(resumed().map(|tracked| (&tracked.table, &tracked.held))), stop)?;
+        self.instance.check_landmarks(resumed(), stop)?;
+        // What has outgrown its target may no longer be a table that can be captured.
+        for (table, _) in tables.iter().filter(|(table, _)| table.is_outgrown()) {
+            self.describe(&table.settings)?;
+        }
+        let server = self.instance.identity();
+        let mut here = None;
+        for tracked in tables.iter_mut().filter_map(|(_, tracked)| tracked.as_deref_mut()) {
+            if self.logs_cascades {
+                tracked.stop_tracing_cascades();
+            }
+            if tracked.landmark.as_ref().is_none_or(|landmark| landmark.server != server) {
+                here = here.map_or_else(|| self.instance.landmark(stop), |here| Ok(Some(here)))?;
+                tracked.landmark.clone_from(&here);
+            }
+        }
+        Ok(())
+    }
+
+    fn check_history(&self, tables: &[Tracked<Point>], stop: &Stop) -> Result<()> {
+        self.instance.check_landmarks(tables.iter(), stop)
+    }
+
+    fn start_afresh(&mut self) {
+        self.instance.start_afresh();
+    }
+
+    fn foreign_keys(&self, table @ [database, name]: &[String; 2], stop: &Stop) -> Result<Option<Vec<ForeignKey>>> {
+        if self.logs_cascades {
+            return Ok(None);
+        }
+        self.instance.ask(stop, |connection| {
+            if self.allows_filters {
+                preflight::check_is_logged(connection, database, self.instance.dialect)?;
+            }
+            let keys = catalog::cascading_keys(connection, table);
+            preflight::needs(keys, "SELECT", &catalog::quoted(database, name), connection)
+        })
     }
 
     fn now(&self, stop: &Stop) -> Result<Point> {
-        self.instance.end_of_log(&mut self.instance.open(stop)?)
+        self.instance.ask(stop, |connection| self.instance.end_of_log(connection))
     }
 
     fn definition(&self, table: &Table, stop: &Stop) -> Result<Definition> {
-        catalog::definition(&mut self.instance.open(stop)?, &table.namespace, &table.name)
+        self.instance.ask(stop, |connection| catalog::definition(connection, &table.namespace, &table.name))
     }
 
     fn agree(tracked: &Definition, catalog: &Definition) -> bool {
-        let unlisted = tracked.columns.iter().map(|column| SourceColumn { listed: false, ..column.clone() });
-        tracked.charset == catalog.charset && unlisted.eq(catalog.columns.iter().cloned())
+        agree(tracked, catalog)
     }
 
-    fn reconcile(tracked: &Definition, catalog: Definition) -> Result<Alteration> {
+    fn reconcile(
+        &self,
+        Tracked { table, definition: tracked, .. }: &Tracked<Point>,
+        catalog: Definition,
+        _: &Stop,
+    ) -> Result<Alteration> {
         // The catalog spells types its own way, and may not take up the case in which MODIFY spells a name.
         let Some(at) = first_difference(tracked, &catalog) else {
             return Ok(Draft::of(&catalog).into_alteration(tracked, None));
@@ -112,7 +193,7 @@ impl Server for Mysql {
             "it has changed in a way that the log does not show: column {} was {logged}, and is now {found}",
             at + 1
         );
-        Err(Error::failed(message).with_help(RESYNC))
+        Err(table.outgrow(message))
     }
 
     fn is_searchable(column: &SourceColumn) -> bool {
@@ -133,7 +214,7 @@ impl Server for Mysql {
     }
 
     fn query(&self, sql: &str, stop: &Stop) -> Box<dyn Reference> {
-        MysqlReference::boxed(self.instance.address.clone(), sql.into(), stop)
+        MysqlReference::lenient(self.instance.address.clone(), sql.into(), stop)
     }
 
     fn snapshot(
@@ -154,7 +235,11 @@ impl Server for Mysql {
     fn estimate_rows(&self, table: &Table, stop: &Stop) -> Option<u64> {
         let sql =
             "SELECT CAST(TABLE_ROWS AS CHAR) FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?";
-        let [rows] = self.instance.open(stop).ok()?.query_with(sql, &[&table.namespace, &table.name]).ok()?.pop()?;
+        let [rows] = self
+            .instance
+            .ask(stop, |connection| connection.query_with(sql, &[&table.namespace, &table.name]))
+            .ok()?
+            .pop()?;
         rows.parse().ok()
     }
 
@@ -166,13 +251,33 @@ impl Server for Mysql {
         Ok(Some((catalog::definition(&mut connection, &table.namespace, &table.name)?, TableReader(connection))))
     }
 
+    /// Commits become visible in the order of the log.
+    fn await_commits(&self, reader: &mut TableReader, commits: &[Commit], stop: &Stop) -> Result<()> {
+        while let Some(last) = commits.last()
+            && !self.instance.shows(&mut reader.0, last)?
+        {
+            stop.sleep(Duration::from_millis(2))?;
+        }
+        Ok(())
+    }
+
     fn follow(&self, from: &Point, stop: &Stop, read: ReadLog<'_, Point>) -> Result<()> {
-        let lookups = Asker { server: self, stop };
+        let Self { instance, claim, charsets, undone, .. } = self;
+        let lookups = Asker { instance, charsets, logs_cascades: self.logs_cascades, stop };
+        let mut connection = instance.open(stop)?;
+        let number = claim.take(&mut connection, stop)?;
         let mut log =
-            binlog::Log::open(self.instance.open(stop)?, self.server_id, from, self.instance.dialect, &lookups)
-                .within(&self.instance.address)?;
+            Log::open(connection, claim.server_id, from, instance, &lookups, undone).within(&instance.address)?;
         tracing::info!(%from, "following the binary log after {from}");
-        read(&mut log).within(&self.instance.address)
+        let outcome = read(&mut log).within(&instance.address).map_err(|error| match error.code() {
+            Some(LOG_REFUSED) if error.kind() == ErrorKind::Failed => error.with_help(RESYNC),
+            _ => error,
+        });
+        // The server would notice only at a later heartbeat, and keep the claim until then.
+        if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Transient) {
+            let _ = instance.ask(stop, |connection| connection.query(&format!("KILL {number}")));
+        }
+        outcome
     }
 }
 
@@ -183,62 +288,4 @@ fn first_difference(a: &Definition, b: &Definition) -> Option<usize> {
             .zip(b.columns.get(at))
             .is_some_and(|(a, b)| a.name.to_lowercase() == b.name.to_lowercase() && decode_alike(a, b))
     })
-}
-
-struct Asker<'a> {
-    server: &'a Mysql,
-    stop: &'a Stop,
-}
-
-impl Lookups for Asker<'_> {
-    fn charset(&self, name: &str) -> Result<Charset> {
-        let mut known = self.server.charsets.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(charset) = Charset::built_in(name).or_else(|| known.get(name).cloned()) {
-            return Ok(charset);
-        }
-        let learned = Charset::learn(&mut self.server.instance.open(self.stop)?, name)?;
-        Ok(known.entry(name.to_owned()).or_insert(learned).clone())
-    }
-
-    fn charset_of_collation(&self, number: u16) -> Result<Charset> {
-        let sql = format!("SELECT CHARACTER_SET_NAME FROM information_schema.COLLATIONS WHERE ID = {number}");
-        self.charset(
-            self.server.instance.open(self.stop)?.query(&sql)?.concat().first().map_or("utf8mb4", String::as_str),
-        )
-    }
-
-    fn was_changed_by_xa(&self, id: &str, before: &Point, tables: &[&Table]) -> Result<Option<bool>> {
-        let files = self.server.instance.open(self.stop)?.query("SHOW BINARY LOGS")?;
-        let search = |file: &Vec<String>| {
-            let start = Offset { file: file.first().cloned().unwrap_or_default(), bytes: 0 };
-            binlog::find_prepared(
-                self.server.instance.open(self.stop)?,
-                &start,
-                id,
-                before,
-                self.server.instance.dialect,
-                tables,
-            )
-        };
-        files.iter().rev().find_map(|file| search(file).transpose()).transpose()
-    }
-
-    fn swapped_in(&self, table: &Table, swap: &Point) -> Result<Definition> {
-        let now = self.server.definition(table, self.stop)?;
-        table.check_primary_key(&now.primary_key)?;
-        if binlog::changes_columns_after(
-            self.server.instance.open(self.stop)?,
-            swap,
-            self.server.instance.dialect,
-            self,
-            table,
-            &now,
-        )? {
-            return Err(Error::failed(
-                "another table took its name, and has changed again since, so its columns then are not known",
-            )
-            .with_help(RESYNC));
-        }
-        Ok(now)
-    }
 }

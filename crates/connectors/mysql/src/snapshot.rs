@@ -10,7 +10,7 @@ use tenon_core::{Error, Result, Stop};
 use tenon_database::{Snapshot, Table};
 
 use crate::instance::{Instance, gtids_at};
-use crate::point::Point;
+use crate::point::{Commit, Offset, Point, TransactionId};
 use crate::ranges::TableReader;
 use crate::wire::{Connection, malformed};
 use crate::{catalog, preflight};
@@ -21,6 +21,7 @@ const BEGIN: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
 /// Writers queue behind a waiting lock, so it is better to give up soon and try again.
 const SHORT_WAITS: &str = "SET lock_wait_timeout = 2";
 const LONGEST_WAIT_FOR_QUIET: Duration = Duration::from_secs(5);
+const LONGEST_COMMIT: Duration = Duration::from_secs(2);
 
 impl Instance {
     pub fn take_snapshot(
@@ -47,7 +48,13 @@ impl Instance {
         if catalog::definition(&mut readers[0], &table.namespace, &table.name)? != definition {
             return Err(Error::transient("its columns changed as the copy began"));
         }
-        Ok(Snapshot { point, definition, readers: readers.into_iter().map(TableReader).collect() })
+        drop(control);
+        Ok(Snapshot {
+            point,
+            landmark: self.landmark(stop)?,
+            definition,
+            readers: readers.into_iter().map(TableReader).collect(),
+        })
     }
 
     pub fn open_reader(&self, stop: &Stop) -> Result<Connection> {
@@ -75,11 +82,29 @@ impl Instance {
         Ok(Some(point))
     }
 
+    /// Whether queries see all that a transaction of the log did.
+    pub fn shows(&self, connection: &mut Connection, commit: &Commit) -> Result<bool> {
+        match commit.id {
+            TransactionId::Gtid(..) => Ok(self.end_of_log(connection)?.contains(&commit.id)),
+            TransactionId::Mariadb(_) => {
+                let [file, bytes] = mariadb_place(connection)?;
+                Ok(Offset { file, bytes: bytes.parse().map_err(|_| malformed())? }.order() >= commit.offset.order())
+            }
+            // A busy server always has a commit under way. Only a wait for a replica makes one last.
+            TransactionId::File(_) => {
+                let [now] = connection.values("SELECT ROUND(UNIX_TIMESTAMP(NOW(6)) * 1000000)")?;
+                let is_old = now.parse().is_ok_and(|now: i64| now - commit.micros > LONGEST_COMMIT.as_micros() as i64);
+                let waits = connection.query("SHOW GLOBAL STATUS LIKE 'Rpl\\_semi\\_sync\\_%\\_wait\\_sessions'")?;
+                Ok((is_old && waits.iter().all(|row| row[1] == "0")) || !is_committing(connection)?)
+            }
+        }
+    }
+
     /// A read lock, held for a few round trips, waits out the table's writers while the readers open snapshots.
     fn locked_point(&self, locker: &mut Connection, readers: &mut [Connection], table: &Table) -> Result<Point> {
         locker.query(SHORT_WAITS)?;
         let locked = locker.query(&format!("LOCK TABLES {} READ", catalog::quoted(&table.namespace, &table.name)));
-        preflight::needs_lock_tables(locked, table, locker)?;
+        preflight::needs_lock_tables(locked, &table.namespace, locker)?;
         for reader in readers {
             reader.query(SHORT_WAITS)?;
             reader.query(BEGIN)?;
@@ -103,6 +128,11 @@ fn hold(reader: &mut Connection, table: &Table) -> Result<()> {
 /// Opens a snapshot, and returns the file and the offset at which it stands.
 fn mariadb_snapshot(connection: &mut Connection) -> Result<[String; 2]> {
     connection.query(BEGIN)?;
+    mariadb_place(connection)
+}
+
+/// Outside a snapshot, it is the end of the last commit that can be seen.
+fn mariadb_place(connection: &mut Connection) -> Result<[String; 2]> {
     let status = connection.query("SHOW STATUS LIKE 'Binlog\\_snapshot\\_%'")?;
     let value = |name: &str| status.iter().find(|row| row[0].ends_with(name)).and_then(|row| row.get(1)).cloned();
     value("file").zip(value("position")).map(Into::into).ok_or_else(malformed)

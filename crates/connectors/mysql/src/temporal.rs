@@ -1,6 +1,8 @@
 //! Dates and times, as the copy and the log both hand them over.
 
+use chrono::{Datelike, Timelike};
 use tenon_core::text::{MICROS_PER_DAY, MICROS_PER_SECOND, days_since_epoch};
+use tenon_database::Unfits;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Clock {
@@ -41,6 +43,37 @@ impl DateTime {
             month: months % 13,
             day: (packed >> 41 & 31) as u32,
             clock: Clock::unpack(packed & ((1 << 41) - 1)),
+        }
+    }
+
+    /// Zero is the zero date.
+    pub fn of_timestamp(micros: i64) -> Self {
+        let Some(time) = chrono::DateTime::from_timestamp_micros(micros).filter(|_| micros != 0) else {
+            return Self::default();
+        };
+        let clock =
+            Clock { hour: time.hour(), minute: time.minute(), second: time.second(), micros: time.nanosecond() / 1000 };
+        Self { year: time.year() as u32, month: time.month(), day: time.day(), clock }
+    }
+
+    /// As SELECT prints it. `decimals` is absent for a DATE.
+    pub fn spelled(self, decimals: Option<u8>) -> String {
+        let Self { year, month, day, clock: Clock { hour, minute, second, micros } } = self;
+        let mut text = format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}.{micros:06}");
+        text.truncate(match decimals {
+            None => "2000-01-01".len(),
+            Some(0) => "2000-01-01 00:00:00".len(),
+            Some(digits) => "2000-01-01 00:00:00.".len() + usize::from(digits),
+        });
+        text
+    }
+
+    /// For one that has no `days`, and has been written as null.
+    #[cold]
+    pub fn report(self, decimals: Option<u8>, row: usize, column: usize, unfit: &mut Unfits) {
+        match (self.year, self.month, self.day) {
+            (0, 0, 0) => unfit.zero_dates += 1,
+            _ => unfit.note(row, column, self.spelled(decimals).as_bytes()),
         }
     }
 

@@ -1,20 +1,15 @@
 //! What the server says about a captured table.
 
-use std::str::FromStr;
+use tenon_core::{Error, RESYNC, Result};
+use tenon_database::{ColumnOrigin, Contents, Definition, SourceColumn};
 
-use tenon_core::{Error, RESYNC, Result, Stop};
-use tenon_database::{Address, ColumnOrigin, Definition, SourceColumn};
-
+use crate::contents;
+use crate::sql::{WITH_TABLE, number};
 use crate::types::TypeNames;
-use crate::wire::{Connection, malformed};
+use crate::wire::Connection;
 
-/// Starts a query about the table `$1`.`$2`, which is `root`. `tree` is it and all its partitions. Unlike
-/// `pg_partition_tree`, this takes no locks.
-pub const WITH_TABLE: &str = "WITH RECURSIVE root AS (SELECT c.* FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace \
-    WHERE nspname = $1 AND relname = $2), tree AS (SELECT * FROM root UNION ALL SELECT c.* FROM tree \
-    JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class c ON c.oid = inhrelid WHERE tree.relkind = 'p')";
 /// Whether the log carries the column `a` under the publication `$3`, or under the one that Tenon would create.
-pub const IS_PUBLISHED: &str = "(a.attgenerated = '' OR a.attgenerated = 's' AND coalesce( \
+const IS_PUBLISHED: &str = "(a.attgenerated = '' OR a.attgenerated = 's' AND coalesce( \
     (SELECT to_jsonb(p) ->> 'pubgencols' = 's' FROM pg_publication p WHERE pubname = $3), \
     current_setting('server_version_num')::int >= 180000))";
 const COLUMNS: &str = "SELECT attname, attnum, atttypid, atttypmod, attndims, a.xmin, attrelid, \
@@ -24,8 +19,10 @@ const COLUMNS: &str = "SELECT attname, attnum, atttypid, atttypmod, attndims, a.
         WHERE pubname = $3 AND pubinsert AND pubupdate AND pubdelete AND pubtruncate \
         AND (pubviaroot OR relkind = 'r') AND relpersistence = 'p'), \
     (SELECT sum(relfilenode::int8) FROM tree), attgenerated <> '' OR EXISTS (SELECT FROM tree \
-        JOIN pg_attribute o ON o.attrelid = tree.oid WHERE o.attname = a.attname AND o.atthasmissing) \
-    FROM root JOIN pg_attribute a ON attrelid = root.oid WHERE attnum > 0 AND NOT attisdropped";
+        JOIN pg_attribute o ON o.attrelid = tree.oid WHERE o.attname = a.attname AND o.atthasmissing), \
+    (SELECT xmin FROM pg_publication WHERE pubname = $3), relhassubclass";
+const OF_COLUMNS: &str =
+    "FROM root JOIN pg_attribute a ON attrelid = root.oid WHERE attnum > 0 AND NOT attisdropped ORDER BY attnum";
 /// An extension's type may sort by its own rules, and be compared by others if its operators are not on the path.
 const ORDER: &str = "SELECT attname, nullif(attcollation, 0), opcnamespace = 'pg_catalog'::regnamespace \
     FROM root JOIN pg_index ON indrelid = root.oid AND indisprimary \
@@ -52,14 +49,9 @@ pub struct Catalog {
     types: TypeNames,
 }
 
-fn number<T: FromStr>(text: &str) -> Result<T> {
-    text.parse().map_err(|_| malformed())
-}
-
 impl Catalog {
-    pub fn open(address: &Address, publication: &str, stop: &Stop) -> Result<Self> {
-        let connection = Connection::for_capture(address, false, stop)?;
-        Ok(Self { connection, types: TypeNames::default(), publication: publication.to_owned() })
+    pub fn new(connection: Connection, publication: &str) -> Self {
+        Self { connection, types: TypeNames::default(), publication: publication.to_owned() }
     }
 
     pub fn type_name(&mut self, id: (u32, i32)) -> Result<String> {
@@ -78,10 +70,20 @@ impl Catalog {
 
     /// With the columns that the log carries.
     pub fn definition(&mut self, schema: &str, table: &str) -> Result<Definition> {
-        let sql = format!("{WITH_TABLE} {COLUMNS} AND {IS_PUBLISHED} ORDER BY attnum");
+        let sql = format!("{WITH_TABLE} {COLUMNS}, {IS_PUBLISHED} {OF_COLUMNS}");
         let mut definition = Definition::default();
+        let mut contents = Contents::default();
+        let mut may_have_parts = false;
         for row in self.connection.query(&sql, &[schema, table, &self.publication])? {
-            let [name, place, oid, modifier, dimensions, version, table, entry, storage, is_filled] = row;
+            let [name, place, oid, modifier, dimensions, version, table, entry, storage, is_filled, rest @ ..]: [_;
+                13] = row;
+            let [publication, has_subclass, is_published] = rest;
+            contents.publication = publication.parse().unwrap_or(0);
+            may_have_parts = has_subclass == "t";
+            if is_published != "t" {
+                definition.unlogged.push(name);
+                continue;
+            }
             let origin = ColumnOrigin {
                 table: [number(&table)?, entry.parse().unwrap_or(0)],
                 number: number(&place)?,
@@ -97,6 +99,13 @@ impl Catalog {
             return Err(Error::failed("it was dropped or renamed, or has no columns")
                 .with_help(format!("correct the spec, and {RESYNC}")));
         }
+        if may_have_parts {
+            (contents.parts, contents.inherit) =
+                contents::parts(&mut self.connection, [schema, table, &self.publication])?;
+        }
+        contents.labels = contents::labels(&mut self.connection, &definition.columns)?;
+        definition.contents = Some(contents);
+        definition.unique_keys = self.unique_keys(schema, table)?.into_iter().map(|key| key.columns).collect();
         let key = self.connection.query::<3>(&format!("{WITH_TABLE} {ORDER}"), &[schema, table])?;
         if key.iter().all(|[.., is_built_in]| is_built_in == "t") {
             definition.order = key.iter().map(|[name, collation, _]| (name.clone(), collation.clone())).collect();

@@ -11,9 +11,7 @@ use tenon_spec::{
 
 use crate::reference::PostgresReference;
 use crate::server::Postgres;
-
-const URIS: &[&str] = &["postgres://", "postgresql://"];
-const PORT: u16 = 5432;
+use crate::uri::SCHEME;
 
 const SOURCE_KEYS: &[Key] = &[
     Key::new("uri", Form::Text, "postgres://user:password@host:5432/database"),
@@ -27,15 +25,21 @@ pub const CONNECTOR: Connector = Connector {
             name: "postgres",
             title: "Postgres",
             called: "a Postgres source",
-            uris: URIS,
+            uris: SCHEME.prefixes,
             keys: &[SOURCE_KEYS, keys::SOURCE],
         },
         can: SourceCapabilities::DATABASE,
         read: read_source,
     }],
     references: &[ReferenceKind {
-        about: About { name: "postgres", title: "Postgres", called: "a query", uris: URIS, keys: &[keys::QUERY] },
-        read: |reference| Query::read(reference, URIS, PORT, PostgresReference::boxed),
+        about: About {
+            name: "postgres",
+            title: "Postgres",
+            called: "a query",
+            uris: SCHEME.prefixes,
+            keys: &[keys::QUERY],
+        },
+        read: |reference| Query::read(reference, SCHEME, PostgresReference::boxed),
     }],
     sinks: &[],
 };
@@ -51,7 +55,7 @@ fn read_source(source: &Section<'_>) -> Option<Arc<dyn SourceSpec>> {
     let slot = source.read("slotName", slot_name);
     let publication = source.read("publication", Value::text);
     let copy = keys::copy(source)?;
-    Some(Arc::new(Log { address: keys::address(source, URIS, PORT)?, slot, publication, copy }))
+    Some(Arc::new(Log { address: keys::address(source, SCHEME)?, slot, publication, copy }))
 }
 
 fn slot_name(value: Value<'_>) -> Option<String> {
@@ -72,13 +76,8 @@ impl SourceSpec for Log {
     }
 
     fn connect(&self, overview: &Overview, stop: &Stop) -> Result<Box<dyn Source>> {
-        let server = Postgres::connect(
-            self.address.clone(),
-            self.slot.clone(),
-            self.publication.clone(),
-            &overview.pipeline,
-            stop,
-        )?;
+        let server =
+            Postgres::connect(self.address.clone(), self.slot.clone(), self.publication.clone(), overview, stop)?;
         Ok(Box::new(DatabaseSource::new(server, self.copy, overview.once)))
     }
 }

@@ -7,16 +7,24 @@
 mod catalog;
 mod collation;
 mod connector;
+mod contents;
+mod history;
+mod instance;
 mod lineage;
 mod log;
 mod lsn;
+mod owner;
 mod preflight;
 mod publication;
 mod ranges;
 mod reference;
 mod server;
+mod settings;
 mod slot;
+mod snapshot;
+mod sql;
 mod types;
+mod uri;
 mod values;
 mod wire;
 

@@ -4,8 +4,11 @@
 //! settles most cases. Where it has moved on too far to be sure, the column counts as rewritten, and an upsert
 //! target is copied again.
 
+use arrow_schema::Schema;
 use tenon_core::{Error, RESYNC, Result};
-use tenon_database::{Alteration, ColumnOrigin, Definition, SourceColumn};
+use tenon_database::{Alteration, ColumnOrigin, Definition, SourceColumn, Tracked};
+
+use crate::lsn::Lsn;
 
 /// A column's name and type, as the log describes it.
 pub type Described = (String, (u32, i32));
@@ -42,17 +45,36 @@ fn place(old: &[SourceColumn], column: &SourceColumn) -> Option<usize> {
     })
 }
 
-fn first_origin(definition: &Definition) -> ColumnOrigin {
+pub fn first_origin(definition: &Definition) -> ColumnOrigin {
     definition.columns.first().map(origin).unwrap_or_default()
 }
 
-pub fn check_unbroken(tracked: &Definition, catalog: &Definition) -> Result<()> {
-    let what = match [tracked, catalog].map(|definition| first_origin(definition).table) {
-        [before, now] if before == now => return Ok(()),
-        [[before, _], [now, _]] if before == now => "it has been out of the publication",
-        _ => "another table has taken its name",
-    };
-    Err(Error::failed(format!("{what}, so changes may have been missed")).with_help(RESYNC))
+/// Whether these columns are the same ones in both. A rewrite of their values is found apart.
+pub fn have_same(tracked: &Definition, catalog: &Definition, columns: &Schema) -> bool {
+    columns.fields().iter().all(|field| {
+        let [before, now] = [tracked, catalog].map(|definition| {
+            let column = origin(definition.columns.iter().find(|column| column.name == *field.name())?);
+            Some((column.table[0], column.number, column.type_id))
+        });
+        before == now
+    })
+}
+
+pub fn check_is_same_table(tracked: &Tracked<Lsn>, catalog: &Definition) -> Result<()> {
+    match first_origin(&tracked.definition).table[0] == first_origin(catalog).table[0] {
+        true => Ok(()),
+        false => Err(tracked.table.outgrow("another table has taken its name")),
+    }
+}
+
+pub fn check_unbroken(tracked: &Tracked<Lsn>, catalog: &Definition) -> Result<()> {
+    check_is_same_table(tracked, catalog)?;
+    match first_origin(&tracked.definition).table == first_origin(catalog).table {
+        true => Ok(()),
+        false => {
+            Err(Error::failed("it has been out of the publication, so changes may have been missed").with_help(RESYNC))
+        }
+    }
 }
 
 /// The change from the columns that the log has shown to those that the catalog has.
@@ -70,7 +92,7 @@ pub fn to_catalog(tracked: &Definition, catalog: Definition) -> Alteration {
             || (version == 0 && old.iter().any(|old| origin(old).version != 0 && number(old) > number(column)))
     });
     let rewritten = rewritten.map(|(at, _)| at).collect();
-    Alteration { definition: catalog, lineage, rewritten, swap: None }
+    Alteration { definition: catalog, lineage, rewritten, ..Default::default() }
 }
 
 /// The change to the columns that the log gave for the transaction `xid`, if there is one.
@@ -103,6 +125,7 @@ pub fn to_described(
     }
 
     let mut alteration = Alteration::default();
+    alteration.definition.contents.clone_from(&tracked.contents);
     for (at, ((name, type_id), (from, now, is_sure))) in described.iter().zip(found).enumerate() {
         let before = from.map(|from| &old[from]);
         let declared_type = match before.into_iter().chain(now).find(|known| origin(known).type_id == *type_id) {

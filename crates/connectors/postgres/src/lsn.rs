@@ -6,7 +6,8 @@ use tenon_core::{Error, Result};
 use tenon_database::Point;
 
 /// It covers the transactions whose commit records start before it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Lsn(pub u64);
 
 impl fmt::Display for Lsn {
@@ -33,8 +34,39 @@ pub struct StoredLsn {
     lsn: String,
 }
 
+/// The `landmark` of a position. This is a stored format.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Landmark {
+    pub system: u64,
+    /// A standby's can change while it is read, so it has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeline: Option<u32>,
+    /// The publication has had no transaction between this and the position.
+    pub after: Lsn,
+    /// The time, in microseconds, of the one that committed there. A copy's point has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub committed_at: Option<i64>,
+}
+
+impl From<Lsn> for String {
+    fn from(lsn: Lsn) -> Self {
+        lsn.to_string()
+    }
+}
+
+impl TryFrom<String> for Lsn {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
 impl Point for Lsn {
     type Stored = StoredLsn;
+    type Landmark = Landmark;
+    type Transaction = u32;
 
     fn load(stored: StoredLsn) -> Result<Self> {
         stored.lsn.parse()
@@ -54,5 +86,17 @@ impl Point for Lsn {
 
     fn union(&self, other: &Self) -> Self {
         *self.max(other)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_landmark_is_read_and_written_to_the_letter() {
+        let stored =
+            r#"{"system":7601234567890123456,"timeline":2,"after":"0/16B3748","committedAt":1930381200000000}"#;
+        assert_eq!(serde_json::to_string(&serde_json::from_str::<Landmark>(stored).unwrap()).unwrap(), stored);
     }
 }

@@ -1,11 +1,12 @@
-//! Finds what the server or a table lacks before any row is read, and says the statement that supplies it.
+//! Finds what a table lacks before any row is read, and says the statement that supplies it.
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Error, Name, Result, Span, Stop, suggest};
-use tenon_database::{Address, Table};
+use tenon_core::{Error, Name, Result, suggest};
+use tenon_database::Table;
 
-use crate::catalog::{Catalog, IS_PUBLISHED, UniqueKey, WITH_TABLE};
-use crate::wire::{Connection, INSUFFICIENT_PRIVILEGE, quote, quoted};
+use crate::catalog::Catalog;
+use crate::sql::WITH_TABLE;
+use crate::wire::{Connection, quote, quoted};
 
 const TABLES: &str = "SELECT relname, relkind, relpersistence FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace \
     WHERE nspname = $1 AND relkind IN ('r', 'p', 'v', 'm', 'f')";
@@ -13,35 +14,21 @@ const RIGHTS: &str = "SELECT has_schema_privilege(relnamespace, 'USAGE'), has_ta
     row_security_active(oid), quote_ident(current_user) FROM root";
 /// Of each table in the tree: its name, its identity, and whether it holds rows with none or with another than the root.
 const IDENTITIES: &str = "SELECT format('%s.%I', relnamespace::regnamespace, relname), relreplident, \
-    relkind = 'r' AND relreplident <> (SELECT relreplident FROM root) AND relreplident <> 'f' FROM tree WHERE relkind IN ('r', 'p')";
+    relispartition AND relkind = 'r' AND relreplident <> (SELECT relreplident FROM root) AND relreplident <> 'f' \
+    FROM tree WHERE oid = (SELECT oid FROM root) OR relispartition ORDER BY oid";
+/// The schema and the name of each table that inherits from it.
+const HEIRS: &str = "SELECT nspname, relname FROM tree JOIN pg_namespace n ON n.oid = relnamespace \
+    WHERE tree.oid <> (SELECT oid FROM root) AND NOT relispartition ORDER BY tree.oid";
 /// A numeric with a precision is far too short to be moved.
 const TOASTABLE: &str = "SELECT DISTINCT attname FROM tree JOIN pg_attribute ON attrelid = tree.oid WHERE attnum > 0 \
     AND reltoastrelid <> 0 AND attlen = -1 AND NOT (atttypid = 'numeric'::regtype AND atttypmod >> 16 BETWEEN 1 AND 38) ORDER BY 1";
-const UNPUBLISHED: &str =
-    "SELECT attname, attgenerated FROM root JOIN pg_attribute a ON attrelid = root.oid WHERE NOT attisdropped AND NOT";
+const VIRTUAL: &str =
+    "SELECT attname FROM root JOIN pg_attribute ON attrelid = root.oid WHERE NOT attisdropped AND attgenerated = 'v'";
 
-/// Fails with every problem of the server as a whole.
-pub fn check_server(connection: &mut Connection, address: &Address, stop: &Stop) -> Result<()> {
-    let settings = "SELECT current_setting('server_version_num')::int >= 150000, current_setting('wal_level')";
-    let [is_recent, level] = connection.values(settings, &[])?;
-    let mut problems = Vec::new();
-    if is_recent != "t" {
-        return Err(Error::failed("a Postgres source needs version 15 or later").with_help("upgrade the server"));
-    }
-    if level != "logical" {
-        problems.push(
-            Error::failed(format!("wal_level is '{level}', and must be 'logical'"))
-                .with_help("run: ALTER SYSTEM SET wal_level = logical; and restart the server"),
-        );
-    }
-    problems.extend(Connection::for_capture(address, true, stop).err().map(|error| {
-        match error.code() == Some(INSUFFICIENT_PRIVILEGE) {
-            true => Error::failed("the user lacks the REPLICATION attribute")
-                .with_help(format!("run: ALTER ROLE {} REPLICATION;", quote(&address.user))),
-            false => error,
-        }
-    }));
-    Error::all(problems)
+/// The table, and those that inherit from it. The log has each of them apart.
+pub fn members(connection: &mut Connection, table: &Table) -> Result<Vec<[String; 2]>> {
+    let heirs = connection.query(&format!("{WITH_TABLE} {HEIRS}"), &[&table.namespace, &table.name])?;
+    Ok([[table.namespace.clone(), table.name.clone()]].into_iter().chain(heirs).collect())
 }
 
 /// Its schema and its name, if it is of a kind that has a log.
@@ -60,12 +47,12 @@ pub fn find(connection: &mut Connection, wanted: &Name) -> Result<[String; 2]> {
     }
 }
 
-/// Returns the warnings, or fails with every problem.
-pub fn check_table(catalog: &mut Catalog, table: &Table, span: Span) -> Result<Vec<Error>> {
+/// Fails with every problem.
+pub fn check_table(catalog: &mut Catalog, table: &Table) -> Result<()> {
     let keys = catalog.unique_keys(&table.namespace, &table.name)?;
     let names = [&*table.namespace, &*table.name];
-    let Catalog { connection, publication, .. } = catalog;
-    let [can_use, can_select, hides_rows, user] = connection.values(&format!("{WITH_TABLE} {RIGHTS}"), &names)?;
+    let [can_use, can_select, hides_rows, user] =
+        catalog.connection.values(&format!("{WITH_TABLE} {RIGHTS}"), &names)?;
     let lacks = |what, statement: String| Error::failed(what).with_help(format!("run: {statement};"));
     let mut problems = Vec::from_iter(
         [
@@ -95,35 +82,30 @@ pub fn check_table(catalog: &mut Catalog, table: &Table, span: Span) -> Result<V
                 .with_help("choose another `primaryKey`, or use writeMode: append"),
         );
     }
-    let unpublished = connection
-        .query::<2>(&format!("{WITH_TABLE} {UNPUBLISHED} {IS_PUBLISHED}"), &[names[0], names[1], publication])?;
-    let virtual_column = unpublished.iter().find(|[_, kind]| kind == "v").map(|[name, _]| name);
-    problems.extend(check_identity(connection, table, &keys, virtual_column).err());
-    Error::all(problems)?;
-
-    let left_out = unpublished.iter().map(|[name, _]| {
-        Error::spec(span, format!("`{name}` is generated, and is left out, since the log does not carry it"))
-            .with_help("Postgres 18 logs stored generated columns")
-    });
-    Ok(left_out.chain(table.check_key_is_unique(&Vec::from_iter(keys.into_iter().map(|key| key.columns)))).collect())
+    for [schema, name] in members(&mut catalog.connection, table)? {
+        problems.extend(check_identity(catalog, table, [&schema, &name]).err());
+    }
+    Error::all(problems)
 }
 
-fn check_identity(
-    connection: &mut Connection,
-    table: &Table,
-    keys: &[UniqueKey],
-    virtual_column: Option<&String>,
-) -> Result<()> {
-    let names = [&*table.namespace, &*table.name];
+/// Of the table, or of one that inherits from it.
+fn check_identity(catalog: &mut Catalog, table: &Table, names: [&str; 2]) -> Result<()> {
+    let keys = catalog.unique_keys(names[0], names[1])?;
+    let connection = &mut catalog.connection;
+    let virtual_column = connection.query::<1>(&format!("{WITH_TABLE} {VIRTUAL}"), &names)?.pop();
     let tree = connection.query::<3>(&format!("{WITH_TABLE} {IDENTITIES}"), &names)?;
     let toastable = connection.query::<1>(&format!("{WITH_TABLE} {TOASTABLE}"), &names)?;
     let identity = keys.iter().find(|key| key.is_replica_identity).map(|key| &key.columns);
-    let is_at_risk =
-        |name: &String| table.kept().any(|kept| kept.name == *name) && !identity.is_some_and(|key| key.contains(name));
+    // An upsert takes such a value from the row as it is now, which would falsify a history.
+    let is_at_risk = |name: &String| {
+        table.mode == WriteMode::Append
+            && table.kept().any(|kept| kept.name == *name)
+            && !identity.is_some_and(|key| key.contains(name))
+    };
     let reason = match (identity, toastable.iter().find(|[name]| is_at_risk(name))) {
-        (_, Some([name])) => {
-            Some(format!("the log leaves a long value of `{name}` out of an update that does not change it"))
-        }
+        (_, Some([name])) => Some(format!(
+            "the log leaves a long value of `{name}` out of an update that does not change it, and an append target needs each row as it was"
+        )),
         (None, _) => Some("it has no key by which the log identifies a row".to_owned()),
         (Some(identity), _) if table.key.iter().any(|name| !identity.contains(name)) => {
             Some("the log does not give the old value of each column of the key".to_owned())
@@ -133,21 +115,21 @@ fn check_identity(
             .find(|[.., differs]| differs == "t")
             .map(|[name, ..]| format!("its partition {name} has another identity")),
     };
-    if let Some(name) =
+    if let Some([name]) =
         virtual_column.filter(|_| reason.is_some() || tree.iter().any(|[_, identity, _]| identity == "f"))
     {
         return Err(Error::failed(format!(
             "Postgres refuses updates of a published table with REPLICA IDENTITY FULL and the virtual column `{name}`"
         ))
         .with_help(
-            "make the column stored, or leave long columns out with `columnFilter` and keep the default identity",
+            "make the column stored, or keep the default identity: upsert by the primary key, or leave long columns out with `columnFilter`",
         ));
     }
     let lacking = tree.iter().filter(|[_, identity, _]| identity != "f");
     let statements = Vec::from_iter(lacking.map(|[name, ..]| format!("ALTER TABLE {name} REPLICA IDENTITY FULL;")));
     match reason.filter(|_| !statements.is_empty()) {
         None => Ok(()),
-        Some(reason) => Err(Error::failed(format!("{table} needs REPLICA IDENTITY FULL: {reason}"))
+        Some(reason) => Err(Error::failed(format!("{} needs REPLICA IDENTITY FULL: {reason}", names.join(".")))
             .with_help(format!("run: {}", statements.join(" ")))),
     }
 }

@@ -1,8 +1,10 @@
 //! Reads a table by ranges of its primary key.
 
+use std::collections::HashMap;
+
 use tenon_core::sql::{Among, Literal};
-use tenon_core::{Error, OnBatch, Result, RowsBuilder};
-use tenon_database::{Definition, End, Key, Range, RangeReader, Table};
+use tenon_core::{Error, Result, RowsBuilder};
+use tenon_database::{Definition, End, Key, OnRows, Range, RangeReader, Table, Unfits};
 
 use crate::catalog::Catalog;
 use crate::values::RowDecoder;
@@ -10,54 +12,38 @@ use crate::wire::{Body, Connection, quote, quoted};
 
 pub struct TableReader {
     pub catalog: Catalog,
-    pub tables: Vec<Readable>,
+    /// By their quoted names, as it last saw them.
+    pub tables: HashMap<String, Definition>,
 }
 
-#[derive(Clone)]
-pub struct Readable {
-    /// With its schema, and quoted.
-    pub name: String,
-    pub definition: Definition,
-    /// The table as a FROM clause has it.
-    pub from: String,
-}
-
-/// Decodes the rows of the query that is under way, and returns how many values were written as null. `on_rest`
-/// gets what each row has after its columns.
+/// Decodes the rows of the query that is under way. `on_rest` gets what each row has after its columns.
 pub fn read_rows(
     connection: &mut Connection,
     mut decoder: RowDecoder,
     mut rows: RowsBuilder,
-    on_batch: OnBatch<'_>,
+    on_rows: OnRows<'_>,
     mut on_rest: impl FnMut(Body<'_>) -> Result<()>,
-) -> Result<u64> {
-    let mut unheld = 0;
+) -> Result<()> {
+    let mut unfit = Unfits::default();
     while let Some((_, mut row)) = connection.next_row()? {
-        unheld += decoder.push(&mut rows, |_| row.value())?;
+        decoder.push(&mut rows, &mut unfit, |_| row.value())?;
         rows.end_row();
         on_rest(row)?;
         if rows.is_full() {
-            on_batch(rows.finish()?)?;
+            on_rows(rows.finish()?, std::mem::take(&mut unfit))?;
         }
     }
-    on_batch(rows.finish()?).map(|()| unheld)
+    on_rows(rows.finish()?, unfit)
 }
 
 impl TableReader {
-    fn readable(&self, table: &Table) -> Result<&Readable> {
-        self.tables
-            .iter()
-            .find(|readable| readable.name == quoted(table))
-            .ok_or_else(|| Error::failed("it is not in the snapshot"))
-    }
     /// The order's columns follow `columns` if the range has to find its own end.
     fn select(&mut self, columns: &[&String], range: &Range<'_>, end: &End, skipped: u64) -> Result<()> {
         let selected = columns.iter().copied().chain(range.order.iter().filter(|_| matches!(end, End::AfterRows(_))));
         let list = |names: &mut dyn Iterator<Item = &String>| Vec::from_iter(names.map(|name| quote(name))).join(", ");
         let order = list(&mut range.order.iter());
         let mut bound = Vec::new();
-        let mut sql =
-            format!("SELECT {} FROM {} t WHERE true", list(&mut { selected }), self.readable(range.table)?.from);
+        let mut sql = format!("SELECT {} FROM {} t WHERE true", list(&mut { selected }), quoted(range.table));
         let last = if let End::At(key) = end { Some(key) } else { None };
         for (sign, key) in [(">", range.after.as_ref()), ("<=", last)] {
             let Some(key) = key else { continue };
@@ -92,15 +78,17 @@ impl RangeReader for TableReader {
         Ok(self.catalog.connection.texts()?.pop())
     }
 
-    fn read(&mut self, range: &Range<'_>, on_batch: OnBatch<'_>) -> Result<(Option<Key>, u64)> {
+    fn read(&mut self, range: &Range<'_>, on_rows: OnRows<'_>) -> Result<Option<Key>> {
         let names = Vec::from_iter(range.schema.fields().iter().map(|field| field.name()));
-        let kept = self.readable(range.table)?.definition.columns.iter().filter(|column| names.contains(&&column.name));
-        let decoder = RowDecoder::new(kept.map(|column| &column.declared_type));
+        let definition =
+            self.tables.get(&quoted(range.table)).ok_or_else(|| Error::failed("it is not in the snapshot"))?;
+        let kept = definition.columns.iter().filter(|column| names.contains(&&column.name));
+        let decoder = RowDecoder::new(kept.map(|column| &column.declared_type), range.schema);
         self.select(&names, range, &range.end, 0)?;
         let mut left = if let End::AfterRows(rows) = range.end { rows } else { u64::MAX };
         let mut last = None;
         let rows = RowsBuilder::new(range.schema.clone());
-        let unheld = read_rows(&mut self.catalog.connection, decoder, rows, on_batch, |mut key| {
+        read_rows(&mut self.catalog.connection, decoder, rows, on_rows, |mut key| {
             left = left.saturating_sub(1);
             if left == 0 {
                 let parts = range
@@ -111,7 +99,7 @@ impl RangeReader for TableReader {
             }
             Ok(())
         })?;
-        Ok((last, unheld))
+        Ok(last)
     }
 
     fn release(&mut self) -> Result<()> {
@@ -119,6 +107,8 @@ impl RangeReader for TableReader {
     }
 
     fn definition(&mut self, table: &Table) -> Result<Definition> {
-        self.catalog.definition(&table.namespace, &table.name)
+        let definition = self.catalog.definition(&table.namespace, &table.name)?;
+        self.tables.insert(quoted(table), definition.clone());
+        Ok(definition)
     }
 }

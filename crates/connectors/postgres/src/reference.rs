@@ -4,7 +4,7 @@ use arrow_schema::{DataType, Schema, SchemaRef};
 use tenon_core::collation::Collation;
 use tenon_core::sql::{Among, Literal, Nested};
 use tenon_core::{Error, Finder, Name, OnBatch, Reference, Result, RowsBuilder, Stop, Wanted};
-use tenon_database::{Address, Kept};
+use tenon_database::{Address, Kept, Unfits};
 
 use crate::collation;
 use crate::ranges::read_rows;
@@ -19,6 +19,8 @@ const DIMENSIONS: &str = "SELECT max(attndims) FROM pg_attribute WHERE attrelid 
 pub struct PostgresReference {
     address: Address,
     query: Name,
+    /// Whether a value that its type cannot hold is null, and no error.
+    is_lenient: bool,
     stop: Stop,
 }
 
@@ -29,11 +31,16 @@ struct PreparedQuery {
     schema: SchemaRef,
     type_names: Vec<String>,
     type_oids: Vec<u32>,
+    is_lenient: bool,
 }
 
 impl PostgresReference {
     pub fn boxed(address: Address, query: Name, stop: &Stop) -> Box<dyn Reference> {
-        Box::new(Self { address, query, stop: stop.clone() })
+        Box::new(Self { address, query, is_lenient: false, stop: stop.clone() })
+    }
+
+    pub fn lenient(address: Address, query: Name, stop: &Stop) -> Box<dyn Reference> {
+        Box::new(Self { address, query, is_lenient: true, stop: stop.clone() })
     }
 
     fn prepare(&self) -> Result<PreparedQuery> {
@@ -55,6 +62,7 @@ impl PostgresReference {
             nested: Nested::new(Nested::NAME, &self.query, columns.iter().map(|column| &column.name), quote),
             schema: Arc::new(Schema::new(fields)),
             type_names,
+            is_lenient: self.is_lenient,
             type_oids: columns.iter().map(|column| column.type_id.0).collect(),
         })
     }
@@ -64,9 +72,15 @@ impl PreparedQuery {
     /// Ends the transaction.
     fn read(&mut self, sql: &str, parameters: &[&str], row_limit: usize, on_batch: OnBatch<'_>) -> Result<()> {
         self.connection.start(sql, parameters, i32::try_from(row_limit).unwrap_or(0) as u32)?;
-        let decoder = RowDecoder::new(&self.type_names);
+        let decoder = RowDecoder::new(&self.type_names, &self.schema);
         let rows = RowsBuilder::new(self.schema.clone());
-        tenon_database::warn_of_unheld(read_rows(&mut self.connection, decoder, rows, on_batch, |_| Ok(()))?);
+        let mut on_rows = |rows, unfit: Unfits| {
+            if !self.is_lenient {
+                unfit.refuse_any(&rows)?;
+            }
+            on_batch(rows)
+        };
+        read_rows(&mut self.connection, decoder, rows, &mut on_rows, |_| Ok(()))?;
         self.end()
     }
 

@@ -1,20 +1,29 @@
-use std::sync::{Mutex, PoisonError};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use arrow_schema::Schema;
 use tenon_core::collation::Collation;
-use tenon_core::settings::{SourceTable, WriteMode};
-use tenon_core::{Acknowledge, Context, Error, Gauge, Reference, Result, Stop};
-use tenon_database::{Address, Alteration, Definition, ReadLog, Server, Snapshot, SourceColumn, Table};
+use tenon_core::settings::SourceTable;
+use tenon_core::{Acknowledge, Context, Error, Gauge, RESYNC, Reference, Result, Stop};
+use tenon_database::{
+    Address, Alteration, Definition, ReadLog, Server, Snapshot, SourceColumn, Standing, Table, Tracked,
+};
+use tenon_spec::Overview;
 
-use crate::catalog::{Catalog, WITH_TABLE};
-use crate::log::{Log, Lookups};
+use crate::catalog::Catalog;
+use crate::history::{self, History};
+use crate::instance::Instance;
+use crate::log::{Log, Lookups, Stream};
 use crate::lsn::Lsn;
+use crate::owner::Owner;
 use crate::publication::Publication;
-use crate::ranges::{Readable, TableReader};
+use crate::ranges::TableReader;
 use crate::reference::{PostgresReference, planned_rows};
 use crate::slot::Slot;
-use crate::wire::{Connection, literal, malformed, quote, quoted};
-use crate::{lineage, preflight, types};
+use crate::sql::WITH_TABLE;
+use crate::wire::{quote, quoted};
+use crate::{contents, lineage, preflight, settings, snapshot, types};
 
 const LONGEST_NAME: usize = 63;
 /// Taking a transaction id makes the server write a commit, so the log gets past this point by itself.
@@ -25,13 +34,19 @@ const WRITERS: &str = "SELECT virtualtransaction FROM pg_locks JOIN tree ON tree
 /// The ranges of `timestamptz` and their arrays, whose text is in the session's time zone.
 const ZONED_TEXTS: [u32; 4] = [3910, 3911, 4534, 6153];
 const LONGEST_WAIT_FOR_WRITERS: Duration = Duration::from_secs(1);
+/// A transaction keeps the lock on its own id until others can see what it did.
+const UNSEEN: &str =
+    "SELECT count(*) FROM pg_locks WHERE locktype = 'transactionid' AND granted AND transactionid = ANY ($1::xid[])";
 
 pub struct Postgres {
-    address: Address,
+    instance: Arc<Instance>,
     slot: Slot,
     publication: Publication,
-    /// Kept between questions, since the catalog is read every few seconds.
-    catalog: Mutex<Option<Catalog>>,
+    owner: Owner,
+    /// Set once an attempt has begun.
+    history: Option<History>,
+    /// Whether this run has created the slot.
+    has_new_slot: bool,
     stop: Stop,
 }
 
@@ -40,40 +55,24 @@ impl Postgres {
         address: Address,
         slot: Option<String>,
         publication: Option<String>,
-        pipeline: &str,
+        overview: &Overview,
         stop: &Stop,
     ) -> Result<Self> {
         let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
-        let name = || format!("tenon_{pipeline}").chars().map(plain).take(LONGEST_NAME).collect();
-        let slot = Slot::new(slot.unwrap_or_else(name));
-        let publication = Publication::new(publication.unwrap_or_else(name));
-        let server = Self { address, slot, publication, catalog: Mutex::default(), stop: stop.clone() };
-        server.ask(stop, |catalog| {
-            preflight::check_server(&mut catalog.connection, &server.address, stop)?;
-            server.slot.state(&mut catalog.connection)
-        })?;
-        Ok(server)
+        let name = || format!("tenon_{}", overview.pipeline).chars().map(plain).take(LONGEST_NAME).collect();
+        // Under another slot, the same pipeline may be running with other tables.
+        let is_own = publication.is_none() && slot.is_none();
+        let publication = Publication::new(publication.unwrap_or_else(name), is_own);
+        let instance = Arc::new(Instance::new(address, publication.name.clone()));
+        let slot = Slot::new(slot.unwrap_or_else(name), instance.clone());
+        instance.ask(stop, |catalog| settings::check_version(&mut catalog.connection))?;
+        let owner = Owner::new(&slot.name, &overview.destination);
+        Ok(Self { instance, slot, publication, owner, history: None, has_new_slot: false, stop: stop.clone() })
     }
 
-    /// The connection is let go after any failure, since an answer may be left unread.
-    fn ask<T>(&self, stop: &Stop, question: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<T> {
-        let kept = || self.catalog.lock().unwrap_or_else(PoisonError::into_inner);
-        let taken = kept().take();
-        let mut catalog = taken.map_or_else(|| self.open_catalog(stop), Ok)?;
-        catalog.connection.socket.stop = stop.clone();
-        question(&mut catalog).inspect(|_| *kept() = Some(catalog))
-    }
-
-    fn readable(&self, table: &Table, stop: &Stop) -> Result<Readable> {
-        let name = quoted(table);
-        let definition = self.definition(table, stop)?;
-        let kind = format!("{WITH_TABLE} SELECT max(relkind::text) FROM root");
-        let [kind] = self.ask(stop, |catalog| catalog.connection.values(&kind, &[&table.namespace, &table.name]))?;
-        Ok(Readable { from: format!("{}{name}", if kind == "p" { "" } else { "ONLY " }), name, definition })
-    }
-
-    fn open_catalog(&self, stop: &Stop) -> Result<Catalog> {
-        Catalog::open(&self.address, &self.publication.name, stop)
+    fn reader_on(&self, mut catalog: Catalog, table: &Table) -> Result<(Definition, TableReader)> {
+        let definition = catalog.definition(&table.namespace, &table.name)?;
+        Ok((definition.clone(), TableReader { catalog, tables: HashMap::from([(quoted(table), definition)]) }))
     }
 }
 
@@ -81,53 +80,104 @@ impl Server for Postgres {
     type Point = Lsn;
     type Reader = TableReader;
 
+    const HIDES_CASCADES: bool = false;
     const CATALOG_INTERVAL: Option<Duration> = Some(Duration::from_secs(3));
 
     fn describe(&mut self, settings: &SourceTable) -> Result<(Table, Vec<Error>)> {
-        let mut publication = self.publication.clone();
-        let described = self.ask(&self.stop, |catalog| {
+        self.instance.ask(&self.stop, |catalog| {
             let [schema, name] = preflight::find(&mut catalog.connection, &settings.name)?;
             let definition = catalog.definition(&schema, &name)?;
-            let table = Table::new([schema, name], settings, definition, types::field)?;
+            let table = Table::new([schema, name], settings, definition.clone(), types::field)?;
             // In this order, since publishing a table that lacks an identity breaks its updates.
-            let checked = preflight::check_table(catalog, &table, settings.name.span);
-            let published = publication.check(&mut catalog.connection, &table);
-            Error::all(checked.clone().err().into_iter().chain(published.err()))?;
-            Ok((table, checked?))
-        });
-        self.publication = publication;
-        described
+            let problems = [
+                table.check(&definition),
+                preflight::check_table(catalog, &table),
+                self.publication.check(&mut catalog.connection, &table),
+            ];
+            Error::all(problems.into_iter().filter_map(Result::err)).map(|()| (table, Vec::new()))
+        })
     }
 
-    fn prepare(&mut self, tables: &[(&Table, Option<&Lsn>)], stop: &Stop) -> Result<()> {
-        self.catalog = Mutex::default();
+    fn check(&mut self, is_held: bool, stop: &Stop) -> Result<Vec<Error>> {
+        let state = self.instance.ask(stop, |catalog| self.slot.state(&mut catalog.connection))?;
+        let [mut problems, advice] = settings::check(&self.instance, state.as_ref(), !is_held, stop)?;
+        if let Some(state) = state.filter(|_| !is_held) {
+            problems.extend(self.instance.ask(stop, |catalog| self.owner.check(&mut catalog.connection, &state)).err());
+        }
+        Error::all(problems).map(|()| advice)
+    }
+
+    fn prepare(&mut self, tables: &mut [Standing<'_, Lsn>], stop: &Stop) -> Result<()> {
+        self.start_afresh();
         let now = self.now(stop)?;
-        self.ask(stop, |Catalog { connection, .. }| {
-            self.slot.check(connection, tables, now)?;
+        let history = History::read(self.instance.open(true, stop)?)?;
+        history.check(tables)?;
+        let state = self.instance.ask(stop, |catalog| self.slot.state(&mut catalog.connection))?;
+        self.slot.check(state.as_ref(), tables, now)?;
+        if let Some(state) = state {
+            history::check_last_transactions(&self.instance, &self.slot, state.confirmed, tables, stop)?;
+        }
+        self.history.insert(history).renew(tables);
+        // Another table under the same name is not in the publication either, and is no gap.
+        for tracked in tables.iter().filter_map(|(_, tracked)| tracked.as_deref()) {
+            lineage::check_is_same_table(tracked, &self.definition(&tracked.table, stop).within(&tracked.table)?)
+                .within(&tracked.table)?;
+        }
+        self.instance.ask(stop, |Catalog { connection, .. }| {
             // The log is decoded with the catalog of its time, so the publication must be older than the slot.
             self.publication.publish(connection, tables)?;
-            self.slot.take_up(connection, tables)
+            self.owner.note(connection, &self.publication.name)?;
+            self.has_new_slot |= self.slot.take_up(connection, tables)?;
+            Ok(())
+        })
+    }
+
+    fn start_afresh(&mut self) {
+        self.instance.start_afresh();
+    }
+
+    fn close(&mut self, is_resumable: bool) -> Option<String> {
+        let name = &self.slot.name;
+        if self.has_new_slot && !(is_resumable && self.slot.is_relied_on()) && self.slot.remove().is_ok() {
+            tracing::info!("dropped the slot {name}, since no target has a position in it");
+            return None;
+        }
+        let stays = self.instance.ask(&Stop::default(), |Catalog { connection, .. }| {
+            let state = self.slot.state(connection)?;
+            Ok(state.is_some_and(|state| self.history.is_some() || self.owner.check(connection, &state).is_ok()))
+        });
+        stays.unwrap_or(self.history.is_some()).then(|| {
+            format!(
+                "the slot {name} stays, and keeps the server's log until the pipeline runs again. \
+                 To give the pipeline up, run: SELECT pg_drop_replication_slot('{name}');"
+            )
         })
     }
 
     fn now(&self, stop: &Stop) -> Result<Lsn> {
-        self.ask(stop, |catalog| catalog.connection.values::<1>(NOW, &[])?[0].parse())
+        self.instance.ask(stop, |catalog| catalog.connection.values::<1>(NOW, &[])?[0].parse())
     }
 
     fn definition(&self, table: &Table, stop: &Stop) -> Result<Definition> {
-        self.ask(stop, |catalog| catalog.definition(&table.namespace, &table.name))
+        self.instance.ask(stop, |catalog| catalog.definition(&table.namespace, &table.name))
     }
 
     fn agree(tracked: &Definition, catalog: &Definition) -> bool {
         lineage::agree(tracked, catalog)
     }
 
-    fn check_unbroken(tracked: &Definition, catalog: &Definition) -> Result<()> {
+    fn reads_alike(tracked: &Definition, catalog: &Definition, columns: &Schema) -> bool {
+        lineage::have_same(tracked, catalog, columns)
+    }
+
+    fn check_unbroken(tracked: &Tracked<Lsn>, catalog: &Definition) -> Result<()> {
         lineage::check_unbroken(tracked, catalog)
     }
 
-    fn reconcile(tracked: &Definition, catalog: Definition) -> Result<Alteration> {
-        Ok(lineage::to_catalog(tracked, catalog))
+    fn reconcile(&self, tracked: &Tracked<Lsn>, catalog: Definition, stop: &Stop) -> Result<Alteration> {
+        let mut change = lineage::to_catalog(&tracked.definition, catalog);
+        self.instance.ask(stop, |catalog| contents::account_for(&mut catalog.connection, tracked, &mut change))?;
+        Ok(change)
     }
 
     fn is_read_alike_by_queries(column: &SourceColumn) -> bool {
@@ -138,8 +188,8 @@ impl Server for Postgres {
         quote(identifier)
     }
 
-    fn spell(&self, table: &Table, stop: &Stop) -> Result<String> {
-        Ok(self.readable(table, stop)?.from)
+    fn spell(&self, table: &Table, _: &Stop) -> Result<String> {
+        Ok(quoted(table))
     }
 
     /// Those that Tenon follows belong to types.
@@ -148,10 +198,9 @@ impl Server for Postgres {
     }
 
     fn query(&self, sql: &str, stop: &Stop) -> Box<dyn Reference> {
-        PostgresReference::boxed(self.address.clone(), sql.into(), stop)
+        PostgresReference::lenient(self.instance.address.clone(), sql.into(), stop)
     }
 
-    /// A new slot waits until every transaction before its point is visible, and exports a snapshot of just those.
     fn snapshot(
         &self,
         table: &Table,
@@ -159,52 +208,28 @@ impl Server for Postgres {
         readers: usize,
         stop: &Stop,
     ) -> Result<Snapshot<Lsn, TableReader>> {
-        let all = || [table].into_iter().chain(beside.iter().copied());
-        let tables = all().map(|table| self.readable(table, stop)).collect::<Result<Vec<_>>>()?;
-        let definition = tables[0].definition.clone();
-        let reader = |_| Ok(TableReader { catalog: self.open_catalog(stop)?, tables: tables.clone() });
-        let mut readers =
-            (0..if definition.order.is_empty() { 1 } else { readers }).map(reader).collect::<Result<Vec<_>>>()?;
-
-        let mut exporter = Connection::for_capture(&self.address, true, stop)?;
-        let slot = format!("tenon_copy_{}", exporter.script("SELECT pg_backend_pid()")?.concat());
-        let created = exporter
-            .script(&format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL pgoutput (SNAPSHOT 'export')"))?;
-        let [_, point, snapshot, ..] = &created[..] else { return Err(malformed()) };
-        let from = Vec::from_iter(tables.iter().map(|readable| &*readable.from)).join(", ");
-        for reader in readers.iter_mut().filter(|_| table.mode == WriteMode::Append || !beside.is_empty()) {
-            // The lock keeps out TRUNCATE and rewrites, after which the snapshot would see no rows.
-            reader.catalog.connection.script(&format!(
-                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {}; \
-                 SET LOCAL lock_timeout = '2s'; LOCK TABLE {from} IN ACCESS SHARE MODE",
-                literal(snapshot)
-            ))?;
-        }
-        exporter.script(&format!("DROP_REPLICATION_SLOT {slot}"))?;
-        for (table, readable) in all().zip(&tables) {
-            if self.definition(table, stop)? != readable.definition {
-                return Err(Error::transient("it was altered as the copy began"));
-            }
-        }
-        Ok(Snapshot { point: point.parse()?, definition, readers })
+        let mut snapshot = snapshot::take(&self.instance, table, beside, readers, stop)?;
+        snapshot.landmark = self.history.as_ref().map(|history| history.landmark(snapshot.point));
+        Ok(snapshot)
     }
 
     fn reader(&self, table: &Table, stop: &Stop) -> Result<(Definition, TableReader)> {
-        let readable = self.readable(table, stop)?;
-        Ok((readable.definition.clone(), TableReader { catalog: self.open_catalog(stop)?, tables: vec![readable] }))
+        self.reader_on(self.instance.open_catalog(stop)?, table)
     }
 
     fn estimate_rows(&self, table: &Table, stop: &Stop) -> Option<u64> {
-        self.ask(stop, |catalog| planned_rows(&mut catalog.connection, &format!("SELECT FROM {}", quoted(table)))).ok()
+        self.instance
+            .ask(stop, |catalog| planned_rows(&mut catalog.connection, &format!("SELECT FROM {}", quoted(table))))
+            .ok()
     }
 
     fn retained_log(&self) -> Option<Gauge> {
-        Some(self.slot.gauge(&self.address))
+        Some(self.slot.gauge())
     }
 
     /// A commit is logged before it is visible, and keeps its locks until it is. So the table's writers are waited out.
     fn reader_after(&self, table: &Table, _: &Lsn, stop: &Stop) -> Result<Option<(Definition, TableReader)>> {
-        let mut catalog = self.open_catalog(stop)?;
+        let mut catalog = self.instance.open_catalog(stop)?;
         let started = Instant::now();
         let mut writers =
             || catalog.connection.query::<1>(&format!("{WITH_TABLE} {WRITERS}"), &[&table.namespace, &table.name]);
@@ -215,21 +240,36 @@ impl Server for Postgres {
             }
             stop.sleep(Duration::from_millis(5))?;
         }
-        let readable = self.readable(table, stop)?;
-        Ok(Some((readable.definition.clone(), TableReader { catalog, tables: vec![readable] })))
+        self.reader_on(catalog, table).map(Some)
+    }
+
+    /// A commit that waits for a synchronous standby is in the log all the while.
+    fn await_commits(&self, reader: &mut TableReader, transactions: &[u32], stop: &Stop) -> Result<()> {
+        let ids = contents::number_array(transactions.iter().copied());
+        while reader.catalog.connection.values(UNSEEN, &[&ids])? != ["0"] {
+            stop.sleep(Duration::from_millis(10))?;
+        }
+        Ok(())
     }
 
     fn follow(&self, from: &Lsn, stop: &Stop, read: ReadLog<'_, Lsn>) -> Result<()> {
+        let address = &self.instance.address;
+        let stream = Stream::open(&self.instance, &self.slot, *from, stop).within(address)?;
+        // The server starts at the slot without a word if that is further. Nobody can move it while we read it.
+        let state = self.instance.ask(stop, |catalog| self.slot.state(&mut catalog.connection))?;
+        if let Some(fault) = self.slot.fault(state.as_ref(), *from) {
+            return Err(
+                Error::failed(format!("a target holds the changes up to {from}, and {fault}")).with_help(RESYNC)
+            );
+        }
         let lookups = Asker { server: self, stop };
-        let connection = Connection::for_capture(&self.address, true, stop)?;
-        let mut log =
-            Log::open(connection, &self.slot, &self.publication.name, *from, &lookups).within(&self.address)?;
+        let history = self.history.as_ref().map(|history| history.landmark(*from));
         tracing::info!(%from, "following the log after {from}");
-        read(&mut log).within(&self.address)
+        read(&mut Log::new(stream, &self.slot, history, &lookups)).within(address)
     }
 
     fn acknowledger(&self) -> Option<Acknowledge> {
-        Some(self.slot.acknowledger(&self.address))
+        Some(self.slot.acknowledger())
     }
 }
 
@@ -240,7 +280,11 @@ struct Asker<'a> {
 
 impl Lookups for Asker<'_> {
     fn type_name(&self, id: (u32, i32)) -> Result<String> {
-        self.server.ask(self.stop, |catalog| catalog.type_name(id))
+        self.server.instance.ask(self.stop, |catalog| catalog.type_name(id))
+    }
+
+    fn labels(&self, oid: u32) -> Result<HashSet<Vec<u8>>> {
+        self.server.instance.ask(self.stop, |catalog| contents::labels_of(&mut catalog.connection, oid))
     }
 
     fn definition(&self, table: &Table) -> Result<Definition> {

@@ -143,7 +143,7 @@ impl ColumnType {
 /// It never fails, since every type has a text.
 pub fn field(column: &SourceColumn) -> Result<Field> {
     let oid = column.origin.as_ref().map_or(0, |origin| origin.type_id.0);
-    Ok(field_of(&column.name, &column.declared_type, oid))
+    Ok(field_of(&column.name, if column.as_text { "text" } else { &column.declared_type }, oid))
 }
 
 pub fn field_of(name: &str, type_name: &str, oid: u32) -> Field {

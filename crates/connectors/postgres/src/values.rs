@@ -1,9 +1,17 @@
 //! Values from the text that Postgres writes under the connection's settings.
 
+use std::collections::HashSet;
+
+use arrow_schema::{DataType, Schema};
 use tenon_core::text::{self, MICROS_PER_DAY, MICROS_PER_SECOND};
 use tenon_core::{ColumnBuilder, Context, Error, Result, RowsBuilder, Value, types};
+use tenon_database::Unfits;
 
 use crate::types::{ColumnType, Scalar};
+
+/// 0001-01-01 and 9999-12-31 stand for the infinities, since some readers take no date beyond them.
+const FIRST_DAY: i64 = -719_162;
+const LAST_DAY: i64 = 2_932_896;
 
 pub struct RowDecoder {
     types: Vec<ColumnType>,
@@ -11,40 +19,78 @@ pub struct RowDecoder {
 }
 
 impl RowDecoder {
-    pub fn new<'a>(types: impl IntoIterator<Item = &'a String>) -> Self {
-        Self { types: types.into_iter().map(|name| ColumnType::named(name)).collect(), scratch: Default::default() }
+    /// `schema` has the same columns. One that is text there is read as text, whatever its type.
+    pub fn new<'a>(types: impl IntoIterator<Item = &'a String>, schema: &Schema) -> Self {
+        let types = types.into_iter().zip(schema.fields()).map(|(name, field)| match ColumnType::named(name) {
+            own if *field.data_type() == DataType::Utf8 && own.data_type() != DataType::Utf8 => {
+                ColumnType::named("text")
+            }
+            own => own,
+        });
+        Self { types: types.collect(), scratch: Default::default() }
     }
 
-    /// Pushes `value_of` each column, and returns how many values their types could not hold.
+    /// Pushes `value_of` each column.
     #[inline]
     pub fn push<'a>(
         &mut self,
         rows: &mut RowsBuilder,
+        unfit: &mut Unfits,
         mut value_of: impl FnMut(usize) -> Result<Option<&'a [u8]>>,
-    ) -> Result<u64> {
+    ) -> Result<()> {
         let [scratch, element] = &mut self.scratch;
-        let mut unheld = 0;
         for at in 0..self.types.len().min(rows.columns.len()) {
             let ColumnType { scalar, delimiter } = self.types[at];
             let column = &mut rows.columns[at];
-            let pushed = match (value_of(at)?, delimiter) {
-                (None, _) => column.push(Value::Null),
-                (Some(text), None) => push_scalar(scalar, text, column, scratch, &mut unheld),
-                // Other bounds than from 1, or several dimensions.
-                (Some([b'[', ..] | [b'{', b'{', ..]), Some(_)) => {
-                    unheld += 1;
+            let Some(text) = value_of(at)? else {
+                column.push_null();
+                continue;
+            };
+            let mut fits = true;
+            let pushed = match delimiter.map(|delimiter| (without_bounds(text), delimiter)) {
+                None => push_scalar(scalar, text, column, scratch, &mut fits),
+                Some(([b'{', b'{', ..], _)) => {
+                    fits = false;
                     column.push(Value::Null)
                 }
-                (Some(text), Some(delimiter)) => column.push_list(|items| {
+                Some((text, delimiter)) => column.push_list(|items| {
                     each_element(text, delimiter, element, |text| match text {
                         None => items.push(Value::Null),
-                        Some(text) => push_scalar(scalar, text, items, scratch, &mut unheld),
+                        Some(text) => push_scalar(scalar, text, items, scratch, &mut fits),
                     })
                 }),
             };
             pushed.within(format_args!("column `{}`", rows.schema().field(at).name()))?;
+            if !fits {
+                unfit.note(rows.len(), at, text);
+            }
         }
-        Ok(unheld)
+        Ok(())
+    }
+}
+
+/// Those in a value of an enum, or of an array of one, that are not among the known.
+pub fn unknown_labels(text: &[u8], type_name: &str, known: &HashSet<Vec<u8>>) -> Vec<Vec<u8>> {
+    let mut unknown = Vec::new();
+    let mut check = |label: Option<&[u8]>| {
+        unknown.extend(label.filter(|label| !known.contains(*label)).map(<[u8]>::to_vec));
+        Ok(())
+    };
+    let _ = match (type_name.ends_with(']'), without_bounds(text)) {
+        _ if known.contains(text) => Ok(()),
+        (true, [b'{', b'{', ..]) | (false, [b'{', ..]) => Ok(()),
+        (true, elements) => each_element(elements, b',', &mut Vec::new(), check),
+        (false, _) => check(Some(text)),
+    };
+    unknown
+}
+
+/// An array whose first index is not 1 starts as `[0:1]=` does.
+#[inline(always)]
+fn without_bounds(array: &[u8]) -> &[u8] {
+    match array {
+        [b'[', ..] => array.splitn(2, |&byte| byte == b'=').last().unwrap_or(array),
+        _ => array,
     }
 }
 
@@ -54,10 +100,10 @@ fn push_scalar(
     text: &[u8],
     column: &mut ColumnBuilder,
     scratch: &mut Vec<u8>,
-    unheld: &mut u64,
+    fits: &mut bool,
 ) -> Result<()> {
     let value = parse(of, text, scratch).ok_or_else(|| unreadable(text))?;
-    *unheld += u64::from(value == Value::Null);
+    *fits &= value != Value::Null;
     column.push(value)
 }
 
@@ -79,7 +125,10 @@ fn parse<'a>(of: Scalar, text: &'a [u8], scratch: &'a mut Vec<u8>) -> Option<Val
         (Scalar::Float, _) => Value::Float(std::str::from_utf8(text).ok()?.parse::<f32>().ok()?.into()),
         (Scalar::Double, _) => Value::Float(std::str::from_utf8(text).ok()?.parse().ok()?),
         (Scalar::Decimal(..), b"NaN") | (Scalar::Time, b"24:00:00") => Value::Null,
-        (Scalar::Date | Scalar::Timestamp { .. }, b"infinity" | b"-infinity") => Value::Null,
+        (Scalar::Date, b"infinity") => Value::Int(LAST_DAY),
+        (Scalar::Date, b"-infinity") => Value::Int(FIRST_DAY),
+        (Scalar::Timestamp { .. }, b"infinity") => Value::Int((LAST_DAY + 1) * MICROS_PER_DAY - 1),
+        (Scalar::Timestamp { .. }, b"-infinity") => Value::Int(FIRST_DAY * MICROS_PER_DAY),
         (Scalar::Decimal(precision, scale), _) => Value::Decimal(text::parse_decimal(text, precision, scale)?),
         (Scalar::Date, _) => Value::Int(Clock(text).date()?),
         (Scalar::Time, _) => Value::Int(Clock(text).time()?),
@@ -189,31 +238,38 @@ fn each_element(
 
 #[cfg(test)]
 mod tests {
-    use arrow_schema::{Field, Schema};
+    use arrow_schema::Field;
 
     use super::*;
 
-    fn decoded(name: &str, text: &str) -> Result<(String, u64)> {
+    fn decoded(name: &str, text: &str) -> Result<(String, bool)> {
+        let mut unfit = Unfits::default();
         let mut rows =
             RowsBuilder::new(Schema::new(vec![Field::new("c", ColumnType::named(name).data_type(), true)]).into());
-        let unheld = RowDecoder::new([&name.to_owned()]).push(&mut rows, |_| Ok(Some(text.as_bytes())))?;
-        Ok((text::cell(rows.finish()?.column(0), 0), unheld))
+        RowDecoder::new([&name.to_owned()], rows.schema())
+            .push(&mut rows, &mut unfit, |_| Ok(Some(text.as_bytes())))?;
+        let rows = rows.finish()?;
+        Ok((text::cell(rows.column(0), 0), unfit.refuse_any(&rows).is_ok()))
     }
 
     #[test]
-    fn a_value_is_exact_or_null_and_counted() {
-        for (name, text, expected, unheld) in [
-            ("date", "0044-03-15 BC", "-0043-03-15", 0),
-            ("date", "5874897-12-31", "+5874897-12-31", 0),
-            ("timestamptz", "1883-01-01 00:00:00.5+05:53:28", "1882-12-31T18:06:32.500Z", 0),
-            ("timestamp", "294276-12-31 23:59:59", "null", 1),
-            ("numeric(5,2)[]", "{1.50,NaN,NULL}", "[1.50,null,null]", 1),
-            ("text[]", r#"{"NULL",NULL,"a \"b\" \\",""}"#, r#"["NULL",null,"a \"b\" \\",""]"#, 0),
-            ("text[;]", "{(1,1),(0,0);(2,2),(0,0)}", r#"["(1,1),(0,0)","(2,2),(0,0)"]"#, 0),
-            ("int4[]", "{{1},{2}}", "null", 1),
-            ("int4[]", "[0:0]={1}", "null", 1),
+    fn a_value_is_exact_or_noted_as_unfit() {
+        for (name, text, expected, fits) in [
+            ("date", "0044-03-15 BC", "-0043-03-15", true),
+            ("date", "5874897-12-31", "+5874897-12-31", true),
+            ("timestamptz", "1883-01-01 00:00:00.5+05:53:28", "1882-12-31T18:06:32.500Z", true),
+            ("timestamp", "294276-12-31 23:59:59", "null", false),
+            ("numeric(5,2)[]", "{1.50,NaN,NULL}", "[1.50,null,null]", false),
+            ("text[]", r#"{"NULL",NULL,"a \"b\" \\",""}"#, r#"["NULL",null,"a \"b\" \\",""]"#, true),
+            ("text[;]", "{(1,1),(0,0);(2,2),(0,0)}", r#"["(1,1),(0,0)","(2,2),(0,0)"]"#, true),
+            ("int4[]", "{{1},{2}}", "null", false),
+            ("int4[]", "[0:0][1:1]={{1}}", "null", false),
+            ("int4[]", "[0:1]={7,8}", "[7,8]", true),
+            ("date[]", "{infinity,-infinity}", r#"["9999-12-31","0001-01-01"]"#, true),
+            ("timestamp", "infinity", "9999-12-31T23:59:59.999999", true),
+            ("timestamptz", "-infinity", "0001-01-01T00:00:00Z", true),
         ] {
-            assert_eq!(decoded(name, text).unwrap(), (expected.to_owned(), unheld), "{text}");
+            assert_eq!(decoded(name, text).unwrap(), (expected.to_owned(), fits), "{text}");
         }
     }
 

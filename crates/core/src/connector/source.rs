@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
 use crate::settings::{SourceTable, WriteMode};
-use crate::{Edits, Error, Event, Group, JoinedStep, Origins, Progress, Reference, Reread, Result, Shape, Share, Stop};
+use crate::{
+    Edits, Error, Event, Group, JoinedStep, Origins, Progress, Reference, Replay, Reread, Result, Shape, Share, Stop,
+};
 
 /// What a source knows about one of its tables before it reads any row.
 #[derive(Clone, Debug)]
@@ -29,17 +31,29 @@ pub struct Start {
     /// Set if a source that can read its rows again is to send them all, over those that the target holds. It is the
     /// columns that they will get, by which the source knows a copy that it has begun already.
     pub sends_all_again: Option<Origins>,
+    /// Whether the target's rows no longer fit their table, so that the source has to replace them with a copy.
+    pub is_outgrown: bool,
 }
 
 impl Start {
     pub fn alone(progress: Option<Progress>, mode: WriteMode) -> Self {
-        Self { progress, mode, share: None, sends_all_again: None }
+        Self { progress, mode, share: None, sends_all_again: None, is_outgrown: false }
     }
 
     /// `None` if the target has nothing yet.
     pub fn held(&self) -> Option<&Progress> {
         self.progress.as_ref().filter(|held| !held.is_nothing())
     }
+}
+
+/// The rows that an upsert target holds at the start of an attempt.
+pub struct Recall<'a> {
+    pub held: &'a Progress,
+    pub rows: &'a mut dyn Replay,
+    /// The columns that steps have written, which therefore need not be the source's.
+    pub written: Vec<String>,
+    /// Whether a step may have kept rows out.
+    pub drops_rows: bool,
 }
 
 /// Where a source puts its events. `send` blocks while the pipeline is full.
@@ -50,6 +64,21 @@ pub trait Feed: Send {
 pub trait Source: Send {
     /// Describes a table and adds it to those that `run` reads. Tables are numbered in the order of these calls.
     fn add_table(&mut self, table: &SourceTable) -> Result<Stream>;
+
+    /// Fails with all that would keep a run from starting, given whether any target holds something. Returns advice.
+    fn check(&mut self, _is_held: bool, _stop: &Stop) -> Result<Vec<Error>> {
+        Ok(Vec::new())
+    }
+
+    /// Comes before each `run`, for a source that has to know which rows a target holds.
+    fn recall(&mut self, _table: usize, _recall: Recall<'_>, _stop: &Stop) -> Result<()> {
+        Ok(())
+    }
+
+    /// Gives back what no later run needs of the server. Says what stays there, and how to remove that.
+    fn close(&mut self) -> Option<String> {
+        None
+    }
 
     /// Sends one ordered stream across all tables. It returns at a checkpoint if it can, when `stop` is
     /// raised or there is no more to read, and may be called again after a transient error.

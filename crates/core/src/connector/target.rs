@@ -17,6 +17,8 @@ pub struct TargetPlan {
     pub contract: Contract,
     /// How many of the first columns are a database's, and so can be others at the stored position.
     pub changing_columns: usize,
+    /// The columns that come from followed tables, whose types can change too.
+    pub followed_columns: Vec<String>,
     /// The source's primary key, in either mode.
     pub key: Vec<String>,
     /// Whether each row says in `_op` what happened to it.
@@ -25,6 +27,16 @@ pub struct TargetPlan {
     pub endless: bool,
     pub create: bool,
     pub counter: Counter,
+}
+
+impl TargetPlan {
+    /// Whether a database decides a column's type, and not the spec.
+    pub fn follows_type_of(&self, column: &str) -> bool {
+        let place = self.shape.columns().and_then(|columns| columns.index_of(column).ok());
+        self.changing_columns > 0
+            && (place.is_none_or(|place| place < self.changing_columns)
+                || self.followed_columns.iter().any(|name| name == column))
+    }
 }
 
 /// A table, a topic or a file, for the length of a run.
@@ -144,6 +156,11 @@ pub trait Writer {
 pub trait Replay {
     /// Sends changes and truncations that add up to what it holds. A wanted column that it lacks is absent or null.
     fn replay(&mut self, wanted: &SchemaRef, on_event: &mut dyn FnMut(Event) -> Result<()>) -> Result<()>;
+
+    /// Whether it has let go of rows that its readers may still have.
+    fn has_forgotten(&mut self) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 pub trait Publish {

@@ -18,7 +18,7 @@ const VERSION: u32 = 1;
 /// Adds `workers`, and offsets that are `UNREAD`. Only what a release that knows one writer must not touch has it.
 const SHARED_VERSION: u32 = 2;
 /// The members that are not the source's bookmark.
-const OWN_MEMBERS: [&str; 11] = [
+const OWN_MEMBERS: [&str; 12] = [
     "version",
     "pipeline",
     "table",
@@ -28,6 +28,7 @@ const OWN_MEMBERS: [&str; 11] = [
     "epochs",
     "workers",
     "resync",
+    "formerKey",
     "topics",
     "columns",
 ];
@@ -65,6 +66,9 @@ pub struct Contract {
     pub primary_key: Vec<String>,
     /// Each step's `joinType` and `on`, such as `left customers on customer_id=id`.
     pub joins: Vec<String>,
+    /// Whether the key is the database table's own, and so changes with that. It is not stored.
+    #[serde(skip)]
+    pub follows_key: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -153,6 +157,11 @@ impl Position {
         // A run that failed before its first row leaves the joins free to be corrected.
         if self.progress.is_nothing() {
             self.contract.joins.clone_from(&contract.joins);
+        }
+        if contract.follows_key && !self.progress.resync && self.contract.primary_key != contract.primary_key {
+            let former_key = std::mem::replace(&mut self.contract.primary_key, contract.primary_key.clone());
+            contract.check_same_settings(&self.contract)?;
+            self.progress = Progress { former_key, ..Progress::resync() };
         }
         if !self.progress.resync {
             contract.check_same_settings(&self.contract)?;

@@ -12,9 +12,12 @@ pub type Origins = BTreeMap<String, String>;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Progress {
-    /// Whether the target's rows are to be replaced by a fresh copy. There is then nothing else here.
+    /// Whether the target's rows are to be replaced by a fresh copy. There is then no bookmark.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub resync: bool,
+    /// Set beside `resync` if nobody asked for that, and the table's primary key has changed from this one.
+    #[serde(rename = "formerKey", skip_serializing_if = "Vec::is_empty")]
+    pub former_key: Vec<String>,
     /// For a source with partitions. Sinks see into it, since they merge what several workers have reached.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub topics: BTreeMap<String, TopicProgress>,

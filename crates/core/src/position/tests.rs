@@ -23,6 +23,7 @@ fn a_later_format_is_refused() {
 fn the_positions_of_each_database_are_read_and_written_to_the_letter() {
     for progress in [
         r#""resync":true"#,
+        r#""resync":true,"formerKey":["id"]"#,
         r#""topics":{"orders":{"id":"7f","offsets":[4,0]}}"#,
         r#""log":{"mysqlFile":{"server":"u","file":"binlog.000002","offset":157}},"charset":"latin1""#,
         r#""log":{"mariadbGtids":"0-1-7,2-1-3"},"copy":{"key":[],"after":[],"replaces":true}"#,

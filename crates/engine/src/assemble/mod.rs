@@ -5,6 +5,7 @@ mod bind;
 mod targets;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use tenon_core::{Context, Error, ErrorKind, Result, Resync};
 use tenon_plan::{Plan, TablePlan, check_files_are_distinct};
@@ -18,10 +19,25 @@ use crate::rejects::Rejects;
 use crate::status::Monitor;
 use crate::table::Table;
 
+const REST_OF_A_MIGRATION: Duration = Duration::from_secs(10);
+
 impl Pipeline {
     /// Fails with every problem that it can find. `once` has an endless source stop on catching up.
     pub fn new(plan: &Plan, once: bool, monitor: &Monitor) -> Result<Self> {
         assemble(plan, Purpose::Run { once }, monitor)
+    }
+
+    /// After a `Replan`. A migration has several steps, between which the spec may not fit, so it is given time to end.
+    pub fn renewed(plan: &Plan, once: bool, monitor: &Monitor) -> Result<Self> {
+        let started = Instant::now();
+        loop {
+            match Self::new(plan, once, monitor) {
+                Err(error) if error.kind() != ErrorKind::Stopped && started.elapsed() < REST_OF_A_MIGRATION => {
+                    monitor.stop.sleep(REST_OF_A_MIGRATION / 20)?
+                }
+                outcome => return outcome,
+            }
+        }
     }
 }
 
@@ -63,6 +79,7 @@ pub fn assemble(plan: &Plan, purpose: Purpose<'_>, monitor: &Monitor) -> Result<
         let pipeline = Pipeline {
             source: source.map_err(|error| error.and(problems.clone()))?,
             warnings: plan.warnings.clone(),
+            advice: Vec::new(),
             tables: Vec::new(),
             loaders,
             reference_failure: Arc::default(),
@@ -75,6 +92,18 @@ pub fn assemble(plan: &Plan, purpose: Purpose<'_>, monitor: &Monitor) -> Result<
         };
         let mut assembler = Assembler { plan, overview, purpose, patience, pipeline, described: 0 };
         problems.extend(tables.clone().filter_map(|table| assembler.add_table(table).err()));
-        Error::all(problems).map(|()| assembler.pipeline)
+        let mut pipeline = assembler.pipeline;
+        if matches!(purpose, Purpose::Run { .. }) {
+            // A target that could not be asked may hold something.
+            let is_held = !problems.is_empty() || pipeline.tables.iter().any(|table| table.output.is_held());
+            match pipeline.source.check(is_held, &halt) {
+                Ok(advice) => pipeline.advice = advice,
+                Err(error) => problems.insert(0, error.at(plan.source.span)),
+            }
+            if !problems.is_empty() {
+                pipeline.close();
+            }
+        }
+        Error::all(problems).map(|()| pipeline)
     })
 }

@@ -36,8 +36,10 @@ impl<'a> Assembler<'a> {
         let joins = table.steps.iter().filter_map(|step| step.signature()).collect();
         let is_described = self.plan.source.kind.can.describe_tables;
         let columns = output.columns().map(|_| Columns::of(&chain, &table.main.source, is_described, &references));
-        let mut output =
-            self.connect(table, &main, self.target_plan(&main, output, joins, marks_ops), columns, steps)?;
+        let mut plan = self.target_plan(&main, output, joins, marks_ops);
+        plan.followed_columns =
+            followed.iter().flat_map(|(_, feeder)| chain.lineage.of(feeder.operator).writes.clone()).collect();
+        let mut output = self.connect(table, &main, plan, columns, steps)?;
         let mut mirrors = Vec::new();
         for (followed, mut feeder) in followed {
             let plan = self.target_plan(&followed, followed.stream.shape.clone(), Vec::new(), false);
@@ -67,6 +69,7 @@ impl<'a> Assembler<'a> {
             write_mode: *mode,
             primary_key: if *mode == WriteMode::Upsert { stream.primary_key.clone() } else { Vec::new() },
             joins,
+            follows_key: is_described && *mode == WriteMode::Upsert && transfer.source.primary_key.is_none(),
         };
         let has_key = shape == Shape::Documents || stream.primary_key.iter().all(|name| shape.has_column(name));
         TargetPlan {
@@ -74,6 +77,7 @@ impl<'a> Assembler<'a> {
             shape,
             contract,
             changing_columns: stream.shape.columns().filter(|_| is_described).map_or(0, |schema| schema.fields().len()),
+            followed_columns: Vec::new(),
             key: if has_key { stream.primary_key.clone() } else { Vec::new() },
             marks_ops,
             endless: stream.endless,

@@ -88,7 +88,13 @@ impl Keeper {
     pub fn read_landed(&mut self, writer: &mut dyn Writer, plan: &TargetPlan, stop: &Stop) -> Result<()> {
         let chain = declared(self.chain.as_ref())?;
         let key = &plan.contract.primary_key;
-        self.landed = Some(Landed::read(declared(writer.as_replay())?, chain, key, &self.pending.edits, stop)?);
+        let mut unmade = self.pending.edits.clone();
+        // A part of the key that has left the table was renamed, if the key is otherwise as it was.
+        let former = &self.pending.former_key;
+        let parts = former.iter().zip(key).filter(|_| former.len() == key.len());
+        let renamed = parts.filter(|(from, _)| !chain.input.has_column(from));
+        unmade.renamed.extend(renamed.map(|(from, to)| (from.clone(), to.clone())));
+        self.landed = Some(Landed::read(declared(writer.as_replay())?, chain, key, &unmade, stop)?);
         Ok(())
     }
 
@@ -104,6 +110,7 @@ impl Keeper {
         if !checkpoint.bookmark.is_copying() {
             self.landed = None;
             self.pending.edits = Edits::default();
+            self.pending.former_key.clear();
         }
     }
 

@@ -11,4 +11,4 @@ mod outlet;
 
 pub use deliverer::Deliverer;
 pub use idle::Idle;
-pub use open::{Lease, open_all, wait_for_fills};
+pub use open::{Lease, offer_rows, open_all, wait_for_fills};

@@ -1,15 +1,16 @@
 //! Takes up all targets for an attempt, and finds what each holds.
 
+use tenon_core::settings::WriteMode;
 use tenon_core::{
-    Change, Context, Error, Fenced, Opened, Partitions, Progress, Result, Share, Source, Start, Stop, TargetPlan,
-    declared,
+    Change, Context, Error, Fenced, Opened, Partitions, Progress, Recall, Result, Share, Source, Start, Stop,
+    TargetPlan, declared,
 };
 use tenon_plan::Chain;
 
 use super::Idle;
 use super::keeper::Keeper;
 use super::outlet::{Outlet, TableOutlets};
-use crate::edit::Editor;
+use crate::edit::{Editor, Pending};
 use crate::reference::Feeder;
 use crate::repair::Repairer;
 use crate::status::{Meter, TargetStatus};
@@ -53,6 +54,31 @@ pub fn wait_for_fills(tables: &mut [TableOutlets<'_>], starts: &[Start], stop: &
     }
     Err(Error::transient("it has columns to fill, which the worker that has its first partition does")
         .within(&awaited.plan.name))
+}
+
+/// Lets the source read what each upsert target holds.
+pub fn offer_rows(
+    tables: &mut [TableOutlets<'_>],
+    starts: &[Start],
+    source: &mut dyn Source,
+    stop: &Stop,
+) -> Result<()> {
+    for outlet in tables.iter_mut().flat_map(|table| [&mut table.main].into_iter().chain(&mut table.mirrors)) {
+        let start = &starts[outlet.number];
+        let (WriteMode::Upsert, Some(held), Some(rows)) = (start.mode, start.held(), outlet.writer.as_replay()) else {
+            continue;
+        };
+        let chain = outlet.keeper.chain.iter();
+        let steps = Vec::from_iter(chain.flat_map(|chain| (0..chain.operators.len()).map(|at| chain.lineage.of(at))));
+        let recall = Recall {
+            held,
+            rows,
+            written: steps.iter().flat_map(|step| step.writes.clone()).collect(),
+            drops_rows: steps.iter().any(|step| step.drops_rows),
+        };
+        source.recall(outlet.number, recall, stop).within(&outlet.plan.name)?;
+    }
+    Ok(())
 }
 
 struct FencedTable<'a> {
@@ -128,15 +154,21 @@ impl<'a> FencedOutput<'a> {
         let is_idle = share.as_ref().is_some_and(|share| share.partitions.is_empty());
         let Opened { mut writer, mut progress } =
             if is_idle { Idle::opened() } else { target.open().within(&plan.name)? };
+        let mut former_key = Vec::new();
         // To the source, a target that awaits a resync holds nothing.
         if let Some(progress) = progress.as_mut().filter(|progress| progress.resync) {
-            writer.write(Change::Replace).within(&plan.name)?;
-            *progress = Progress::default();
+            former_key = std::mem::take(progress).former_key;
+            // After a change of key the source gives the word, so that what was joined to the rows can be kept.
+            if former_key.is_empty() {
+                writer.write(Change::Replace).within(&plan.name)?;
+            }
         }
-        let pending = editor.pending(source, number, progress.as_ref().filter(|held| !held.is_nothing()))?;
+        let held = progress.as_ref().filter(|held| !held.is_nothing());
+        let is_outgrown = !former_key.is_empty() || held.is_some_and(|held| editor.has_retyped_joins(plan, held));
+        let pending = Pending { former_key, ..editor.pending(source, number, held)? };
         let sends_all_again = pending.needs_copy.then(|| pending.after.clone());
         let progress = progress.map(|held| Progress { columns: Default::default(), ..held });
-        let start = Start { progress, mode: plan.contract.write_mode, share, sends_all_again };
+        let start = Start { progress, mode: plan.contract.write_mode, share, sends_all_again, is_outgrown };
         tracing::debug!(target = plan.name, resumes = start.held().is_some(), is_idle, "opened");
         Ok((Outlet::new(writer, plan, number, meter, Keeper::new(chain.cloned(), editor.reach, pending)), start))
     }

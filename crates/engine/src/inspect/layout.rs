@@ -10,7 +10,7 @@ use tenon_core::text::TextColumn;
 use tenon_core::{Error, Result, Shape, json};
 use tenon_plan::Chain;
 
-use crate::landed::column_as;
+use crate::convert::column_as;
 
 const DIGEST_BYTES: usize = size_of::<u32>();
 /// No value has it.

@@ -17,7 +17,9 @@ pub struct Inlet<'a, F> {
 impl<F> Inlet<'_, F> {
     fn observe(&mut self, table: usize, event: &Event) {
         let mut status = self.monitor.lock();
-        status.phase = Phase::Running;
+        if std::mem::replace(&mut status.phase, Phase::Running) == Phase::Retrying {
+            status.targets.iter_mut().for_each(|target| target.backlog.regain_touch());
+        }
         status.has_source_begun = true;
         let target = &mut status.targets[table];
         match event {

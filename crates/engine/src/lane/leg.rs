@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_schema::{FieldRef, Schema};
 use tenon_core::settings::WriteMode;
-use tenon_core::{Batch, Context, ErrorKind, Event, RESYNC, Reshape, Result, Shape, Stop};
+use tenon_core::{Batch, Context, Data, ErrorKind, Event, RESYNC, Reshape, Result, Shape, Stop, types};
 use tenon_ops::{Pass, View};
 use tenon_plan::Chain;
 
+use crate::convert::rows_as;
 use crate::message::{Delivery, Note};
 use crate::reference::Feeder;
 use crate::repair::Filters;
@@ -21,6 +23,10 @@ pub struct Leg {
     source: String,
     /// Each leg has its own, since a change of columns reaches one after another.
     pub chain: Chain,
+    /// The source's columns that steps read, as those were bound to them.
+    bound: Vec<FieldRef>,
+    /// Whether rows arrive with other types for those.
+    converts: bool,
     /// The operators that it applies.
     range: Range<usize>,
     is_first: bool,
@@ -36,12 +42,17 @@ impl Leg {
         let operators = &table.chain.operators;
         let waiting = (0..operators.len()).filter(|&at| operators[at].as_look_ahead().is_some());
         let cuts = Vec::from_iter([0].into_iter().chain(waiting).chain([operators.len()]));
+        let is_read = |field: &&FieldRef| table.chain.lineage.source_columns().any(|name| name == field.name());
+        let source = table.chain.input.columns().into_iter().flat_map(|schema| schema.fields());
+        let bound = Vec::from_iter(source.filter(is_read).cloned());
         let leg = |(stage, cut): (usize, &[usize])| {
             let range = cut[0]..cut[1];
             let feeders = table.mirrors.iter().map(|mirror| &mirror.feeder);
             Self {
                 source: table.output.sources[0].clone(),
                 chain: table.chain.clone(),
+                bound: bound.clone(),
+                converts: false,
                 feeders: feeders.map(|feeder| range.contains(&feeder.operator).then(|| feeder.clone())).collect(),
                 range,
                 is_first: stage == 0,
@@ -80,6 +91,11 @@ impl Leg {
             }
             Event::Changes(mut batch) => {
                 batch.details.recopy = None;
+                if let (true, Data::Rows(rows), Shape::Rows(schema)) =
+                    (self.converts, &mut batch.data, &self.chain.input)
+                {
+                    *rows = rows_as(rows, schema)?;
+                }
                 let pass = Pass::new(View::AsOfEvent, self.mode, stop);
                 let events = batch.len() as u64;
                 let operators = self.chain.operators[self.range.clone()].iter().map(Arc::as_ref);
@@ -124,6 +140,14 @@ impl Leg {
 
     /// The last leg passes on the output's columns, and any other the source's.
     fn reshape(&mut self, mut change: Reshape) -> Result<Reshape> {
+        // Rows from before a lookup key was retyped are joined, and written, in its new type.
+        let as_bound = |field: &FieldRef| {
+            let bound = self.bound.iter().find(|bound| bound.name() == field.name());
+            bound.filter(|bound| !types::are_compatible(bound.data_type(), field.data_type())).unwrap_or(field).clone()
+        };
+        let schema = Schema::new(Vec::from_iter(change.schema.fields().iter().map(as_bound)));
+        self.converts = schema != *change.schema;
+        change.schema = schema.into();
         self.chain = self.chain.reshaped(&change).map_err(|error| {
             error.within(&self.source).with_kind(ErrorKind::Failed).with_help(format!("correct the spec, and {RESYNC}"))
         })?;

@@ -4,15 +4,14 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, new_null_array};
-use arrow_cast::cast;
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, Schema, SchemaRef};
-use tenon_core::{Batch, Context, Data, Error, Event, Recopy, Replay, Result, types};
-use tenon_ops::lookup::Slot;
+use tenon_core::{Batch, Context, Data, Event, Op, Recopy, Replay, Result};
+use tenon_ops::lookup::{Slot, Under};
 use tenon_ops::{Loading, ReferenceUse};
 
 use super::demand::{check_max_rows, check_min_rows};
-use crate::landed::either;
+use crate::convert::{column_as, either, rows_as};
 use crate::status::{Meter, Monitor, ReferenceStatus};
 
 #[derive(Clone)]
@@ -29,6 +28,8 @@ pub struct Feeder {
     pub renamed: Vec<(String, String)>,
     loading: Loading,
     is_being_copied: bool,
+    /// The selected columns of the row that is changing, as it was before.
+    before: Vec<(String, ArrayRef)>,
     pub meter: Meter<ReferenceStatus>,
 }
 
@@ -54,6 +55,7 @@ impl Feeder {
             renamed: Vec::new(),
             loading: reference.loading,
             is_being_copied: false,
+            before: Vec::new(),
             meter,
         }
     }
@@ -86,13 +88,14 @@ impl Feeder {
     fn follow(&mut self, mut event: Event) -> Result<Event> {
         self.is_being_copied |= matches!(event, Event::Replace);
         match &mut event {
-            Event::Changes(batch) => {
-                if let Some(Recopy::Columns(only)) = batch.details.recopy.take() {
-                    *batch = self.overlay(batch, &only)?;
-                } else {
+            Event::Changes(batch) => match batch.details.recopy.take() {
+                Some(Recopy::Columns(only)) => *batch = self.overlay(batch, &only)?,
+                Some(Recopy::Unchanged(columns)) => {
+                    self.restore(batch, &columns)?;
                     self.apply(batch)?;
                 }
-            }
+                _ => self.apply(batch)?,
+            },
             Event::Truncate | Event::Replace => self.slot.truncate(),
             Event::Reshape(change) => self.mirrored = change.schema.clone(),
             Event::Checkpoint(_) => self.settle()?,
@@ -104,7 +107,7 @@ impl Feeder {
     /// Takes some columns from rows that are newer than the image. A row that it lacks, or has under another key, is still
     /// to come from the log. Returns the others as they then are.
     fn overlay(&self, newer: &Batch, only: &[String]) -> Result<Batch> {
-        let (is_held, older) = self.slot.recall(&self.with_columns(newer, &self.schema)?)?;
+        let (is_held, older) = self.slot.recall(&self.with_columns(newer, &self.schema)?, Under::SameKey)?;
         let held = newer.clone().filter(&is_held.into())?;
         let rows = held.rows()?;
         let columns = rows.schema_ref().fields().iter().zip(rows.columns()).map(|(field, newer)| {
@@ -114,6 +117,23 @@ impl Feeder {
         let merged = Batch::inserts(RecordBatch::try_from_iter_with_nullable(columns)?);
         self.apply(&merged)?;
         self.with_columns(&merged, &self.mirrored)
+    }
+
+    /// Gives one changed row the values that the image has for these columns, if it has the row.
+    fn restore(&mut self, change: &mut Batch, columns: &[String]) -> Result<()> {
+        if change.ops != [Op::Insert] {
+            let (is_held, before) = self.slot.recall(&self.with_columns(change, &self.schema)?, Under::AnyKey)?;
+            self.before = if is_held.count_set_bits() == 1 { before } else { Vec::new() };
+        }
+        if matches!(change.ops[..], [Op::Insert | Op::Update]) {
+            let rows = change.rows()?;
+            let unchanged = std::mem::take(&mut self.before).into_iter().filter(|(name, _)| columns.contains(name));
+            let own = rows.schema_ref().fields().iter().map(|field| field.name().clone()).zip(rows.columns().to_vec());
+            // The first of a name counts.
+            let both = RecordBatch::try_from_iter(unchanged.chain(own))?;
+            change.data = Data::Rows(rows_as(&both, rows.schema_ref())?);
+        }
+        Ok(())
     }
 
     fn settle(&mut self) -> Result<()> {
@@ -127,10 +147,10 @@ impl Feeder {
     fn with_columns(&self, batch: &Batch, schema: &SchemaRef) -> Result<Batch> {
         let rows = batch.rows()?;
         let columns = schema.fields().iter().map(|field| {
-            let own = planned_column(rows, field)?;
+            let own = column_as(rows, field)?;
             let mut names = self.renamed.iter().flat_map(|(from, to)| [(from, to), (to, from)]);
             let Some((_, other)) = names.find(|(name, _)| *name == field.name()) else { return Ok(own) };
-            either(&own, &planned_column(rows, &Field::clone(field).with_name(other))?)
+            either(&own, &column_as(rows, &Field::clone(field).with_name(other))?)
         });
         let data = Data::Rows(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?);
         Ok(Batch { data, ..batch.clone() })
@@ -142,23 +162,4 @@ impl Feeder {
         self.meter.with(|reference| reference.record_size(size.rows, size.bytes));
         check_max_rows(&self.loading, size.rows)
     }
-}
-
-/// The rows may be from before or after the column was widened. If they lack it, a copy is about to replace them.
-fn planned_column(rows: &RecordBatch, field: &Field) -> Result<ArrayRef> {
-    let Some(column) = rows.column_by_name(field.name()) else {
-        return Ok(new_null_array(field.data_type(), rows.num_rows()));
-    };
-    let ours = field.data_type();
-    let theirs = column.data_type();
-    let planned = cast(column, ours).ok().filter(|planned| match types::widens(ours, theirs) {
-        true => cast(planned, theirs).is_ok_and(|back| *back == **column),
-        false => ours.equals_datatype(theirs) || types::widens(theirs, ours),
-    });
-    planned.ok_or_else(|| {
-        let name = field.name();
-        let before = types::name(ours);
-        Error::failed(format!("`{name}` was widened or changed, and has a value that is no longer a {before}"))
-            .with_help("start again, to take up the new type")
-    })
 }

@@ -5,7 +5,7 @@ use std::thread;
 use tenon_core::{Error, ErrorKind, Result, Stop, ignore_stop};
 
 use super::guard::{bug, guard};
-use crate::deliver::{Deliverer, Lease, open_all, wait_for_fills};
+use crate::deliver::{Deliverer, Lease, offer_rows, open_all, wait_for_fills};
 use crate::lane::{Inlet, Stage};
 use crate::message::Parcel;
 use crate::{Pipeline, queue};
@@ -14,6 +14,10 @@ use crate::{Pipeline, queue};
 const QUEUE_BYTES: usize = 2 << 20;
 /// The waits of `hold` overlap only as far as the queues reach.
 const HOLDING_QUEUE_BYTES: usize = 8 << 20;
+
+fn is_passing(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Transient | ErrorKind::Restart | ErrorKind::Replan)
+}
 
 impl Pipeline {
     /// With a `lease`, it reads just those partitions.
@@ -24,6 +28,7 @@ impl Pipeline {
         let Self { source, tables, rejects, monitor, reference_failure, .. } = self;
         let (mut tables, starts) = open_all(tables, source.as_ref(), lease)?;
         wait_for_fills(&mut tables, &starts, stop)?;
+        offer_rows(&mut tables, &starts, source.as_mut(), stop)?;
         let totals = Vec::from_iter(starts.iter().enumerate().map(|(table, start)| {
             (monitor.is_watched && start.held().is_none()).then(|| source.estimate_rows(table, stop)).flatten()
         }));
@@ -35,7 +40,14 @@ impl Pipeline {
             let (first, mut queue) = queue::bounded(queue_bytes);
             let send = move |parcel: Parcel| first.send(parcel.memory_size(), parcel);
             let mut inlet = Inlet { send, routes, monitor, totals, is_endless };
-            let mut threads = vec![scope.spawn(move || guard(|| source.run(&starts, &mut inlet, stop)))];
+            let mut threads = vec![scope.spawn(move || {
+                let outcome = guard(|| source.run(&starts, &mut inlet, stop));
+                // The first stage waits for loads that wait for the source to begin.
+                if outcome.is_err() && !inlet.monitor.lock().has_source_begun {
+                    stop.raise();
+                }
+                outcome
+            })];
             for stage in stages {
                 let (output, next) = queue::bounded(queue_bytes);
                 let input = std::mem::replace(&mut queue, next);
@@ -52,14 +64,13 @@ impl Pipeline {
         });
         deliverer.close();
         // If the targets have taken all that was read, a stop need not get over the source's passing fault.
-        let is_spared = |at: usize, error: &Error| {
-            at > 0 && error.kind() == ErrorKind::Transient && self.replayable && self.halt.is_raised()
-        };
+        let is_spared =
+            |at: usize, error: &Error| at > 0 && is_passing(error) && self.replayable && self.halt.is_raised();
         let errors = outcomes
             .into_iter()
             .enumerate()
             .filter_map(|(at, outcome)| ignore_stop(outcome).err().filter(|error| !is_spared(at, error)));
-        match errors.min_by_key(|error| error.kind() == ErrorKind::Transient) {
+        match errors.min_by_key(is_passing) {
             Some(error) => Err(error),
             // A worker's attempt is followed by another, or by another worker's.
             None if lease.is_some() => Ok(()),

@@ -17,10 +17,10 @@ const HEALTHY: Duration = Duration::from_secs(120);
 const GAUGE_INTERVAL: Duration = Duration::from_secs(10);
 
 impl Pipeline {
-    /// Runs until the source ends or the stop is raised.
+    /// Runs until the source ends or the stop is raised. After a `Replan`, a pipeline that is made anew carries on.
     pub fn run(mut self) -> Result<()> {
         self.let_loads_begin_early();
-        self.with_references(|pipeline| {
+        let outcome = self.with_references(|pipeline| {
             if let Some(gauge) = pipeline.source.retained_log().filter(|_| pipeline.monitor.is_watched) {
                 let monitor = pipeline.monitor.clone();
                 let halt = pipeline.halt.clone();
@@ -28,7 +28,14 @@ impl Pipeline {
                 thread::spawn(move || watch_log(gauge, &monitor, &halt));
             }
             pipeline.retry()
-        })
+        });
+        self.close();
+        outcome
+    }
+
+    pub(crate) fn close(&mut self) {
+        let left_behind = self.source.close();
+        self.monitor.lock().left_behind = left_behind;
     }
 
     /// With no copy to come, a load need only follow the end of the backlog, and so runs while the targets open.
@@ -76,6 +83,10 @@ impl Pipeline {
             let before = committed();
             let error = match self.work() {
                 Err(error) if error.kind() == ErrorKind::Transient => error,
+                Err(reason) if reason.kind() == ErrorKind::Restart => {
+                    tracing::info!("{reason}");
+                    continue;
+                }
                 outcome => return outcome,
             };
             if committed() > before || started.elapsed() > HEALTHY {
@@ -91,6 +102,7 @@ impl Pipeline {
                 let mut status = monitor.lock();
                 status.phase = Phase::Retrying;
                 status.retries += 1;
+                status.targets.iter_mut().for_each(|target| target.backlog.lose_touch());
             }
             self.halt.sleep(wait)?;
         }

@@ -26,6 +26,8 @@ pub struct Status {
     /// Set if it is one worker of a group.
     pub partitions: Option<usize>,
     pub retained_log_bytes: Option<u64>,
+    /// What the source's server still keeps for the pipeline, once that has ended.
+    pub left_behind: Option<String>,
     pub targets: Vec<TargetStatus>,
     pub references: Vec<ReferenceStatus>,
 }
@@ -94,6 +96,8 @@ pub(crate) struct Backlog {
     committed: u64,
     /// The oldest that an earlier attempt left, so that the lag goes on growing through an outage.
     abandoned: Option<i64>,
+    /// Since when the source cannot be read, and may have changes that nobody has seen.
+    out_of_touch: Option<i64>,
 }
 
 impl Backlog {
@@ -108,16 +112,25 @@ impl Backlog {
     }
 
     pub fn abandon(&mut self) {
-        *self = Self { abandoned: self.oldest(), ..Default::default() };
+        let out_of_touch = self.out_of_touch.take();
+        *self = Self { abandoned: self.oldest(), out_of_touch, ..Default::default() };
+    }
+
+    pub fn lose_touch(&mut self) {
+        self.out_of_touch.get_or_insert_with(now_millis);
+    }
+
+    pub fn regain_touch(&mut self) {
+        self.out_of_touch = None;
     }
 
     fn oldest(&self) -> Option<i64> {
-        self.abandoned.into_iter().chain(self.batches.iter().map(|(_, time)| *time)).min()
+        self.abandoned.into_iter().chain(self.out_of_touch).chain(self.batches.iter().map(|(_, time)| *time)).min()
     }
 }
 
 impl TargetStatus {
-    /// The age of the oldest change that has been read and not committed.
+    /// The age of the oldest change that has been read and not committed, or of an outage that hides any.
     pub fn lag(&self) -> Duration {
         Duration::from_millis(self.backlog.oldest().map_or(0, |time| now_millis().saturating_sub(time).max(0) as u64))
     }

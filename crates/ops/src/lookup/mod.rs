@@ -32,7 +32,7 @@ mod step;
 
 pub use image::Image;
 pub use join::Join;
-pub use live::LiveImage;
+pub use live::{LiveImage, Under};
 pub use probe::{Against, Matches};
 pub use read::ENRICH;
 pub use settings::{Duplicates, JoinSettings, JoinType, KeyPair, MESSAGE_KEY, Merge, OnChange, Select};

@@ -10,7 +10,7 @@ use arrow_buffer::BooleanBuffer;
 use tenon_core::{Batch, Progress, Result, Stop, now_millis};
 
 use super::found::hits_of;
-use super::{Against, Image, Join, JoinSettings, LiveImage, OnChange};
+use super::{Against, Image, Join, JoinSettings, LiveImage, OnChange, Under};
 
 /// The keys of a reference whose rows in the target may be out of date.
 #[derive(Clone, Default)]
@@ -245,8 +245,8 @@ impl Slot {
     }
 
     /// Which of these rows of a followed table it holds, and each selected column as it has it for those.
-    pub fn recall(&self, rows: &Batch) -> Result<(BooleanBuffer, Vec<(String, ArrayRef)>)> {
-        let (is_held, payload) = self.live().recall(&self.join, rows)?;
+    pub fn recall(&self, rows: &Batch, under: Under) -> Result<(BooleanBuffer, Vec<(String, ArrayRef)>)> {
+        let (is_held, payload) = self.live().recall(&self.join, rows, under)?;
         let names = self.join.selected.iter().map(|selected| selected.reference.name().clone());
         Ok((is_held, names.zip(payload).collect()))
     }

@@ -20,13 +20,14 @@ pub fn add_mirrors(pipeline: &str, table: &mut TablePlan, ends: Ends<'_>) {
 
 /// A mirror is found again by its name and its id, so they are part of the stored format.
 fn mirror(pipeline: &str, main: &Transfer, reference: &ReferenceUse, ends: Ends<'_>) -> Option<Transfer> {
-    let Origin::Followed(name) = &*reference.origin else { return None };
+    let Origin::Followed(name, overrides) = &*reference.origin else { return None };
     let plain = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     let (target, target_spec) =
         ends.sink?.spec.mirror(&plain(&main.source.id), &main.target, &plain(&reference.name))?;
     let source = SourceTable {
         name: name.clone(),
         write_mode: Some(Located { value: WriteMode::Upsert, span: name.span }),
+        overrides: overrides.clone(),
         column_filter: reference.columns.clone(),
         id: format!("{pipeline}/{target}/{name}"),
         role: Role::Followed,

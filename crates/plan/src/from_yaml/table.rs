@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tenon_core::settings::{Column, SourceTable, WriteMode};
+use tenon_core::settings::{SourceTable, WriteMode};
 use tenon_core::{Error, Located, Result, Stop, Target, TargetPlan};
 use tenon_ops::lookup::MESSAGE_KEY;
 use tenon_ops::{STEP_KINDS, Step};
@@ -19,6 +19,7 @@ const KEYS: &[Key] = &[
     Key::new("target", Form::Text, "A table, a topic, or a file or \"-\".")
         .required("name the table, the topic or the file to write"),
     Key::new("primaryKey", Form::Names, "The key of an upsert.").or_else("the source table's"),
+    Key::new("assumeUnique", Form::Flag, "Whether to trust a `primaryKey` that no unique index backs.").or("false"),
     Key::new("writeMode", Form::Choice(&WRITE_MODES), "Whether a change replaces its row, or is added.")
         .or_else("upsert if there is a primary key"),
     Key::new("createIfNotExists", Form::Flag, "Whether a missing target is created.").or("true"),
@@ -48,7 +49,11 @@ pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TablePlan> {
     let column_filter = table.read("columnFilter", Value::names);
     let create = table.read("createIfNotExists", Value::flag)?;
     let write_mode = write_mode(&table, ends);
-    let columns = table.read("columns", |value| declared_columns(value, ends));
+    let assume_unique = table.read("assumeUnique", Value::flag)?;
+    let (columns, overrides) = match ends.source.map(|source| source.kind.can.describe_tables) {
+        Some(true) => (None, table.read("columns", columns::read_overrides)),
+        _ => (table.read("columns", columns::read), None),
+    };
     let steps = all(STEP_KINDS.iter().map(|kind| (kind.read)(&table, ends)))?.concat();
     let lineage = TableLineage::of_steps(&steps);
     check_repair(value.reader, &steps, &lineage, ends);
@@ -62,6 +67,8 @@ pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TablePlan> {
         primary_key,
         write_mode,
         columns,
+        overrides: overrides.unwrap_or_default(),
+        assume_unique,
         column_filter,
         lookup_columns: lineage.source_columns().filter(|name| *name != MESSAGE_KEY).cloned().collect(),
         details: details.into_iter().collect(),
@@ -80,16 +87,6 @@ fn write_mode(table: &Section<'_>, ends: Ends<'_>) -> Option<Located<WriteMode>>
         table.reader().report(mode.span, message, "remove `writeMode`, to get one row a change");
     }
     Some(Located { value: WriteMode::Append, span: table.span() })
-}
-
-fn declared_columns(value: Value<'_>, ends: Ends<'_>) -> Option<Vec<Column>> {
-    if ends.source.is_some_and(|source| source.kind.can.describe_tables) {
-        return value.refuse(
-            "`columns` does not apply to a database, which knows its own columns",
-            "remove it; `columnFilter` leaves columns out",
-        );
-    }
-    columns::read(value)
 }
 
 fn check_repair(reader: &SpecReader<'_>, steps: &[Arc<dyn Step>], lineage: &TableLineage, ends: Ends<'_>) {

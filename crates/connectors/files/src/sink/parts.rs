@@ -113,7 +113,9 @@ impl Parts {
 impl Target for Parts {
     fn check(&mut self) -> Result<Option<Holding>> {
         check_place(&self.path)?;
-        self.read_ledger(Position::continued_under).map(|()| None)
+        self.read_ledger(Position::continued_under)?;
+        let progress = self.position.progress.clone();
+        Ok((!progress.resync).then_some(Holding { progress, ..Default::default() }))
     }
 
     fn fence(&mut self, _: Option<&Share>) -> Result<Fenced<'_>> {

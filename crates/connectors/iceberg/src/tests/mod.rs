@@ -57,6 +57,7 @@ fn open(run: &mut IcebergTarget) -> Result<(Box<dyn Writer + '_>, Progress)> {
 fn target() -> TargetPlan {
     let Data::Rows(rows) = batch(&[]).data else { panic!("documents") };
     let contract = Contract {
+        follows_key: false,
         pipeline: "p".into(),
         table: None,
         write_mode: WriteMode::Upsert,
@@ -65,6 +66,7 @@ fn target() -> TargetPlan {
     };
     let shape = Shape::Rows(rows.schema());
     TargetPlan {
+        followed_columns: Vec::new(),
         name: NAME.into(),
         shape,
         contract,

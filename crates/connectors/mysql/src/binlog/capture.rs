@@ -1,52 +1,45 @@
-//! Turns the log's entries into the captured tables' changes.
+//! Turns the log's entries into the captured tables' changes, a transaction at a time.
 
-use std::collections::{HashMap, HashSet};
-
-use tenon_core::{Context, Detail, Error, ErrorKind, Op, RESYNC, Result, text};
+use tenon_core::{Error, ErrorKind, RESYNC, Result};
 use tenon_database::Changes;
 
-use super::event::{Change, Entry, mapped_name};
-use super::layout::{Image, Layout};
+use super::Lookups;
+use super::event::{Entry, Query};
+use super::rows::{RowReader, RowsEvent};
+use super::statements::{StatementReader, miss_changes};
 use super::transaction::Transaction;
-use super::{Lookups, mariadb};
+use super::undo::{Rollbacks, Undone};
+use super::xa::Undecided;
 use crate::Dialect;
-use crate::ddl::{Control, Draft, Effect, Shadows, Statement};
+use crate::ddl::{Control, Statement};
 use crate::point::{Offset, Point};
-use crate::wire::{Cursor, malformed};
+use crate::wire::malformed;
 
 pub struct Capture<'a> {
     dialect: Dialect,
     lookups: &'a dyn Lookups,
     open: Option<Transaction>,
-    /// Whether the open transaction has changed a captured table.
-    has_rows: bool,
-    /// The captured tables behind each id of this transaction.
-    table_ids: HashMap<u64, Vec<usize>>,
-    /// Each table's, with the bytes of the event that it was read from, which nearly always repeat.
-    layouts: HashMap<usize, (Vec<u8>, Layout)>,
-    shadows: HashMap<usize, Shadows>,
-    /// The XA transactions that were seen to change no captured table.
-    harmless_xa: HashSet<String>,
+    rows: RowReader<'a>,
+    statements: StatementReader<'a>,
+    rollbacks: Rollbacks<'a>,
+    undecided: Undecided,
     has_incident: bool,
-    has_warned_of_statements: bool,
-    inflated: Vec<u8>,
+    /// How many transactions have ended.
+    pub commits: u64,
 }
 
 impl<'a> Capture<'a> {
-    pub fn new(dialect: Dialect, lookups: &'a dyn Lookups) -> Self {
-        let (table_ids, layouts, shadows, harmless_xa, has_incident, has_warned_of_statements) = Default::default();
+    pub fn new(dialect: Dialect, lookups: &'a dyn Lookups, undone: &'a Undone) -> Self {
         Self {
             dialect,
             lookups,
             open: None,
-            has_rows: false,
-            table_ids,
-            layouts,
-            shadows,
-            harmless_xa,
-            has_incident,
-            has_warned_of_statements,
-            inflated: Vec::new(),
+            rows: RowReader::new(dialect, lookups),
+            statements: StatementReader::new(dialect, lookups),
+            rollbacks: Rollbacks::new(undone),
+            undecided: Undecided::default(),
+            has_incident: false,
+            commits: 0,
         }
     }
 
@@ -55,16 +48,25 @@ impl<'a> Capture<'a> {
     }
 
     pub fn take(&mut self, entry: Entry<'_>, end: &Offset, changes: &mut Changes<'_, Point>) -> Result<()> {
+        let is_xa = self.open.as_ref().is_some_and(|open| open.is_xa);
+        if is_xa {
+            self.undecided.keep(&entry);
+        }
         let outcome = match entry {
             Entry::Begin(transaction) => self.begin(transaction, changes),
+            // In one phase.
+            Entry::Commit if is_xa => {
+                self.undecided.prepare();
+                self.commit_xa(&self.undecided.id.clone(), end, changes)
+            }
             Entry::Commit => self.commit(end, changes),
             Entry::PrepareXa => {
-                self.refuse_if_captured("a prepared XA transaction").and_then(|()| self.commit(end, changes))
+                self.undecided.prepare();
+                self.commit(end, changes)
             }
-            Entry::Statement(query) => super::parse(&query, self.dialect, self.lookups)
-                .and_then(|statement| self.statement(&statement, query.sql, end, changes)),
-            Entry::TableMap { id, body } => self.map_table(id, body, changes),
-            Entry::Rows { id, change, is_compressed, body } => self.rows(id, change, is_compressed, body, changes),
+            Entry::Statement(query) => self.statement(&query, end, changes),
+            Entry::TableMap { .. } | Entry::Rows { .. } if is_xa => Ok(()),
+            Entry::TableMap { .. } | Entry::Rows { .. } => self.change(entry, end, changes),
             // MariaDB sends one even from before the position, and says so only afterwards.
             Entry::Incident if self.dialect.is_mariadb && self.open.is_none() => {
                 self.has_incident = true;
@@ -96,6 +98,10 @@ impl<'a> Capture<'a> {
             return Err(Error::transient("a transaction in the log was cut short by the next"));
         }
         let open = self.open.insert(transaction);
+        self.rollbacks.begin(open);
+        if open.is_xa {
+            self.undecided.begin();
+        }
         let seen = changes.seen();
         // It would be taken for one that the targets hold.
         if matches!(seen, Point::Mariadb(_)) && seen.contains(&open.id) {
@@ -106,146 +112,102 @@ impl<'a> Capture<'a> {
     }
 
     fn commit(&mut self, end: &Offset, changes: &mut Changes<'_, Point>) -> Result<()> {
+        changes.settle_followed()?;
         let ended = self.open.take().ok_or_else(malformed)?;
         changes.advance(|seen| seen.pass(Some(&ended.id), end));
-        self.table_ids.clear();
-        self.has_rows = false;
+        self.rows.end_transaction();
+        self.commits += 1;
         Ok(())
     }
 
-    fn refuse_if_captured(&self, what: &str) -> Result<()> {
-        if self.has_rows {
-            return Err(Error::failed(format!("{what} changes a captured table, which Tenon does not handle"))
-                .with_help(RESYNC));
+    /// Delivers what it changed as the open transaction's, and ends that.
+    fn commit_xa(&mut self, id: &str, end: &Offset, changes: &mut Changes<'_, Point>) -> Result<()> {
+        let open = self.open.as_ref().ok_or_else(malformed)?;
+        let wanting = Vec::from_iter(open.wanted_by(changes));
+        let mut until = changes.seen().clone();
+        until.pass(Some(&open.id), end);
+        let lookups = self.lookups;
+        match self.undecided.take(id) {
+            Some(entries) => entries.replay(|entry| self.change(entry, end, changes))?,
+            None if wanting.is_empty() => {}
+            None if lookups.replay_xa(id, &until, &mut |entry, _| self.change(entry, end, changes))? => {}
+            None => {
+                for at in wanting {
+                    miss_changes(at, "it commits an XA transaction whose rows are in a log that was purged", changes)?;
+                }
+            }
+        }
+        self.commit(end, changes)
+    }
+
+    /// Takes an entry from the inside of a transaction.
+    fn change(&mut self, entry: Entry<'_>, end: &Offset, changes: &mut Changes<'_, Point>) -> Result<()> {
+        let open = self.open.as_ref().ok_or_else(malformed)?;
+        match entry {
+            Entry::TableMap { id, body } => self.rows.map(id, body, open.wanted_by(changes), changes),
+            Entry::Rows { id, change, is_compressed, body } => {
+                match self.rollbacks.admits(self.rows.has_use_for(id)?) {
+                    true => self.rows.read(&RowsEvent { id, change, is_compressed, body }, open, end, changes),
+                    false => Ok(()),
+                }
+            }
+            Entry::Statement(query) => {
+                self.apply(&super::parse(&query, self.dialect, self.lookups)?, query.sql, end, changes)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn statement(&mut self, query: &Query<'_>, end: &Offset, changes: &mut Changes<'_, Point>) -> Result<()> {
+        let statement = super::parse(query, self.dialect, self.lookups)?;
+        let open = self.open.as_mut().ok_or_else(malformed)?;
+        match statement.control() {
+            Some(Control::Begin) => open.is_explicit = true,
+            Some(Control::XaStart) => {
+                open.is_explicit = true;
+                open.is_xa = true;
+                self.undecided.begin();
+            }
+            Some(Control::XaEnd(id)) => self.undecided.id = id,
+            Some(Control::Commit) => return self.commit(end, changes),
+            Some(Control::XaCommit(id)) => {
+                if open.is_xa {
+                    self.undecided.prepare();
+                }
+                return self.commit_xa(&id, end, changes);
+            }
+            Some(Control::XaRollback(id)) => {
+                self.undecided.take(&id);
+                return self.commit(end, changes);
+            }
+            Some(Control::Rollback) => {
+                self.rollbacks.roll_back(None, open, changes)?;
+                return self.commit(end, changes);
+            }
+            _ if open.is_xa => {}
+            _ if open.is_explicit => self.apply(&statement, query.sql, end, changes)?,
+            _ => self.apply(&statement, query.sql, end, changes).and_then(|()| self.commit(end, changes))?,
         }
         Ok(())
     }
 
-    /// The tables whose targets do not hold the open transaction yet.
-    fn wanting(&self, changes: &Changes<'_, Point>) -> Result<Vec<usize>> {
-        let open = self.open.as_ref().ok_or_else(malformed)?;
-        Ok((0..changes.tables.len())
-            .filter(|&at| !open.is_void && !changes.tables[at].held.contains(&open.id))
-            .collect())
-    }
-
-    fn statement(
+    fn apply(
         &mut self,
         statement: &Statement<'_>,
         sql: &[u8],
         end: &Offset,
         changes: &mut Changes<'_, Point>,
     ) -> Result<()> {
-        let open = self.open.as_mut().ok_or_else(malformed)?;
-        let is_explicit = open.is_explicit;
-        match statement.control() {
-            Some(Control::Begin) => {
-                open.is_explicit = true;
-                return Ok(());
-            }
-            Some(Control::Commit) => return self.commit(end, changes),
-            // It is logged, with the rows that it undoes, only beside changes to a table without transactions.
-            Some(Control::Rollback) => {
-                return self.refuse_if_captured("a logged ROLLBACK").and_then(|()| self.commit(end, changes));
-            }
-            Some(Control::RollbackTo) => return self.refuse_if_captured("a logged ROLLBACK TO SAVEPOINT"),
-            None => {}
-        }
-        self.watch_xa(statement, changes)?;
-        if statement.changes_rows() && !std::mem::replace(&mut self.has_warned_of_statements, true) {
-            tracing::warn!(
-                "a session logs statements, not rows, so what they change through views or triggers is missed"
-            );
-        }
-        for at in self.wanting(changes)? {
-            let followed = self.follow(statement, at, end, changes);
-            followed.within(text::excerpt(sql)).within(&changes.tables[at].table)?;
-        }
-        if is_explicit { Ok(()) } else { self.commit(end, changes) }
-    }
-
-    /// The rows of an XA transaction are logged when it is prepared, which may be before a copy that did not see them.
-    fn watch_xa(&mut self, statement: &Statement<'_>, changes: &Changes<'_, Point>) -> Result<()> {
-        let wanting = self.wanting(changes)?;
-        self.harmless_xa.extend(statement.xa_id("END").filter(|_| wanting.len() == changes.tables.len()));
-        statement.xa_id("ROLLBACK").inspect(|id| _ = self.harmless_xa.remove(id));
-        let Some(id) = statement.xa_id("COMMIT").filter(|id| !self.harmless_xa.remove(id) && !wanting.is_empty())
-        else {
-            return Ok(());
-        };
-        let tables = Vec::from_iter(wanting.into_iter().map(|at| &changes.tables[at].table));
-        match self.lookups.was_changed_by_xa(&id, changes.seen(), &tables)? {
-            Some(false) => Ok(()),
-            _ => Err(Error::failed(
-                "it commits an XA transaction that was prepared before the copy, which may have missed its rows",
-            )
-            .with_help(RESYNC)),
-        }
-    }
-
-    fn follow(
-        &mut self,
-        statement: &Statement<'_>,
-        at: usize,
-        end: &Offset,
-        changes: &mut Changes<'_, Point>,
-    ) -> Result<()> {
-        let table = &changes.tables[at].table;
-        let definition = &changes.tables[at].definition;
-        if statement.adds_cascade(table) {
-            tracing::warn!(%table, "{table}: a new foreign key cascades, and the server does not log what a cascade changes");
-        }
-        let alteration = match statement.effect(table, definition, self.shadows.entry(at).or_default()) {
-            Effect::None => return Ok(()),
-            Effect::Truncate => return changes.truncate(at),
-            Effect::Altered(alteration) => alteration,
-            Effect::Swapped(kind) => {
-                let mut swap = changes.seen().clone();
-                swap.pass(self.open.as_ref().map(|open| &open.id), end);
-                Draft::of(&self.lookups.swapped_in(table, &swap)?).into_alteration(definition, Some(kind))
-            }
-            Effect::Unhandled(what) => {
-                return Err(Error::failed(format!("Tenon does not follow {what}")).with_help(RESYNC));
-            }
-        };
-        self.layouts.remove(&at);
-        changes.alter(at, alteration)
-    }
-
-    fn map_table(&mut self, id: u64, mut body: Cursor<'_>, changes: &Changes<'_, Point>) -> Result<()> {
-        let (database, name) = mapped_name(&mut body)?;
-        let mut places = self.wanting(changes)?;
-        places.retain(|&at| self.dialect.is_table(&changes.tables[at].table, &database, &name));
-        for &at in &places {
-            if self.layouts.get(&at).is_none_or(|(known, _)| known != body.0) {
-                let tracked = &changes.tables[at];
-                let layout = Layout::new(tracked, body, self.dialect, self.lookups).within(&tracked.table)?;
-                self.layouts.insert(at, (body.0.to_vec(), layout));
-            }
-        }
-        self.table_ids.insert(id, places);
-        Ok(())
-    }
-
-    fn rows(
-        &mut self,
-        id: u64,
-        change: Change,
-        is_compressed: bool,
-        body: Cursor<'_>,
-        changes: &mut Changes<'_, Point>,
-    ) -> Result<()> {
         let open = self.open.as_ref().ok_or_else(malformed)?;
-        for &at in self.table_ids.get(&id).ok_or_else(malformed)? {
-            self.has_rows = true;
-            let (_, layout) = self.layouts.get_mut(&at).ok_or_else(malformed)?;
-            let mut body = body;
-            let mut decode = || {
-                layout.check_whole_rows(&mut body, change)?;
-                let rows = if is_compressed { Cursor(mariadb::inflate(body.0, &mut self.inflated)?) } else { body };
-                push_rows(layout, change, rows, open, at, changes)
-            };
-            decode().within(&changes.tables[at].table)?;
+        match statement.control() {
+            Some(Control::Savepoint(name)) => self.rollbacks.savepoint(name, changes),
+            Some(Control::RollbackTo(name)) => self.rollbacks.roll_back(Some(name), open, changes)?,
+            Some(_) => {}
+            None => {
+                for at in self.statements.read(statement, sql, open, end, changes)? {
+                    self.rows.forget(at);
+                }
+            }
         }
         Ok(())
     }
@@ -253,39 +215,4 @@ impl<'a> Capture<'a> {
 
 fn incident() -> Error {
     Error::failed("the log has an INCIDENT event: the server lost changes").with_help(RESYNC)
-}
-
-fn push_rows(
-    layout: &mut Layout,
-    change: Change,
-    mut body: Cursor<'_>,
-    transaction: &Transaction,
-    at: usize,
-    changes: &mut Changes<'_, Point>,
-) -> Result<()> {
-    let position =
-        if changes.tables[at].table.reports(Detail::Position) { transaction.id.to_string() } else { String::new() };
-    let mut first = Image::default();
-    let mut second = Image::default();
-    while !body.0.is_empty() {
-        layout.split(&mut body, &mut first)?;
-        let rows: &[(Op, &Image<'_>)] = match change {
-            Change::Insert => &[(Op::Insert, &first)],
-            Change::Delete => &[(Op::Delete, &first)],
-            Change::Update | Change::PartialUpdate => {
-                if change == Change::PartialUpdate {
-                    second.patched = layout.read_patched(&mut body, &first)?;
-                }
-                layout.split(&mut body, &mut second)?;
-                match changes.tables[at].key.iter().all(|&column| first.values[column] == second.values[column]) {
-                    true => &[(Op::Update, &second)],
-                    false => &[(Op::Delete, &first), (Op::Insert, &second)],
-                }
-            }
-        };
-        for (op, image) in rows {
-            changes.push(at, *op, (transaction.time, &position), |rows| layout.push(image, rows))?;
-        }
-    }
-    Ok(())
 }

@@ -100,6 +100,11 @@ impl EventReader {
         Self { checksums: false, uses_files: matches!(from, Point::File(..)), start: 0, end: Offset::default() }
     }
 
+    /// Of the last event.
+    pub fn end(&self) -> &Offset {
+        &self.end
+    }
+
     pub fn read(&mut self, event: &[u8], on_entry: OnEntry<'_>) -> Result<()> {
         let (covered, checksum) =
             event.split_last_chunk::<4>().filter(|_| event.len() >= HEADER_BYTES).ok_or_else(malformed)?;
@@ -137,7 +142,7 @@ impl EventReader {
             Some((origin, number)) => TransactionId::Gtid(origin, number),
             None => return Err(Error::failed("the log has a transaction without a GTID").with_help(RESYNC)),
         };
-        Ok(Entry::Begin(Transaction { id, time, is_explicit: false, is_void: false }))
+        Ok(Entry::Begin(Transaction { id, time, is_explicit: false, is_void: false, is_xa: false }))
     }
 
     fn dispatch(&self, event: &[u8], on_entry: OnEntry<'_>, is_inner: bool) -> Result<()> {
@@ -227,6 +232,13 @@ impl EventReader {
         }
         Ok(())
     }
+}
+
+/// Whether the server sends it as its file has it.
+pub fn is_as_stored(event: &[u8]) -> bool {
+    event.len() >= HEADER_BYTES
+        && !matches!(event[4], ROTATE | FORMAT_DESCRIPTION | HEARTBEAT | HEARTBEAT_V2)
+        && little_endian(&event[17..19]) & ARTIFICIAL_FLAG == 0
 }
 
 /// The database and the table that a TABLE_MAP event starts with.

@@ -2,7 +2,7 @@
 
 use arrow_schema::DataType;
 use tenon_core::{Context, Error, RESYNC, Result, RowsBuilder, Value};
-use tenon_database::{SourceColumn, Tracked};
+use tenon_database::{SourceColumn, Tracked, Unfits};
 
 use super::event::Change;
 use super::mariadb::Printed;
@@ -25,6 +25,13 @@ pub struct Image<'a> {
     pub patched: Vec<(usize, &'a [u8])>,
 }
 
+impl Image<'_> {
+    #[inline]
+    pub fn differs_in(&self, other: &Self, columns: &[usize]) -> bool {
+        columns.iter().any(|&column| self.values[column] != other.values[column])
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Extent {
     Fixed(usize),
@@ -37,6 +44,8 @@ pub struct Layout {
     /// The kept columns.
     codecs: Vec<(usize, Codec)>,
     json_columns: Vec<usize>,
+    /// For each column that is a time.
+    decimals: Vec<u8>,
     scratch: Vec<u8>,
 }
 
@@ -81,7 +90,8 @@ impl Layout {
         let codecs = tracked.kept.iter().zip(tracked.schema.fields());
         let codecs = codecs.map(|(&at, field)| Ok((at, logged[at].codec(&columns[at], field.data_type(), lookups)?)));
         let json_columns = (0..logged.len()).filter(|&at| logged[at].column_type == JSON).collect();
-        Ok(Self { extents, codecs: codecs.collect::<Result<_>>()?, json_columns, scratch: Vec::new() })
+        let decimals = logged.iter().map(|column| column.metadata[0]).collect();
+        Ok(Self { extents, codecs: codecs.collect::<Result<_>>()?, json_columns, decimals, scratch: Vec::new() })
     }
 
     /// Reads a rows event's bitmaps of the columns that it carries.
@@ -100,7 +110,7 @@ impl Layout {
     }
 
     /// Reads which of the next row's documents are differences from those of `before`.
-    pub fn read_patched<'a>(&self, body: &mut Cursor<'_>, before: &Image<'a>) -> Result<Vec<(usize, &'a [u8])>> {
+    fn read_patched<'a>(&self, body: &mut Cursor<'_>, before: &Image<'a>) -> Result<Vec<(usize, &'a [u8])>> {
         if body.length()? & 1 == 0 {
             return Ok(Vec::new());
         }
@@ -110,7 +120,7 @@ impl Layout {
     }
 
     #[inline]
-    pub fn split<'a>(&self, body: &mut Cursor<'a>, image: &mut Image<'a>) -> Result<()> {
+    fn split<'a>(&self, body: &mut Cursor<'a>, image: &mut Image<'a>) -> Result<()> {
         let nulls = body.take(self.extents.len().div_ceil(8))?;
         image.values.clear();
         for (column, extent) in self.extents.iter().enumerate() {
@@ -123,11 +133,11 @@ impl Layout {
         Ok(())
     }
 
-    /// Adds a row, and returns how many invalid dates it had.
+    /// Pushes a value to each column.
     #[inline]
-    pub fn push(&mut self, image: &Image<'_>, rows: &mut RowsBuilder) -> Result<u64> {
-        let mut invalid_dates = 0;
-        for ((column, codec), values) in self.codecs.iter().zip(&mut rows.columns) {
+    pub fn push(&mut self, image: &Image<'_>, rows: &mut RowsBuilder, unfit: &mut Unfits) -> Result<()> {
+        let row = rows.len();
+        for (at, ((column, codec), values)) in self.codecs.iter().zip(&mut rows.columns).enumerate() {
             let Some(bytes) = image.values[*column] else {
                 values.push_null();
                 continue;
@@ -141,13 +151,37 @@ impl Layout {
             match codec.decode(bytes, &mut self.scratch).within(format_args!("column {}", column + 1))? {
                 Some(value) => values.push(value)?,
                 None => {
-                    invalid_dates += 1;
+                    let decimals = (!matches!(codec, Codec::Date)).then_some(self.decimals[*column]);
+                    codec.date_time(bytes).report(decimals, row, at, unfit);
                     values.push_null();
                 }
             }
         }
+        Ok(())
+    }
 
-        Ok(invalid_dates)
+    /// Calls `on_row` with each row of an event. An update has a second, which is the row after it.
+    #[inline]
+    pub fn each_row<'a>(
+        &mut self,
+        change: Change,
+        mut body: Cursor<'a>,
+        mut on_row: impl FnMut(&mut Self, &Image<'a>, Option<&Image<'a>>) -> Result<()>,
+    ) -> Result<()> {
+        let mut first = Image::default();
+        let mut second = Image::default();
+        while !body.0.is_empty() {
+            self.split(&mut body, &mut first)?;
+            if change == Change::PartialUpdate {
+                second.patched = self.read_patched(&mut body, &first)?;
+            }
+            let is_update = matches!(change, Change::Update | Change::PartialUpdate);
+            if is_update {
+                self.split(&mut body, &mut second)?;
+            }
+            on_row(self, &first, is_update.then_some(&second))?;
+        }
+        Ok(())
     }
 }
 
@@ -215,6 +249,10 @@ impl Logged {
             None => Ok(Charset::Unchanged),
             Some(name) => lookups.charset(name),
         };
+        let time = |codec: Codec, decimals| match data_type {
+            DataType::Utf8 => Codec::Spelled(codec.into(), decimals),
+            _ => codec,
+        };
         Ok(match self.column_type {
             TINY | SHORT | INT24 | LONG | LONGLONG => Codec::Int { unsigned: of.unsigned },
             YEAR => Codec::Year,
@@ -231,10 +269,10 @@ impl Logged {
                     );
                 }
             },
-            DATE => Codec::Date,
+            DATE => time(Codec::Date, None),
             TIME2 => Codec::Time,
-            DATETIME2 => Codec::DateTime,
-            TIMESTAMP2 => Codec::Timestamp,
+            DATETIME2 => time(Codec::DateTime, Some(precision)),
+            TIMESTAMP2 => time(Codec::Timestamp, Some(precision)),
             BIT => Codec::Bit { wide: *data_type != DataType::Int64 },
             ENUM => Codec::Enum(self.labels(column, of)?),
             SET => Codec::Set(self.labels(column, of)?),

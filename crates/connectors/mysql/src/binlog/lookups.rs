@@ -1,7 +1,7 @@
 use tenon_core::Result;
-use tenon_database::{Definition, Table};
+use tenon_database::{Definition, Table, Tracked};
 
-use super::event::Query;
+use super::event::{OnEntry, Query};
 use crate::Dialect;
 use crate::charset::Charset;
 use crate::ddl::Statement;
@@ -13,8 +13,24 @@ pub trait Lookups {
 
     fn charset_of_collation(&self, number: u16) -> Result<Charset>;
 
-    /// Whether an XA transaction that was prepared `before` changed one of these. `None` if the log no longer says.
-    fn was_changed_by_xa(&self, id: &str, before: &Point, tables: &[&Table]) -> Result<Option<bool>>;
+    /// Gives the entries of the last XA transaction with this id that lies within `before`. Returns false if the log no
+    /// longer has it.
+    fn replay_xa(&self, id: &str, before: &Point, on_entry: OnEntry<'_>) -> Result<bool>;
+
+    /// Whether a write to this table is sure to change no other.
+    fn is_plain(&self, table: &[String; 2]) -> Result<bool>;
+
+    /// Whether changes cascade to it from tables that nothing watches, since the server logs such rows.
+    fn has_unwatched_parents(&self, table: &Table) -> Result<bool>;
+
+    /// Whether this name before a bracket is a keyword, or one of the server's own functions.
+    fn is_built_in(&self, name: &str) -> Result<bool>;
+
+    /// Whether there is a table of its name, or one comes soon after a statement at `micros` has removed it.
+    fn comes_back(&self, table: &Table, micros: i64) -> Result<bool>;
+
+    /// Whether the catalog has other columns for it.
+    fn has_changed(&self, tracked: &Tracked<Point>) -> Result<bool>;
 
     /// The columns of the table that took this one's name in the last transaction of `swap`.
     fn swapped_in(&self, table: &Table, swap: &Point) -> Result<Definition>;

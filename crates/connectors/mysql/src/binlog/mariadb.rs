@@ -12,7 +12,8 @@ use crate::wire::{Cursor, MAX_EVENT_BYTES, big_endian, malformed};
 
 const STANDALONE: u8 = 1;
 const HAS_COMMIT_ID: u8 = 2;
-const XA: u8 = 64 | 128;
+const PREPARED_XA: u8 = 64;
+const XA: u8 = PREPARED_XA | 128;
 /// Under binlog_alter_two_phase, an ALTER is logged when it starts, and again when it commits or is rolled back.
 const START_OR_ROLLBACK_OF_ALTER: u8 = 2 | 8;
 
@@ -23,7 +24,7 @@ pub fn transaction(mut body: Cursor<'_>, server: u32, time: i64) -> Result<Trans
     body.take(if flags & HAS_COMMIT_ID != 0 { 8 } else { 0 })?;
     let is_void = flags & XA == 0 && body.byte().is_ok_and(|more| more & START_OR_ROLLBACK_OF_ALTER != 0);
     let id = TransactionId::Mariadb(MariadbGtid { domain, server, sequence });
-    Ok(Transaction { id, time, is_explicit: flags & STANDALONE == 0, is_void })
+    Ok(Transaction { id, time, is_explicit: flags & STANDALONE == 0, is_void, is_xa: flags & PREPARED_XA != 0 })
 }
 
 /// Events and COMPRESSED columns start with a byte that is zero for plain bytes. Otherwise it says whether the

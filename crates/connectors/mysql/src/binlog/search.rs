@@ -1,14 +1,35 @@
-//! Reads other stretches of the log than the one that is being followed, for what a statement there leaves open.
+//! Reads other stretches of the log than the one that is being followed, for what that leaves open.
 
 use tenon_core::Result;
 use tenon_database::{Definition, Table};
 
-use super::event::{Entry, EventReader, mapped_name};
+use super::event::{Entry, EventReader, OnEntry, is_as_stored};
 use super::{Lookups, parse, request_log};
 use crate::Dialect;
 use crate::ddl::{Effect, Shadows, Statement};
 use crate::point::{Offset, Point};
 use crate::wire::Connection;
+
+fn in_files(start: &Offset) -> Point {
+    Point::File(String::new(), start.clone())
+}
+
+/// Gives each event from there on with its end, for as long as `goes_on` says so.
+pub fn read_events(
+    mut connection: Connection,
+    start: &Offset,
+    goes_on: &mut dyn FnMut(&[u8], &Offset) -> bool,
+) -> Result<()> {
+    request_log(&mut connection, None, &in_files(start))?;
+    let mut events = EventReader::new(&in_files(start));
+    while let [0x00, event @ ..] = connection.packets.receive()? {
+        events.read(event, &mut |_, _| Ok(()))?;
+        if is_as_stored(event) && !goes_on(event, events.end()) {
+            break;
+        }
+    }
+    Ok(())
+}
 
 /// Reads ahead to the end of the log, for any statement that would make the table's columns differ from those at `from`.
 pub fn changes_columns_after(
@@ -29,7 +50,7 @@ pub fn changes_columns_after(
                 found |= match statement.effect(table, now, &mut Shadows::default()) {
                     // One that leaves today's columns as they are may be what made them so.
                     Effect::None => statement.redefines_columns(table),
-                    effect => effect != Effect::Truncate,
+                    effect => !matches!(effect, Effect::Truncate | Effect::Hidden),
                 };
             }
             Ok(())
@@ -38,33 +59,31 @@ pub fn changes_columns_after(
     Ok(found)
 }
 
-/// Whether the XA transaction with this id changed one of the tables, if it was prepared in this file and `before`.
-pub fn find_prepared(
+/// Where the last XA transaction with this id starts, of those in this file that lie within `before`.
+pub fn find_xa(
     mut connection: Connection,
-    file: &Offset,
+    file: &str,
     id: &str,
     before: &Point,
     dialect: Dialect,
-    tables: &[&Table],
-) -> Result<Option<bool>> {
-    request_log(&mut connection, None, &Point::File(String::new(), file.clone()))?;
+) -> Result<Option<Offset>> {
+    let mut start = Offset { file: file.to_owned(), bytes: 0 };
+    request_log(&mut connection, None, &in_files(&start))?;
     let mut events = EventReader::new(before);
     let mut found = None;
-    let mut has_rows = false;
     let mut is_over = false;
     while !is_over && let [0x00, event @ ..] = connection.packets.receive()? {
         events.read(event, &mut |entry, end| {
             match entry {
                 Entry::Begin(transaction) => {
-                    (has_rows, is_over) = (false, end.file != file.file || !before.contains(&transaction.id))
-                }
-                Entry::TableMap { mut body, .. } => {
-                    let (database, name) = mapped_name(&mut body)?;
-                    has_rows |= tables.iter().any(|table| dialect.is_table(table, &database, &name));
+                    is_over = end.file != file || !before.contains(&transaction.id);
+                    start.bytes = end.bytes.saturating_sub(event.len() as u64);
                 }
                 Entry::Statement(query) if query.sql.starts_with(b"XA END") => {
                     let statement = Statement::parse(&String::from_utf8_lossy(query.sql), "", dialect, query.mode);
-                    found = statement.xa_id("END").filter(|ended| ended == id).map(|_| has_rows).or(found);
+                    if statement.xa_id("END").is_some_and(|ended| ended == id) {
+                        found = Some(start.clone());
+                    }
                 }
                 _ => {}
             }
@@ -72,4 +91,22 @@ pub fn find_prepared(
         })?;
     }
     Ok(found)
+}
+
+/// Gives what lies between the beginning and the end of the transaction that starts there.
+pub fn replay_transaction(mut connection: Connection, start: &Offset, on_entry: OnEntry<'_>) -> Result<()> {
+    request_log(&mut connection, None, &in_files(start))?;
+    let mut events = EventReader::new(&in_files(start));
+    let mut is_over = false;
+    while !is_over && let [0x00, event @ ..] = connection.packets.receive()? {
+        events.read(event, &mut |entry, end| match entry {
+            _ if end.bytes <= start.bytes => Ok(()),
+            Entry::Commit | Entry::PrepareXa => {
+                is_over = true;
+                Ok(())
+            }
+            entry => on_entry(entry, end),
+        })?;
+    }
+    Ok(())
 }

@@ -7,6 +7,7 @@ use tenon_core::{Data, Event, text};
 use tenon_database::{Definition, Table, Tracked};
 
 use super::*;
+use crate::Dialect;
 use crate::charset::Charset;
 use crate::column::field;
 use crate::wire::little_endian;
@@ -25,8 +26,28 @@ impl Lookups for NoServer {
         Ok(Charset::Latin1)
     }
 
-    fn was_changed_by_xa(&self, _: &str, _: &Point, _: &[&Table]) -> Result<Option<bool>> {
-        Ok(None)
+    fn replay_xa(&self, _: &str, _: &Point, _: OnEntry<'_>) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn is_plain(&self, _: &[String; 2]) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn has_unwatched_parents(&self, _: &Table) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn is_built_in(&self, _: &str) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn comes_back(&self, _: &Table, _: i64) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn has_changed(&self, _: &Tracked<Point>) -> Result<bool> {
+        Ok(false)
     }
 
     fn swapped_in(&self, _: &Table, _: &Point) -> Result<Definition> {
@@ -41,7 +62,8 @@ fn decode(mut log: &[u8], is_mariadb: bool) -> Result<Vec<String>> {
     let table = Table::new(["d".into(), "t".into()], &SourceTable::default(), definition.clone(), field)?;
     let start = if is_mariadb { Point::parse_mariadb("")? } else { Point::Gtids(Default::default()) };
     let mut events = EventReader::new(&start);
-    let mut capture = Capture::new(dialect, &NoServer);
+    let undone = Undone::default();
+    let mut capture = Capture::new(dialect, &NoServer, &undone);
     let lines = Mutex::new(Vec::new());
     let emit = |_, event| {
         let mut lines = lines.lock().unwrap();

@@ -1,4 +1,6 @@
-use crate::point::TransactionId;
+use tenon_database::Changes;
+
+use crate::point::{Point, TransactionId};
 
 pub struct Transaction {
     pub id: TransactionId,
@@ -8,4 +10,14 @@ pub struct Transaction {
     pub is_explicit: bool,
     /// Whether its statement is the announcement or the rollback of an ALTER, and so changes nothing.
     pub is_void: bool,
+    /// Whether it may end by being prepared, and be committed or rolled back later.
+    pub is_xa: bool,
+}
+
+impl Transaction {
+    /// The tables whose targets do not hold it yet.
+    pub fn wanted_by<'a>(&'a self, changes: &'a Changes<'_, Point>) -> impl Iterator<Item = usize> + 'a {
+        let tables = changes.tables.iter().enumerate();
+        tables.filter(|(_, tracked)| !self.is_void && !tracked.held.contains(&self.id)).map(|(at, _)| at)
+    }
 }

@@ -30,6 +30,8 @@ pub enum Codec {
     Time,
     DateTime,
     Timestamp,
+    /// One of those three, as text with so many decimals.
+    Spelled(Box<Codec>, Option<u8>),
     Bit {
         wide: bool,
     },
@@ -45,6 +47,23 @@ pub enum Codec {
 }
 
 impl Codec {
+    #[inline(always)]
+    pub fn date_time(&self, bytes: &[u8]) -> DateTime {
+        match self {
+            Self::Date => {
+                let packed = little_endian(bytes) as u32;
+                DateTime { year: packed >> 9, month: packed >> 5 & 15, day: packed & 31, ..Default::default() }
+            }
+            Self::DateTime => {
+                let (whole, fraction) = bytes.split_at(5);
+                DateTime::unpack(
+                    (big_endian(whole) & ((1 << 39) - 1)) << 24 | micros(big_endian(fraction), fraction.len()),
+                )
+            }
+            _ => DateTime::of_timestamp(timestamp(bytes)),
+        }
+    }
+
     /// `None` for an invalid date.
     #[inline(always)]
     pub fn decode<'a>(&'a self, bytes: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<Option<Value<'a>>> {
@@ -66,22 +85,12 @@ impl Codec {
                 decimal::write(bytes, *precision, *scale, *zero_fill, scratch)?;
                 Value::Bytes(scratch)
             }
-            Self::Date => {
-                let packed = little_endian(bytes) as u32;
-                let date =
-                    DateTime { year: packed >> 9, month: packed >> 5 & 15, day: packed & 31, ..Default::default() };
-                return Ok(date.days().map(Value::Int));
-            }
-            Self::DateTime => {
-                let (whole, fraction) = bytes.split_at(5);
-                let packed = (big_endian(whole) & ((1 << 39) - 1)) << 24 | micros(big_endian(fraction), fraction.len());
-                return Ok(DateTime::unpack(packed).micros().map(Value::Int));
-            }
-            Self::Timestamp => {
-                let (seconds, fraction) = bytes.split_at(4);
-                let total = big_endian(seconds) as i64 * MICROS_PER_SECOND
-                    + micros(big_endian(fraction), fraction.len()) as i64;
-                return Ok((total != 0).then_some(Value::Int(total)));
+            Self::Date => return Ok(Self::Date.date_time(bytes).days().map(Value::Int)),
+            Self::DateTime => return Ok(Self::DateTime.date_time(bytes).micros().map(Value::Int)),
+            Self::Timestamp => return Ok(Some(timestamp(bytes)).filter(|micros| *micros != 0).map(Value::Int)),
+            Self::Spelled(of, decimals) => {
+                scratch.extend_from_slice(of.date_time(bytes).spelled(*decimals).as_bytes());
+                Value::Bytes(scratch)
             }
             Self::Time => Value::Int(time(bytes)),
             Self::Bit { wide } => bits(bytes, *wide),
@@ -107,6 +116,12 @@ impl Codec {
             }
         }))
     }
+}
+
+#[inline(always)]
+fn timestamp(bytes: &[u8]) -> i64 {
+    let (seconds, fraction) = bytes.split_at(4);
+    big_endian(seconds) as i64 * MICROS_PER_SECOND + micros(big_endian(fraction), fraction.len()) as i64
 }
 
 /// Each byte of a fraction holds two digits.

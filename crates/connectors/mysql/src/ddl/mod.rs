@@ -5,8 +5,10 @@
 
 mod alter;
 mod column;
+mod foreign_key;
 mod statement;
 mod tokens;
+mod write;
 
 pub use alter::Draft;
 pub use column::parse_type;

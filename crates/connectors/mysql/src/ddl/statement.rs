@@ -2,30 +2,44 @@
 
 use std::collections::HashMap;
 
-use tenon_database::{Alteration, Definition, Swap, Table};
+use tenon_database::{Alteration, Definition, Hidden, Swap, Table};
 
 use super::Draft;
 use super::tokens::{SqlMode, Token, Tokens, tokenize};
 use crate::Dialect;
 
-const DATA_STATEMENTS: &str = "INSERT|UPDATE|DELETE|REPLACE|LOAD|WITH|SELECT|CALL|DO";
+const ALTER_TABLE: &str = "ALTER TABLE|ALTER ONLINE TABLE|ALTER IGNORE TABLE|ALTER ONLINE IGNORE TABLE";
 /// Tables that are created and never dropped must not pile up.
 const MOST_SHADOWS: usize = 1000;
 
-pub enum Control {
+/// Each comes alone, or last.
+const ROW_MOVING_CLAUSES: &str = "DROP PARTITION|TRUNCATE PARTITION|EXCHANGE PARTITION|CONVERT PARTITION|CONVERT TABLE|\
+    REPAIR PARTITION|DISCARD PARTITION|IMPORT PARTITION|IMPORT TABLESPACE";
+
+/// An XA transaction's id is as its statements spell it.
+pub enum Control<'a> {
     Begin,
     Commit,
     Rollback,
-    RollbackTo,
+    Savepoint(&'a str),
+    RollbackTo(&'a str),
+    XaStart,
+    XaEnd(String),
+    XaCommit(String),
+    XaRollback(String),
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Effect {
     None,
     Truncate,
-    Altered(Alteration),
+    Altered(Box<Alteration>),
     /// Another table has taken its name, and the log has not shown that table's columns.
     Swapped(Swap),
+    /// Rows have come or gone.
+    Hidden,
+    /// It is no longer there, unless a later statement puts a table in its place.
+    Vacated(&'static str),
     Unhandled(&'static str),
 }
 
@@ -36,7 +50,7 @@ pub struct Shadows(HashMap<(String, String), Draft>);
 pub struct Statement<'a> {
     tokens: Vec<Token>,
     /// The session's default.
-    database: &'a str,
+    pub(super) database: &'a str,
     dialect: Dialect,
     mode: SqlMode,
 }
@@ -46,7 +60,7 @@ impl<'a> Statement<'a> {
         Self { tokens: tokenize(sql, mode), database, dialect, mode }
     }
 
-    fn tokens(&self) -> Tokens<'_> {
+    pub(super) fn tokens(&self) -> Tokens<'_> {
         let mut tokens = Tokens(&self.tokens);
         if tokens.eat("SET STATEMENT") {
             tokens = tokens.split_before("FOR").1;
@@ -55,45 +69,62 @@ impl<'a> Statement<'a> {
         tokens
     }
 
-    pub fn control(&self) -> Option<Control> {
+    pub fn control(&self) -> Option<Control<'_>> {
         let mut tokens = self.tokens();
         match () {
-            () if tokens.eat("BEGIN|XA START") => Some(Control::Begin),
+            () if tokens.eat("BEGIN") => Some(Control::Begin),
             () if tokens.eat("COMMIT") => Some(Control::Commit),
-            () if tokens.eat("ROLLBACK TO") => Some(Control::RollbackTo),
+            () if tokens.eat("SAVEPOINT") => tokens.name().map(Control::Savepoint),
+            () if tokens.eat("ROLLBACK TO") => tokens.0.last()?.name().map(Control::RollbackTo),
             () if tokens.eat("ROLLBACK") => Some(Control::Rollback),
-            () => None,
+            () if tokens.eat("XA START") => Some(Control::XaStart),
+            () => (self.xa_id("END").map(Control::XaEnd))
+                .or_else(|| self.xa_id("COMMIT").map(Control::XaCommit))
+                .or_else(|| self.xa_id("ROLLBACK").map(Control::XaRollback)),
         }
-    }
-
-    pub fn changes_rows(&self) -> bool {
-        self.tokens().eat(DATA_STATEMENTS)
     }
 
     /// The id, as text, if it is the XA statement with this verb.
     pub fn xa_id(&self, verb: &str) -> Option<String> {
         let mut tokens = self.tokens();
-        (tokens.eat("XA") && tokens.eat(verb)).then(|| format!("{:?}", tokens.0))
+        (tokens.eat("XA") && tokens.eat(verb)).then(|| format!("{:?}", tokens.split_before("ONE PHASE").0.0))
     }
 
-    /// Whether it gives the table a foreign key whose changes will not be logged.
-    pub fn adds_cascade(&self, table: &Table) -> bool {
+    /// Whether it creates, alters, renames or drops this table, or one of its indexes.
+    pub fn defines(&self, [database, name]: &[String; 2]) -> bool {
         let mut tokens = self.tokens();
-        tokens.eat("ALTER TABLE") && self.names(&mut tokens, table) && cascades(tokens)
+        let names = |at: Tokens<'_>| {
+            let mut at = Tokens(at.0);
+            at.table_name(self.database).is_some_and(|(own, table)| {
+                self.dialect.same_name(own, database) && self.dialect.same_name(table, name)
+            })
+        };
+        let after = |words: &str, tokens: Tokens<'_>| {
+            let mut rest = tokens.split_before(words).1;
+            rest.eat(words) && names(rest)
+        };
+        match () {
+            () if tokens.eat("DROP INDEX") => after("ON", tokens),
+            () if tokens.eat(ALTER_TABLE)
+                || tokens
+                    .eat("CREATE TABLE|CREATE OR REPLACE TABLE|DROP TABLE|DROP TABLES|RENAME TABLE|RENAME TABLES") =>
+            {
+                tokens.eat("IF EXISTS|IF NOT EXISTS");
+                tokens.list().any(|item| names(item) || after("RENAME TO|RENAME AS|RENAME|TO", item))
+            }
+            () => false,
+        }
     }
 
-    /// The names of such keys, if it is the CREATE TABLE that the server shows.
-    pub fn cascading_keys(&self) -> Vec<String> {
-        let mut tokens = self.tokens();
-        let items = tokens.eat("CREATE TABLE").then(|| tokens.name().and_then(|_| tokens.brackets())).flatten();
-        let keys = items.into_iter().flat_map(Tokens::list).filter(|item| cascades(*item));
-        keys.filter_map(|mut key| key.eat("CONSTRAINT").then(|| key.name())?.map(str::to_owned)).collect()
+    /// Whether it has DROP before one of these words.
+    pub fn drops(&self, what: &str) -> bool {
+        (0..self.tokens.len()).map(|at| Tokens(&self.tokens[at..])).any(|mut rest| rest.eat("DROP") && rest.eat(what))
     }
 
     /// Whether it is an ALTER TABLE of this one that could have changed a column.
     pub fn redefines_columns(&self, table: &Table) -> bool {
         let mut tokens = self.tokens();
-        let is_alter = tokens.eat("ALTER TABLE|ALTER ONLINE TABLE");
+        let is_alter = tokens.eat(ALTER_TABLE);
         tokens.eat("IF EXISTS");
         is_alter && self.names(&mut tokens, table) && !tokens.split_before("MODIFY|CHANGE|CONVERT|IF").1.0.is_empty()
     }
@@ -120,46 +151,56 @@ impl<'a> Statement<'a> {
 
     pub fn effect(&self, table: &Table, definition: &Definition, shadows: &mut Shadows) -> Effect {
         let mut tokens = self.tokens();
-        let stops_if = |touches: bool, what| if touches { Effect::Unhandled(what) } else { Effect::None };
+        let only_if = |touches: bool, effect: Effect| if touches { effect } else { Effect::None };
         match () {
             () if tokens.eat("TRUNCATE TABLE|TRUNCATE") => match self.names(&mut tokens, table) {
                 true => Effect::Truncate,
                 false => Effect::None,
             },
+            // It drops the rows that a new unique key finds twice, and cuts the values that do not fit.
             () if tokens.eat("ALTER IGNORE TABLE|ALTER ONLINE IGNORE TABLE") => {
-                shadows.0.remove(&self.key(&mut { tokens }));
-                stops_if(self.mentions(Tokens(&tokens.0[..tokens.0.len().min(5)]), table), "ALTER IGNORE TABLE")
+                match self.alter(tokens, table, definition, shadows) {
+                    Effect::None => {
+                        only_if(self.mentions(Tokens(&tokens.0[..tokens.0.len().min(5)]), table), Effect::Hidden)
+                    }
+                    Effect::Altered(alteration) => {
+                        Effect::Altered(Alteration { hidden: Some(Hidden::Removals), ..*alteration }.into())
+                    }
+                    effect => effect,
+                }
             }
             () if tokens.eat("ALTER TABLE|ALTER ONLINE TABLE") => self.alter(tokens, table, definition, shadows),
             () if tokens.eat("CREATE TABLE|CREATE OR REPLACE TABLE") => self.create(tokens, table, definition, shadows),
-            () if tokens.eat("RENAME TABLE|RENAME TABLES") => self.rename(tokens, table, definition, shadows),
+            () if tokens.eat("RENAME TABLE|RENAME TABLES") => {
+                tokens.eat("IF EXISTS");
+                let pairs = tokens.list().map(|mut pair| {
+                    let from = self.key(&mut pair);
+                    pair = pair.split_before("TO").1;
+                    pair.skip();
+                    (from, self.key(&mut pair))
+                });
+                self.rename(pairs, table, definition, shadows)
+            }
             () if tokens.eat("DROP TABLE|DROP TABLES") => {
                 tokens.eat("IF EXISTS");
                 tokens.list().for_each(|mut name| drop(shadows.0.remove(&self.key(&mut name))));
-                stops_if(self.mentions(tokens, table), "DROP TABLE")
+                only_if(self.mentions(tokens, table), Effect::Vacated("DROP TABLE"))
             }
             () if tokens.eat("DROP INDEX") => {
                 let is_primary = tokens.name().is_some_and(|name| name.eq_ignore_ascii_case("PRIMARY"));
-                stops_if(
-                    is_primary && table.check_primary_key(&[]).is_err() && self.mentions(tokens, table),
-                    "a change of the primary key",
+                only_if(
+                    is_primary && !table.accepts_primary_key(&[]) && self.mentions(tokens, table),
+                    Effect::Unhandled("a change of the primary key"),
                 )
             }
             () if tokens.eat("DROP DATABASE|DROP SCHEMA|CREATE OR REPLACE DATABASE|CREATE OR REPLACE SCHEMA") => {
                 tokens.eat("IF EXISTS");
-                stops_if(
+                only_if(
                     tokens.name().is_some_and(|name| self.dialect.same_name(name, &table.namespace)),
-                    "DROP DATABASE",
+                    Effect::Vacated("DROP DATABASE"),
                 )
             }
-            () => {
-                // What an INSERT selects from, it only reads.
-                let written = if { tokens }.eat("INSERT|REPLACE") { tokens.split_before("SELECT").0 } else { tokens };
-                stops_if(
-                    self.changes_rows() && self.mentions(written, table),
-                    "a change logged under binlog_format=STATEMENT or MIXED",
-                )
-            }
+            () => Effect::None,
         }
     }
 
@@ -177,18 +218,35 @@ impl<'a> Statement<'a> {
             tokens.skip();
         }
         tokens.eat("NOWAIT");
+        let mut renaming = tokens;
+        if renaming.eat("RENAME TO|RENAME AS|RENAME")
+            && let to = self.key(&mut renaming)
+            && renaming.0.is_empty()
+        {
+            return self.rename([(key, to)].into_iter(), table, definition, shadows);
+        }
         if !is_it {
             let altered = shadows.0.remove(&key).and_then(|shadow| shadow.altered(tokens, self.dialect, self.mode));
             shadows.0.extend(altered.map(|altered| (key, altered)));
             let takes_rows = self.mentions(tokens.split_before("WITH TABLE|CONVERT TABLE").1, table);
-            return if takes_rows { Effect::Unhandled("an exchange with a partition") } else { Effect::None };
+            return match self.defines(&[table.namespace.clone(), table.name.clone()]) {
+                true => Effect::Swapped(Swap::Unrelated),
+                false if takes_rows => Effect::Hidden,
+                false => Effect::None,
+            };
+        }
+        // A list that leaves a value out drops the rows that have it. Ranges must cover what they did.
+        let lists = |at: usize| Tokens(&tokens.0[at..]).starts("VALUES IN");
+        let reorganizes = !tokens.split_before("REORGANIZE PARTITION").1.0.is_empty() && (0..tokens.0.len()).any(lists);
+        if reorganizes || !tokens.split_before(ROW_MOVING_CLAUSES).1.0.is_empty() {
+            return Effect::Hidden;
         }
         let before = Draft::of(definition);
         match before.clone().altered(tokens, self.dialect, self.mode) {
             None => Effect::Unhandled("this ALTER TABLE"),
             Some(after) if changes_key(&after, table) => Effect::Unhandled("a change of the primary key"),
             Some(after) if after == before => Effect::None,
-            Some(after) => Effect::Altered(after.into_alteration(definition, None)),
+            Some(after) => Effect::Altered(after.into_alteration(definition, None).into()),
         }
     }
 
@@ -203,9 +261,7 @@ impl<'a> Statement<'a> {
         if tokens.eat("IF NOT EXISTS") {
             return Effect::None;
         }
-        if self.names(&mut { tokens }, table) {
-            return Effect::Unhandled("a table that is created in its place");
-        }
+        let is_it = self.names(&mut { tokens }, table);
         let key = self.key(&mut tokens);
         let mut model = { tokens }.brackets().unwrap_or(tokens);
         let draft = match model.eat("LIKE") {
@@ -213,6 +269,9 @@ impl<'a> Statement<'a> {
             true => shadows.0.get(&self.key(&mut model)).cloned(),
             false => Draft::created(tokens, self.dialect, self.mode),
         };
+        if is_it {
+            return taking_its_place(draft, Swap::Unrelated, table, definition);
+        }
         if shadows.0.len() >= MOST_SHADOWS {
             shadows.0.clear();
         }
@@ -221,24 +280,19 @@ impl<'a> Statement<'a> {
         Effect::None
     }
 
-    fn rename<'t>(
-        &'t self,
-        mut tokens: Tokens<'t>,
+    fn rename(
+        &self,
+        pairs: impl Iterator<Item = ((String, String), (String, String))>,
         table: &Table,
         definition: &Definition,
         shadows: &mut Shadows,
     ) -> Effect {
-        tokens.eat("IF EXISTS");
         let own = self.key_of(&table.namespace, &table.name);
         let mut is_touched = false;
         let mut is_there = true;
         let mut swap = Swap::Unrelated;
         shadows.0.insert(own.clone(), Draft::of(definition));
-        for mut pair in tokens.list() {
-            let from = self.key(&mut pair);
-            pair = pair.split_before("TO").1;
-            pair.skip();
-            let to = self.key(&mut pair);
+        for (from, to) in pairs {
             is_touched |= from == own || to == own;
             if to == own && is_rebuilding(&from.1, &own.1) {
                 swap = Swap::Rebuilt;
@@ -251,11 +305,17 @@ impl<'a> Statement<'a> {
         }
         match shadows.0.remove(&own) {
             _ if !is_touched => Effect::None,
-            _ if !is_there => Effect::Unhandled("RENAME TABLE with no table to take its place"),
-            Some(shadow) if changes_key(&shadow, table) => Effect::Unhandled("a change of the primary key"),
-            Some(shadow) => Effect::Altered(shadow.into_alteration(definition, Some(swap))),
-            None => Effect::Swapped(swap),
+            _ if !is_there => Effect::Vacated("RENAME TABLE"),
+            shadow => taking_its_place(shadow, swap, table, definition),
         }
+    }
+}
+
+fn taking_its_place(columns: Option<Draft>, swap: Swap, table: &Table, definition: &Definition) -> Effect {
+    match columns {
+        Some(draft) if changes_key(&draft, table) => Effect::Unhandled("a change of the primary key"),
+        Some(draft) => Effect::Altered(draft.into_alteration(definition, Some(swap)).into()),
+        None => Effect::Swapped(swap),
     }
 }
 
@@ -267,10 +327,6 @@ fn is_rebuilding(name: &str, table: &str) -> bool {
     matches!(rest, Some("_gho" | "_new"))
 }
 
-fn cascades(tokens: Tokens<'_>) -> bool {
-    !tokens.split_before("REFERENCES").1.split_before("CASCADE|SET NULL").1.0.is_empty()
-}
-
 fn changes_key(draft: &Draft, table: &Table) -> bool {
-    draft.primary_key.as_ref().is_some_and(|key| table.check_primary_key(key).is_err())
+    draft.primary_key.as_ref().is_some_and(|key| !table.accepts_primary_key(key))
 }

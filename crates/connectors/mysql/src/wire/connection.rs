@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use tenon_core::{Result, Stop};
 use tenon_database::{Address, Socket};
 
@@ -10,6 +12,8 @@ const PING: u8 = 0x0e;
 const PREPARE: u8 = 0x16;
 const EXECUTE: u8 = 0x17;
 const CLOSE: u8 = 0x19;
+
+const PING_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A slow sink makes us stop reading for as long as it likes, which the server must not take for a lost client.
 const SESSION: &str = "SET NAMES utf8mb4, autocommit = 1, net_write_timeout = 86400, wait_timeout = 86400";
@@ -75,7 +79,10 @@ impl Connection {
 
     pub fn ping(&mut self) -> Result<()> {
         self.packets.command(&[PING])?;
-        self.packets.receive().map(drop)
+        self.packets.socket.patience = PING_PATIENCE;
+        self.packets.receive()?;
+        self.packets.socket.patience = Socket::QUERY_PATIENCE;
+        Ok(())
     }
 
     /// For statements with few rows or none. Null comes back as empty text.

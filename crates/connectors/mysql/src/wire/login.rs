@@ -1,3 +1,5 @@
+use std::sync::Once;
+
 use mysql_common::auth::plugins::{AuthProc, ChallengeResponsePlugin, Context};
 use mysql_common::constants::CapabilityFlags as Capability;
 use mysql_common::io::ParseBuf;
@@ -11,6 +13,8 @@ use super::{Packets, malformed};
 const MAX_PACKET: u32 = 1 << 30;
 const UTF8MB4: u8 = 45;
 const SCRAMBLE_BYTES: usize = 20;
+/// How `caching_sha2_password` asks for the password itself, as it does after each restart of the server.
+const FULL_AUTHENTICATION: &[u8] = &[0x04];
 
 struct Login<'a> {
     address: &'a Address,
@@ -53,9 +57,27 @@ impl Login<'_> {
             Error::failed(format!("the server asks for the login method {name}"))
                 .with_help("use caching_sha2_password; a clear-text password needs sslmode=verify-full")
         })?;
+        if *plugin == AuthPlugin::Sha256Password {
+            self.warn_if_exposed();
+        }
         self.scramble = scramble[..scramble.len().min(SCRAMBLE_BYTES)].to_vec();
         let answer = method.run(&*self, &self.scramble).map_err(Error::failed)?;
         Ok((method, answer.data().unwrap_or_default().to_vec()))
+    }
+
+    /// Whoever answers can read the password: even without TLS, the key that encrypts it is the server's word.
+    /// Refusing would end `sslmode=require` for MySQL's default accounts, and the URI has asked for that mode.
+    fn warn_if_exposed(&self) {
+        static WARNING: Once = Once::new();
+        let address = self.address;
+        if !address.tls.verifies() && !address.is_loopback() && !address.password.expose().is_empty() {
+            WARNING.call_once(|| {
+                tracing::warn!(
+                    "{address} asks for the password itself, and `sslmode` does not check who it is; \
+                    write sslmode=verify-ca or verify-full, with `sslrootcert`"
+                );
+            });
+        }
     }
 }
 
@@ -105,7 +127,12 @@ pub fn log_in(packets: &mut Packets, address: &Address) -> Result<()> {
         let packet = packets.receive()?;
         let answer = match packet {
             [0x00, ..] => return Ok(()),
-            [0x01, challenge @ ..] => method.run(&login, challenge).map_err(Error::failed)?.data().map(<[u8]>::to_vec),
+            [0x01, challenge @ ..] => {
+                if challenge == FULL_AUTHENTICATION {
+                    login.warn_if_exposed();
+                }
+                method.run(&login, challenge).map_err(Error::failed)?.data().map(<[u8]>::to_vec)
+            }
             [0xfe, ..] => {
                 let switch: AuthSwitchRequest<'_> = ParseBuf(packet).parse(()).map_err(|_| malformed())?;
                 let answer;

@@ -11,6 +11,10 @@ pub use packets::Packets;
 
 use tenon_core::{Error, ErrorKind, ServerCode};
 
+pub const NO_SUCH_DATABASE: ServerCode = ServerCode::Number(1049);
+pub const NO_SUCH_TABLE: ServerCode = ServerCode::Number(1146);
+/// The server cannot send its log from where it was asked to.
+pub const LOG_REFUSED: ServerCode = ServerCode::Number(1236);
 pub const DATABASE_DENIED: ServerCode = ServerCode::Number(1044);
 
 /// Column types, as results and the binary log number them.
@@ -64,7 +68,7 @@ fn unless_error(packet: &[u8]) -> Result<&[u8], Error> {
         String::from_utf8_lossy(if rest.starts_with(b"#") { rest.get(6..).unwrap_or_default() } else { rest });
     let passing = match code {
         // Too many connections, shutdown, network faults, lock timeouts, and killed or timed-out work.
-        1040 | 1053 | 1152..=1161 | 1203 | 1205 | 1213 | 1317 | 1412 | 1927 | 3032 | 3169 | 4031 | 4052 => true,
+        1040 | 1053 | 1152..=1161 | 1203 | 1205 | 1213 | 1226 | 1317 | 1412 | 1927 | 3032 | 3169 | 4031 | 4052 => true,
         // Another reader took our `serverId`. If it is our successor, the sink will say so.
         1236 => message.contains("same server"),
         _ => false,

@@ -1,12 +1,14 @@
 //! The decoder on messages that a real server wrote, each after its length. `scripts/log_samples.py` records them.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
 
 use tenon_core::settings::SourceTable;
-use tenon_core::{Batch, Data, Event, text};
+use tenon_core::{Batch, Data, Error, Event, text};
 use tenon_database::{ColumnOrigin, Definition, SourceColumn, Table, Tracked};
 
 use super::*;
+use crate::wire::Body;
 
 const SAMPLE: &[u8] = include_bytes!("sample.bin");
 const COLUMNS: [(&str, &str, (u32, i32)); 6] = [
@@ -25,6 +27,10 @@ struct NoServer;
 impl Lookups for NoServer {
     fn type_name(&self, _: (u32, i32)) -> Result<String> {
         Ok("date".to_owned())
+    }
+
+    fn labels(&self, _: u32) -> Result<HashSet<Vec<u8>>> {
+        Ok(HashSet::new())
     }
 
     fn definition(&self, _: &Table) -> Result<Definition> {
@@ -52,6 +58,7 @@ fn decode(log: &[u8]) -> Result<Vec<String>> {
                 }))
             }
             Event::Truncate => lines.push("truncate".to_owned()),
+            Event::Rejected(record) => lines.push(record.error.message().to_owned()),
             Event::Reshape(change) => lines.push(format!("{:?} {:?}", change.added, change.dropped)),
             _ => {}
         }
@@ -59,7 +66,7 @@ fn decode(log: &[u8]) -> Result<Vec<String>> {
     };
     let mut tables = [Tracked::new(0, table, Lsn(0), definition)?];
     let mut changes = Changes::new(&mut tables, &emit).unwrap();
-    let mut decoder = Decoder::new(&NoServer);
+    let mut decoder = Decoder::new(None, &NoServer);
     let mut log = Body(log);
     while !log.0.is_empty() {
         decoder.decode(Body(log.value()?.unwrap_or_default()), &mut changes)?;
@@ -75,7 +82,7 @@ fn each_row_is_decoded_with_the_columns_of_its_time() {
         [
             "insert 1 1.50 -0043-03-15T12:00:00.500Z wN4=",
             "delete 1 1.50 -0043-03-15T12:00:00.500Z wN4=",
-            "insert 2 null -0043-03-15T12:00:00.500Z wN4=",
+            "column `n`: a decimal(9,2) cannot hold `NaN`",
             r#"["q"] ["b"]"#,
             r#"delete 2 null -0043-03-15T12:00:00.500Z ["a","b \"c",null]"#,
             "truncate",

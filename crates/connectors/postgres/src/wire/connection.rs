@@ -1,10 +1,11 @@
 use std::ops::Range;
+use std::time::Duration;
 
 use tenon_core::{Context, Error, Result, Stop};
 use tenon_database::{Address, Socket};
 
 use super::login::{Exchange, log_in, negotiate_tls};
-use super::{Body, malformed, message, refusal};
+use super::{Body, TOO_MANY_CONNECTIONS, malformed, message, refusal};
 
 /// The server's own limit.
 const MAX_MESSAGE: usize = 1 << 30;
@@ -13,9 +14,25 @@ const FORMATS: [&str; 4] =
     ["DateStyle = ISO", "IntervalStyle = iso_8601", "extra_float_digits = 3", "bytea_output = hex"];
 /// A slow sink makes us stop reading for as long as it likes, so only the network may decide that we are gone.
 /// A policy that would hide rows fails the query instead.
-const FOR_CAPTURE: &str = "SET TimeZone = UTC; SET row_security = off; SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; \
-    SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('statement_timeout', 'transaction_timeout', \
-    'idle_in_transaction_session_timeout', 'idle_session_timeout', 'wal_sender_timeout', 'lock_timeout')";
+const FOR_CAPTURE: [&str; 10] = [
+    "TimeZone = UTC",
+    "row_security = off",
+    "tcp_keepalives_idle = 30",
+    "tcp_keepalives_interval = 10",
+    "statement_timeout = 0",
+    "transaction_timeout = 0",
+    "idle_in_transaction_session_timeout = 0",
+    "idle_session_timeout = 0",
+    "wal_sender_timeout = 0",
+    "lock_timeout = 0",
+];
+const IDENTITY: &str = "SELECT pg_backend_pid(), extract(epoch FROM pg_postmaster_start_time())";
+const IS_WORKING: &str = "SELECT count(*) FROM pg_stat_activity WHERE pid = $1 AND wait_event_type IS DISTINCT FROM 'Client' \
+    AND wait_event_type IS DISTINCT FROM 'Activity'";
+/// After each such silence the server is asked, on another connection, whether it is at work for this one.
+const LONG_SILENCE: Duration = Duration::from_secs(10);
+/// An answer may have been on its way while it was asked.
+const LAST_CHANCE: Duration = Duration::from_secs(2);
 
 pub struct ResultColumn {
     pub name: String,
@@ -28,6 +45,21 @@ pub struct Connection {
     pub socket: Socket,
     /// Whether the server has yet to say that it is ready for another query.
     is_busy: bool,
+    /// The server's process, or a number that a pool has made up.
+    pid: u32,
+    /// When the server started, which tells it from all others.
+    pub server: String,
+    /// Through a pool, the statement that makes our settings for one transaction.
+    local_settings: Option<String>,
+    watch: Option<Watch>,
+}
+
+/// Tells a server that is slow from one that is gone.
+struct Watch {
+    address: Address,
+    /// How long the silence had lasted when the server was last asked, and whether it was at work then.
+    asked_at: Duration,
+    was_working: bool,
 }
 
 impl Exchange for Connection {
@@ -41,12 +73,19 @@ impl Exchange for Connection {
 }
 
 impl Connection {
-    fn open(address: &Address, is_replication: bool, setup: &str, stop: &Stop) -> Result<Self> {
+    fn open(
+        address: &Address,
+        is_replication: bool,
+        stop: &Stop,
+        setup: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Self> {
         let open = || {
-            let mut connection = Self { socket: Socket::connect(address, stop)?, is_busy: true };
-            negotiate_tls(&mut connection.socket, address)?;
-            log_in(&mut connection, address, is_replication)?;
-            connection.script(setup)?;
+            let socket = Socket::connect(address, stop)?;
+            let mut connection =
+                Self { socket, is_busy: true, pid: 0, server: String::new(), local_settings: None, watch: None };
+            let channel = negotiate_tls(&mut connection.socket, address)?;
+            log_in(&mut connection, address, &channel, is_replication)?;
+            setup(&mut connection)?;
             connection.socket.patience = Socket::QUERY_PATIENCE;
             Ok::<Self, Error>(connection)
         };
@@ -55,7 +94,7 @@ impl Connection {
 
     /// In the role's own time zone, and in a transaction of its own, so that a pool can stand between.
     pub fn for_reference(address: &Address, stop: &Stop) -> Result<Self> {
-        Self::open(address, false, &begin_for_reference(), stop)
+        Self::open(address, false, stop, Self::begin_again)
     }
 
     /// Begins the next such transaction.
@@ -64,7 +103,42 @@ impl Connection {
     }
 
     pub fn for_capture(address: &Address, is_replication: bool, stop: &Stop) -> Result<Self> {
-        Self::open(address, is_replication, &format!("SET {}; {FOR_CAPTURE}", FORMATS.join("; SET ")), stop)
+        Self::open(address, is_replication, stop, |connection| {
+            let [pid, server] = connection.script(IDENTITY)?.try_into().map_err(|_| malformed())?;
+            connection.server = server;
+            // A pool lends its sessions to others, who must not get our settings with them.
+            if pid != connection.pid.to_string() && !is_replication {
+                connection.local_settings = Some(settings_for_capture(true));
+                return Ok(());
+            }
+            connection.pid = pid.parse().map_err(|_| malformed())?;
+            connection.script(&settings_for_capture(false))?;
+            connection.watch = Some(Watch { address: address.clone(), asked_at: Duration::ZERO, was_working: true });
+            Ok(())
+        })
+    }
+
+    fn check_silence(&mut self) -> Result<()> {
+        let silence = self.socket.silence();
+        let Some(watch) = &mut self.watch else { return Ok(()) };
+        if silence < watch.asked_at {
+            (watch.asked_at, watch.was_working) = (Duration::ZERO, true);
+        }
+        if !watch.was_working && silence > watch.asked_at + LAST_CHANCE {
+            return Err(Error::transient(format!("the server has said nothing for {silence:.0?}")));
+        }
+        if silence > watch.asked_at + LONG_SILENCE {
+            let mut is_working = false;
+            let asked = Self::open(&watch.address, false, &self.socket.stop, |other| {
+                let is_same = other.script(IDENTITY)?.last() == Some(&self.server);
+                is_working = is_same && other.values(IS_WORKING, &[&self.pid.to_string()])? != ["0"];
+                Ok(())
+            });
+            // A server that refuses one more connection is there.
+            watch.was_working = is_working || asked.is_err_and(|error| error.code() == Some(TOO_MANY_CONNECTIONS));
+            watch.asked_at = self.socket.silence();
+        }
+        Ok(())
     }
 
     /// The next message's tag and the place of its body, unless the server is silent. Its errors come back as ours.
@@ -82,10 +156,11 @@ impl Connection {
                 b'E' => return Err(refusal(self.socket.lend(body))),
                 // Notices, settings and notifications can come at any time.
                 b'N' | b'S' | b'A' => {}
+                b'K' => self.pid = Body(self.socket.lend(body)).u32()?,
                 _ => return Ok(Some((tag, body))),
             }
         }
-        Ok(None)
+        self.check_silence().map(|()| None)
     }
 
     #[inline]
@@ -129,14 +204,9 @@ impl Connection {
 
     /// Sends a query. Its rows follow from `next_row`, but no more than `most_rows` if that is not zero.
     pub fn start(&mut self, sql: &str, parameters: &[&str], most_rows: u32) -> Result<()> {
-        let values =
-            parameters.iter().flat_map(|value| [&(value.len() as u32).to_be_bytes(), value.as_bytes()].concat());
-        let count = (parameters.len() as u16).to_be_bytes();
-        // No names, and no formats, which means text.
-        let bind = message(b"B", &[&[0; 4], &count, &Vec::from_iter(values), &[0; 2]]);
-        self.request(
-            &[parse(sql), bind, message(b"E", &[b"\0", &most_rows.to_be_bytes()]), message(b"S", &[])].concat(),
-        )
+        // Until the `S`, they share a transaction.
+        let settings = self.local_settings.as_ref().map(|settings| execute(settings, &[], 0)).unwrap_or_default();
+        self.request(&[settings, execute(sql, parameters, most_rows), message(b"S", &[])].concat())
     }
 
     /// For few rows of `N` columns. Null comes back as empty text.
@@ -193,6 +263,24 @@ impl Connection {
 
 fn begin_for_reference() -> String {
     format!("BEGIN READ ONLY; SET LOCAL {}", FORMATS.join("; SET LOCAL "))
+}
+
+/// It returns no rows. A setting that this version lacks is passed over.
+fn settings_for_capture(is_local: bool) -> String {
+    let settings = FORMATS.iter().chain(&FOR_CAPTURE).map(|setting| format!("('{}')", setting.replace(" = ", "', '")));
+    format!(
+        "SELECT FROM (VALUES {}) wanted (name, value) \
+         WHERE CASE WHEN current_setting(name, true) IS NOT NULL THEN set_config(name, value, {is_local}) IS NULL END",
+        Vec::from_iter(settings).join(", ")
+    )
+}
+
+fn execute(sql: &str, parameters: &[&str], most_rows: u32) -> Vec<u8> {
+    let values = parameters.iter().flat_map(|value| [&(value.len() as u32).to_be_bytes(), value.as_bytes()].concat());
+    let count = (parameters.len() as u16).to_be_bytes();
+    // No names, and no formats, which means text.
+    let bind = message(b"B", &[&[0; 4], &count, &Vec::from_iter(values), &[0; 2]]);
+    [parse(sql), bind, message(b"E", &[b"\0", &most_rows.to_be_bytes()])].concat()
 }
 
 /// An unnamed statement, whose parameters' types the server works out.

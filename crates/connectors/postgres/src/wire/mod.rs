@@ -10,6 +10,7 @@ pub use message::{Body, malformed, message};
 use tenon_core::{Error, ErrorKind, ServerCode};
 
 pub const OBJECT_IN_USE: ServerCode = ServerCode::SqlState(*b"55006");
+pub const TOO_MANY_CONNECTIONS: ServerCode = ServerCode::SqlState(*b"53300");
 pub const INSUFFICIENT_PRIVILEGE: ServerCode = ServerCode::SqlState(*b"42501");
 
 pub fn quote(identifier: &str) -> String {

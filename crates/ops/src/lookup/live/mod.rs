@@ -29,6 +29,13 @@ pub(in crate::lookup) const BEFORE_ALL: i64 = i64::MIN;
 const SMALL_ROWS: usize = 1024;
 const MOST_SMALL_SEGMENTS: usize = 32;
 
+/// The join key that a row must have had, to count as the same.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Under {
+    SameKey,
+    AnyKey,
+}
+
 #[derive(Default)]
 pub struct LiveImage {
     segments: Segments,
@@ -202,11 +209,18 @@ impl LiveImage {
         Ok(())
     }
 
-    /// Which of these rows of a followed table it has under the same join key, and the payload that it has for those.
-    pub(in crate::lookup) fn recall(&mut self, join: &Join, rows: &Batch) -> Result<(BooleanBuffer, Vec<ArrayRef>)> {
+    /// Which of these rows of a followed table it has, and the payload that it has for those.
+    pub(in crate::lookup) fn recall(
+        &mut self,
+        join: &Join,
+        rows: &Batch,
+        under: Under,
+    ) -> Result<(BooleanBuffer, Vec<ArrayRef>)> {
         let number = self.segments.add(Segment::of(join, rows, 0)?.0);
         let key = |place| self.segments.key(JOIN_KEY, place);
-        let own = |new: Place| self.index.earlier(&self.segments, new).filter(|old| key(*old) == key(new));
+        let own = |new: Place| {
+            self.index.earlier(&self.segments, new).filter(|old| under == Under::AnyKey || key(*old) == key(new))
+        };
         let places = Vec::from_iter((0..rows.len() as u32).map(|row| own((number, row))));
         self.segments.0[number as usize] = None;
         let is_held = places.iter().map(Option::is_some).collect();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tenon_core::Located;
-use tenon_spec::{Composed, Ends, Section, Value};
+use tenon_spec::{Composed, Ends, Section, Value, columns};
 
 use super::keys::{BUFFER_LIMITS, COLD_STARTS, Policy};
 use crate::lookup::JoinType;
@@ -11,12 +11,12 @@ use crate::lookup::settings::ColdStart;
 use crate::{Loading, Origin};
 
 pub fn origin(value: Value<'_>, ends: Ends<'_>) -> Option<Located<Origin>> {
-    let source = ends.connectors.section(value, Composed::Reference, &[])?;
+    let source = ends.connectors.section(value, Composed::Reference, &[columns::KEY])?;
     let Some(table) = source.get("follow") else {
         let Located { value, span } = ends.connectors.read_reference(source)?;
         return Some(Located { value: Origin::External(value), span });
     };
-    source.forbid_all_but("follow", "beside `follow`, which reads the pipeline's own source");
+    source.forbid_all_but(&["follow", "columns"], "beside `follow`, which reads the pipeline's own source");
     if ends.source_cannot(|can| can.follow).is_some() {
         return table.refuse(
             "`follow` reads the pipeline's own log, and this source is not a database",
@@ -30,7 +30,8 @@ pub fn origin(value: Value<'_>, ends: Ends<'_>) -> Option<Located<Origin>> {
         );
     }
     let name = ends.source.map_or_else(|| table.name(), |source| source.spec.table_names(table)?.pop())?;
-    Some(Located { value: Origin::Followed(name), span: table.span() })
+    let overrides = source.read("columns", columns::read_overrides).unwrap_or_default();
+    Some(Located { value: Origin::Followed(name, overrides), span: table.span() })
 }
 
 pub fn loading(step: &Section<'_>) -> Option<Loading> {

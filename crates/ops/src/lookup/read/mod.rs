@@ -85,7 +85,7 @@ fn is_topic(origin: &Origin) -> bool {
 
 fn forbid_unsuited_keys(step: &Section<'_>, origin: &Origin, ends: Ends<'_>) {
     match origin {
-        Origin::Followed(_) => step.forbid(
+        Origin::Followed(..) => step.forbid(
             &["within", "refresh", "onColdStart", "bufferLimits"],
             "to a followed table, which keeps step with the events",
         ),

@@ -37,7 +37,7 @@ fn retry(on_miss: &Section<'_>, origin: Option<&Origin>, ends: Ends<'_>) -> Opti
         on_miss.forbid(&["interval", "maxWait"], "without `retry`");
         return None;
     };
-    if let Some(Origin::Followed(_)) = origin {
+    if let Some(Origin::Followed(..)) = origin {
         return value.refuse(
             "a followed table is never behind the events, so there is nothing to wait for",
             "remove `retry`; onChange: repair fills in rows whose key comes later",
