@@ -11,7 +11,18 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bench import chart, endurance, freshness, growth, probe, repair, report, tenon, workers
+from bench import (
+    cascades,
+    chart,
+    endurance,
+    freshness,
+    growth,
+    probe,
+    repair,
+    report,
+    tenon,
+    workers,
+)
 from bench.race import BenchError, Race, Sample, Setup, run
 from bench.workloads import WORKLOADS
 from testbed import Unavailable, cache_dir, unwind_on_sigterm
@@ -29,6 +40,10 @@ STUDIES = {
     probe.NAME: Study(lambda setup, args: probe.run(setup, args.runs), probe.CONTENDERS),
     growth.NAME: Study(lambda setup, args: growth.run(setup, args.runs)),
     repair.NAME: Study(lambda setup, args: repair.run(setup, args.runs)),
+    cascades.BACKLOG: Study(
+        lambda setup, args: cascades.backlog(setup, args.runs), cascades.CONTENDERS
+    ),
+    cascades.FIRING: Study(lambda setup, args: cascades.firing(setup, args.runs)),
     workers.NAME: Study(lambda setup, args: workers.run(setup, args.runs)),
     freshness.NAME: Study(lambda setup, args: freshness.run(setup, args.minutes)),
     endurance.NAME: Study(lambda setup, args: endurance.run(setup, args.commits)),
@@ -41,7 +56,8 @@ def parse() -> argparse.Namespace:
         prog="bench/run",
         description="Times Tenon beside its peers, checks their outputs and prints medians.",
         epilog="TENON_BIN and TENON_PROBE_BIN name binaries to use in place of fresh release "
-        "builds. Data and specs are kept in ${TENON_CACHE:-~/.cache/tenon}/bench.",
+        f"builds, and TENON_BASELINE_BIN one to run beside Tenon in {cascades.BACKLOG}. "
+        "Data and specs are kept in ${TENON_CACHE:-~/.cache/tenon}/bench.",
     )
     add = parser.add_argument
     choices = (

@@ -5,7 +5,8 @@ it is not a contender.
 """
 
 import importlib.resources
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -105,12 +106,18 @@ def of_iceberg(folder: Path, table: str) -> Digest:
 
 def of_iceberg_by_duckdb(folder: Path, table: str) -> Digest:
     """Faster than pyiceberg, on a large table."""
-    location = warehouse.load(folder, table).metadata_location
+    with scanning(warehouse.load(folder, table).metadata_location) as rows:
+        return _of_relation(rows)
+
+
+@contextmanager
+def scanning(location: str) -> Iterator[duckdb.DuckDBPyRelation]:
+    """The rows of the Iceberg table with this metadata file."""
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as db:
         for name in ("avro", "iceberg"):
             package = Path(str(importlib.resources.files(f"duckdb_extension_{name}")))
             db.load_extension(str(next(package.rglob(f"{name}.duckdb_extension"))))
-        return _of_relation(db.table_function("iceberg_scan", [location]))
+        yield db.table_function("iceberg_scan", [location])
 
 
 def _of_batches(batches: pa.RecordBatchReader) -> Digest:

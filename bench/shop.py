@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bench.cache import cached, remove
 from bench.data import Dataset
-from testbed.mysql import MYSQLD, MySql
+from testbed.mysql import MySql, program
 
 TABLES = {
     "customers": "id BIGINT PRIMARY KEY, name VARCHAR(100) NOT NULL, tier VARCHAR(16) NOT NULL",
@@ -59,7 +59,7 @@ class Shop(MySql):
         self.data = data
 
     def prepare(self) -> None:
-        self.bin = MYSQLD.locate().parent
+        self.bin = program().locate().parent
         self._image = cached(self.data.folder / f"mysql-{_tag(self.bin, TABLES)}", self._load)
         shutil.copytree(self._image, self.folder, dirs_exist_ok=True)
         os.sync()

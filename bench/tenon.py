@@ -18,6 +18,12 @@ def build() -> Path:
     return _executable("TENON_BIN", "tenon")
 
 
+def baseline() -> Path | None:
+    """The binary named by TENON_BASELINE_BIN, to compare with."""
+    variable = "TENON_BASELINE_BIN"
+    return _executable(variable, "tenon") if os.environ.get(variable) else None
+
+
 def build_probe() -> Path:
     """The binary named by TENON_PROBE_BIN, or else a fresh release build of that example."""
     return _executable("TENON_PROBE_BIN", "probe", "--workspace", "--example", "probe")
