@@ -22,6 +22,7 @@ from testbed import (  # noqa: E402
     MySql,
     OAuth,
     Postgres,
+    Registry,
     RestCatalog,
     Server,
     Unavailable,
@@ -154,6 +155,12 @@ def pg_database(postgres: Postgres) -> str:
 @pytest.fixture(scope="session")
 def broker() -> Iterator[Kafka]:
     with serving(Kafka()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def registry() -> Iterator[Registry]:
+    with serving(Registry()) as server:
         yield server
 
 

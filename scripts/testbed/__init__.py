@@ -10,6 +10,7 @@ A server that this machine cannot get raises `Unavailable`, which says how to ge
 """
 
 from .catalog import OAuth, RestCatalog
+from .debezium import Debezium
 from .engine import EngineError, IcebergEngine
 from .install import Unavailable, cache_dir
 from .kafka import Kafka
@@ -17,9 +18,11 @@ from .mariadb import MariaDb
 from .minio import Minio
 from .mysql import MySql
 from .postgres import Postgres
+from .registry import Registry
 from .server import Server, unwind_on_sigterm
 
 __all__ = [
+    "Debezium",
     "EngineError",
     "IcebergEngine",
     "Kafka",
@@ -28,6 +31,7 @@ __all__ = [
     "MySql",
     "OAuth",
     "Postgres",
+    "Registry",
     "RestCatalog",
     "Server",
     "Unavailable",

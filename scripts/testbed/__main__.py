@@ -9,8 +9,11 @@ from . import (
     Minio,
     MySql,
     Postgres,
+    Registry,
     RestCatalog,
     Unavailable,
+    debezium,
+    envelopes,
     unwind_on_sigterm,
 )
 from .postgres import VERSIONS
@@ -20,10 +23,16 @@ def main() -> int:
     unwind_on_sigterm()
     missing = 0
     databases = MySql(), MariaDb(), *(Postgres(version=version) for version in VERSIONS)
-    for server in (*databases, Minio(), RestCatalog(), IcebergEngine(), Kafka()):
+    for server in (*databases, Minio(), RestCatalog(), IcebergEngine(), Kafka(), Registry()):
         try:
             with server:
                 print(f"{type(server).__name__}: starts")
+        except Unavailable as reason:
+            print(reason)
+            missing += 1
+    for install in (debezium.install, envelopes.install):
+        try:
+            install()
         except Unavailable as reason:
             print(reason)
             missing += 1

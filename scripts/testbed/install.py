@@ -74,8 +74,9 @@ class Program:
     title: str
     executable: str
     version: str
-    """A pattern that `--version` prints for a suitable build."""
+    """A pattern that `version_option` prints for a suitable build."""
     packages: tuple[str, ...]
+    version_option: str = "--version"
 
     def locate(self) -> Path:
         found = shutil.which(self.executable)
@@ -85,7 +86,8 @@ class Program:
         return prefix / "bin" / self.executable
 
     def _is_suitable(self, path: str) -> bool:
-        done = subprocess.run([path, "--version"], capture_output=True, text=True, check=False)
+        argv = [path, self.version_option]
+        done = subprocess.run(argv, capture_output=True, text=True, check=False)
         return re.search(self.version, done.stdout) is not None
 
     def _create(self, prefix: Path) -> list[str]:

@@ -27,6 +27,7 @@ SERVERS = (
     "mariadb",
     "mysql_without_gtids",
     "mysql",
+    "registry",
 )
 """The fixtures that start one, the costliest first."""
 
