@@ -9,6 +9,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 CRATES = sorted(manifest.parent for manifest in ROOT.glob("crates/**/Cargo.toml"))
+# Connect's logical types have this in their names, in files as in topics.
+CONNECTS_TYPES = "org.apache.kafka.connect.data"
 NAMES = {
     "files": r"tenon_files",
     "iceberg": r"iceberg",
@@ -120,6 +122,6 @@ def test_only_its_own_crate_and_the_list_name_a_connector(connector: str) -> Non
         if crate.name not in allowed
         for path, text in sources(crate)
         for line in text.splitlines()
-        if path != THE_LIST and re.search(NAMES[connector], line, re.I)
+        if path != THE_LIST and re.search(NAMES[connector], line.replace(CONNECTS_TYPES, ""), re.I)
     ]
     assert not found

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
+import yaml
 from confluent_kafka import (
     Consumer,
     IsolationLevel,
@@ -27,7 +28,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 from support import specs
-from support.process import Run, Tenon
+from support.process import Run, Status, Tenon
 from support.rows import Record, parse_jsonl
 from support.specs import Spec
 from support.wait import DEADLINE_SECONDS, wait_until
@@ -35,9 +36,11 @@ from testbed import Kafka
 
 NOTIFICATIONS = "__enricher_queryable"
 GROUPS = "__consumer_offsets"
+POSITIONS = "__tenon_positions"
 LATEST = OffsetSpec.latest()  # type: ignore[no-untyped-call]
 READING = "reading topics"
 LARGE_MESSAGES = {"max.message.bytes": str(32 << 20)}
+COMPACTED = {"cleanup.policy": "compact"}
 
 Data = Record | str | bytes | None
 """A key or a value. A record is sent as JSON."""
@@ -77,6 +80,22 @@ def follow(tenon: Tenon, spec: Spec | str) -> Run:
     return run
 
 
+def side_by_side(tenon: Tenon, *pipelines: Spec, status: Status = 0) -> list[Run]:
+    """Runs each with `--once`. A run spends most of its time waiting for the broker."""
+    paths = (
+        tenon.write(f"{spec['pipeline']}.yaml", yaml.safe_dump(spec, sort_keys=False))
+        for spec in pipelines
+    )
+    runs = [tenon.spawn(tenon.binary, "run", path, "--once") for path in paths]
+    return [run.finish(status) for run in runs]
+
+
+def apart(spec: Spec) -> list[Spec]:
+    """A pipeline for each of its tables."""
+    tables = enumerate(spec["tables"])
+    return [spec | {"pipeline": f"{spec['pipeline']}-{n}", "tables": [one]} for n, one in tables]
+
+
 def as_one_worker(spec: Spec) -> Spec:
     """Each run takes the place of the last in the group, and so need not wait for its timeout."""
     if spec["source"]["kind"] != "kafka":
@@ -105,6 +124,18 @@ class Topic:
     def delete(self) -> None:
         self.cluster.admin.delete_topics([self.name])[self.name].result(DEADLINE_SECONDS)
         wait_until(lambda: not self.partitions, f"the deletion of {self.name}")
+
+    def setting(self, name: str) -> str | None:
+        return self.cluster.setting(ResourceType.TOPIC, self.name, name)
+
+    def configure(self, name: str, value: str) -> None:
+        self.cluster.configure(ResourceType.TOPIC, self.name, name, value)
+
+    def lose_head(self, offset: int) -> None:
+        """Removes the first partition's messages before `offset`, as retention would."""
+        request = [TopicPartition(self.name, 0, offset)]
+        for removal in self.cluster.admin.delete_records(request).values():
+            removal.result(DEADLINE_SECONDS)
 
     def send(self, key: Data, value: Data, **options: Any) -> None:
         """`options` are `partition`, `timestamp` and `headers`."""
@@ -167,6 +198,10 @@ class Topic:
     def values(self) -> list[Any]:
         return [value for _, value in self.pairs()]
 
+    def latest(self) -> dict[str | None, Any]:
+        """What compaction would leave."""
+        return {key: value for key, value in dict(self.pairs()).items() if value is not None}
+
     def place(self, partition: int, offset: int) -> str:
         """How a message is named in errors and dead letters."""
         return f"topic {self.name}, partition {partition}, offset {offset}"
@@ -203,6 +238,36 @@ class Cluster:
 
     def topic(self, name: str) -> Topic:
         return Topic(self, f"{self.name}-{name}")
+
+    def filled(
+        self, name: str, pairs: Iterable[tuple[Data, Data]], config: dict[str, str] | None = None
+    ) -> Topic:
+        """A new topic of one partition."""
+        topic = self.topic(name).create(config=config)
+        topic.fill(pairs)
+        return topic
+
+    def setting(self, kind: ResourceType, owner: str, name: str) -> str | None:
+        resource = ConfigResource(kind, owner)
+        entries = self.admin.describe_configs([resource])[resource].result(DEADLINE_SECONDS)
+        return cast(str | None, entries[name].value)
+
+    def configure(self, kind: ResourceType, owner: str, name: str, value: str) -> None:
+        entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource(kind, owner, incremental_configs=[entry])
+        self.admin.incremental_alter_configs([resource])[resource].result(DEADLINE_SECONDS)
+        wait_until(lambda: self.setting(kind, owner, name) == value, f"{name} to be {value}")
+
+    @contextmanager
+    def compacting_eagerly(self) -> Iterator[None]:
+        """Otherwise the broker looks for work only every 15 s."""
+        pause = (ResourceType.BROKER, "1", "log.cleaner.backoff.ms")
+        usual = str(self.setting(*pause))
+        self.configure(*pause, "50")
+        try:
+            yield
+        finally:
+            self.configure(*pause, usual)
 
     @cached_property
     def stream(self) -> Topic:

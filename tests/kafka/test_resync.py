@@ -8,7 +8,7 @@ from support.specs import PARCEL_COLUMNS
 from .cluster import Cluster
 
 
-def test_a_target_topic_gets_a_truncation_and_then_every_row_in_its_present_columns(
+def test_a_target_topic_gets_every_row_again_in_its_present_columns(
     tenon: Tenon, kafka: Cluster, db: Database
 ) -> None:
     db.create_parcels((1, 7))
@@ -21,8 +21,8 @@ def test_a_target_topic_gets_a_truncation_and_then_every_row_in_its_present_colu
     for _ in range(2):
         tenon.once(spec)
     first, second = {"id": 1, "depot": 7}, {"id": 2, "depot": 8}
-    sent = ["truncation" if v["op"] == "t" else v["after"] for v in kafka.output.values()]
-    assert sent == [{"id": 1, "depot_id": 7}, second, "truncation", first, second]
+    sent = [(value["op"], value["after"]) for value in kafka.output.values()]
+    assert sent == [("r", {"id": 1, "depot_id": 7}), ("c", second), ("r", first), ("r", second)]
 
 
 def test_a_source_topic_is_read_again_from_its_start_and_replaces_the_rows(

@@ -20,7 +20,8 @@ def test_a_union_may_grow_but_not_change_its_first_topic(tenon: Tenon, kafka: Cl
 def test_an_offset_past_the_end_stops_the_run(tenon: Tenon, kafka: Cluster) -> None:
     kafka.stream.fill(numbered(range(3)))
     kafka.commit_offset(kafka.name, kafka.stream, 9)
-    assert "ends at 3" in tenon.once(kafka.joining(), FAILED).errors
+    spec = kafka.pipeline(kafka.route(), groupId=kafka.name)
+    assert "ends at 3" in tenon.once(spec, FAILED).errors
 
 
 def test_a_truncation_among_several_partitions_is_a_bad_record(

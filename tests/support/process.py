@@ -14,7 +14,7 @@ from pyiceberg.exceptions import NoSuchTableError
 
 from support.specs import Spec
 from support.wait import DEADLINE_SECONDS, reached
-from testbed import Kafka, Minio, MySql, OAuth, Postgres, RestCatalog
+from testbed import Kafka, Minio, MySql, OAuth, Postgres, Registry, RestCatalog
 
 ROOT = Path(__file__).resolve().parents[2]
 WRONG_PASSWORD = "hunter2"
@@ -22,6 +22,7 @@ NEVER_PRINTED = (
     MySql.password,
     Postgres.password,
     Kafka.password,
+    Registry.password,
     Minio.secret_key,
     OAuth.client_secret,
     RestCatalog.token_prefix,

@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use arrow_schema::{Field, Schema, SchemaRef};
+use tenon_core::json::Pointer;
 use tenon_core::settings::{Column, SourceTable};
-use tenon_core::{BadRecord, Error, Event, Result, Shape};
+use tenon_core::{BadRecord, Detail, Error, Event, Result, Shape};
+
+use crate::values::pointer_of;
 
 pub type Emit<'a> = &'a mut dyn FnMut(Event) -> Result<()>;
 
@@ -26,20 +29,73 @@ pub struct Selection {
     pub key: Vec<String>,
     /// Whether a record without its whole key is a bad one.
     pub needs_key: bool,
+    /// Whether a change replaces the row of its key, as in an upsert or a reference.
+    pub is_keyed: bool,
+    pub tombstones: Tombstones,
+    /// The kept columns, if they come from the records' schemas.
+    pub described: Option<SchemaRef>,
+    /// The columns or members that steps look up.
+    pub lookups: Vec<String>,
+    /// Whether an update may leave out values that have not changed.
+    pub allows_gaps: bool,
+    /// Whether the user vouches that no two tables in the input share a key.
+    pub assume_unique: bool,
+    pub wants_old_rows: bool,
+}
+
+/// What becomes of a message that has no value.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Tombstones {
+    #[default]
+    Skip,
+    /// A delete of which little but the message key is known.
+    Pass,
+    /// A delete of the row whose primary key is the message key.
+    DeleteRow,
 }
 
 impl Selection {
     pub fn of(table: &SourceTable, needs_key: bool) -> Self {
         let only = table.column_filter.as_ref().map(|kept| kept.iter().map(|name| name.value.clone()).collect());
-        Self { file: String::new(), only, key: table.declared_key().unwrap_or_default(), needs_key }
+        Self {
+            only,
+            key: table.declared_key().unwrap_or_default(),
+            needs_key,
+            is_keyed: needs_key,
+            lookups: table.lookup_columns.clone(),
+            allows_gaps: needs_key && table.recalls_values,
+            assume_unique: table.assume_unique,
+            wants_old_rows: table.details.contains(&Detail::Before),
+            ..Default::default()
+        }
     }
 
     pub fn keeps(&self, name: &str) -> bool {
         self.only.as_ref().is_none_or(|only| only.iter().any(|kept| kept == name))
     }
 
+    pub fn kept_of(&self, all: &Schema) -> SchemaRef {
+        Schema::new(Vec::from_iter(all.fields().iter().filter(|field| self.keeps(field.name())).cloned())).into()
+    }
+
     pub fn requires(&self, name: &str) -> bool {
         self.needs_key && self.key.iter().any(|part| part == name)
+    }
+
+    /// Each column of the key, with where a record has it.
+    pub(crate) fn key_places(&self, declared: Option<&[Column]>) -> Vec<(String, Pointer)> {
+        let column = |name: &String| declared.into_iter().flatten().find(|column| column.name.value == *name);
+        self.key
+            .iter()
+            .map(|name| (name.clone(), column(name).map_or_else(|| Pointer::member(name), pointer_of)))
+            .collect()
+    }
+
+    /// Whether the spec itself reaches into Connect's `payload`, so that it has to stay.
+    pub(crate) fn looks_into_wrapper(&self, declared: Option<&[Column]>) -> bool {
+        let named = self.lookups.iter().chain(self.only.iter().flatten()).filter(|_| declared.is_none());
+        let mut places = declared.into_iter().flatten().map(pointer_of).chain(named.map(|name| Pointer::new(name)));
+        places.any(|place| place.first() == "payload" && place.steps().count() > 1)
     }
 
     pub fn reject(&self, line: u64, bytes: &[u8], error: Error) -> Event {

@@ -1,16 +1,32 @@
 //! From the text of a cell or a JSON value to its declared column, or to the reason why not.
 
 use arrow_schema::DataType;
-use tenon_core::settings::{Column, TimeFormat};
+use tenon_core::json::Pointer;
+use tenon_core::settings::{Column, ColumnFormat};
 use tenon_core::{Error, Value, text, types};
+
+use crate::typed::unscaled;
+
+pub fn pointer_of(column: &Column) -> Pointer {
+    column.from.as_deref().map_or_else(|| Pointer::member(&column.name), Pointer::new)
+}
 
 #[inline(always)]
 pub fn value_of<'a>(text: &'a [u8], column: &Column, scratch: &'a mut Vec<u8>) -> Option<Value<'a>> {
     let data_type = &column.data_type;
     match &column.format {
-        None => text::parse(text, data_type, scratch).or_else(|| text::parse_spelled(text, data_type)),
-        Some(TimeFormat::Epoch(unit)) => text::parse_epoch(text, *unit, data_type),
-        Some(TimeFormat::Pattern(pattern)) => pattern.parse(text, data_type),
+        Some(ColumnFormat::Base64) => match (text::parse(text, &DataType::Binary, scratch)?, data_type) {
+            (Value::Bytes(digits), DataType::Decimal128(precision, _)) => {
+                unscaled(digits, *precision).map(Value::Decimal)
+            }
+            (Value::Bytes(digits), _) => unscaled(digits, 19)?.try_into().ok().map(Value::Int),
+            _ => None,
+        },
+        None | Some(ColumnFormat::Text) => {
+            text::parse(text, data_type, scratch).or_else(|| text::parse_spelled(text, data_type))
+        }
+        Some(ColumnFormat::Epoch(unit)) => text::parse_epoch(text, *unit, data_type),
+        Some(ColumnFormat::Pattern(pattern)) => pattern.parse(text, data_type),
     }
 }
 
@@ -19,8 +35,9 @@ pub fn mistyped(text: &[u8], column: &Column) -> Error {
     let value = text::excerpt(text);
     let data_type = types::name(&column.data_type);
     let help = match (&column.format, &column.data_type) {
-        (Some(TimeFormat::Epoch(_)), _) => "its `format` asks for a count since 1970, to the microsecond".to_owned(),
-        (Some(TimeFormat::Pattern(pattern)), _) => format!("its `format` asks for {}", pattern.as_str()),
+        (Some(ColumnFormat::Epoch(_)), _) => "its `format` asks for a count since 1970, to the microsecond".to_owned(),
+        (Some(ColumnFormat::Pattern(pattern)), _) => format!("its `format` asks for {}", pattern.as_str()),
+        (Some(ColumnFormat::Base64), _) => "its `format` asks for the bytes of a number, in base64".to_owned(),
         (_, DataType::Date32 | DataType::Timestamp(..))
             if let Some([day_first, month_first]) = patterns_for(&value) =>
         {
@@ -47,16 +64,28 @@ fn advice(value: &str, data_type: &DataType) -> &'static str {
         DataType::Timestamp(..) => {
             "write 2031-03-04T09:00:00Z, or declare timestamp, or a `format`: a pattern, or a unit such as epochMillis"
         }
-        DataType::Decimal128(..) if is_base64(value) => {
-            "correct the value; in Debezium, set decimal.handling.mode=string"
+        DataType::Decimal128(..) if may_be_base64(value.as_bytes()) => {
+            "correct the value; for Connect's bytes of a decimal, declare its scale and format: base64"
         }
         _ if data_type.is_numeric() => "write the number alone, as in -1234.5, or correct the type in `columns`",
         _ => "correct the value, or the type in `columns`",
     }
 }
 
-fn is_base64(value: &str) -> bool {
-    value.len().is_multiple_of(4) && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
+pub fn may_be_base64(text: &[u8]) -> bool {
+    !text.is_empty()
+        && text.len().is_multiple_of(4)
+        && text != b"Infinity"
+        && text.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte))
+}
+
+#[cold]
+pub fn ambiguous(text: &[u8], column: &Column) -> Error {
+    let name = &column.name;
+    Error::failed(format!("column `{name}`: `{}` may be a decimal in base64, and no schema says", text::excerpt(text))).with_help(
+        "give the column a `format`: base64 for Debezium's default, on a decimal of the database's scale, or text for \
+         decimal.handling.mode=string",
+    )
 }
 
 /// The two patterns that a value such as `02/03/2026 09:00` may have.

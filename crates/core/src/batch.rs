@@ -2,7 +2,8 @@ use arrow_array::{Array, BinaryArray, BooleanArray, RecordBatch, cast::AsArray};
 use arrow_schema::SchemaRef;
 use arrow_select::filter::{filter, filter_record_batch};
 
-use crate::{Details, Error, Result};
+use crate::json::RowEncoder;
+use crate::{Detail, Details, Error, Result};
 
 /// What happened to a row. A change of primary key travels as a delete and an insert.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +46,37 @@ pub enum Data {
     Documents(BinaryArray),
 }
 
+impl Data {
+    pub fn json(&self) -> Result<JsonObjects<'_>> {
+        Ok(match self {
+            Self::Documents(documents) => JsonObjects::Documents(documents),
+            Self::Rows(rows) => JsonObjects::Rows(RowEncoder::new(rows.schema_ref().fields(), rows.columns())?),
+        })
+    }
+}
+
+/// Rows or documents, ready to be written as JSON.
+pub enum JsonObjects<'a> {
+    Documents(&'a BinaryArray),
+    Rows(RowEncoder<'a>),
+}
+
+impl JsonObjects<'_> {
+    #[inline]
+    pub fn write(&self, row: usize, out: &mut Vec<u8>) {
+        match self {
+            Self::Documents(documents) => out.extend_from_slice(documents.value(row)),
+            Self::Rows(rows) => rows.write(row, out),
+        }
+    }
+
+    pub fn to_vec(&self, row: usize) -> Vec<u8> {
+        let mut object = Vec::new();
+        self.write(row, &mut object);
+        object
+    }
+}
+
 /// Changes to one table, in order.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Batch {
@@ -71,6 +103,14 @@ impl Batch {
         };
         let details = self.details.map(|column| Ok(column.slice(start, length)))?;
         Ok(Self { data, ops: self.ops[start..][..length].to_vec(), details })
+    }
+
+    /// `old` has a row for each of these updates.
+    pub fn set_old_rows(&mut self, updates: &[usize], old: &Data) -> Result<()> {
+        let old = old.json()?;
+        let objects = updates.iter().enumerate().map(|(at, row)| (*row, old.to_vec(at)));
+        self.details.set_sparse(Detail::Before, self.ops.len(), objects);
+        Ok(())
     }
 
     /// For work that only a table of typed columns is given.

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use arrow_array::types::{Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
 use arrow_array::types::{Time64MicrosecondType, TimestampMicrosecondType};
 use arrow_array::{ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, FixedSizeBinaryArray};
-use arrow_array::{ListArray, PrimitiveArray, RecordBatch, StringArray};
+use arrow_array::{ListArray, PrimitiveArray, RecordBatch, RecordBatchOptions, StringArray};
 use arrow_buffer::{NullBuffer, NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{DataType, FieldRef, SchemaRef};
 
@@ -248,8 +248,9 @@ impl RowsBuilder {
         let columns = std::iter::zip(&mut self.columns, self.schema.fields())
             .map(|(column, field)| column.finish().within(format_args!("column `{}`", field.name())))
             .collect::<Result<_>>()?;
-        self.rows = 0;
-        Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
+        let rows = Some(std::mem::take(&mut self.rows)).filter(|_| self.columns.is_empty());
+        let options = RecordBatchOptions::new().with_row_count(rows);
+        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
     }
 }
 

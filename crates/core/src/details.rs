@@ -4,7 +4,7 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, BinaryArray};
 use arrow_schema::DataType;
 
 use crate::{ColumnBuilder, Result, Value};
@@ -14,6 +14,8 @@ use crate::{ColumnBuilder, Result, Value};
 pub enum Detail {
     /// The message key, which `rekey` replaces.
     Key,
+    /// What that key says, however it was serialised, which `$key` compares. Absent if each key is its own text.
+    KeyText,
     /// When it was committed or produced. Rows of a file or of a first copy have none.
     Time,
     /// The same in microseconds, for `commit_ts`.
@@ -22,6 +24,7 @@ pub enum Detail {
     Headers,
     Topic,
     Partition,
+    Offset,
     /// Where in the source it is, as text.
     Position,
     /// The message as it came, for `resend`.
@@ -36,6 +39,12 @@ pub enum Detail {
     Transaction,
     /// Where a document's members are, as `json::Outline` has it, until a join changes the document.
     Outline,
+    /// An update's old row, as a JSON object.
+    Before,
+    /// Not null for a row of somebody else's snapshot.
+    IsCopied,
+    /// The columns that an update has left as they were without giving their values, each followed by a zero.
+    Unchanged,
 }
 
 /// The clock of the times in details: milliseconds since 1970.
@@ -54,6 +63,8 @@ pub struct Details {
     /// By when all of its changes could be seen in their database. Rows of a file have no such moment.
     pub visible_by: Option<Instant>,
     pub recopy: Option<Recopy>,
+    /// By its id, each Avro schema that the message keys refer to.
+    pub key_schemas: BTreeMap<u32, Arc<str>>,
 }
 
 /// Marks the rows of a copy that nobody asked for, which must not undo what was known of them before.
@@ -97,13 +108,45 @@ impl Details {
         move |row| column.filter(|column| column.is_valid(row)).map(|column| column.value(row))
     }
 
+    /// The columns that a row has no values for, since they are as they were.
+    pub fn unchanged(&self, row: usize) -> impl Iterator<Item = &[u8]> {
+        let names = self.bytes(Detail::Unchanged)(row).and_then(|names| names.strip_suffix(&[0]));
+        names.into_iter().flat_map(|names| names.split(|byte| *byte == 0))
+    }
+
+    /// Where in its topic a message was.
+    pub fn message_position(&self, row: usize) -> Option<String> {
+        let topic = String::from_utf8_lossy(self.bytes(Detail::Topic)(row)?);
+        let partition = self.numbers(Detail::Partition)(row)?;
+        Some(format!("topic {topic}, partition {partition}, offset {}", self.numbers(Detail::Offset)(row)?))
+    }
+
+    /// Sets a detail that few of `count` rows have, from those rows in order.
+    pub fn set_sparse<V: AsRef<[u8]>>(
+        &mut self,
+        detail: Detail,
+        count: usize,
+        values: impl IntoIterator<Item = (usize, V)>,
+    ) {
+        let mut values = values.into_iter().peekable();
+        if values.peek().is_some() {
+            let column = (0..count).map(|row| values.next_if(|(at, _)| *at == row).map(|(_, value)| value));
+            self.set(detail, Arc::new(BinaryArray::from_iter(column)));
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Detail, &ArrayRef)> {
         self.columns.iter().map(|(detail, column)| (*detail, column))
     }
 
     pub fn map(&self, change: impl Fn(&ArrayRef) -> Result<ArrayRef>) -> Result<Self> {
         let columns = self.columns.iter().map(|(detail, column)| Ok((*detail, change(column)?)));
-        Ok(Self { columns: columns.collect::<Result<_>>()?, visible_by: self.visible_by, recopy: self.recopy.clone() })
+        Ok(Self {
+            columns: columns.collect::<Result<_>>()?,
+            visible_by: self.visible_by,
+            recopy: self.recopy.clone(),
+            key_schemas: self.key_schemas.clone(),
+        })
     }
 
     pub fn memory_size(&self) -> usize {

@@ -182,6 +182,11 @@ impl Error {
         self.0.kind
     }
 
+    /// For an error of decoding: whether the record is at fault, and not the spec or a server that has its schema.
+    pub fn is_of_a_record(&self) -> bool {
+        self.kind() == ErrorKind::Failed && self.code().is_none()
+    }
+
     pub fn message(&self) -> &str {
         &self.0.message
     }

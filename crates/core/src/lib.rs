@@ -25,7 +25,7 @@ mod stop;
 pub mod text;
 pub mod types;
 
-pub use batch::{Batch, Data, OnBatch, Op, Shape};
+pub use batch::{Batch, Data, JsonObjects, OnBatch, Op, Shape};
 pub use builder::{BATCH_BYTES, BATCH_ROWS, ColumnBuilder, RowsBuilder, Value};
 pub use connector::{
     Acknowledge, Boundary, Change, Commit, DeadLetter, Effort, EndGauge, Feed, Fenced, Finder, Gauge, Holding,

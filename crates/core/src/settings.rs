@@ -34,7 +34,7 @@ pub struct SourceTable {
     /// What `columns` says of a database's.
     pub overrides: Vec<Override>,
     pub column_filter: Option<Vec<Name>>,
-    /// Whether the user vouches for a `primaryKey` that the database does not enforce.
+    /// Whether the user vouches for a `primaryKey` that no index enforces, or that several tables share.
     pub assume_unique: bool,
     /// The columns that `on` names: those that `enrich` looks up, or in which it finds a followed row.
     pub lookup_columns: Vec<String>,
@@ -49,6 +49,12 @@ pub struct SourceTable {
     pub role: Role,
     /// Of a followed table: whether an event that is joined to later values stays so.
     pub keeps_history: bool,
+    /// Whether its target takes no documents.
+    pub needs_columns: bool,
+    /// Whether its target can look up the values that an update leaves out.
+    pub recalls_values: bool,
+    /// Of a reference: whether only its recent records can match.
+    pub is_matched_by_time: bool,
 }
 
 /// A table that follows others is added to its source just before them.
@@ -116,15 +122,19 @@ pub struct Column {
     pub data_type: DataType,
     /// A JSON pointer or a header, if the value is not found under `name`.
     pub from: Option<String>,
-    pub format: Option<TimeFormat>,
+    pub format: Option<ColumnFormat>,
 }
 
-/// How a date or a time is written, where the text alone does not say.
+/// How a date, a time or a number is written, where the text alone does not say.
 #[derive(Clone, Debug, PartialEq)]
-pub enum TimeFormat {
+pub enum ColumnFormat {
     /// As a count since 1970.
     Epoch(EpochUnit),
     Pattern(DatePattern),
+    /// As Kafka Connect writes a decimal: the bytes of its digits, at the column's scale.
+    Base64,
+    /// A number that is written out.
+    Text,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,4 +145,23 @@ pub enum Format {
     Csv,
     Tsv,
     Parquet,
+}
+
+/// What the topics of a stream keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retention {
+    /// `None` if they keep messages for ever.
+    pub millis: Option<u64>,
+    pub is_compacted: bool,
+    pub keys: MessageKeying,
+}
+
+/// What a sample shows of a stream's message keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MessageKeying {
+    /// Each is one row's.
+    ByRow,
+    /// They are something else than the primary key, so several rows may share one.
+    Other,
+    Unknown,
 }

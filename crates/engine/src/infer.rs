@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use arrow_schema::DataType;
-use tenon_core::settings::{SourceTable, WriteMode};
+use tenon_core::settings::{Format, SourceTable, WriteMode};
 use tenon_core::{Data, Error, Event, Feed, Result, Start, Stop, json, text, types};
 use tenon_plan::Plan;
 use tenon_spec::Overview;
@@ -16,11 +16,15 @@ const MOST_COLUMNS: usize = 200;
 /// The error for documents on their way to a sink that takes none.
 pub fn needs_columns(plan: &Plan, table: &SourceTable, overview: &Overview, stop: &Stop) -> Error {
     let help = match columns_block(plan, table, overview, &stop.child()) {
+        Some(block) if plan.source.spec.format_of(table) == Some(Format::Debezium) => format!(
+            "have Debezium send schemas, or add these types from a sample to the table. Without a schema, a decimal \
+             looks like a string and a date like a long: give those their types and a `format`\n{block}"
+        ),
         Some(block) => format!("check these types, which come from a sample, and add them to the table:\n{block}"),
         None => "declare the table's `columns`, as in {id: long, note: string}".to_owned(),
     };
-    let sink = plan.sink.kind.about.title;
-    Error::spec(table.name.span, format!("{sink} needs typed columns, and these events are JSON documents"))
+    let target = if plan.sink.kind.can.take_documents { "the target's format" } else { plan.sink.kind.about.title };
+    Error::spec(table.name.span, format!("{target} needs typed columns, and these events are JSON documents"))
         .with_help(help)
 }
 

@@ -70,6 +70,8 @@ pub struct ReferenceUse {
     pub key: Vec<Name>,
     /// Whether those compare as the reference's database has them do.
     pub is_collated: bool,
+    /// Whether only records near the event's time can match.
+    pub is_matched_by_time: bool,
     pub loading: Loading,
 }
 

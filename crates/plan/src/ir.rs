@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tenon_core::settings::SourceTable;
 use tenon_core::{Error, Name};
+use tenon_ops::lookup::MESSAGE_KEY;
 use tenon_ops::{ReferenceUse, Step};
 use tenon_spec::{Connectors, Ends, Overview, SinkEnd, SourceEnd, TableOverview, TargetSpec};
 
@@ -105,6 +106,9 @@ impl Plan {
             destination: format!("{} {} {first_target}", self.name, self.sink.spec.address()),
             source_broker: self.source.spec.broker().map(|broker| broker.address().to_owned()),
             sink_broker,
+            sink_has_registry: self.sink.spec.has_registry(),
+            needs_columns: self.tables.iter().any(|table| table.main.source.needs_columns),
+            dead_letter_topic: self.dead_letter.as_ref().and_then(DeadLetterPlan::topic).cloned(),
             table_ids: self.tables.iter().map(|table| table.main.source.id.clone()).collect(),
             written_files,
             created_topics,
@@ -117,6 +121,8 @@ impl Plan {
             source: &transfer.source,
             format: self.source.spec.format_of(&transfer.source),
             side_topics: table.side_topics(self.dead_letter.as_ref()),
+            is_rekeyed: table.lineage().writers(MESSAGE_KEY).next().is_some(),
+            shares_target: self.target_names().filter(|name| *name == transfer.target.value).count() > 1,
         }
     }
 }

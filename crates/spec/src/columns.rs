@@ -2,7 +2,7 @@
 //! becomes of the values that a column's type cannot hold.
 
 use arrow_schema::DataType;
-use tenon_core::settings::{Column, Override, Remedy, TimeFormat};
+use tenon_core::settings::{Column, ColumnFormat, Override, Remedy};
 use tenon_core::text::{DatePattern, EpochUnit};
 use tenon_core::{Name, suggest, types};
 
@@ -17,7 +17,7 @@ pub const KEY: Key = Key::new(
 const COLUMN_KEYS: &[Key] = &[
     Key::new("type", Form::Text, "A type, such as long, string or decimal(12,2)."),
     Key::new("from", Form::Text, "A CSV header, a JSON member or a JSON pointer.").or_else("the column's name"),
-    Key::new("format", Form::Text, "A pattern such as %d/%m/%Y, or a unit such as epochMillis."),
+    Key::new("format", Form::Text, "A pattern such as %d/%m/%Y, a unit such as epochMillis, base64 or text."),
     Key::new("unfit", Form::Choice(&UNFIT), "What a database's value becomes if its type cannot hold it.")
         .or_else("a bad record"),
 ];
@@ -51,11 +51,16 @@ fn column(name: &Name, value: Value<'_>) -> Option<Column> {
     let from = column.read("from", Value::text);
     column.forbid(&["unfit"], "to input that is not a database's");
     let data_type = data_type(column.require("type", "give a type, such as long or string")?)?;
-    if !data_type.is_temporal() {
-        column.forbid(&["format"], "to a column that is not a date or a time");
-    }
-    let format =
-        column.get("format").filter(|_| data_type.is_temporal()).and_then(|format| time_format(format, &data_type));
+    let format = match &data_type {
+        temporal if temporal.is_temporal() => column.read("format", |format| time_format(format, temporal)),
+        float if float.is_floating() => column.read("format", |format| format.choice(&[("text", ColumnFormat::Text)])),
+        number if number.is_numeric() => column
+            .read("format", |format| format.choice(&[("text", ColumnFormat::Text), ("base64", ColumnFormat::Base64)])),
+        _ => {
+            column.forbid(&["format"], "to a column that is not a date, a time or a number");
+            None
+        }
+    };
     Some(Column { name: name.clone(), data_type, from, format })
 }
 
@@ -82,12 +87,12 @@ fn remedy(value: Value<'_>) -> Option<Remedy> {
     }
 }
 
-fn time_format(value: Value<'_>, data_type: &DataType) -> Option<TimeFormat> {
+fn time_format(value: Value<'_>, data_type: &DataType) -> Option<ColumnFormat> {
     let text = value.text()?;
     if text.contains('%') {
-        return value.checked(DatePattern::new(&text, data_type)).map(TimeFormat::Pattern);
+        return value.checked(DatePattern::new(&text, data_type)).map(ColumnFormat::Pattern);
     }
-    EPOCH_UNITS.iter().find(|(name, _)| *name == text).map(|(_, unit)| TimeFormat::Epoch(*unit)).or_else(|| {
+    EPOCH_UNITS.iter().find(|(name, _)| *name == text).map(|(_, unit)| ColumnFormat::Epoch(*unit)).or_else(|| {
         let units = suggest(&text, EPOCH_UNITS.iter().map(|(name, _)| *name));
         value.refuse(
             format!("unknown `format` `{text}`"),

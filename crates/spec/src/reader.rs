@@ -138,9 +138,9 @@ impl<'a> Value<'a> {
         Some(Name { value: self.text()?, span: self.span() })
     }
 
-    pub fn choice<T: Copy>(self, choices: &[(&str, T)]) -> Option<T> {
+    pub fn choice<T: Clone>(self, choices: &[(&str, T)]) -> Option<T> {
         let text = self.text()?;
-        choices.iter().find(|(name, _)| *name == text).map(|(_, choice)| *choice).or_else(|| {
+        choices.iter().find(|(name, _)| *name == text).map(|(_, choice)| choice.clone()).or_else(|| {
             self.refuse(
                 format!("unknown `{}` `{text}`", self.key),
                 suggest(&text, choices.iter().map(|(name, _)| *name)),

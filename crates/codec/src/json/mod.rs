@@ -1,10 +1,9 @@
-mod debezium;
 mod decode;
-mod read;
-mod record;
+mod key;
 mod split;
 mod write;
 
-pub use read::JsonReader;
-pub use record::{Decoded, RecordDecoder};
+pub use decode::ObjectDecoder;
+pub use key::KeyEncoder;
+pub use split::Splitter;
 pub use write::RecordEncoder;

@@ -26,6 +26,9 @@ pub(crate) struct Gathered<P: Point> {
     /// The rows that a rollback has taken back.
     undone: Vec<Range<usize>>,
     pub gaps: Vec<Gap<P>>,
+    /// The old rows of some updates, and which those are.
+    pub old_rows: RowsBuilder,
+    pub updates: Vec<usize>,
 }
 
 /// Some columns of a row that the log has not given. A delete's row may have a successor, which then takes its place.
@@ -62,6 +65,8 @@ impl<P: Point> Gathered<P> {
             whole: 0,
             undone: Vec::new(),
             gaps: Vec::new(),
+            old_rows: RowsBuilder::new(tracked.schema.clone()),
+            updates: Vec::new(),
         }
     }
 
@@ -85,6 +90,9 @@ impl<P: Point> Gathered<P> {
             keep[row] = false;
         }
         let mut all = Batch { data: Data::Rows(rows), ops, details: self.details.finish()? };
+        if !self.updates.is_empty() {
+            all.set_old_rows(&std::mem::take(&mut self.updates), &Data::Rows(self.old_rows.finish()?))?;
+        }
         let gaps = std::mem::take(&mut self.gaps);
         let unfilled = match present.filter(|_| !gaps.is_empty()) {
             Some(present) => fill(&mut all, &mut keep, &gaps, tracked, present)?,

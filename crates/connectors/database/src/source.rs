@@ -163,7 +163,16 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
         let shape = Shape::Rows(table.schema_of(table.kept())?);
         let primary_key = table.key.clone();
         self.tables.push(table);
-        Ok(Stream { shape, primary_key, has_changes: true, endless: true, replayable: true, warnings })
+        Ok(Stream {
+            shape,
+            primary_key,
+            has_changes: true,
+            endless: true,
+            replayable: true,
+            gains_columns: false,
+            retention: None,
+            warnings,
+        })
     }
 
     fn run(&mut self, starts: &[Start], feed: &mut dyn Feed, stop: &Stop) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tenon_codec::FileOptions;
 use tenon_core::settings::{Column, Format, SourceTable};
-use tenon_core::{ErrorKind, Name, Result, Source, Stop, Target, TargetPlan};
+use tenon_core::{Detail, ErrorKind, Name, Result, Source, Stop, Target, TargetPlan};
 use tenon_spec::{
     About, Connected, Connector, Form, Key, Overview, ReferenceKind, ReferenceSpec, Section, SinkCapabilities,
     SinkKind, SinkSpec, SourceCapabilities, SourceKind, SourceSpec, TableOverview, TargetSpec, Value, columns,
@@ -99,6 +99,14 @@ impl TargetSpec for OutputFile {
 
     fn records_operations(&self, table: &TableOverview<'_>, _: &Overview) -> bool {
         self.format(table).is_ok_and(|format| format == Format::Debezium)
+    }
+
+    fn needs_columns(&self) -> bool {
+        matches!(format_of(&self.name, &self.folder.options), Ok(Format::Csv | Format::Tsv | Format::Parquet))
+    }
+
+    fn details(&self) -> Vec<Detail> {
+        Vec::from_iter((self.folder.options.format == Some(Format::Debezium)).then_some(Detail::Before))
     }
 
     fn file(&self) -> Option<PathBuf> {

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
-use tenon_codec::{Emit, FileOptions, FileReader, Input, Names, Selection, read_all};
+use tenon_codec::{
+    Describer, Emit, Envelope, FileOptions, FileReader, Input, Names, RecordFormat, Selection, describe_file, read_all,
+};
 use tenon_core::settings::{Format, SourceTable, WriteMode};
 use tenon_core::{
     Context, Count, Data, Error, Event, Feed, Progress, Result, Shape, Source, Start, Stop, Stream, ignore_stop, types,
@@ -44,6 +46,8 @@ struct Table {
     /// Before and after `columnFilter`.
     whole: Shape,
     shape: Shape,
+    /// Whether the shape comes from the schemas in its records.
+    is_described: bool,
 }
 
 impl FileSource {
@@ -87,6 +91,28 @@ impl FileSource {
 
     fn open_file(&self, name: &str) -> Result<File> {
         File::open(self.folder.join(name)).within(name)
+    }
+
+    /// The columns that Connect's schemas in the records give, if the table needs some and declares none. Declared ones are
+    /// held against the first schema.
+    fn describe(&self, files: &[String], table: &SourceTable) -> Result<Option<SchemaRef>> {
+        let envelope = match format_of(&files[0], &self.options)? {
+            Format::Json => Envelope::None,
+            Format::Debezium => Envelope::Debezium,
+            _ => return Ok(None),
+        };
+        let mut describer = Describer::new(RecordFormat::json(envelope));
+        let mut add = |name: &String| {
+            describe_file(Input::File(self.open_file(name)?), &mut describer, table.columns.is_some(), &self.stop)
+                .within(name)
+        };
+        match &table.columns {
+            Some(declared) => {
+                add(&files[0]).and_then(|()| describer.check(declared, &Selection::of(table, false))).map(|()| None)
+            }
+            None if table.needs_columns => files.iter().try_for_each(add).map(|()| describer.columns()),
+            None => Ok(None),
+        }
     }
 
     /// The files to read, each with its hash if the target keeps a position.
@@ -157,7 +183,8 @@ impl Source for FileSource {
         let mut names = Names { used, known: Vec::new() };
         let reader = self.open(&files[0], input, settings, &names).within(&files[0])?;
         let whole = reader.shape();
-        let shape = settings.filtered(&whole)?;
+        let described = if is_standard { None } else { self.describe(&files, settings)? };
+        let shape = settings.filtered(&described.clone().map_or(whole.clone(), Shape::Rows))?;
         if let Shape::Rows(schema) = &shape {
             names.known.extend(schema.fields().iter().map(|field| field.name().clone()));
         }
@@ -167,6 +194,8 @@ impl Source for FileSource {
             has_changes: format_of(&files[0], &self.options)? == Format::Debezium,
             endless: false,
             replayable: !is_standard,
+            gains_columns: false,
+            retention: None,
             warnings: Vec::new(),
         };
         self.tables.push(Table {
@@ -174,6 +203,7 @@ impl Source for FileSource {
             files,
             names,
             standard_input: is_standard.then_some(reader),
+            is_described: described.is_some(),
             whole,
             shape,
         });
@@ -209,8 +239,11 @@ fn read_standard_input(table: &Table, reader: Box<dyn FileReader>, start: &Start
 
 impl Table {
     fn read(&self, reader: Box<dyn FileReader>, name: &str, start: &Start, emit: Emit<'_>) -> Result<()> {
-        let selection =
-            Selection { file: name.to_owned(), ..Selection::of(&self.settings, start.mode == WriteMode::Upsert) };
+        let selection = Selection {
+            file: name.to_owned(),
+            described: self.shape.columns().filter(|_| self.is_described).cloned(),
+            ..Selection::of(&self.settings, start.mode == WriteMode::Upsert)
+        };
         let first = describe(&self.whole, &selection);
         let this = describe(&reader.shape(), &selection);
         if first != this {

@@ -32,7 +32,7 @@ impl Feed for Transcript {
                     }
                     Data::Documents(_) => {
                         let mut line = Vec::new();
-                        RecordEncoder::new(&batch.slice(row, 1).unwrap(), false).unwrap().write_lines(
+                        RecordEncoder::new(&batch.slice(row, 1).unwrap(), None).unwrap().write_lines(
                             0,
                             usize::MAX,
                             &mut line,
@@ -205,6 +205,9 @@ fn target(name: &str, rows: &RecordBatch, endless: bool) -> TargetPlan {
         joins: Vec::new(),
     };
     TargetPlan {
+        source: "orders".into(),
+        gains_columns: false,
+        retention: None,
         followed_columns: Vec::new(),
         name: name.to_owned(),
         shape: Shape::Rows(rows.schema()),

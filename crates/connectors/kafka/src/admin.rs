@@ -4,27 +4,46 @@ use std::time::{Duration, Instant};
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::Consumer as _;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use tenon_core::{Context, Error, ErrorKind, Result, Stop, suggest};
 
-use crate::client::{self, Consumer, Observer, REQUEST_TIMEOUT, failure};
-use crate::native::{Topic, describe};
+use crate::client::{self, Consumer, Observer, REQUEST_TIMEOUT, Reading, failure};
+use crate::native::{Topic, configs, describe};
 use crate::settings::Cluster;
 
-/// Asks the broker to choose a number of partitions or of replicas.
+/// Asks the broker to choose a number of partitions.
 pub const BROKER_DEFAULT: i32 = -1;
+/// Brokers default to one, which a single disk can lose.
+const MOST_REPLICAS: usize = 3;
+
+/// What a topic keeps, and what it takes.
+#[derive(Clone, Copy, Debug)]
+pub struct TopicSettings {
+    pub compacts: bool,
+    pub deletes: bool,
+    /// `None` for ever.
+    pub retention_millis: Option<u64>,
+    /// How long compaction leaves a tombstone.
+    pub tombstone_millis: i64,
+    /// Of a batch, as it is stored.
+    pub max_bytes: usize,
+}
 
 /// A client that has reached its cluster, and asks about its topics.
 pub struct Admin {
     pub consumer: Consumer,
-    cluster: Cluster,
+    pub cluster: Cluster,
     group: String,
     stop: Stop,
 }
 
 impl Admin {
     pub fn connect(cluster: &Cluster, group: &str, stop: &Stop) -> Result<Self> {
-        let consumer = client::committed_reader(cluster, group)?;
+        Self::connect_for(Reading::Committed, cluster, group, stop)
+    }
+
+    pub fn connect_for(reading: Reading, cluster: &Cluster, group: &str, stop: &Stop) -> Result<Self> {
+        let consumer = client::consumer(cluster, group, reading)?;
         let started = Instant::now();
         let mut complaint = None;
         while consumer.client().fetch_cluster_id(Stop::POLL).is_none() {
@@ -44,13 +63,42 @@ impl Admin {
     }
 
     pub fn uncommitted_reader(&self) -> Result<Consumer> {
-        client::consumer(&self.cluster, &self.group, "read_uncommitted")
+        client::consumer(&self.cluster, &self.group, Reading::Uncommitted)
     }
 
     pub fn topic(&self, name: &str) -> Result<Option<Topic>> {
-        describe(&self.consumer, name, REQUEST_TIMEOUT)
+        ask_afresh(&self.consumer, name, |timeout| describe(&self.consumer, name, timeout))
             .map_err(|error| failure(&error))
             .within(format_args!("topic {name}"))
+    }
+
+    /// `None` if there is no such topic, or if the user may not see its settings.
+    pub fn settings(&self, name: &str) -> Result<Option<TopicSettings>> {
+        let all = match ask_afresh(&self.consumer, name, |timeout| configs(&self.consumer, name, timeout)) {
+            Err(KafkaError::MetadataFetch(RDKafkaErrorCode::UnknownTopicOrPartition))
+                if self.topic(name)?.is_none() =>
+            {
+                return Ok(None);
+            }
+            Err(KafkaError::MetadataFetch(RDKafkaErrorCode::TopicAuthorizationFailed)) => {
+                tracing::warn!(
+                    topic = name,
+                    "topic {name}: its retention and limits go unchecked; grant DescribeConfigs on it"
+                );
+                return Ok(None);
+            }
+            found => found.map_err(|error| failure(&error)).within(format_args!("topic {name}"))?,
+        };
+        let number = |name: &str| all.get(name).and_then(|value| value.parse::<u64>().ok());
+        let policy = all.get("cleanup.policy").map_or("delete", String::as_str);
+        let deletes = policy.contains("delete");
+        Ok(Some(TopicSettings {
+            compacts: policy.contains("compact"),
+            deletes,
+            retention_millis: number("retention.ms").filter(|_| deletes),
+            tombstone_millis: number("delete.retention.ms").map_or(i64::MAX, |millis| millis as i64),
+            max_bytes: number("max.message.bytes").map_or(usize::MAX, |bytes| bytes as usize),
+        }))
     }
 
     pub fn no_such_topic(&self, name: &str) -> Error {
@@ -62,9 +110,18 @@ impl Admin {
 
     /// The first offset, and the end of what has been committed.
     pub fn offsets(&self, topic: &str, partition: usize) -> Result<(i64, i64)> {
-        self.consumer
-            .fetch_watermarks(topic, partition as i32, REQUEST_TIMEOUT)
-            .map_err(|error| failure(&error).within(format_args!("topic {topic}")))
+        watermarks(&self.consumer, topic, partition)
+    }
+
+    /// Where each partition ends, open transactions included.
+    pub fn written_ends(&self, topic: &str) -> Result<Vec<i64>> {
+        let reader = self.uncommitted_reader()?;
+        (0..self.partitions(topic)?).map(|partition| Ok(watermarks(&reader, topic, partition)?.1)).collect()
+    }
+
+    /// Zero if there is no such topic.
+    pub fn partitions(&self, topic: &str) -> Result<usize> {
+        Ok(self.topic(topic)?.map_or(0, |topic| topic.partitions))
     }
 
     /// Returns once the topic can be seen.
@@ -73,7 +130,9 @@ impl Admin {
             return Ok(());
         }
         let creator: AdminClient<Observer> = client::create(&self.cluster, Observer::default(), &[], &[])?;
-        let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(BROKER_DEFAULT));
+        let cluster = self.consumer.fetch_metadata(Some(name), REQUEST_TIMEOUT).map_err(|error| failure(&error))?;
+        let replicas = cluster.brokers().len().clamp(1, MOST_REPLICAS);
+        let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(replicas as i32));
         topic.config = settings.to_vec();
         let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT));
         let created =
@@ -93,4 +152,15 @@ impl Admin {
         }
         Ok(())
     }
+}
+
+/// An idle client never hears that a leader or the controller has moved, and would go on asking a dead broker.
+fn ask_afresh<T>(consumer: &Consumer, topic: &str, ask: impl Fn(Duration) -> KafkaResult<T>) -> KafkaResult<T> {
+    ask(REQUEST_TIMEOUT / 5)
+        .or_else(|_| consumer.fetch_metadata(Some(topic), REQUEST_TIMEOUT).and_then(|_| ask(REQUEST_TIMEOUT)))
+}
+
+fn watermarks(consumer: &Consumer, topic: &str, partition: usize) -> Result<(i64, i64)> {
+    ask_afresh(consumer, topic, |timeout| consumer.fetch_watermarks(topic, partition as i32, timeout))
+        .map_err(|error| failure(&error).within(format_args!("topic {topic}")))
 }

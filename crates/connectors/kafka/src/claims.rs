@@ -6,15 +6,12 @@
 //!
 //! This needs nothing of the source's cluster, and ends a crashed worker's transaction without waiting for its timeout.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 use tenon_core::{Context, Epoch, Error, Partitions, Result, Stop};
 
 use crate::admin::Admin;
 use crate::positions;
-use crate::producer::Producer;
-use crate::settings::Cluster;
+use crate::producer::{Bounds, Producer};
 
 /// A claim's key is this and the name of its writer's transactional id. It is kept beside the positions.
 const PREFIX: &str = "/claim/";
@@ -38,10 +35,9 @@ impl Claim {
 
 pub struct Claimant<'a> {
     pub admin: &'a Admin,
-    pub cluster: &'a Cluster,
     /// The table's.
     pub id: &'a str,
-    pub timeout: Duration,
+    pub bounds: Bounds,
     pub stop: &'a Stop,
 }
 
@@ -66,7 +62,7 @@ impl Claimant<'_> {
     }
 
     fn take_name(&self, name: &str) -> Result<Producer> {
-        Producer::transactional(self.cluster, name, self.timeout, self.stop)
+        Producer::transactional(&self.admin.cluster, name, self.bounds, self.stop)
     }
 
     /// Several at a time, so that the first does not come back before the last is gone.
@@ -84,7 +80,7 @@ impl Claimant<'_> {
 
 fn store(producer: &Producer, key: &str, value: &str) -> Result<()> {
     producer.begin()?;
-    producer.send(positions::record(key, Some(value)))?;
+    positions::send(producer, key, Some(value))?;
     producer.commit()
 }
 

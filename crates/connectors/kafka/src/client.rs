@@ -106,30 +106,34 @@ pub fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
     })
 }
 
-pub fn consumer(cluster: &Cluster, group: &str, isolation: &str) -> Result<Consumer> {
+/// What a consumer is for. A broker answers nothing else while a fetch waits, which holds up one that only reads to an end.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reading {
+    Following,
+    Committed,
+    Uncommitted,
+}
+
+pub fn consumer(cluster: &Cluster, group: &str, reading: Reading) -> Result<Consumer> {
     let tuning = [
         // The default of a second starves a reader that drains its queue faster than that.
         ("fetch.queue.backoff.ms", "5"),
         ("queued.max.messages.kbytes", "8192"),
         ("queued.min.messages", "10000"),
         ("max.partition.fetch.bytes", "524288"),
-        ("fetch.wait.max.ms", "100"),
+        ("fetch.wait.max.ms", if reading == Reading::Following { "100" } else { "10" }),
         // Bounds how long closing waits for a broker that is down.
         ("session.timeout.ms", "6000"),
     ];
     let fixed = [
         ("group.id", group),
-        ("isolation.level", isolation),
+        ("isolation.level", if reading == Reading::Uncommitted { "read_uncommitted" } else { "read_committed" }),
         ("enable.auto.commit", "false"),
         ("enable.auto.offset.store", "false"),
         ("enable.partition.eof", "true"),
         ("auto.offset.reset", "error"),
     ];
     create(cluster, Observer::default(), &tuning, &fixed)
-}
-
-pub fn committed_reader(cluster: &Cluster, group: &str) -> Result<Consumer> {
-    consumer(cluster, group, "read_committed")
 }
 
 pub fn failure(error: &KafkaError) -> Error {

@@ -3,18 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenon_core::settings::{Column, Format, SourceTable};
-use tenon_core::{DeadLetter, Name, Outbox, Result, Source, Stop, Target, TargetPlan};
+use tenon_codec::Codec;
+use tenon_core::settings::{Column, Format, SourceTable, WriteMode};
+use tenon_core::{DeadLetter, Detail, Name, Outbox, Result, Source, Stop, Target, TargetPlan};
 use tenon_spec::{
     About, Broker, Connected, Connector, Overview, ReferenceKind, ReferenceSpec, Section, SinkCapabilities, SinkKind,
     SinkSpec, SourceCapabilities, SourceKind, SourceSpec, TableOverview, TargetSpec, Value, columns,
 };
 
+use crate::badge::Badge;
 use crate::publisher::Publisher;
-use crate::settings::{Cluster, StartFrom};
+use crate::settings::{Cluster, Encoding, StartFrom};
 use crate::sink::{KafkaSink, SinkOptions};
 use crate::source::{KafkaSource, Role, SourceOptions};
 use crate::spec_keys::{self, REFERENCE, SHARED, SINK, SOURCE};
+use crate::survey::Learned;
 
 const LONGEST_COMMIT_INTERVAL: Duration = Duration::from_secs(600);
 const ABOUT: About = About { name: "kafka", title: "Kafka", called: "a topic", uris: &["kafka://"], keys: &[] };
@@ -47,22 +50,31 @@ pub const CONNECTOR: Connector = Connector {
 #[derive(Clone, PartialEq)]
 struct Topics {
     cluster: Cluster,
-    enveloped: bool,
+    encoding: Encoding,
 }
 
 impl Topics {
     fn read(section: &Section<'_>) -> Option<Self> {
-        Some(Self { enveloped: spec_keys::enveloped(section), cluster: spec_keys::cluster(section)? })
+        Some(Self { encoding: spec_keys::encoding(section), cluster: spec_keys::cluster(section)? })
     }
 
-    fn source(&self, start_from: StartFrom, role: Role, overview: &Overview, stop: &Stop) -> Result<Box<dyn Source>> {
+    fn source(
+        &self,
+        start_from: StartFrom,
+        role: Role,
+        is_partial: bool,
+        overview: &Overview,
+        stop: &Stop,
+    ) -> Result<Box<dyn Source>> {
         let is_written = overview.sink_broker.as_ref() == Some(&self.cluster.brokers);
         let options = SourceOptions {
             cluster: self.cluster.clone(),
-            enveloped: self.enveloped,
+            encoding: self.encoding.clone(),
+            is_partial,
+            sink_has_registry: overview.sink_has_registry,
             start_from,
             group: overview.group.clone(),
-            destination: overview.destination.clone(),
+            badge: Badge::of(overview),
             role,
             created_topics: if is_written { overview.created_topics.clone() } else { Vec::new() },
         };
@@ -80,11 +92,11 @@ impl Broker for Cluster {
     }
 
     fn outbox(&self, topic: &str, overview: &Overview, stop: &Stop) -> Arc<dyn Outbox> {
-        Arc::new(Publisher::new(self.clone(), topic.to_owned(), overview.group.clone(), stop))
+        Arc::new(Publisher::new(self.clone(), topic, overview, stop))
     }
 
     fn dead_letter(&self, topic: &str, overview: &Overview, stop: &Stop) -> Box<dyn DeadLetter> {
-        Box::new(Publisher::new(self.clone(), topic.to_owned(), overview.group.clone(), stop))
+        Box::new(Publisher::new(self.clone(), topic, overview, stop))
     }
 }
 
@@ -92,12 +104,14 @@ struct Stream {
     topics: Topics,
     start_from: StartFrom,
     group: Option<String>,
+    is_partial: bool,
 }
 
 fn read_source(source: &Section<'_>) -> Option<Arc<dyn SourceSpec>> {
     let start_from = source.read("startFrom", spec_keys::start_from)?;
     let group = source.read("groupId", Value::text);
-    Some(Arc::new(Stream { topics: Topics::read(source)?, start_from, group }))
+    let is_partial = source.read("partial", Value::flag)?;
+    Some(Arc::new(Stream { topics: Topics::read(source)?, start_from, group, is_partial }))
 }
 
 impl SourceSpec for Stream {
@@ -110,12 +124,13 @@ impl SourceSpec for Stream {
             once: overview.once,
             feeds_kafka: overview.sink_broker.is_some(),
             is_shared: overview.can_be_shared && !overview.once,
+            takes_over: self.group.is_some(),
         };
-        self.topics.source(self.start_from, role, overview, stop)
+        self.topics.source(self.start_from, role, self.is_partial, overview, stop)
     }
 
     fn format_of(&self, _: &SourceTable) -> Option<Format> {
-        self.topics.enveloped.then_some(Format::Debezium)
+        self.topics.encoding.is_debezium().then_some(Format::Debezium)
     }
 
     fn group(&self) -> Option<&str> {
@@ -132,19 +147,31 @@ struct ReferenceTopic {
     topics: Topics,
     name: Name,
     columns: Option<Vec<Column>>,
+    is_partial: bool,
+    learned: Learned,
 }
 
 fn read_reference(reference: &Section<'_>) -> Option<Arc<dyn ReferenceSpec>> {
     let topics = Topics::read(reference);
     let columns = reference.read("columns", columns::read);
     let name = reference.read("topic", spec_keys::topic);
-    Some(Arc::new(ReferenceTopic { topics: topics?, name: name?, columns }))
+    let is_partial = reference.read("partial", Value::flag)?;
+    Some(Arc::new(ReferenceTopic { topics: topics?, name: name?, columns, is_partial, learned: Learned::default() }))
 }
 
 impl ReferenceSpec for ReferenceTopic {
     fn connect(&self, overview: &Overview, stop: &Stop) -> Result<Connected> {
-        let table = SourceTable { name: self.name.clone(), columns: self.columns.clone(), ..Default::default() };
-        Ok(Connected::Live(self.topics.source(StartFrom::Earliest, Role::Reference, overview, stop)?, table.into()))
+        let table = SourceTable {
+            name: self.name.clone(),
+            columns: self.columns.clone(),
+            needs_columns: overview.needs_columns,
+            ..Default::default()
+        };
+        let role = Role::Reference(self.learned.clone());
+        Ok(Connected::Live(
+            self.topics.source(StartFrom::Earliest, role, self.is_partial, overview, stop)?,
+            table.into(),
+        ))
     }
 
     fn topic(&self) -> Option<(&dyn Broker, &Name)> {
@@ -171,7 +198,14 @@ impl SinkSpec for Topics {
     }
 
     fn mirror(&self, table_id: &str, _: &str, step: &str) -> Option<(String, Arc<dyn TargetSpec>)> {
-        Some((format!("__tenon_mirror.{table_id}.{step}"), Arc::new(self.clone())))
+        Some((
+            format!("__tenon_mirror.{table_id}.{step}"),
+            Arc::new(Self { cluster: self.cluster.clone(), encoding: Encoding::JSON }),
+        ))
+    }
+
+    fn has_registry(&self) -> bool {
+        self.encoding.registry.is_some()
     }
 
     fn broker(&self) -> Option<&dyn Broker> {
@@ -188,15 +222,27 @@ impl TargetSpec for Topics {
         stop: &Stop,
     ) -> Result<Box<dyn Target>> {
         let source_topics = table.source.topics().filter(|_| overview.source_broker.is_some());
+        // Debezium's changes keep their message keys, and so need no `primaryKey` to replace one another.
+        let passes_changes = overview.source_broker.is_some()
+            && table.format == Some(Format::Debezium)
+            && table.source.write_mode.is_none();
         let options = SinkOptions {
+            is_upsert: passes_changes || plan.contract.write_mode == WriteMode::Upsert,
             cluster: self.cluster.clone(),
-            enveloped: self.enveloped && !table.source.is_followed(),
+            encoding: self.encoding.clone(),
             is_mirror: table.source.is_followed(),
             id: table.source.id.clone(),
             all_ids: overview.table_ids.clone(),
             source_topics: source_topics.map(|topic| topic.value.clone()).collect(),
             group: overview.group.clone(),
             side_topics: table.side_topics.clone(),
+            dead_letter_topic: overview.dead_letter_topic.clone(),
+            resends: table.source.details.contains(&Detail::OriginalValue),
+            keeps_keys: !table.is_rekeyed
+                && !table.shares_target
+                && table.source.write_mode.as_deref() != Some(&WriteMode::Append),
+            is_rekeyed: table.is_rekeyed,
+            is_shared: table.shares_target,
             commit_interval: overview.commit_interval,
         };
         Ok(Box::new(KafkaSink::connect(options, plan, stop)?))
@@ -204,6 +250,16 @@ impl TargetSpec for Topics {
 
     /// Between topics a delete stays a tombstone, unless append is asked for by name.
     fn records_operations(&self, table: &TableOverview<'_>, overview: &Overview) -> bool {
-        self.enveloped || (overview.source_broker.is_some() && table.source.write_mode.is_none())
+        self.encoding.is_debezium() || (overview.source_broker.is_some() && table.source.write_mode.is_none())
+    }
+
+    fn needs_columns(&self) -> bool {
+        self.encoding.codec == Codec::Avro
+    }
+
+    /// A message that the topic cannot take is named by its source's.
+    fn details(&self) -> Vec<Detail> {
+        let before = self.encoding.is_debezium().then_some(Detail::Before);
+        [Detail::Topic].into_iter().chain(before).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message, Offset};
+use rdkafka::{Message, Offset, TopicPartitionList};
 use tenon_core::{Error, ErrorKind, Feed, Result, Stop};
 
 use crate::client::{Consumer, failure};
@@ -22,17 +22,26 @@ const WATCH_TIMEOUT: Duration = Duration::from_secs(1);
 const QUIET: Duration = Duration::from_secs(2);
 
 pub struct Follower<'a> {
-    pub consumer: &'a Consumer,
-    pub extents: Vec<Extent>,
-    pub tables: Vec<TableReader<'a>>,
+    consumer: &'a Consumer,
+    extents: Vec<Extent>,
+    tables: Vec<TableReader<'a>>,
     pub feed: &'a mut dyn Feed,
-    pub stop: &'a Stop,
+    stop: &'a Stop,
+    /// Resent messages with the times at which they are due. Their partitions are paused meanwhile.
+    withheld: Vec<(Instant, BorrowedMessage<'a>)>,
 }
 
-impl Follower<'_> {
-    pub fn assign(&self) -> Result<()> {
-        let starts = for_group(&oldest(self.tables.iter().map(|table| &table.progress)))?;
-        self.consumer.assign(&starts).map_err(|error| failure(&error))
+impl<'a> Follower<'a> {
+    pub fn start(
+        consumer: &'a Consumer,
+        extents: Vec<Extent>,
+        tables: Vec<TableReader<'a>>,
+        feed: &'a mut dyn Feed,
+        stop: &'a Stop,
+    ) -> Result<Self> {
+        let starts = for_group(&oldest(tables.iter().map(|table| &table.progress)))?;
+        consumer.assign(&starts).map_err(|error| failure(&error))?;
+        Ok(Self { consumer, extents, tables, feed, stop, withheld: Vec::new() })
     }
 
     /// Reads until the stop is raised, or, if `until_caught_up`, to the ends that the topics had at the start.
@@ -41,6 +50,7 @@ impl Follower<'_> {
         let mut quiet = Duration::ZERO;
         let mut ends_seen = Vec::new();
         loop {
+            self.release_due()?;
             self.flush()?;
             self.stop.check()?;
             let has_all_ends = |partition: usize| {
@@ -72,7 +82,7 @@ impl Follower<'_> {
         let mut messages = 0;
         for polled in std::iter::from_fn(|| consumer.poll(std::mem::take(&mut wait))).take(256) {
             match polled {
-                Ok(message) => self.push(&message).map(|()| messages += 1)?,
+                Ok(message) => self.take(message).map(|()| messages += 1)?,
                 Err(KafkaError::PartitionEOF(partition)) => {
                     ends_seen.iter_mut().for_each(|seen| seen.push(partition as usize));
                     self.pass_markers()?;
@@ -84,11 +94,40 @@ impl Follower<'_> {
     }
 
     #[inline]
-    fn push(&mut self, message: &BorrowedMessage<'_>) -> Result<()> {
-        if let Some(delay) = self.tables.iter().find_map(|table| table.delay(message)) {
-            self.flush()?;
-            self.stop.sleep(delay)?;
+    fn take(&mut self, message: BorrowedMessage<'a>) -> Result<()> {
+        let delay = self.tables.iter_mut().find_map(|table| table.delay(&message));
+        let is_paused = !self.withheld.is_empty() && self.is_paused(message.topic(), message.partition());
+        if delay.is_none() && !is_paused {
+            return self.push(&message);
         }
+        if !is_paused {
+            self.consumer.pause(&partition_of(&message)).map_err(|error| failure(&error))?;
+        }
+        self.withheld.push((Instant::now() + delay.unwrap_or_default(), message));
+        Ok(())
+    }
+
+    fn is_paused(&self, topic: &str, partition: i32) -> bool {
+        self.withheld.iter().any(|(_, message)| message.partition() == partition && message.topic() == topic)
+    }
+
+    /// In order, so that a message stays behind any that is left of its partition.
+    fn release_due(&mut self) -> Result<()> {
+        let mut released = Vec::new();
+        for (due, message) in std::mem::take(&mut self.withheld) {
+            if due > Instant::now() || self.is_paused(message.topic(), message.partition()) {
+                self.withheld.push((due, message));
+            } else {
+                self.push(&message)?;
+                released.push(message);
+            }
+        }
+        let mut free = released.iter().filter(|message| !self.is_paused(message.topic(), message.partition()));
+        free.try_for_each(|message| self.consumer.resume(&partition_of(message))).map_err(|error| failure(&error))
+    }
+
+    #[inline]
+    fn push(&mut self, message: &BorrowedMessage<'_>) -> Result<()> {
         let topic = message.topic();
         self.tables.iter_mut().try_for_each(|table| table.push(topic, message, self.feed))
     }
@@ -100,7 +139,9 @@ impl Follower<'_> {
     /// Transaction markers and aborted messages take up offsets, and are never handed to us.
     fn pass_markers(&mut self) -> Result<()> {
         for place in self.consumer.position().map_err(|error| failure(&error))?.elements() {
-            if let Offset::Offset(next) = place.offset() {
+            if let Offset::Offset(next) = place.offset()
+                && !self.is_paused(place.topic(), place.partition())
+            {
                 self.tables.iter_mut().for_each(|table| table.advance(place.topic(), place.partition(), next));
             }
         }
@@ -158,4 +199,10 @@ impl Follower<'_> {
             _ => Ok(()),
         }
     }
+}
+
+fn partition_of(message: &BorrowedMessage<'_>) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    list.add_partition(message.topic(), message.partition());
+    list
 }

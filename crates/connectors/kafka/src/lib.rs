@@ -5,26 +5,37 @@
 //! a held event never costs the membership. The price is a restart of the reader whenever its partitions change.
 
 mod admin;
+mod badge;
 mod claims;
 mod client;
+mod compaction;
 mod connector;
+mod creation;
 mod enricher;
 mod follow;
 mod key_watch;
-mod keys;
+mod limit;
 mod member;
+mod message_details;
+mod message_keys;
+mod messages;
 mod mirror;
 mod native;
+mod neighbours;
 mod offsets;
 mod positions;
 mod producer;
 mod publisher;
+mod registry;
 mod replay;
 mod resend;
+mod sample;
 mod settings;
 mod sink;
 mod source;
 mod spec_keys;
+mod survey;
+mod sweep;
 mod table;
 
 pub use connector::CONNECTOR;

@@ -10,8 +10,9 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer as _, ConsumerContext
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
-use tenon_core::{Error, ErrorKind, Group, Partitions, Result, Stop};
+use tenon_core::{Error, ErrorKind, Group, Partitions, Result, Secret, Stop};
 
+use crate::badge::Badge;
 use crate::client::{self, REQUEST_TIMEOUT, failure};
 use crate::offsets::{Offsets, for_group};
 use crate::settings::Cluster;
@@ -43,8 +44,7 @@ pub struct Member {
 #[derive(Default)]
 struct Shared {
     group: String,
-    /// The same for all workers of one pipeline. Absent if the user has chosen the client's id.
-    badge: Option<String>,
+    badge: Badge,
     has_joined: AtomicBool,
     state: Mutex<State>,
     changed: Condvar,
@@ -93,9 +93,7 @@ impl Shared {
 
 impl Member {
     /// It does not join until it is asked for a lease.
-    pub fn new(cluster: Cluster, group: String, destination: &str) -> Self {
-        let badge = format!("tenon-{:08x}", crc32fast::hash(destination.as_bytes()));
-        let badge = (!cluster.properties.contains_key("client.id")).then_some(badge);
+    pub fn new(cluster: Cluster, group: String, badge: Badge) -> Self {
         Self {
             cluster,
             shared: Arc::new(Shared { group, badge, ..Default::default() }),
@@ -178,13 +176,14 @@ impl Drop for Member {
 
 /// The life of one client.
 fn attend(cluster: &Cluster, shared: &Arc<Shared>, leaving: &Stop) -> Result<()> {
-    let tuning = Vec::from_iter(TUNING.into_iter().chain(shared.badge.as_deref().map(|badge| ("client.id", badge))));
+    let client_id = shared.badge.client_id(cluster.properties.get("client.id").map(Secret::expose));
     let fixed = [
+        ("client.id", client_id.as_str()),
         ("group.id", shared.group.as_str()),
         ("partition.assignment.strategy", "cooperative-sticky"),
         ("enable.auto.commit", "false"),
     ];
-    let consumer: BaseConsumer<Listener> = client::create(cluster, Listener(shared.clone()), &tuning, &fixed)?;
+    let consumer: BaseConsumer<Listener> = client::create(cluster, Listener(shared.clone()), &TUNING, &fixed)?;
     let topics = shared.lock().topics.clone();
     consumer.subscribe(&Vec::from_iter(topics.iter().map(String::as_str))).map_err(|error| failure(&error))?;
     let mut last_report = Instant::now();
@@ -225,12 +224,13 @@ fn attend(cluster: &Cluster, shared: &Arc<Shared>, leaving: &Stop) -> Result<()>
 
 /// A member that writes elsewhere would take partitions that no worker of this pipeline then reads. The newcomer leaves.
 fn check_company(consumer: &BaseConsumer<Listener>) -> Result<()> {
-    let Shared { group, badge: Some(badge), .. } = &*consumer.context().0 else { return Ok(()) };
+    let Shared { group, badge, .. } = &*consumer.context().0;
     let Ok(found) = consumer.fetch_group_list(Some(group), REQUEST_TIMEOUT) else { return Ok(()) };
-    match found.groups().iter().flat_map(|group| group.members()).find(|member| member.client_id() != badge) {
+    match found.groups().iter().flat_map(|group| group.members()).find(|member| !badge.is_shared_by(member.client_id()))
+    {
         None => Ok(()),
         Some(other) => Err(Error::failed(format!(
-            "another program is using the group, or a pipeline with another name, sink or first target: `{}`",
+            "another program is using the group, or a pipeline with another name, sink or tables: `{}`",
             other.client_id()
         ))
         .with_help("stop it, or change `groupId`")),

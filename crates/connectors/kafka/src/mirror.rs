@@ -6,13 +6,13 @@
 use tenon_core::{Error, Result};
 
 use crate::admin::Admin;
-use crate::positions::COMPACTED;
+use crate::creation::create_state;
 use crate::producer::Record;
 
 pub const ALL_ROWS: &[u8] = b"{}";
 
 pub fn create_topic(admin: &Admin, topic: &str) -> Result<()> {
-    admin.ensure_topic(topic, 1, &COMPACTED)?;
+    create_state(admin, topic)?;
     if admin.topic(topic)?.is_some_and(|topic| topic.partitions != 1) {
         return Err(Error::failed("a mirror must have one partition").with_help("delete the topic"));
     }

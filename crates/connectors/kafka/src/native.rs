@@ -1,7 +1,8 @@
 //! What the `rdkafka` crate has no safe call for. This is the binary's only unsafe code.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString};
+use std::collections::HashMap;
+use std::ffi::{CStr, CString, c_char};
 use std::time::Duration;
 
 use rdkafka::bindings as native;
@@ -31,30 +32,82 @@ impl<T> Drop for Owned<T> {
     }
 }
 
+/// Waits for the answer to an admin request, which `send` makes with the client and a queue for the answer.
+fn ask(
+    consumer: &Consumer,
+    timeout: Duration,
+    send: impl FnOnce(*mut native::rd_kafka_t, *mut native::rd_kafka_queue_t),
+) -> KafkaResult<Owned<native::rd_kafka_event_t>> {
+    let client = consumer.client().native_ptr();
+    // SAFETY: `client` lives as long as `consumer`. librdkafka counts references to the queue, so a late answer is safe.
+    unsafe {
+        let queue = Owned(native::rd_kafka_queue_new(client), native::rd_kafka_queue_destroy);
+        send(client, queue.0);
+        let event =
+            Owned(native::rd_kafka_queue_poll(queue.0, timeout.as_millis() as i32), native::rd_kafka_event_destroy);
+        match (!event.0.is_null()).then(|| native::rd_kafka_event_error(event.0).into()) {
+            Some(RDKafkaErrorCode::NoError) => Ok(event),
+            code => failed(code.unwrap_or(RDKafkaErrorCode::OperationTimedOut)),
+        }
+    }
+}
+
+fn failed<T>(code: RDKafkaErrorCode) -> KafkaResult<T> {
+    Err(KafkaError::MetadataFetch(code))
+}
+
+/// A topic's settings by name. The crate's own call needs a client of another kind, which takes 100 ms to close.
+pub fn configs(consumer: &Consumer, topic: &str, timeout: Duration) -> KafkaResult<HashMap<String, String>> {
+    let name = CString::new(topic)?;
+    // SAFETY: librdkafka copies the name and the resource. All that is read belongs to `event`, which is freed last, and
+    // each pointer is checked before it is followed.
+    unsafe {
+        let resource = Owned(
+            native::rd_kafka_ConfigResource_new(
+                native::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC,
+                name.as_ptr(),
+            ),
+            native::rd_kafka_ConfigResource_destroy,
+        );
+        if resource.0.is_null() {
+            return failed(RDKafkaErrorCode::InvalidTopic);
+        }
+        let event = ask(consumer, timeout, |client, queue| {
+            native::rd_kafka_DescribeConfigs(client, [resource.0].as_mut_ptr(), 1, std::ptr::null(), queue)
+        })?;
+        let result = native::rd_kafka_event_DescribeConfigs_result(event.0);
+        if result.is_null() {
+            return failed(RDKafkaErrorCode::Unknown);
+        }
+        let mut count = 0;
+        let resources = native::rd_kafka_DescribeConfigs_result_resources(result, &mut count);
+        match (count == 1).then(|| native::rd_kafka_ConfigResource_error(*resources).into()) {
+            Some(RDKafkaErrorCode::NoError) => {}
+            code => return failed(code.unwrap_or(RDKafkaErrorCode::Unknown)),
+        }
+        let entries = native::rd_kafka_ConfigResource_configs(*resources, &mut count);
+        let text = |text: *const c_char| (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned());
+        let pair =
+            |entry| text(native::rd_kafka_ConfigEntry_name(entry)).zip(text(native::rd_kafka_ConfigEntry_value(entry)));
+        Ok((0..count).filter_map(|at| pair(*entries.add(at))).collect())
+    }
+}
+
 /// `None` if there is no such topic.
 pub fn describe(consumer: &Consumer, topic: &str, timeout: Duration) -> KafkaResult<Option<Topic>> {
-    let failed = |code: RDKafkaErrorCode| Err(KafkaError::MetadataFetch(code));
-    let client = consumer.client().native_ptr();
     let name = CString::new(topic)?;
-    // SAFETY: `client` lives as long as `consumer`. librdkafka copies the name and the collection, and counts
-    // references to the queue, so a late answer is safe. All that is read belongs to `event`, which is freed
-    // last, and each pointer is checked before it is followed.
+    // SAFETY: as for `configs`.
     unsafe {
         let names = Owned(
             native::rd_kafka_TopicCollection_of_topic_names([name.as_ptr()].as_mut_ptr(), 1),
             native::rd_kafka_TopicCollection_destroy,
         );
-        let queue = Owned(native::rd_kafka_queue_new(client), native::rd_kafka_queue_destroy);
-        native::rd_kafka_DescribeTopics(client, names.0, std::ptr::null(), queue.0);
-        let event =
-            Owned(native::rd_kafka_queue_poll(queue.0, timeout.as_millis() as i32), native::rd_kafka_event_destroy);
-        if event.0.is_null() {
-            return failed(RDKafkaErrorCode::OperationTimedOut);
-        }
-        let code = native::rd_kafka_event_error(event.0).into();
+        let event = ask(consumer, timeout, |client, queue| {
+            native::rd_kafka_DescribeTopics(client, names.0, std::ptr::null(), queue)
+        })?;
         let result = native::rd_kafka_event_DescribeTopics_result(event.0);
-        if code != RDKafkaErrorCode::NoError || result.is_null() {
-            return failed(code);
+        if result.is_null() {
+            return failed(RDKafkaErrorCode::Unknown);
         }
         let mut count = 0;
         let descriptions = native::rd_kafka_DescribeTopics_result_topics(result, &mut count);

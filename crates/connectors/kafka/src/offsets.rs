@@ -81,7 +81,21 @@ impl Extent {
             }
             offsets[partition] = offset;
         }
-        Ok(TopicProgress { id: self.topic.id.clone(), offsets })
+        Ok(TopicProgress {
+            id: self.topic.id.clone(),
+            offsets,
+            read_at: held.map(|held| held.read_at.clone()).unwrap_or_default(),
+        })
+    }
+
+    /// Whether the group has an offset here that Tenon did not write.
+    pub fn has_foreign_offsets(&self, admin: &Admin) -> Result<bool> {
+        let committed = admin.consumer.committed_offsets(self.list(Offset::Invalid)?, REQUEST_TIMEOUT);
+        let committed = committed.map_err(|error| failure(&error))?;
+        Ok(committed
+            .elements()
+            .iter()
+            .any(|found| matches!(found.offset(), Offset::Offset(_)) && found.metadata() != OURS))
     }
 
     pub fn start(&self, admin: &Admin, from: StartFrom, seeded_by_group: bool) -> Result<Vec<i64>> {
@@ -145,7 +159,7 @@ impl Backlog {
     pub fn of(extents: &[Extent]) -> Self {
         let end = |extent: &Extent| {
             let offsets = extent.bounds.iter().map(|(_, end)| *end).collect();
-            (extent.name.clone(), TopicProgress { id: extent.topic.id.clone(), offsets })
+            (extent.name.clone(), TopicProgress { id: extent.topic.id.clone(), offsets, ..Default::default() })
         };
         Self {
             end: Progress { topics: extents.iter().map(end).collect(), ..Default::default() },
@@ -167,7 +181,7 @@ pub fn ends(admin: &Admin, topic: &str, partitions: usize) -> Result<Progress> {
         }
     }
     Ok(Progress {
-        topics: [(topic.to_owned(), TopicProgress { id: String::new(), offsets })].into(),
+        topics: [(topic.to_owned(), TopicProgress { offsets, ..Default::default() })].into(),
         ..Default::default()
     })
 }

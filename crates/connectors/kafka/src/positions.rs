@@ -6,36 +6,38 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaError;
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use tenon_core::{Contract, Error, ErrorKind, Position, Result, Share, Stop};
+use tenon_core::{Contract, Error, ErrorKind, Headers, Position, Result, Share, Stop};
 
 use crate::admin::Admin;
 use crate::client::{Consumer, REQUEST_TIMEOUT, failure};
-use crate::producer::Record;
+use crate::native;
+use crate::producer::{Bounds, Producer, Record};
 
 pub const TOPIC: &str = "__tenon_positions";
-/// Small segments, since the newest is never compacted and every start reads it.
-pub const COMPACTED: [(&str, &str); 2] = [("cleanup.policy", "compact"), ("segment.bytes", "52428800")];
-
-pub fn create_topic(admin: &Admin) -> Result<()> {
-    admin.ensure_topic(TOPIC, 1, &COMPACTED)
-}
+/// Names the transactional id under which a record was written.
+const WRITER: &[u8] = b"tenon.writer";
+/// A record is written here just before its commit, so one that stays open for this long has lost its writer.
+const ABANDONED: Duration = Duration::from_secs(5);
 
 /// With no value, it removes the key.
-pub fn record<'a>(key: &'a str, value: Option<&'a str>) -> Record<'a> {
-    Record {
+pub fn send(producer: &Producer, key: &str, value: Option<&str>) -> Result<()> {
+    let mut headers = Headers::default();
+    headers.push(WRITER, Some(producer.name.as_bytes()));
+    producer.send(Record {
         topic: TOPIC,
         partition: Some(0),
         key: Some(key.as_bytes()),
         value: value.map(str::as_bytes),
-        ..Default::default()
-    }
+        headers: &headers.0,
+        time: None,
+    })
 }
 
 pub fn key_for(id: &str, share: Option<&Share>) -> String {
@@ -57,25 +59,45 @@ pub fn combine(parts: impl IntoIterator<Item = Position>, contract: &Contract) -
 }
 
 /// The last one committed under each of a table's keys. Another writer's open transaction hides whatever follows it,
-/// so if any of these does, that is waited out.
-pub fn read(admin: &Admin, id: &str, stop: &Stop) -> Result<BTreeMap<String, Position>> {
+/// so if any of these does, that is waited out, or ended.
+pub fn read(admin: &Admin, id: &str, bounds: Bounds, stop: &Stop) -> Result<BTreeMap<String, Position>> {
     let mut last_hidden = None;
-    let started = Instant::now();
+    let mut writers = BTreeMap::new();
     read_to_end(&admin.uncommitted_reader()?, (TOPIC, 0), admin.offsets(TOPIC, 0)?.1, stop, |message| {
         if is_key_of(id, &key_of(message)) {
             last_hidden = Some(message.offset());
         }
+        writers.extend(writer_of(message).map(|writer| (message.offset(), writer)));
         Ok(())
     })?;
-    while last_hidden.is_some() && last_hidden >= Some(admin.offsets(TOPIC, 0)?.1) {
-        if started.elapsed() > REQUEST_TIMEOUT {
-            return Err(Error::transient(format!("an open transaction hides the position in {TOPIC}")).with_help(
-                "another pipeline's ends when it restarts or times out; else see kafka-transactions.sh find-hanging",
-            ));
+    let mut stuck = (-1, Instant::now());
+    while let Some(hidden) = last_hidden {
+        match admin.offsets(TOPIC, 0)?.1 {
+            open if open > hidden => break,
+            open if open != stuck.0 => stuck = (open, Instant::now()),
+            _ if stuck.1.elapsed() > REQUEST_TIMEOUT => {
+                return Err(Error::transient(format!("an open transaction hides the position in {TOPIC}")).with_help(
+                    "another pipeline's ends when it restarts or times out; else see kafka-transactions.sh find-hanging",
+                ));
+            }
+            // A writer that is alive after all takes this for a timeout, and tries again.
+            open if stuck.1.elapsed() > ABANDONED
+                && let Some(writer) = writers.remove(&open) =>
+            {
+                tracing::warn!("ending the transaction that `{writer}` has left open in {TOPIC}");
+                if let Err(error) = Producer::transactional(&admin.cluster, &writer, bounds, stop) {
+                    tracing::warn!("{error}");
+                }
+            }
+            _ => stop.sleep(Stop::POLL)?,
         }
-        stop.sleep(Stop::POLL)?;
     }
     read_settled(admin, |key| is_key_of(id, key), stop)
+}
+
+fn writer_of(message: &BorrowedMessage<'_>) -> Option<String> {
+    let (_, writer) = native::headers(message).find(|(name, _)| *name == WRITER)?;
+    Some(String::from_utf8_lossy(writer?).into_owned())
 }
 
 /// For each key that is wanted, the last one that can be seen without waiting.

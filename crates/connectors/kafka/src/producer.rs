@@ -38,28 +38,37 @@ impl<'a> From<&'a Message> for Record<'a> {
     }
 }
 
+/// How long a transaction may stay open, and how large a batch may be.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    pub timeout: Duration,
+    pub batch_bytes: usize,
+}
+
 pub struct Producer {
     pub client: BaseProducer<Observer>,
+    /// Its transactional id, without the prefix.
+    pub name: String,
     stop: Stop,
 }
 
 impl Producer {
-    pub fn new(
-        cluster: &Cluster,
-        tuning: &[(&str, &str)],
-        transactional_id: Option<&str>,
-        stop: &Stop,
-    ) -> Result<Self> {
+    pub fn new(cluster: &Cluster, tuning: &[(&str, &str)], name: Option<&str>, stop: &Stop) -> Result<Self> {
         let mut fixed = vec![("enable.idempotence", "true")];
-        fixed.extend(transactional_id.map(|id| ("transactional.id", id)));
-        client::create(cluster, Observer::default(), &[&TUNING, tuning].concat(), &fixed)
-            .map(|client| Self { client, stop: stop.clone() })
+        let id = name.map(|name| format!("tenon/{name}"));
+        fixed.extend(id.as_deref().map(|id| ("transactional.id", id)));
+        client::create(cluster, Observer::default(), &[&TUNING, tuning].concat(), &fixed).map(|client| Self {
+            client,
+            name: name.unwrap_or_default().to_owned(),
+            stop: stop.clone(),
+        })
     }
 
     /// Returns once any other producer with this name can commit no more, and its transaction has ended.
-    pub fn transactional(cluster: &Cluster, name: &str, timeout: Duration, stop: &Stop) -> Result<Self> {
-        let tuning = [("transaction.timeout.ms", &*timeout.as_millis().to_string())];
-        let producer = Self::new(cluster, &tuning, Some(&format!("tenon/{name}")), stop)?;
+    pub fn transactional(cluster: &Cluster, name: &str, bounds: Bounds, stop: &Stop) -> Result<Self> {
+        let timeout = bounds.timeout.as_millis().to_string();
+        let tuning = [("transaction.timeout.ms", &*timeout), ("batch.size", &bounds.batch_bytes.to_string())];
+        let producer = Self::new(cluster, &tuning, Some(name), stop)?;
         // Asked before there is a connection, the client backs off for half a second.
         producer.client.client().fetch_cluster_id(REQUEST_TIMEOUT);
         producer.persist(|| producer.client.init_transactions(REQUEST_TIMEOUT)).map(|()| producer)
@@ -77,7 +86,11 @@ impl Producer {
     /// Returns whether the producer can go on.
     pub fn abort(&self) -> bool {
         self.client.purge(PurgeConfig::default().queue().inflight());
-        let _ = self.flush();
+        let started = Instant::now();
+        while self.client.flush(Duration::ZERO).is_err() && started.elapsed() < REQUEST_TIMEOUT {
+            self.client.poll(Duration::from_millis(1));
+        }
+        let _ = self.client.context().check_delivered();
         self.client.abort_transaction(REQUEST_TIMEOUT).is_ok()
     }
 
@@ -127,6 +140,8 @@ impl Producer {
     /// One short step of a wait for the broker, which a stop ends after a while.
     fn wait(&self, since: &mut Option<Instant>) -> Result<()> {
         self.client.poll(Duration::from_millis(1));
+        // After one refusal the client sends nothing more, and holds the rest until they time out.
+        self.client.context().check_delivered()?;
         if since.get_or_insert_with(Instant::now).elapsed() > REQUEST_TIMEOUT {
             if self.stop.is_raised() {
                 return Err(Error::transient("Kafka did not take the last messages before the stop"));

@@ -5,14 +5,13 @@ use std::time::Instant;
 
 use arrow_schema::SchemaRef;
 use rdkafka::Message;
-use rdkafka::consumer::Consumer as _;
 use rdkafka::message::BorrowedMessage;
-use tenon_codec::{RecordDecoder, Selection};
+use tenon_codec::{Codec, Record, RecordDecoder, RecordFormat, Selection, Tombstones, avro_name};
 use tenon_core::settings::Column;
 use tenon_core::{Context, Error, Event, Name, Result, Stop};
 
 use crate::admin::Admin;
-use crate::client::{REQUEST_TIMEOUT, failure};
+use crate::client::REQUEST_TIMEOUT;
 use crate::mirror::ALL_ROWS;
 use crate::positions::read_to_end;
 
@@ -28,32 +27,35 @@ impl<'a> Replayer<'a> {
     pub fn new(
         admin: &'a Admin,
         topic: &'a str,
-        (wanted, enveloped): (&SchemaRef, bool),
+        (wanted, format): (&SchemaRef, RecordFormat),
         on_event: &'a mut dyn FnMut(Event) -> Result<()>,
         stop: &'a Stop,
     ) -> Self {
         let columns = Vec::from_iter(wanted.fields().iter().map(|field| {
             let name = Name { value: field.name().clone(), ..Default::default() };
-            Column { name, data_type: field.data_type().clone(), from: None, format: None }
+            let from = (format.codec == Codec::Avro).then(|| avro_name(field.name()));
+            Column { name, data_type: field.data_type().clone(), from, format: None }
         }));
-        let decoder = RecordDecoder::new(Some(&columns), enveloped, &Selection::default());
+        let decoder = RecordDecoder::new(
+            format,
+            Some(&columns),
+            &Selection { tombstones: Tombstones::DeleteRow, ..Default::default() },
+        );
         Self { admin, topic, decoder, on_event, stop }
     }
 
     pub fn mirror(mut self) -> Result<()> {
         self.read(0, |replayer, message| match (message.key().unwrap_or_default(), message.payload()) {
             (ALL_ROWS, _) => replayer.decoder.finish().and_then(|_| (replayer.on_event)(Event::Truncate)),
-            (_, Some(row)) => replayer.decoder.push(row).map(drop),
-            (key, None) => replayer.decoder.push_delete(key).map(drop),
+            (key, value) => replayer.decoder.push(Record { key: Some(key), value, topic: 0 }).map(drop),
         })
     }
 
     /// A tombstone's key need not say which row it is for, so the messages that one follows are left out instead. A
     /// truncation is passed over, since a row that is in the source after it has a later message.
     pub fn target(mut self) -> Result<()> {
-        let partitions = self.admin.topic(self.topic)?.map_or(0, |topic| topic.partitions);
-        for partition in 0..partitions {
-            self.wait_for_markers(partition)?;
+        for (partition, end) in self.admin.written_ends(self.topic)?.into_iter().enumerate() {
+            self.wait_for_markers(partition, end)?;
             let mut tombstones = HashMap::new();
             self.read(partition, |_, message| {
                 tombstones.extend(
@@ -64,16 +66,17 @@ impl<'a> Replayer<'a> {
             self.read(partition, |replayer, message| {
                 let is_deleted =
                     message.key().and_then(|key| tombstones.get(key)).is_some_and(|at| *at > message.offset());
-                message.payload().filter(|_| !is_deleted).map_or(Ok(()), |row| replayer.decoder.push(row).map(drop))
+                message
+                    .payload()
+                    .filter(|_| !is_deleted)
+                    .map_or(Ok(()), |row| replayer.decoder.push(Record::of(row)).map(drop))
             })?;
         }
         Ok(())
     }
 
     /// A commit returns before its partitions have been told of it.
-    fn wait_for_markers(&self, partition: usize) -> Result<()> {
-        let written = self.admin.uncommitted_reader()?.fetch_watermarks(self.topic, partition as i32, REQUEST_TIMEOUT);
-        let (_, end) = written.map_err(|error| failure(&error))?;
+    fn wait_for_markers(&self, partition: usize, end: i64) -> Result<()> {
         let started = Instant::now();
         while self.admin.offsets(self.topic, partition)?.1 < end {
             if started.elapsed() > REQUEST_TIMEOUT {

@@ -1,7 +1,7 @@
 //! The header that a resent message carries. Such messages stay in users' topics, so its format is versioned:
 //! `1 FIRST_MISS DUE TIME TABLE`, with times in milliseconds, and -1 for a message that had no time.
 
-use tenon_core::Resend;
+use tenon_core::{Error, ErrorKind, Resend};
 
 pub const HEADER: &[u8] = b"tenon.resend";
 
@@ -15,6 +15,12 @@ pub fn decode(header: &[u8]) -> Option<(Resend, &str)> {
     let mut millis = || parts.next()?.parse::<i64>().ok();
     let resend = Resend { first_miss: millis()?, due: millis()?, time: Some(millis()?).filter(|time| *time >= 0) };
     Some((resend, parts.next()?))
+}
+
+/// For where only the last message of a key counts.
+pub fn out_of_order(why: &str) -> Error {
+    Error::new(ErrorKind::Spec, format!("`resend` would put an older message of a key after a newer one, and {why}"))
+        .with_help("use retry: hold, which keeps the order")
 }
 
 #[cfg(test)]

@@ -1,13 +1,15 @@
 //! The keys of Kafka sources, references and sinks.
 
+use tenon_codec::{Codec, Envelope};
 use tenon_core::{Name, Secret, Value as Cell, text, types};
 use tenon_spec::{Form, Key, Section, Value, columns};
 
 use crate::positions;
-use crate::settings::{Cluster, StartFrom};
+use crate::settings::{Cluster, Encoding, RegistrySettings, StartFrom};
 
 pub const SHARED: &[Key] = &[
     Key::new("format", Form::Choice(&FORMATS), "What a message's value is.").or("json"),
+    Key::new("schemaRegistry", Form::Section(REGISTRY), "Where the messages' schemas are kept."),
     Key::new("properties", Form::Map(&Form::Text), "librdkafka's settings."),
 ];
 
@@ -15,19 +17,34 @@ pub const SOURCE: &[Key] = &[
     URI,
     Key::new("startFrom", Form::Text, "earliest, latest, or a time with its zone.").or("earliest"),
     Key::new("groupId", Form::Text, "The consumer group.").or_else("`pipeline`"),
+    PARTIAL,
 ];
 
 pub const REFERENCE: &[Key] = &[
     Key::new("topic", Form::Text, "The topic that holds the reference.")
         .required("name the topic that holds the reference"),
     columns::KEY,
+    PARTIAL,
+];
+
+const REGISTRY: &[Key] = &[
+    Key::new("uri", Form::Text, "The registry's address.").required("give its address, as in http://localhost:8081"),
+    Key::new("username", Form::Text, "For HTTP basic authentication."),
+    Key::new("password", Form::Text, "That user's password."),
+    Key::new("ca", Form::Text, "A PEM file of the authorities to trust.").or_else("the system's"),
 ];
 
 pub const SINK: &[Key] = &[URI];
 
 const URI: Key = Key::new("uri", Form::Text, "kafka://host:9092,host:9093");
-/// Each with whether it is an envelope.
-const FORMATS: [(&str, bool); 2] = [("json", false), ("debezium", true)];
+const PARTIAL: Key =
+    Key::new("partial", Form::Flag, "Whether to go on with a topic that may have lost records.").or("false");
+const FORMATS: [(&str, (Codec, Envelope)); 4] = [
+    ("json", (Codec::Json, Envelope::None)),
+    ("avro", (Codec::Avro, Envelope::None)),
+    ("debezium", (Codec::Json, Envelope::Debezium)),
+    ("debezium-avro", (Codec::Avro, Envelope::Debezium)),
+];
 
 /// Properties that the guarantees rest on, or that a key of the spec sets.
 const RESERVED: [&str; 13] = [
@@ -76,9 +93,30 @@ pub fn cluster(section: &Section<'_>) -> Option<Cluster> {
     Some(Cluster { brokers: brokers.join(","), properties })
 }
 
-/// Whether messages are Debezium envelopes.
-pub fn enveloped(section: &Section<'_>) -> bool {
-    section.read("format", |format| format.choice(&FORMATS)) == Some(true)
+pub fn encoding(section: &Section<'_>) -> Encoding {
+    let (codec, envelope) = section.read("format", |format| format.choice(&FORMATS)).unwrap_or(FORMATS[0].1);
+    if codec == Codec::Avro {
+        section.require("schemaRegistry", "Avro needs one, as in schemaRegistry: {uri: \"http://localhost:8081\"}");
+    }
+    Encoding { codec, envelope, registry: section.read("schemaRegistry", registry) }
+}
+
+fn registry(value: Value<'_>) -> Option<RegistrySettings> {
+    let registry = value.section(REGISTRY)?;
+    let uri = registry.read("uri", |uri| match uri.text()? {
+        text if (text.starts_with("http://") || text.starts_with("https://")) && !text.contains(['@', '?']) => {
+            Some(text)
+        }
+        _ => uri.refuse("this must be an http:// or https:// URI with no login in it", "use `username` and `password`"),
+    });
+    let login = match registry.read("username", Value::text) {
+        Some(user) => Some((user, Secret::new(registry.require("password", "`username` needs one")?.text_or_empty()?))),
+        None => {
+            registry.forbid(&["password"], "without `username`");
+            None
+        }
+    };
+    Some(RegistrySettings { login, ca: registry.read("ca", Value::path), uri: uri? })
 }
 
 pub fn topic(value: Value<'_>) -> Option<Name> {

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::settings::{SourceTable, WriteMode};
+use crate::settings::{Retention, SourceTable, WriteMode};
 use crate::{
     Edits, Error, Event, Group, JoinedStep, Origins, Progress, Reference, Replay, Reread, Result, Shape, Share, Stop,
 };
@@ -17,6 +17,10 @@ pub struct Stream {
     pub endless: bool,
     /// Whether it can be read again from a stored position. Standard input cannot.
     pub replayable: bool,
+    /// Whether its columns come from its records' schemas, so that each run begins by saying which it has by then.
+    pub gains_columns: bool,
+    /// Set for topics.
+    pub retention: Option<Retention>,
     pub warnings: Vec<Error>,
 }
 

@@ -5,20 +5,27 @@
 
 use arrow_schema::{FieldRef, SchemaRef};
 
+use crate::settings::Retention;
 use crate::{
-    Batch, Contract, Counter, Error, Event, Message, OnBatch, Progress, Reshape, Result, Revisit, Shape, Share,
+    BadRecord, Batch, Contract, Counter, Error, Event, Message, OnBatch, Progress, Reshape, Result, Revisit, Shape,
+    Share,
 };
 
 /// What a target is asked to hold.
 #[derive(Clone)]
 pub struct TargetPlan {
     pub name: String,
+    /// The table, the first topic or the files that it is written from.
+    pub source: String,
     pub shape: Shape,
     pub contract: Contract,
     /// How many of the first columns are a database's, and so can be others at the stored position.
     pub changing_columns: usize,
     /// The columns that come from followed tables, whose types can change too.
     pub followed_columns: Vec<String>,
+    /// As its `Stream` says.
+    pub gains_columns: bool,
+    pub retention: Option<Retention>,
     /// The source's primary key, in either mode.
     pub key: Vec<String>,
     /// Whether each row says in `_op` what happened to it.
@@ -134,6 +141,11 @@ pub trait Writer {
 
     /// After an error, the commit may or may not have happened. The next opening tells which.
     fn commit(&mut self, boundary: Boundary<'_>) -> Result<Commit>;
+
+    /// The rows that `write` has left out since the last call, because the target cannot take them.
+    fn take_refused(&mut self) -> Vec<BadRecord> {
+        Vec::new()
+    }
 
     fn as_replay(&mut self) -> Option<&mut dyn Replay> {
         None

@@ -23,6 +23,10 @@ impl Pointer {
         &self.first
     }
 
+    pub fn steps(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&self.first).chain(&self.rest).map(String::as_str)
+    }
+
     /// Whether the pointer leads into this member of the outermost object.
     #[inline(always)]
     pub fn starts_at(&self, member: &Member<'_>) -> bool {

@@ -18,7 +18,7 @@ const VERSION: u32 = 1;
 /// Adds `workers`, and offsets that are `UNREAD`. Only what a release that knows one writer must not touch has it.
 const SHARED_VERSION: u32 = 2;
 /// The members that are not the source's bookmark.
-const OWN_MEMBERS: [&str; 12] = [
+const OWN_MEMBERS: [&str; 14] = [
     "version",
     "pipeline",
     "table",
@@ -27,6 +27,8 @@ const OWN_MEMBERS: [&str; 12] = [
     "joins",
     "epochs",
     "workers",
+    "staleBefore",
+    "marksMessages",
     "resync",
     "formerKey",
     "topics",
@@ -49,6 +51,12 @@ pub struct Position {
     /// The partitions for which each worker of that group may commit, if the sink fences by this.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub workers: BTreeMap<String, Partitions>,
+    /// While a copy replaces the rows of a topic: where each of its partitions ended when the copy began.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stale_before: Vec<i64>,
+    /// Whether all that the table has sent to a shared topic says whose it is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub marks_messages: bool,
     #[serde(flatten)]
     pub progress: Progress,
 }
@@ -147,6 +155,8 @@ impl Position {
             contract,
             epochs: BTreeMap::new(),
             workers: BTreeMap::new(),
+            stale_before: Vec::new(),
+            marks_messages: false,
             progress: Progress::default(),
         }
     }

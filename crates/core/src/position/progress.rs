@@ -28,12 +28,15 @@ pub struct Progress {
     pub bookmark: Bookmark,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TopicProgress {
     /// Tells the topic from a later one of the same name. Empty on brokers that have no ids.
     pub id: String,
     /// The next offset to read, for each partition in order.
     pub offsets: Vec<i64>,
+    /// When each was last being read, in milliseconds since 1970. Only kept where compaction can remove a delete.
+    #[serde(default, rename = "readAt", skip_serializing_if = "Vec::is_empty")]
+    pub read_at: Vec<i64>,
 }
 
 impl Progress {
@@ -88,7 +91,9 @@ impl TopicProgress {
         if self.id.is_empty() {
             self.id.clone_from(&later.id);
         }
-        self.offsets.resize(self.offsets.len().max(later.offsets.len()), 0);
-        self.offsets.iter_mut().zip(&later.offsets).for_each(|(next, later)| *next = (*next).max(*later));
+        for (own, later) in [(&mut self.offsets, &later.offsets), (&mut self.read_at, &later.read_at)] {
+            own.resize(own.len().max(later.len()), 0);
+            own.iter_mut().zip(later).for_each(|(own, later)| *own = (*own).max(*later));
+        }
     }
 }

@@ -25,6 +25,7 @@ fn the_positions_of_each_database_are_read_and_written_to_the_letter() {
         r#""resync":true"#,
         r#""resync":true,"formerKey":["id"]"#,
         r#""topics":{"orders":{"id":"7f","offsets":[4,0]}}"#,
+        r#""staleBefore":[9,0],"marksMessages":true,"topics":{"orders":{"id":"7f","offsets":[4],"readAt":[1930381200000]}}"#,
         r#""log":{"mysqlFile":{"server":"u","file":"binlog.000002","offset":157}},"charset":"latin1""#,
         r#""log":{"mariadbGtids":"0-1-7,2-1-3"},"copy":{"key":[],"after":[],"replaces":true}"#,
         concat!(
@@ -62,7 +63,7 @@ fn a_changed_setting_is_named_until_a_resync() {
 }
 
 fn at(offsets: &[i64]) -> Progress {
-    let topic = TopicProgress { id: "7f".into(), offsets: offsets.to_vec() };
+    let topic = TopicProgress { id: "7f".into(), offsets: offsets.to_vec(), ..Default::default() };
     Progress { topics: [("orders".into(), topic)].into(), ..Default::default() }
 }
 

@@ -12,7 +12,7 @@ pub use dates::{DatePattern, parse_spelled};
 pub use names::find_name;
 pub use number::write_shortest_number;
 pub use parse::{EpochUnit, days_since_epoch, parse, parse_decimal, parse_epoch, parse_integer};
-pub use scalar::ScalarColumn;
+pub use scalar::{ScalarColumn, write_value};
 pub use write::{TextColumn, cell};
 
 pub const MICROS_PER_SECOND: i64 = 1_000_000;

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{Datelike, NaiveDate};
 
 use super::{MICROS_PER_DAY, MICROS_PER_SECOND};
-use crate::{Error, Result, types};
+use crate::{Error, Result, Value, types};
 
 /// A column that is not nested, with its type resolved once, ready to write values in the form that `parse` reads.
 pub enum ScalarColumn<'a> {
@@ -59,19 +59,46 @@ impl<'a> ScalarColumn<'a> {
             Self::Decimal(array) => write_decimal(array.value(row), array.scale() as usize, out),
             Self::Date(array) => write_date(array.value(row).into(), out),
             Self::Time(array) => write_time(array.value(row), out),
-            Self::Timestamp(array) => {
-                write_date(array.value(row).div_euclid(MICROS_PER_DAY), out);
-                out.push(b'T');
-                write_time(array.value(row).rem_euclid(MICROS_PER_DAY), out);
-                out.extend(array.timezone().map(|_| b'Z'));
-            }
-            Self::Uuid(array) => {
-                let uuid = uuid::Uuid::from_slice(array.value(row)).unwrap_or_default();
-                out.extend_from_slice(uuid.hyphenated().encode_lower(&mut [0; 36]).as_bytes());
-            }
-            Self::Binary(array) => out.extend_from_slice(BASE64_STANDARD.encode(array.value(row)).as_bytes()),
+            Self::Timestamp(array) => write_timestamp(array.value(row), array.timezone().is_some(), out),
+            Self::Uuid(array) => write_uuid(array.value(row), out),
+            Self::Binary(array) => write_base64(array.value(row), out),
         }
     }
+}
+
+/// Writes one value as a column of its type would. A null is no text.
+pub fn write_value(value: Value<'_>, data_type: &DataType, out: &mut Vec<u8>) {
+    match (value, data_type) {
+        (Value::Null, _) => {}
+        (Value::Bool(flag), _) => out.extend_from_slice(if flag { b"true" } else { b"false" }),
+        (Value::Int(days), DataType::Date32) => write_date(days, out),
+        (Value::Int(micros), DataType::Time64(_)) => write_time(micros, out),
+        (Value::Int(micros), DataType::Timestamp(_, zone)) => write_timestamp(micros, zone.is_some(), out),
+        (Value::Int(number), _) => write_integer(number, out),
+        (Value::Float(number), DataType::Float32) => write_float(number as f32, out),
+        (Value::Float(number), _) => write_float(number, out),
+        (Value::Decimal(unscaled), DataType::Decimal128(_, scale)) => write_decimal(unscaled, *scale as usize, out),
+        (Value::Decimal(whole), _) => write_integer(whole, out),
+        (Value::Bytes(bytes), DataType::FixedSizeBinary(_)) => write_uuid(bytes, out),
+        (Value::Bytes(bytes), DataType::Binary) => write_base64(bytes, out),
+        (Value::Bytes(text), _) => out.extend_from_slice(text),
+    }
+}
+
+fn write_timestamp(micros: i64, is_zoned: bool, out: &mut Vec<u8>) {
+    write_date(micros.div_euclid(MICROS_PER_DAY), out);
+    out.push(b'T');
+    write_time(micros.rem_euclid(MICROS_PER_DAY), out);
+    out.extend(is_zoned.then_some(b'Z'));
+}
+
+fn write_uuid(bytes: &[u8], out: &mut Vec<u8>) {
+    let uuid = uuid::Uuid::from_slice(bytes).unwrap_or_default();
+    out.extend_from_slice(uuid.hyphenated().encode_lower(&mut [0; 36]).as_bytes());
+}
+
+fn write_base64(bytes: &[u8], out: &mut Vec<u8>) {
+    out.extend_from_slice(BASE64_STANDARD.encode(bytes).as_bytes());
 }
 
 fn write_integer(number: impl itoa::Integer, out: &mut Vec<u8>) {

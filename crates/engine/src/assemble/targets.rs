@@ -1,7 +1,7 @@
 //! Checks a table, and connects it and its mirrors to their targets.
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Context, Contract, Error, ErrorKind, Result, Shape, TargetPlan};
+use tenon_core::{Context, Contract, Edits, Error, ErrorKind, Result, Shape, TargetPlan};
 use tenon_plan::{Columns, TablePlan, check_key, check_mode_allows_repair, check_target_keeps_inputs};
 
 use super::assembler::{Assembler, Described, Purpose};
@@ -28,7 +28,7 @@ impl<'a> Assembler<'a> {
         problems.extend(check_mode_allows_repair(table, main.mode).err());
         problems.extend(check_target_keeps_inputs(&chain).err());
         problems.extend(check_key(table, &main.stream, main.mode, &chain).err());
-        if output == Shape::Documents && !self.plan.sink.kind.can.take_documents {
+        if output == Shape::Documents && table.main.source.needs_columns {
             problems.push(infer::needs_columns(self.plan, &table.main.source, self.overview, &self.pipeline.halt));
         }
         Error::all(problems)?;
@@ -52,10 +52,17 @@ impl<'a> Assembler<'a> {
             }
             mirrors.push(Mirror { output: mirror, feeder });
         }
-        let repairer = chain
+        let mut repairer = chain
             .lineage
             .is_repaired()
             .then(|| Repairer::new(&table.main.source.name, chain.clone(), self.pipeline.source.rereader(main.number)));
+        if let (Some(repairer), Some(holding), true) =
+            (&mut repairer, &output.editor.holding, output.plan.gains_columns)
+        {
+            let Edits { dropped, renamed, .. } = output.editor.foreseen(self.pipeline.source.as_ref(), main.number)?;
+            let stays = |name: &String| !dropped.contains(name) && renamed.iter().all(|(from, _)| from != name);
+            repairer.carried = holding.readable.iter().filter(|field| stays(field.name())).cloned().collect();
+        }
         self.pipeline.tables.push(Table { output, chain, repairer, mirrors, as_sql });
         Ok(())
     }
@@ -74,10 +81,13 @@ impl<'a> Assembler<'a> {
         let has_key = shape == Shape::Documents || stream.primary_key.iter().all(|name| shape.has_column(name));
         TargetPlan {
             name: transfer.target.value.clone(),
+            source: transfer.source.name.value.clone(),
             shape,
             contract,
             changing_columns: stream.shape.columns().filter(|_| is_described).map_or(0, |schema| schema.fields().len()),
             followed_columns: Vec::new(),
+            gains_columns: stream.gains_columns,
+            retention: stream.retention,
             key: if has_key { stream.primary_key.clone() } else { Vec::new() },
             marks_ops,
             endless: stream.endless,

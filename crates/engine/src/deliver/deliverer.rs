@@ -46,6 +46,7 @@ impl<'a> Deliverer<'a> {
 
     /// Does nothing unless the target stands at a checkpoint, and a mirror's own target has committed that.
     pub fn commit(&mut self, route: Route) -> Result<()> {
+        self.write_incomplete(route)?;
         let Self { tables, rejects, acknowledge, interval, stop, .. } = self;
         let is_leader_settled = tables[route.table].main.is_settled();
         let outlet = tables[route.table].get(route.mirror);
@@ -113,6 +114,10 @@ impl<'a> Deliverer<'a> {
 
     fn deliver(&mut self, Delivery { route, event, counts, messages }: Delivery) -> Result<()> {
         let stop = self.stop;
+        let can_wait = matches!(event, Event::Changes(_) | Event::Checkpoint(_) | Event::Counted { .. });
+        if !can_wait || self.outlet(route).incomplete.is_full() {
+            self.write_incomplete(route)?;
+        }
         let outlet = self.outlet(route);
         // A source whose columns change says first which it has.
         if !matches!(event, Event::Reshape(_) | Event::Replace | Event::Counted { .. }) {
@@ -158,7 +163,28 @@ impl<'a> Deliverer<'a> {
             Event::Rejected(record) => return self.reject(route, record),
             Event::Complete => outlet.complete(),
         };
-        outcome.within(&outlet.plan.name)
+        outcome.within(&outlet.plan.name)?;
+        let refused = outlet.writer.take_refused();
+        self.reject_written(route, refused)
+    }
+
+    fn write_incomplete(&mut self, route: Route) -> Result<()> {
+        let outlet = self.outlet(route);
+        let orphans = outlet.write_incomplete().within(&outlet.plan.name)?;
+        self.reject_written(route, orphans)
+    }
+
+    /// For rows that the target has turned out unable to take.
+    fn reject_written(&mut self, route: Route, records: Vec<BadRecord>) -> Result<()> {
+        for record in records {
+            // The checkpoint may lie past the record.
+            if self.rejects.stops_the_run() {
+                self.outlet(route).checkpoint = None;
+            }
+            self.outlet(route).uncount();
+            self.reject(route, record)?;
+        }
+        Ok(())
     }
 
     fn reject(&mut self, route: Route, record: BadRecord) -> Result<()> {

@@ -8,6 +8,7 @@ mod idle;
 mod keeper;
 mod open;
 mod outlet;
+mod unchanged;
 
 pub use deliverer::Deliverer;
 pub use idle::Idle;

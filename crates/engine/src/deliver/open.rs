@@ -107,6 +107,10 @@ impl<'a> FencedTable<'a> {
         if let Some(held) = start.held().filter(|_| start.share.is_none()) {
             main.carry_on(held);
         }
+        // A repair rewrites whole rows, so it waits to hear of the columns that an earlier attempt has added.
+        if main.repairer.is_some() && main.plan.gains_columns {
+            main.checkpoint = None;
+        }
         starts.push(start);
 
         let mut mirrors = Vec::new();

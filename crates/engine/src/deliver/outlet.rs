@@ -3,12 +3,13 @@
 use std::time::{Duration, Instant};
 
 use tenon_core::{
-    Batch, Boundary, Change, Commit, Count, Effort, Error, Message, Progress, Result, Stop, TargetPlan, Writer,
-    declared,
+    BadRecord, Batch, Boundary, Change, Commit, Count, Effort, Error, Message, Progress, Result, Stop, TargetPlan,
+    Writer, declared,
 };
 use tenon_plan::Chain;
 
 use super::keeper::Keeper;
+use super::unchanged::Incomplete;
 use crate::message::Note;
 use crate::reference::Feeder;
 use crate::repair::{Filters, Repairer};
@@ -39,6 +40,7 @@ pub struct Outlet<'a> {
     pub feeder: Option<&'a Feeder>,
     pub repairer: Option<&'a mut Repairer>,
     pub keeper: Keeper,
+    pub incomplete: Incomplete,
     /// Set while everything written lies before a checkpoint.
     pub checkpoint: Option<Progress>,
     is_committed: bool,
@@ -69,6 +71,7 @@ impl<'a> Outlet<'a> {
             feeder: None,
             repairer: None,
             keeper,
+            incomplete: Incomplete::default(),
             checkpoint: None,
             is_committed: true,
             has_changes: false,
@@ -112,8 +115,24 @@ impl<'a> Outlet<'a> {
             repairer.is_blank = false;
         }
         messages.iter().try_for_each(|message| self.publish(message))?;
+        let is_put_off = batch.is_empty() || self.incomplete.holds(batch);
         let writer = self.changing();
-        if batch.is_empty() { Ok(()) } else { writer.write(Change::Rows(batch)) }
+        if is_put_off { Ok(()) } else { writer.write(Change::Rows(batch)) }
+    }
+
+    /// Writes the batches that wait for old values. Returns the updates that have none.
+    pub fn write_incomplete(&mut self) -> Result<Vec<BadRecord>> {
+        if self.incomplete.is_empty() {
+            return Ok(Vec::new());
+        }
+        let target = declared(self.writer.as_revisit())?;
+        let (batches, orphans) = std::mem::take(&mut self.incomplete).fill(target, &self.plan.contract.primary_key)?;
+        batches.iter().try_for_each(|batch| self.writer.write(Change::Rows(batch))).map(|()| orphans)
+    }
+
+    /// Takes back the count of a row that was given to the writer, and has turned out to be a bad record.
+    pub fn uncount(&mut self) {
+        self.uncommitted.refused += 1;
     }
 
     pub fn note(&mut self, note: Note) -> Result<()> {

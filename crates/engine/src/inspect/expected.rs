@@ -7,7 +7,7 @@ use arrow_array::types::Int64Type;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
 use tenon_core::settings::WriteMode;
-use tenon_core::{Event, Op, Result};
+use tenon_core::{Details, Event, Op, Result};
 use tenon_ops::lookup::JoinType;
 use tenon_ops::{Pass, View};
 
@@ -17,8 +17,8 @@ use crate::rejects::Rejects;
 use crate::table::Table;
 
 pub enum Expected<'a> {
-    /// With the kind of each one's record.
-    Rows(&'a RecordBatch, &'a dyn Fn(usize) -> u8),
+    /// With their details, and the kind of each one's record.
+    Rows(&'a RecordBatch, &'a Details, &'a dyn Fn(usize) -> u8),
     /// All so far are gone.
     Truncated,
 }
@@ -45,7 +45,7 @@ impl Pipeline {
                     (_, Op::Delete) => DROPPED_AS_A_MISS,
                     _ => JOINED,
                 };
-                on_expected(Expected::Rows(joined.rows()?, &kind))
+                on_expected(Expected::Rows(joined.rows()?, &joined.details, &kind))
             }
             Event::Truncate => on_expected(Expected::Truncated),
             Event::Rejected(record) if stops_at_bad_records => Rejects::default().set_aside(record),
@@ -69,7 +69,7 @@ impl Pipeline {
                 _ => DROPPED_AS_A_MISS,
             };
             let named = names.iter().zip(rows.columns()).map(|(name, column)| (name, column.clone(), true));
-            on_expected(Expected::Rows(&RecordBatch::try_from_iter_with_nullable(named)?, &kind))
+            on_expected(Expected::Rows(&RecordBatch::try_from_iter_with_nullable(named)?, &Details::default(), &kind))
         })?;
         Ok(true)
     }

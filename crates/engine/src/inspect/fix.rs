@@ -12,7 +12,9 @@ use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
 use arrow_select::interleave::interleave;
 use foldhash::quality::FixedState;
-use tenon_core::{Backoff, Batch, Boundary, Change, Data, ErrorKind, Op, Reshape, Result, Search, Writer, declared};
+use tenon_core::{
+    Backoff, Batch, Boundary, Change, Data, Details, ErrorKind, Op, Reshape, Result, Search, Writer, declared,
+};
 
 use super::expected::Expected;
 use super::layout::{JOINED, Layout, STORED, Sides, Verdict};
@@ -80,12 +82,12 @@ impl Look<'_> {
         let mut count = 0;
         let mut expected = HashMap::new();
         self.pipeline.join_here(self.table, &mut |next| {
-            let Expected::Rows(rows, kind) = next else {
+            let Expected::Rows(rows, details, kind) = next else {
                 expected.clear();
                 return Ok(());
             };
             let mut is_suspect = vec![false; rows.num_rows()];
-            layout.reduce(rows, kind, |row, key, record| {
+            layout.reduce(rows, details, kind, |row, key, record| {
                 if suspects.contains_key(key) {
                     is_suspect[row] = true;
                     expected.insert(key.to_vec(), (count, record.to_vec()));
@@ -140,7 +142,8 @@ impl Fix<'_> {
 
         let mut was_missing = vec![false; self.rows.num_rows()];
         for (key, (row, record)) in &self.expected {
-            was_missing[*row] = self.suspects[key].copies == 0 && record.first() == Some(&JOINED);
+            was_missing[*row] =
+                self.suspects[key].copies == 0 && record.first() == Some(&JOINED) && Sides::is_whole(record);
         }
         let missing = filter_record_batch(&self.rows, &was_missing.into())?;
         let missing = filter_record_batch(&missing, &declared(writer.as_revisit())?.lacks(&missing)?)?;
@@ -160,6 +163,7 @@ impl Fix<'_> {
         let mut picks = vec![Vec::from_iter((0..stored.num_rows()).map(|row| (0, row))); self.rows.num_columns()];
         self.layout.reduce(
             stored,
+            &Details::default(),
             |_| STORED,
             |row, key, record| {
                 let mut sides = Sides::default();

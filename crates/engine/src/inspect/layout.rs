@@ -7,7 +7,7 @@ use arrow_row::{RowConverter, SortField};
 use arrow_schema::{Schema, SchemaRef};
 use foldhash::quality::RandomState;
 use tenon_core::text::TextColumn;
-use tenon_core::{Error, Result, Shape, json};
+use tenon_core::{Details, Error, Result, Shape, json};
 use tenon_plan::Chain;
 
 use crate::convert::column_as;
@@ -15,6 +15,9 @@ use crate::convert::column_as;
 const DIGEST_BYTES: usize = size_of::<u32>();
 /// No value has it.
 const NULL: [u8; DIGEST_BYTES] = [0; DIGEST_BYTES];
+
+/// Nor this, which stands for a value that an update has left out.
+const UNCHANGED: [u8; DIGEST_BYTES] = [0xff; DIGEST_BYTES];
 
 /// The first byte of a record, which its digests follow.
 pub const JOINED: u8 = 0;
@@ -109,6 +112,7 @@ impl Layout {
     pub fn reduce(
         &self,
         rows: &RecordBatch,
+        details: &Details,
         kind: impl Fn(usize) -> u8,
         mut on_row: impl FnMut(usize, &[u8], &[u8]) -> Result<()>,
     ) -> Result<()> {
@@ -124,8 +128,13 @@ impl Layout {
             record.push(kind(row));
             record.extend(columns.iter().flat_map(|(values, column)| match column.is_null(row) {
                 true => NULL,
-                false => (self.hasher.hash_one(values.row(row).data()) as u32).max(1).to_le_bytes(),
+                false => (self.hasher.hash_one(values.row(row).data()) as u32).clamp(1, u32::MAX - 1).to_le_bytes(),
             }));
+            for name in details.unchanged(row) {
+                if let Ok(at) = self.schema.index_of(&String::from_utf8_lossy(name)) {
+                    record[1 + at * DIGEST_BYTES..][..DIGEST_BYTES].copy_from_slice(&UNCHANGED);
+                }
+            }
             on_row(row, key, &record)
         })
     }
@@ -139,8 +148,8 @@ impl Layout {
     pub fn judge(&self, row: &Sides) -> Option<(Verdict, Vec<usize>)> {
         let (kind, expected) = row.source.split_first().unwrap_or((&DELETED, &[]));
         let digests = expected.chunks(DIGEST_BYTES).zip(row.stored.chunks(DIGEST_BYTES));
-        let columns =
-            Vec::from_iter(digests.enumerate().filter(|(_, (ours, theirs))| ours != theirs).map(|(at, _)| at));
+        let differing = digests.enumerate().filter(|(_, (ours, theirs))| ours != theirs && **ours != UNCHANGED);
+        let columns = Vec::from_iter(differing.map(|(at, _)| at));
         let is_older = columns.iter().all(|&at| self.may_be_older[at]);
         Some(match (*kind, row.copies) {
             (JOINED, 0) => (Verdict::Missing, Vec::new()),
@@ -178,6 +187,11 @@ impl Sides {
         self.source.first() == Some(&JOINED)
     }
 
+    /// Whether the source's record has all of its values.
+    pub fn is_whole(record: &[u8]) -> bool {
+        record.get(1..).is_some_and(|digests| digests.chunks(DIGEST_BYTES).all(|digest| digest != UNCHANGED))
+    }
+
     /// In the target.
     fn is_null(&self, column: usize) -> bool {
         self.stored.chunks(DIGEST_BYTES).nth(column) == Some(&NULL)
@@ -186,7 +200,15 @@ impl Sides {
     pub fn add(&mut self, record: &[u8]) {
         match record {
             [STORED, digests @ ..] => (self.stored, self.copies) = (digests.into(), self.copies + 1),
-            _ => self.source = record.into(),
+            _ => {
+                let earlier = std::mem::replace(&mut self.source, record.into());
+                if let ([_, digests @ ..], [JOINED, earlier @ ..]) = (&mut *self.source, &*earlier) {
+                    let both = digests.chunks_mut(DIGEST_BYTES).zip(earlier.chunks(DIGEST_BYTES));
+                    for (digest, earlier) in both.filter(|(digest, _)| **digest == UNCHANGED) {
+                        digest.copy_from_slice(earlier);
+                    }
+                }
+            }
         }
     }
 }

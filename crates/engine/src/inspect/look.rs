@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use tenon_core::{ErrorKind, Result, Scan, text};
+use tenon_core::{Details, ErrorKind, Result, Scan, text};
 
 use super::expected::Expected;
 use super::groups::Groups;
@@ -122,8 +122,14 @@ impl Look<'_> {
         let layout = self.layout;
         let mut groups = Groups::default();
         let mut take = |expected: Expected<'_>| match expected {
-            Expected::Rows(rows, kind) => layout
-                .reduce(rows, kind, |_, key, record| if is_wanted(key) { groups.push(key, record) } else { Ok(()) }),
+            Expected::Rows(rows, details, kind) => {
+                layout.reduce(
+                    rows,
+                    details,
+                    kind,
+                    |_, key, record| if is_wanted(key) { groups.push(key, record) } else { Ok(()) },
+                )
+            }
             Expected::Truncated => {
                 groups = Groups::default();
                 Ok(())
@@ -143,7 +149,7 @@ impl Look<'_> {
         if !self.asks_database {
             self.pipeline.join_here(self.table, &mut take)?;
         }
-        self.sink.scan(self.name, &mut |rows| take(Expected::Rows(&rows, &|_| STORED)))?;
+        self.sink.scan(self.name, &mut |rows| take(Expected::Rows(&rows, &Details::default(), &|_| STORED)))?;
         groups.fold(Sides::add, on_key)
     }
 }

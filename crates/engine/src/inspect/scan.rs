@@ -1,9 +1,10 @@
 //! Reads a table of the source as it is now.
 
-use tenon_core::{Event, Feed, Progress, Result};
+use tenon_core::{Data, ErrorKind, Event, Feed, Progress, Result};
 use tenon_plan::{Chain, Plan};
 
 use crate::assemble::{Purpose, assemble};
+use crate::convert::rows_as;
 use crate::lane::split;
 use crate::table::{Mirror, Table};
 use crate::{Monitor, Pipeline};
@@ -15,10 +16,16 @@ pub fn inspect<T>(
     mut work: impl FnMut(&mut Pipeline, usize) -> Result<T>,
 ) -> Result<Vec<T>> {
     let mut results = Vec::new();
-    assemble(plan, purpose, &Monitor::default())?.with_references(|pipeline| {
-        (0..pipeline.tables.len()).try_for_each(|table| work(pipeline, table).map(|result| results.push(result)))
-    })?;
-    Ok(results)
+    loop {
+        let outcome = assemble(plan, purpose, &Monitor::default())?.with_references(|pipeline| {
+            (results.len()..pipeline.tables.len())
+                .try_for_each(|table| work(pipeline, table).map(|result| results.push(result)))
+        });
+        // A reference may turn out to have more columns than it first showed.
+        if !outcome.as_ref().is_err_and(|reason| reason.kind() == ErrorKind::Replan) {
+            return outcome.map(|()| results);
+        }
+    }
 }
 
 impl Pipeline {
@@ -30,7 +37,14 @@ impl Pipeline {
     ) -> Result<()> {
         self.load_references(table)?;
         let Table { output, chain, .. } = &self.tables[table];
-        let in_pieces = |event| split(chain, event)?.into_iter().try_for_each(|piece| on_event(chain, piece));
+        let bound = chain.input.columns().filter(|_| output.plan.gains_columns);
+        let in_pieces = |mut event| {
+            // What the source gains on the way is left out.
+            if let (Event::Changes(batch), Some(bound)) = (&mut event, bound) {
+                batch.data = Data::Rows(rows_as(batch.rows()?, bound)?);
+            }
+            split(chain, event)?.into_iter().try_for_each(|piece| on_event(chain, piece))
+        };
         self.source.scan(output.number, output.mode(), &mut Tap(in_pieces), &self.halt)
     }
 

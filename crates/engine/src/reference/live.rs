@@ -1,11 +1,31 @@
 //! Keeps a live reference up with its stream of changes.
 
-use tenon_core::settings::WriteMode;
-use tenon_core::{Backoff, Batch, Error, ErrorKind, Event, Feed, Progress, Result, Source, Start, Stop};
-use tenon_ops::lookup::{Size, Stale};
+use std::sync::Arc;
+
+use arrow_array::{Array, RecordBatch};
+use tenon_core::json::Pointer;
+use tenon_core::settings::{SourceTable, WriteMode};
+use tenon_core::{
+    Backoff, BadRecord, Batch, Data, Detail, Error, ErrorKind, Event, Feed, Name, Progress, Result, Source, Start,
+    Stop, Wanted,
+};
+use tenon_ops::ReferenceUse;
+use tenon_ops::lookup::{MESSAGE_KEY, Size, Slot, Stale, Under};
 
 use super::demand::{Demand, check_max_rows, check_min_rows};
-use crate::rejects::Rejects;
+use crate::rejects::{Rejects, without_old_value};
+
+/// Tells the source what the steps need of its table, so that nothing else in a record can stand in their way.
+pub fn narrow(table: &mut SourceTable, uses: &[&ReferenceUse], wanted: &Wanted) {
+    table.lookup_columns = uses.iter().flat_map(|used| &used.key).map(|name| name.value.clone()).collect();
+    table.details.extend(table.lookup_columns.iter().any(|name| name == MESSAGE_KEY).then_some(Detail::KeyText));
+    table.is_matched_by_time = uses.iter().all(|used| used.is_matched_by_time);
+    table.recalls_values = true;
+    if let Wanted::Named(names) = wanted {
+        let members = names.iter().flat_map(|name| [name.clone(), Pointer::new(name).first().to_owned()]);
+        table.column_filter = Some(members.map(|value| Name { value, ..Default::default() }).collect());
+    }
+}
 
 pub fn run(source: &mut dyn Source, demand: &mut Demand, rejects: &mut Rejects, stop: &Stop) -> Result<()> {
     let mut updater = Updater { demand, rejects, progress: None, has_warned: false };
@@ -35,6 +55,29 @@ struct Updater<'a> {
 }
 
 impl Updater<'_> {
+    /// An update that leaves values out goes alone, after the changes before it, and takes them from the image.
+    fn apply_in_turn(&mut self, batch: &Batch) -> Result<()> {
+        let Some(gaps) = batch.details.get(Detail::Unchanged) else { return self.apply(Some(batch)) };
+        let mut start = 0;
+        for row in (0..batch.len()).filter(|&row| gaps.is_valid(row)) {
+            if start < row {
+                self.apply(Some(&batch.slice(start, row - start)?))?;
+            }
+            match with_old_values(batch.slice(row, 1)?, &self.demand.slots)? {
+                Some(whole) => self.apply(Some(&whole))?,
+                None => self.reject(without_old_value(batch, row)?)?,
+            }
+            start = row + 1;
+        }
+        if start < batch.len() { self.apply(Some(&batch.slice(start, batch.len() - start)?)) } else { Ok(()) }
+    }
+
+    fn reject(&mut self, record: BadRecord) -> Result<()> {
+        self.rejects.set_aside(record).and_then(|()| self.rejects.flush())?;
+        self.demand.meter.with(|reference| reference.bad_records += 1);
+        Ok(())
+    }
+
     /// With no batch, empties the images.
     fn apply(&mut self, batch: Option<&Batch>) -> Result<()> {
         let mut skipped = 0;
@@ -66,10 +109,28 @@ impl Updater<'_> {
     }
 }
 
+/// `None` if no image has the row of this one update.
+fn with_old_values(mut update: Batch, slots: &[Arc<Slot>]) -> Result<Option<Batch>> {
+    let rows = update.rows()?;
+    let mut columns = rows.columns().to_vec();
+    let mut is_known = false;
+    for slot in slots {
+        let (is_held, old) = slot.recall(&update, Under::AnyKey)?;
+        is_known |= is_held.value(0);
+        for (name, value) in old.into_iter().filter(|_| is_held.value(0)) {
+            if update.details.unchanged(0).any(|unchanged| unchanged == name.as_bytes()) {
+                columns[rows.schema_ref().index_of(&name)?] = value;
+            }
+        }
+    }
+    update.data = Data::Rows(RecordBatch::try_new(rows.schema(), columns)?);
+    Ok(is_known.then_some(update))
+}
+
 impl Feed for Updater<'_> {
     fn send(&mut self, _: usize, event: Event) -> Result<()> {
         match event {
-            Event::Changes(batch) => self.apply(Some(&batch))?,
+            Event::Changes(batch) => self.apply_in_turn(&batch)?,
             Event::Truncate => self.apply(None)?,
             Event::Checkpoint(progress) => {
                 for slot in &self.demand.slots {
@@ -77,10 +138,7 @@ impl Feed for Updater<'_> {
                 }
                 self.progress = Some(progress);
             }
-            Event::Rejected(record) => {
-                self.rejects.set_aside(record).and_then(|()| self.rejects.flush())?;
-                self.demand.meter.with(|reference| reference.bad_records += 1);
-            }
+            Event::Rejected(record) => self.reject(record)?,
             Event::Complete if !self.demand.is_loaded => {
                 let rows = self.demand.meter.with(|reference| reference.rows);
                 check_min_rows(&self.demand.loading, rows)?;
@@ -90,7 +148,9 @@ impl Feed for Updater<'_> {
                 }
             }
             Event::Complete | Event::Counted { .. } => {}
-            Event::Reshape(_) | Event::Replace => return Err(Error::failed("a live reference cannot be reshaped")),
+            Event::Reshape(_) | Event::Replace => {
+                return Err(Error::new(ErrorKind::Replan, "its columns have changed"));
+            }
         }
         Ok(())
     }

@@ -63,7 +63,8 @@ impl Loaders {
                 Connected::Refreshed(mut reference) => {
                     reference.describe(&wanted, loading.max_rows).map(|schema| Described::Refreshed(reference, schema))
                 }
-                Connected::Live(mut source, table) => {
+                Connected::Live(mut source, mut table) => {
+                    live::narrow(&mut table, &Vec::from_iter(uses.iter().filter(is_same).copied()), &wanted);
                     source.add_table(&table).map(|stream| Described::Live(source, stream.shape, rejects()))
                 }
             };

@@ -1,6 +1,6 @@
 mod file;
 
-use tenon_core::{BadRecord, DeadLetter, Result, Stop};
+use tenon_core::{BadRecord, Batch, DeadLetter, Detail, Error, Result, Stop};
 use tenon_plan::{DeadLetterPlan, Plan};
 use tenon_spec::Overview;
 
@@ -44,6 +44,19 @@ impl Rejects {
     pub fn flush(&mut self) -> Result<()> {
         self.dead_letter.as_mut().map_or(Ok(()), |dead_letter| dead_letter.flush())
     }
+}
+
+/// For an update that leaves a value as it was, in a row that is not there.
+pub fn without_old_value(batch: &Batch, row: usize) -> Result<BadRecord> {
+    let column = String::from_utf8_lossy(batch.details.unchanged(row).next().unwrap_or_default());
+    Ok(BadRecord {
+        position: batch.details.message_position(row).unwrap_or_else(|| "an update".to_owned()),
+        error: Error::failed(format!("Debezium left out `{column}`, which did not change, and no earlier row has it"))
+            .with_help("set REPLICA IDENTITY FULL on its table"),
+        bytes: batch.data.json()?.to_vec(row),
+        key: batch.details.bytes(Detail::Key)(row).map(<[u8]>::to_vec),
+        headers: Default::default(),
+    })
 }
 
 struct Discard;

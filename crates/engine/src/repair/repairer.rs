@@ -1,5 +1,6 @@
+use arrow_schema::FieldRef;
 use tenon_core::settings::WriteMode;
-use tenon_core::{Progress, Reread, Result, Search, Stop, Writer, declared, ignore_stop};
+use tenon_core::{Change, Progress, Reread, Reshape, Result, Search, Stop, Writer, declared, ignore_stop};
 use tenon_ops::lookup::Stale;
 use tenon_ops::{Pass, View};
 use tenon_plan::Chain;
@@ -7,6 +8,7 @@ use tenon_plan::Chain;
 use super::Filters;
 use super::mend::mend;
 use super::readback::Readback;
+use crate::edit::with_foreign;
 use crate::message::Note;
 
 pub struct Repairer {
@@ -17,19 +19,22 @@ pub struct Repairer {
     pub is_blank: bool,
     readback: Option<Readback>,
     uncommitted_rows: u64,
+    /// Columns of the target that the source had once, and may not have shown in this run. A repair keeps their values.
+    pub carried: Vec<FieldRef>,
 }
 
 impl Repairer {
     pub fn new(name: &str, chain: Chain, table: Option<Box<dyn Reread>>) -> Self {
         let filters = Filters::of(&chain);
         let readback = table.filter(|_| !filters.is_empty()).map(|table| Readback::new(name, table, filters));
-        Self { chain, stale: Vec::new(), is_blank: true, readback, uncommitted_rows: 0 }
+        Self { chain, stale: Vec::new(), is_blank: true, readback, uncommitted_rows: 0, carried: Vec::new() }
     }
 
     /// `held` is `None` for a target that has nothing yet.
     pub fn begin(&mut self, chain: &Chain, held: Option<&Progress>) {
         self.chain = chain.clone();
         self.is_blank = held.is_none();
+        self.carried.retain(|_| held.is_some());
         self.uncommitted_rows = 0;
         self.stale = vec![if self.is_blank { Stale::default() } else { Stale::ALL }; chain.operators.len()];
         if let Some(readback) = &mut self.readback {
@@ -84,7 +89,12 @@ impl Repairer {
         }
         let pass = Pass::new(View::Settled, WriteMode::Upsert, stop);
         let searches = searches(&self.chain, &stale)?;
-        declared(writer.as_revisit())?.revisit(searches.as_deref(), &mut |stored| {
+        let own = declared(self.chain.output().columns().cloned())?;
+        self.carried.retain(|field| own.index_of(field.name()).is_err());
+        if !self.carried.is_empty() {
+            writer.write(Change::Reshape(&with_foreign(&own, &self.carried)))?;
+        }
+        let revisited = declared(writer.as_revisit())?.revisit(searches.as_deref(), &mut |stored| {
             stop.check()?;
             let (changes, dropped) = mend(&self.chain, &stored, &[], pass)?;
             if let Some(readback) = &mut self.readback {
@@ -92,7 +102,11 @@ impl Repairer {
             }
             self.uncommitted_rows += changes.len() as u64;
             Ok(changes)
-        })?;
+        });
+        if !self.carried.is_empty() {
+            writer.write(Change::Reshape(&Reshape::to(own)))?;
+        }
+        revisited?;
         if let (true, Some(readback)) = (self.reads_back(at), &mut self.readback) {
             self.uncommitted_rows += readback.run(&self.chain, writer, at, pass)?;
         }

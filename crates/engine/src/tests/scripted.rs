@@ -105,6 +105,8 @@ impl Source for World {
     fn add_table(&mut self, _: &SourceTable) -> Result<Stream> {
         let shape = Shape::Rows(events([]).schema());
         Ok(Stream {
+            gains_columns: false,
+            retention: None,
             shape,
             primary_key: Vec::new(),
             has_changes: false,

@@ -270,6 +270,12 @@ pub(super) fn as_bytes(columns: &[ArrayRef]) -> Result<BinaryArray> {
     })
 }
 
-pub fn message_keys(batch: &Batch) -> ArrayRef {
+/// Each as it was sent.
+pub fn raw_message_keys(batch: &Batch) -> ArrayRef {
     batch.details.get(Detail::Key).cloned().unwrap_or_else(|| new_null_array(&DataType::Binary, batch.len()))
+}
+
+/// What each says, where the source has decoded them.
+pub fn message_keys(batch: &Batch) -> ArrayRef {
+    batch.details.get(Detail::KeyText).cloned().unwrap_or_else(|| raw_message_keys(batch))
 }

@@ -46,7 +46,8 @@ impl Join {
 pub(super) fn part_writer<'a>(key: &'a EventKey, batch: &'a Batch) -> Result<WritePart<'a>> {
     Ok(match (key, &batch.data) {
         (EventKey::MessageKey, _) => {
-            let keys = batch.details.bytes(Detail::Key);
+            let is_decoded = batch.details.get(Detail::KeyText).is_some();
+            let keys = batch.details.bytes(if is_decoded { Detail::KeyText } else { Detail::Key });
             Box::new(move |event, out| keys(event).map(|key| out.extend_from_slice(key)).is_some())
         }
         (EventKey::Column(at), Data::Rows(rows)) => {

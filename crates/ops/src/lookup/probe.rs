@@ -14,7 +14,7 @@ use tenon_core::{Batch, Data, Detail, Result};
 use super::found::{Found, either, hits_of};
 use super::gather::gather;
 use super::join::{Output, wrong_shape};
-use super::key::message_keys;
+use super::key::{message_keys, raw_message_keys};
 use super::live::BEFORE_ALL;
 use super::numbers::Spelling;
 use super::{Image, Join, JoinType, LiveImage, documents};
@@ -164,7 +164,9 @@ impl Join {
         let all = BooleanBuffer::new_set(batch.len());
         let keys = self.key_texts(batch, &all)?;
         let has_key = BooleanArray::from(keys.nulls().map_or(all, |nulls| nulls.inner().clone()));
-        batch.details.set(Detail::Key, zip(&has_key, &(Arc::new(keys) as ArrayRef), &message_keys(batch))?);
+        let keys = Arc::new(keys) as ArrayRef;
+        batch.details.set(Detail::KeyText, zip(&has_key, &keys, &message_keys(batch))?);
+        batch.details.set(Detail::Key, zip(&has_key, &keys, &raw_message_keys(batch))?);
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tenon_core::settings::{SourceTable, WriteMode};
-use tenon_core::{Error, Located, Result, Stop, Target, TargetPlan};
+use tenon_core::{Detail, Error, Located, Result, Stop, Target, TargetPlan};
 use tenon_ops::lookup::MESSAGE_KEY;
 use tenon_ops::{STEP_KINDS, Step};
 use tenon_spec::{
@@ -60,7 +60,10 @@ pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TablePlan> {
 
     let mut names = names?;
     let needs = Vec::from_iter(steps.iter().map(|step| step.needs()));
-    let details = BTreeSet::from_iter(needs.iter().flat_map(|needs| needs.details.iter().copied()));
+    let (target, target_spec) = target?;
+    let mut details = BTreeSet::from_iter(needs.iter().flat_map(|needs| needs.details.iter().copied()));
+    details.extend(target_spec.details());
+    details.extend(lineage.source_columns().any(|name| name == MESSAGE_KEY).then_some(Detail::KeyText));
     let source = SourceTable {
         name: names.remove(0),
         more_topics: names,
@@ -73,9 +76,10 @@ pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TablePlan> {
         lookup_columns: lineage.source_columns().filter(|name| *name != MESSAGE_KEY).cloned().collect(),
         details: details.into_iter().collect(),
         resend_interval: needs.iter().map(|needs| needs.resend_interval).max().unwrap_or_default(),
+        needs_columns: ends.sink_cannot(|can| can.take_documents).is_some() || target_spec.needs_columns(),
+        recalls_values: ends.sink_cannot(|can| can.revisit).is_none(),
         ..Default::default()
     };
-    let (target, target_spec) = target?;
     Some(TablePlan { main: Transfer { source, target, target_spec, create }, steps, mirrors: Vec::new() })
 }
 

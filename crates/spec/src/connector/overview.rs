@@ -19,8 +19,13 @@ pub struct Overview {
     /// The address of each end that carries messages.
     pub source_broker: Option<String>,
     pub sink_broker: Option<String>,
+    /// Whether the sink's messages refer to a schema registry.
+    pub sink_has_registry: bool,
+    /// Whether any target takes no documents.
+    pub needs_columns: bool,
     pub table_ids: Vec<String>,
     pub written_files: Vec<PathBuf>,
+    pub dead_letter_topic: Option<String>,
     /// Those that the sink creates if they are missing.
     pub created_topics: Vec<String>,
 }
@@ -32,4 +37,8 @@ pub struct TableOverview<'a> {
     pub format: Option<Format>,
     /// Where its notifications and bad records go.
     pub side_topics: Vec<String>,
+    /// Whether a step gives its messages other keys.
+    pub is_rekeyed: bool,
+    /// Whether another table of the pipeline has the same target.
+    pub shares_target: bool,
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tenon_core::settings::{Format, SourceTable};
-use tenon_core::{DeadLetter, Name, Outbox, Reference, Result, Scan, Source, Stop, Target, TargetPlan};
+use tenon_core::{DeadLetter, Detail, Name, Outbox, Reference, Result, Scan, Source, Stop, Target, TargetPlan};
 
 use super::{Overview, TableOverview};
 use crate::{Section, Value};
@@ -70,6 +70,11 @@ pub trait SinkSpec: Send + Sync {
         None
     }
 
+    /// Whether what it writes refers to a schema registry.
+    fn has_registry(&self) -> bool {
+        false
+    }
+
     fn scanner(&self) -> Option<&dyn Scan> {
         None
     }
@@ -91,6 +96,16 @@ pub trait TargetSpec: Send + Sync {
     /// Whether it records each operation by itself, and so needs no `_op`.
     fn records_operations(&self, _table: &TableOverview<'_>, _overview: &Overview) -> bool {
         false
+    }
+
+    /// Whether its format takes no documents, though its sink does.
+    fn needs_columns(&self) -> bool {
+        false
+    }
+
+    /// What it wants to know of each change, besides the row.
+    fn details(&self) -> Vec<Detail> {
+        Vec::new()
     }
 
     fn file(&self) -> Option<PathBuf> {

@@ -145,6 +145,22 @@ impl<'a, P: Point> Changes<'a, P> {
         if gathered.is_full() { self.spill(at) } else { Ok(()) }
     }
 
+    /// Gives the old row of the update that comes next, if the target wants to know it.
+    #[inline]
+    pub fn push_old(
+        &mut self,
+        at: usize,
+        decode: impl FnOnce(&mut RowsBuilder, &mut Unfits) -> Result<()>,
+    ) -> Result<()> {
+        let Gathered { old_rows, updates, ops, .. } = &mut self.lanes[at].gathered;
+        if self.tables[at].table.reports(Detail::Before) && updates.last() != Some(&ops.len()) {
+            decode(old_rows, &mut Unfits::default()).inspect_err(|_| old_rows.discard_row())?;
+            old_rows.end_row();
+            updates.push(ops.len());
+        }
+        Ok(())
+    }
+
     /// Adds a change of an upsert for which the database has to supply these of the captured columns.
     pub fn push_partial(
         &mut self,
@@ -220,6 +236,7 @@ impl<'a, P: Point> Changes<'a, P> {
         if is_reshaped || !(added.is_empty() && dropped.is_empty() && renamed.is_empty()) {
             tracing::info!(table = %next.table, "{}: following a change of its columns", next.table);
             self.lanes[at].gathered.rows = RowsBuilder::new(schema.clone());
+            self.lanes[at].gathered.old_rows = RowsBuilder::new(schema.clone());
             self.send_open(at, Event::Reshape(change))?;
         }
         self.has_outdated |= next.is_outdated();

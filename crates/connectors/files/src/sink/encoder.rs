@@ -7,7 +7,7 @@ use arrow_schema::SchemaRef;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use tenon_codec::parquet::{Bounds, ParquetWriter};
-use tenon_codec::{CsvEncoder, CsvOptions, RecordEncoder};
+use tenon_codec::{CsvEncoder, CsvOptions, Provenance, RecordEncoder};
 use tenon_core::settings::Format;
 use tenon_core::{Batch, Data, Error, Result, Shape, TargetPlan};
 
@@ -24,7 +24,8 @@ pub struct Encoding {
 
 #[derive(Clone)]
 enum Kind {
-    Json { enveloped: bool },
+    /// In Debezium's envelopes, if they have a provenance.
+    Json(Option<Provenance>),
     Csv(Arc<CsvEncoder>, SchemaRef),
     Parquet(SchemaRef),
 }
@@ -34,7 +35,9 @@ impl Encoding {
         let gzip = target.name.to_lowercase().ends_with(".gz");
         let delimiter = if format == Format::Tsv { b'\t' } else { b',' };
         let kind = match (format, &target.shape) {
-            (Format::Json | Format::Debezium, _) => Kind::Json { enveloped: format == Format::Debezium },
+            (Format::Json | Format::Debezium, _) => {
+                Kind::Json((format == Format::Debezium).then(|| Provenance::of(target)))
+            }
             (_, Shape::Documents) => {
                 return Err(Error::failed("CSV and Parquet need typed columns, and these events are JSON documents")
                     .with_help("declare the table's `columns`, as in {id: long, note: string}"));
@@ -54,7 +57,7 @@ impl Encoding {
     pub fn reshape(&mut self, columns: &SchemaRef) -> Result<bool> {
         match &mut self.kind {
             Kind::Csv(_, schema) | Kind::Parquet(schema) if schema == columns => return Ok(false),
-            Kind::Json { .. } => return Ok(false),
+            Kind::Json(_) => return Ok(false),
             Kind::Parquet(schema) => *schema = columns.clone(),
             Kind::Csv(encoder, schema) => {
                 (*encoder, *schema) = (Arc::new(CsvEncoder::new(columns, self.delimiter, &self.csv)?), columns.clone());
@@ -69,7 +72,7 @@ impl Encoding {
 
     /// Whether a TRUNCATE leaves a record.
     pub fn is_enveloped(&self) -> bool {
-        matches!(self.kind, Kind::Json { enveloped: true })
+        matches!(self.kind, Kind::Json(Some(_)))
     }
 }
 
@@ -107,8 +110,9 @@ impl Encoder {
 
     pub fn write(&mut self, batch: &Batch) -> Result<()> {
         match (&self.kind, &batch.data, &mut self.output) {
-            (Kind::Json { enveloped }, ..) => {
-                let records = RecordEncoder::new(batch, *enveloped)?;
+            (Kind::Json(provenance), ..) => {
+                let provenance = provenance.clone();
+                let records = RecordEncoder::new(batch, provenance.as_ref())?;
                 let mut row = 0;
                 while row < batch.len() {
                     row = records.write_lines(row, PIECE_BYTES, &mut self.text);
@@ -123,7 +127,10 @@ impl Encoder {
     }
 
     pub fn truncate(&mut self) -> Result<()> {
-        self.text.extend([RecordEncoder::TRUNCATE, b"\n"].concat());
+        if let Kind::Json(Some(provenance)) = &self.kind {
+            self.text.extend(RecordEncoder::truncation(provenance));
+            self.text.push(b'\n');
+        }
         self.write_text()
     }
 

@@ -66,6 +66,9 @@ fn target() -> TargetPlan {
     };
     let shape = Shape::Rows(rows.schema());
     TargetPlan {
+        source: "orders".into(),
+        gains_columns: false,
+        retention: None,
         followed_columns: Vec::new(),
         name: NAME.into(),
         shape,

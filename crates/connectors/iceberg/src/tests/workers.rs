@@ -75,7 +75,8 @@ impl Worker {
 
     fn commit(&mut self) -> Result<()> {
         let Some(offsets) = self.next.take() else { return Ok(()) };
-        let topics = [(TOPIC.into(), TopicProgress { id: "7f".into(), offsets: offsets.clone() })].into();
+        let topics =
+            [(TOPIC.into(), TopicProgress { id: "7f".into(), offsets: offsets.clone(), ..Default::default() })].into();
         self.run.session().commit(Boundary::Checkpoint(&Progress { topics, ..Default::default() }))?;
         self.run.session().maintain(Effort::AllThatIsDue).map(|()| self.next = Some(offsets))
     }

@@ -159,7 +159,10 @@ fn push_rows(
             Some(second) if first.differs_in(second, &changes.tables[at].key) => {
                 &[(Op::Delete, first), (Op::Insert, second)]
             }
-            Some(second) => &[(Op::Update, second)],
+            Some(second) => {
+                changes.push_old(at, |rows, unfit| layout.push(first, rows, unfit))?;
+                &[(Op::Update, second)]
+            }
         };
         rows.iter()
             .try_for_each(|(op, image)| changes.push(at, *op, logged, |rows, unfit| layout.push(image, rows, unfit)))

@@ -179,6 +179,11 @@ impl Captured {
             _ if old.is_empty() || keeps_key() => &[(op, new)],
             _ => &[(Op::Delete, old), (Op::Insert, new)],
         };
+        if rows[0].0 == Op::Update && relation.has_full_identity && !old.is_empty() {
+            changes.push_old(at, |rows, unfit| {
+                self.decoder.push(rows, unfit, |column| Ok(change.text(&old[self.kept[column]])))
+            })?;
+        }
         for &(op, row) in rows {
             // Another heir may have the key, so a delete may be no delete, and an insert may be a second row.
             let is_doubted = self.is_spread && op != Op::Update;

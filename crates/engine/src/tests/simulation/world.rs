@@ -86,6 +86,8 @@ impl Parts for World {
 impl Source for World {
     fn add_table(&mut self, table: &SourceTable) -> Result<Stream> {
         Ok(Stream {
+            gains_columns: false,
+            retention: None,
             shape: Shape::Rows(columns(if table.is_followed() { CUSTOMERS } else { ORDERS })),
             primary_key: vec!["id".to_owned()],
             has_changes: true,

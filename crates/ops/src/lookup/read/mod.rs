@@ -74,6 +74,7 @@ fn step(value: Value<'_>, ends: Ends<'_>, has_message_key: &mut bool) -> Option<
         columns: join.reference_columns(),
         key: join.on.iter().map(|pair| pair.reference.clone()).collect(),
         is_collated,
+        is_matched_by_time: within.is_some(),
         loading,
     };
     Some(Enrich { join, reference, cold_start, on_miss: on_miss? })

@@ -14,17 +14,16 @@ pub enum KeyEncoder<'a> {
 }
 
 impl<'a> KeyEncoder<'a> {
-    /// Debezium's keys are always objects.
-    pub fn new(batch: &'a Batch, key: &'a [String], enveloped: bool) -> Result<Self> {
+    pub fn new(batch: &'a Batch, key: &'a [String], always_object: bool) -> Result<Self> {
         Ok(match (&batch.data, key) {
             (_, []) => Self::None,
-            (Data::Documents(documents), [name]) if !enveloped => Self::Member(documents, Pointer::member(name)),
+            (Data::Documents(documents), [name]) if !always_object => Self::Member(documents, Pointer::member(name)),
             (Data::Documents(documents), names) => Self::Members(documents, names),
             (Data::Rows(rows), names) => {
                 let columns =
                     names.iter().map(|name| rows.schema_ref().index_of(name)).collect::<Result<Vec<_>, _>>()?;
                 match columns[..] {
-                    [at] if !enveloped => Self::Column(rows.column(at), TextColumn::new(rows.column(at))?),
+                    [at] if !always_object => Self::Column(rows.column(at), TextColumn::new(rows.column(at))?),
                     _ => Self::Columns(RowEncoder::of(
                         columns.iter().map(|&at| (rows.schema_ref().field(at), rows.column(at))),
                     )?),

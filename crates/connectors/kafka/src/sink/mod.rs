@@ -1,0 +1,13 @@
+//! One table's output, in transactions that also hold its side messages and its position.
+//!
+//! From a database or files, the transactional id is the table's, so a new run fences the old one. From topics, writers
+//! fence by their claims. The broker answers a transaction that timed out in the same way, so a fenced writer looks at
+//! the stored epoch before it decides that it was replaced.
+
+mod options;
+mod removal;
+mod target;
+mod transaction;
+
+pub use options::SinkOptions;
+pub use transaction::KafkaSink;
