@@ -56,7 +56,8 @@ def parse() -> argparse.Namespace:
         prog="bench/run",
         description="Times Tenon beside its peers, checks their outputs and prints medians.",
         epilog="TENON_BIN and TENON_PROBE_BIN name binaries to use in place of fresh release "
-        f"builds, and TENON_BASELINE_BIN one to run beside Tenon in {cascades.BACKLOG}. "
+        "builds, and TENON_BASELINE_BIN one to run beside Tenon in topics, avro and "
+        f"{cascades.BACKLOG}. "
         "Data and specs are kept in ${TENON_CACHE:-~/.cache/tenon}/bench.",
     )
     add = parser.add_argument

@@ -22,6 +22,7 @@ from confluent_kafka.cimpl import NewTopic
 
 from bench import digest
 from bench.data import Dataset
+from bench.formats import JSON, Format
 from bench.race import BenchError
 from testbed import Kafka
 
@@ -43,14 +44,14 @@ class Broker(Kafka):
         # Naming a collector also drops the options that trade speed for a quick start.
         super().__init__("-XX:+UseG1GC", heap="1g", settings=SETTINGS | (settings or {}))
 
-    def load(self, data: Dataset) -> None:
+    def load(self, data: Dataset, encoding: Format = JSON) -> None:
         """Fills `customers` and `orders`, both keyed by customer id. Every customer is older."""
         print(f"loading {data} into Kafka", file=sys.stderr)
         self.create("customers", {"cleanup.policy": "compact"})
         self.create("orders")
         now = time.time_ns() // 1_000_000
-        self._fill(data, "customers", key="id", timestamp=now - 1000)
-        self._fill(data, "orders", key="customer_id", timestamp=now)
+        self._fill(data, encoding, "customers", key="id", timestamp=now - 1000)
+        self._fill(data, encoding, "orders", key="customer_id", timestamp=now)
 
     def warm(self) -> None:
         """Has the broker create its own topics, so that the first contender does not pay."""
@@ -103,14 +104,14 @@ class Broker(Kafka):
                     else:
                         raise KafkaException(error)
                 if keys:
-                    yield pa.array(keys, pa.string()), pa.array(values, pa.string())
+                    yield pa.array(keys, pa.string()), pa.array(values, pa.binary())
                     deadline = time.monotonic() + WAIT_SECONDS
                 elif time.monotonic() > deadline:
                     raise TimeoutError(f"partitions {unfinished} of {topic} do not end")
         finally:
             consumer.close()
 
-    def _fill(self, data: Dataset, table: str, key: str, timestamp: int) -> None:
+    def _fill(self, data: Dataset, encoding: Format, table: str, key: str, timestamp: int) -> None:
         failures = []
         settings = {
             # The Java client's partitioner.
@@ -124,14 +125,11 @@ class Broker(Kafka):
             "on_delivery": lambda error, _: failures.append(error),
         }
         producer = Producer(self._client(settings))
-        # Both files hold the rows in one order.
-        with (
-            pyarrow.parquet.ParquetFile(data.file(table, "parquet")) as rows,
-            data.file(table, "jsonl").open("rb") as lines,
-        ):
+        values = encoding.values(data, table)
+        with pyarrow.parquet.ParquetFile(data.file(table, "parquet")) as rows:
             for batch in rows.iter_batches(250_000, columns=[key]):
-                for id_, line in zip(batch[key].to_pylist(), lines, strict=False):
-                    producer.produce(table, line[:-1], b"%d" % id_, timestamp=timestamp)
+                for id_, value in zip(batch[key].to_pylist(), values, strict=False):
+                    producer.produce(table, value, b"%d" % id_, timestamp=timestamp)
                 if producer.flush(WAIT_SECONDS) or failures:
                     cause = failures[0] if failures else "the broker does not answer"
                     raise BenchError(f"the topic {table} could not be filled: {cause}")
@@ -147,8 +145,9 @@ class OutputTopic:
     pattern = "enriched-${RUN}"
     reset_by_hand = "export RUN with a new value"
 
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: Broker, encoding: Format = JSON) -> None:
         self.broker = broker
+        self.encoding = encoding
         self.run = 0
 
     @property
@@ -172,4 +171,4 @@ class OutputTopic:
         return "on a broker that only --hold keeps up"
 
     def read(self) -> digest.Digest:
-        return digest.of_messages(self.broker.committed(self.name))
+        return self.encoding.read(self.broker.committed(self.name))

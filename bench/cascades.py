@@ -15,11 +15,11 @@ from bench.cache import clear, remove
 from bench.digest import Digest
 from bench.output import Folder, Restored
 from bench.race import BenchError, Race, Setup
+from bench.tenon import BASELINE
 from testbed.mysql import MySql
 
 BACKLOG = "cascades-backlog"
 FIRING = "cascades-firing"
-BASELINE = "tenon-baseline"
 CONTENDERS = ("tenon", BASELINE)
 
 BACKLOG_ROWS = 500_000

@@ -137,6 +137,13 @@ class Dataset:
             FROM {self.sql("orders")} o LEFT JOIN {self.sql("customers")} c ON o.customer_id = c.id
         """)
 
+    def expected_records(self) -> digest.Digest:
+        """The same join as keyed records. A miss adds nulls."""
+        return digest.of_query(f"""
+            SELECT o.*, c.name, c.tier, o.customer_id::VARCHAR AS key
+            FROM {self.sql("orders")} o LEFT JOIN {self.sql("customers")} c ON o.customer_id = c.id
+        """)
+
 
 def connect() -> duckdb.DuckDBPyConnection:
     """A connection that has what the generators need."""

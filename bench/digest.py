@@ -39,8 +39,12 @@ MERGED_SCHEMA = pa.schema(
 
 # JSON has no decimal type. An amount that is not whole cents becomes null, and so differs.
 CENTS = "if(amount::DECIMAL(12, 2) = amount, amount::DECIMAL(12, 2), NULL) AS amount"
+# DuckDB leaves Avro's decimals as bytes. A negative amount becomes null, and so differs.
+UNSCALED_CENTS = """
+    if(hex(amount) < '8', ('0x' || hex(amount))::BIGINT * 0.01, NULL)::DECIMAL(12, 2) AS amount
+"""
 
-Messages: TypeAlias = tuple[pa.StringArray, pa.StringArray]
+Messages: TypeAlias = tuple[pa.StringArray, pa.BinaryArray]
 """The keys and the values of some messages."""
 
 
@@ -49,6 +53,14 @@ class Digest:
     columns: tuple[str, ...]
     rows: int
     checksum: int
+
+    def __add__(self, other: "Digest") -> "Digest":
+        """That of both outputs together. If their columns differ, it has those of both."""
+        columns = tuple(dict.fromkeys(self.columns + other.columns))
+        return Digest(columns, self.rows + other.rows, self.checksum + other.checksum)
+
+
+NOTHING = Digest((), 0, 0)
 
 
 def of_query(query: str) -> Digest:
@@ -87,16 +99,27 @@ def of_messages(batches: Iterable[Messages]) -> Digest:
     """Covers each key, the parsed value, and its count of members, which tells null from absent."""
     options = pyarrow.json.ParseOptions(MERGED_SCHEMA, unexpected_field_behavior="error")
     columns = f"* EXCLUDE (value) REPLACE ({CENTS}), len(json_keys(value)) AS members"
-    total = Digest((), 0, 0)
+    total = NOTHING
     with duckdb.connect() as db:
-        for keys, values in batches:
+        for keys, encoded in batches:
+            values = encoded.cast(pa.string())
             lines = pyarrow.compute.binary_join(
                 pa.ListArray.from_arrays([0, len(values)], values), "\n"
             )[0]
             rows = pyarrow.json.read_json(pa.BufferReader(lines.as_buffer()), parse_options=options)
             rows = rows.append_column("key", keys).append_column("value", values)
-            part = _of_relation(db.from_arrow(rows).select(columns))
-            total = Digest(part.columns, total.rows + part.rows, total.checksum + part.checksum)
+            total += _of_relation(db.from_arrow(rows).select(columns))
+    return total
+
+
+def of_avro_files(batches: Iterable[tuple[pa.StringArray, Path]]) -> Digest:
+    """Each batch is the keys of some messages, and an Avro file of their values."""
+    total = NOTHING
+    with _extended("avro") as db:
+        for keys, path in batches:
+            rows = db.table_function("read_avro", [str(path)]).to_arrow_table()
+            keyed = db.from_arrow(rows.append_column("key", keys))
+            total += _of_relation(keyed.select(f"* REPLACE ({UNSCALED_CENTS})"))
     return total
 
 
@@ -113,11 +136,17 @@ def of_iceberg_by_duckdb(folder: Path, table: str) -> Digest:
 @contextmanager
 def scanning(location: str) -> Iterator[duckdb.DuckDBPyRelation]:
     """The rows of the Iceberg table with this metadata file."""
+    with _extended("avro", "iceberg") as db:
+        yield db.table_function("iceberg_scan", [location])
+
+
+@contextmanager
+def _extended(*extensions: str) -> Iterator[duckdb.DuckDBPyConnection]:
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as db:
-        for name in ("avro", "iceberg"):
+        for name in extensions:
             package = Path(str(importlib.resources.files(f"duckdb_extension_{name}")))
             db.load_extension(str(next(package.rglob(f"{name}.duckdb_extension"))))
-        yield db.table_function("iceberg_scan", [location])
+        yield db
 
 
 def _of_batches(batches: pa.RecordBatchReader) -> Digest:

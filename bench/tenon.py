@@ -11,6 +11,8 @@ from bench.digest import Digest
 from bench.race import BenchError, Contender, Setup
 
 ROOT = Path(__file__).resolve().parent.parent
+BASELINE = "tenon-baseline"
+"""The contender that runs TENON_BASELINE_BIN."""
 
 
 def build() -> Path:

@@ -1,19 +1,24 @@
 """The output check accepts any row order and nothing else."""
 
+import io
 import json
 import sys
 from collections.abc import Callable
+from datetime import UTC
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import fastavro
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from pyiceberg.catalog.sql import SqlCatalog
 
 from bench import digest
+from bench.avro_format import FIELDS, FRAME, Avro, record
 from bench.data import Dataset
 from bench.output import Folder
 from bench.race import BenchError, Contender, Race, run
@@ -71,6 +76,14 @@ def _messages(rows: Rows) -> Messages:
         match = {"name": row[NAME], "tier": row[TIER]} if row[NAME] is not None else {}
         messages.append((str(row["customer_id"]), _json(match | order)))
     return messages
+
+
+def _avro(schema: str, row: dict[str, Any]) -> bytes:
+    row = {name.removeprefix("customers."): value for name, value in row.items()}
+    row["created_at"] = row["created_at"].replace(tzinfo=UTC)
+    buffer = io.BytesIO()
+    fastavro.schemaless_writer(buffer, json.loads(schema), row)
+    return buffer.getvalue()
 
 
 def _accepts(data: Dataset, messages: Messages) -> bool:
@@ -141,6 +154,22 @@ def test_only_the_expected_messages_match(data: Dataset, fault: str | None) -> N
     if fault in MESSAGE_FAULTS:
         messages = [MESSAGE_FAULTS[fault](*message) for message in messages]
     assert _accepts(data, messages) == (fault is None)
+
+
+@pytest.mark.parametrize("fault", [None, *FAULTS, "key changed"])
+def test_only_the_expected_avro_matches(data: Dataset, fault: str | None) -> None:
+    rows = FAULTS[fault](_join(data)) if fault in FAULTS else _join(data)[::-1]
+    fields = FIELDS["orders"] | dict.fromkeys(["name", "tier"], ("null", "string"))
+    fields |= {"id": "string"} if fault == "number as text" else {}
+    fields |= {"extra": "int"} if fault == "extra column" else {}
+    schema = record("joined", fields)
+    registry = SchemaRegistryClient.new_client({"url": "mock://"})
+    frame = FRAME.pack(0, registry.register_schema("joined-value", Schema(schema, "AVRO")))
+    keys = [f"{'0' * (fault == 'key changed')}{row['customer_id']}" for row in rows]
+    values = [frame + _avro(schema, row) for row in rows]
+    halves = (slice(100), slice(100, None))
+    found = Avro(registry).read((pa.array(keys[half]), pa.array(values[half])) for half in halves)
+    assert (found == data.expected_records()) == (fault is None)
 
 
 def test_a_failed_command_stops_the_race(data: Dataset, tmp_path: Path) -> None:

@@ -2,37 +2,36 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
+from confluent_kafka.schema_registry import SchemaRegistryClient
+
 from bench import maven, peers, tenon
+from bench.avro_format import Avro
 from bench.broker import BATCH_BYTES, PARTITIONS, Broker, OutputTopic
 from bench.data import Dataset
-from bench.race import Contender, Race, Setup
+from bench.formats import JSON, Format
+from bench.race import BenchError, Contender, Race, Setup
+from testbed import Registry
 
 ORDERS = 5_000_000
 COMMIT_MS = 1000
 THREADS = os.cpu_count() or 1
 PEER = "kafka-streams"
-CONTENDERS = ("tenon", PEER)
+CONTENDERS = ("tenon", tenon.BASELINE, PEER)
 
 SPEC = """\
 pipeline: {name}
-source:
-  kind: kafka
-  uri: {uri}
-sink:
-  type: kafka
-  uri: {uri}
-  commitInterval: {commit_ms}ms
+source: {{kind: kafka, {cluster}}}
+sink: {{type: kafka, {cluster}, commitInterval: {commit_ms}ms}}
 tables:
   - source: orders
     target: {name}
     enrich:
       - table: customers
-        source:
-          uri: {uri}
-          topic: customers
+        source: {{{cluster}, topic: customers}}
         merge: stream
         joinType: left
 """
@@ -57,29 +56,53 @@ STREAMS_SETTINGS = {
 }
 
 
+def in_json(setup: Setup) -> AbstractContextManager[Race]:
+    return _prepare(setup, JSON, None)
+
+
 @contextmanager
-def prepare(setup: Setup) -> Iterator[Race]:
+def in_avro(setup: Setup) -> Iterator[Race]:
+    with Registry() as registry:
+        encoding = Avro(SchemaRegistryClient(registry.client_settings))
+        with _prepare(setup, encoding, registry) as race:
+            yield race
+
+
+@contextmanager
+def _prepare(setup: Setup, encoding: Format, registry: Registry | None) -> Iterator[Race]:
     data = Dataset.scaled(setup.cache, ORDERS, setup.scale)
-    expected = data.expected_messages()
+    expected = encoding.expected(data)
     with Broker() as broker:
-        broker.load(data)
+        broker.load(data, encoding)
         broker.warm()
-        output = OutputTopic(broker)
-        spec = SPEC.format(name=output.pattern, uri=broker.uri, commit_ms=COMMIT_MS)
-        settings = f"defaults but for `commitInterval: {COMMIT_MS}ms`; exactly once"
-        contenders = [tenon.contender(setup, spec, settings, output.read)]
+        output = OutputTopic(broker, encoding)
+        contenders = _tenons(setup, output, registry)
         if setup.enters(PEER):
-            contenders.append(_streams(setup, output))
-        mean = data.file("orders", "jsonl").stat().st_size // data.orders - 1
+            contenders.append(_streams(setup, output, registry))
         description = (
-            f"Kafka to Kafka: {data}, JSON of {mean} B an order, lz4, {PARTITIONS} partitions a "
+            f"Kafka to Kafka: {data}, {encoding.describe(data)}, lz4, {PARTITIONS} partitions a "
             "topic. Times include the start and the loading of the table. The one broker is on "
             "loopback and shares the cores; its CPU and memory are not counted."
         )
         yield Race(description, data.orders, contenders, output, expected)
 
 
-def _streams(setup: Setup, output: OutputTopic) -> Contender:
+def _tenons(setup: Setup, output: OutputTopic, registry: Registry | None) -> list[Contender]:
+    cluster = f'uri: "{output.broker.uri}"'
+    if registry:
+        cluster += f', format: avro, schemaRegistry: {{uri: "{registry.uri}"}}'
+    spec = SPEC.format(name=output.pattern, cluster=cluster, commit_ms=COMMIT_MS)
+    settings = f"defaults but for `commitInterval: {COMMIT_MS}ms`; exactly once"
+    contenders = [tenon.contender(setup, spec, settings, output.read)]
+    if binary := tenon.baseline():
+        own, settings = replace(setup, binary=binary), f"the same, with `{binary}`"
+        contenders.append(tenon.contender(own, spec, settings, output.read, tenon.BASELINE))
+    elif tenon.BASELINE in setup.only:
+        raise BenchError(f"{tenon.BASELINE} needs TENON_BASELINE_BIN")
+    return contenders
+
+
+def _streams(setup: Setup, output: OutputTopic, registry: Registry | None) -> Contender:
     built = maven.build(Path(peers.__file__).with_name("kafka_streams"), setup.cache)
     # Left alone, the JVM grows towards a quarter of the machine's memory whatever it needs.
     heap_mib = round(384 * max(1, setup.scale)) + 64 * THREADS
@@ -93,9 +116,17 @@ def _streams(setup: Setup, output: OutputTopic) -> Contender:
         f"state.dir={output.broker.folder / 'streams'}",
         *tuning,
     ]
+    merged = "as Jackson trees"
+    if registry:
+        command.append(f"schema.registry.url={registry.uri}")
+        merged = (
+            f"with Apache Avro {maven.version(built, 'avro')}'s `GenericDatumReader` (the fast "
+            "one) and `GenericDatumWriter` in place of Confluent's serdes, reusing records and "
+            "buffers, and converting no logical type"
+        )
     settings = (
-        "KStream-KTable left join, an in-memory store of bytes with no cache, merged as Jackson "
-        f"trees; `{' '.join(jvm)}`; `{' '.join(tuning)}`; includes the JVM's start"
+        "KStream-KTable left join, an in-memory store of bytes with no cache, merged "
+        f"{merged}; `{' '.join(jvm)}`; `{' '.join(tuning)}`; includes the JVM's start"
     )
     version = maven.version(built, "kafka-streams")
     return Contender(PEER, version, settings, command, output.read)

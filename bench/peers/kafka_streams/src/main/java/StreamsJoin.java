@@ -1,10 +1,3 @@
-import com.fasterxml.jackson.databind.DeserializationFeature;
-import com.fasterxml.jackson.databind.ObjectMapper;
-import com.fasterxml.jackson.databind.cfg.JsonNodeFeature;
-import com.fasterxml.jackson.databind.json.JsonMapper;
-import com.fasterxml.jackson.databind.node.ObjectNode;
-import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -22,6 +15,7 @@ import org.apache.kafka.streams.StreamsConfig;
 import org.apache.kafka.streams.Topology;
 import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.Materialized;
+import org.apache.kafka.streams.kstream.ValueJoiner;
 import org.apache.kafka.streams.state.Stores;
 
 /**
@@ -29,19 +23,13 @@ import org.apache.kafka.streams.state.Stores;
  *
  * <p>It joins {@code orders} to {@code customers}, writes to the topic that is named like the
  * application, and exits once it has committed all the orders that were there at its start. As in
- * Tenon's spec, a {@code ${RUN}} in a value is taken from the environment.
+ * Tenon's spec, a {@code ${RUN}} in a value is taken from the environment. Values are JSON, or Avro
+ * if {@code schema.registry.url} is set.
  */
 public final class StreamsJoin {
   private static final String ORDERS = "orders";
   private static final String CUSTOMERS = "customers";
   private static final long POLL_MILLIS = 100;
-
-  // Amounts keep their digits, as they do in Tenon.
-  private static final ObjectMapper JSON =
-      JsonMapper.builder()
-          .enable(DeserializationFeature.USE_BIG_DECIMAL_FOR_FLOATS)
-          .disable(JsonNodeFeature.STRIP_TRAILING_BIGDECIMAL_ZEROES)
-          .build();
 
   public static void main(String[] args) throws ExecutionException, InterruptedException {
     Properties settings = settings(args);
@@ -73,30 +61,21 @@ public final class StreamsJoin {
     return settings;
   }
 
-  /** Values stay bytes outside the joiner, so a table record or a miss is never parsed. */
+  /** Values stay bytes outside the joiner, so loading the table parses nothing. */
   private static Topology topology(String output, Properties settings) {
+    String registry = settings.getProperty("schema.registry.url");
+    ValueJoiner<byte[], byte[], byte[]> joiner =
+        registry == null
+            ? new JsonJoiner()
+            : new AvroJoiner(new Registry(registry), ORDERS, CUSTOMERS, output);
     StreamsBuilder builder = new StreamsBuilder();
     KTable<byte[], byte[]> customers =
         builder.table(
             CUSTOMERS,
             Materialized.<byte[], byte[]>as(Stores.inMemoryKeyValueStore(CUSTOMERS))
                 .withCachingDisabled());
-    builder.<byte[], byte[]>stream(ORDERS).leftJoin(customers, StreamsJoin::merge).to(output);
+    builder.<byte[], byte[]>stream(ORDERS).leftJoin(customers, joiner).to(output);
     return builder.build(settings);
-  }
-
-  /** One object with the members of both. The order wins a clash. */
-  private static byte[] merge(byte[] order, byte[] customer) {
-    if (customer == null) {
-      return order;
-    }
-    try {
-      ObjectNode merged = (ObjectNode) JSON.readTree(customer);
-      merged.setAll((ObjectNode) JSON.readTree(order));
-      return JSON.writeValueAsBytes(merged);
-    } catch (IOException error) {
-      throw new UncheckedIOException(error);
-    }
   }
 
   /** For runs by hand. The runner creates the topic off the clock. */
