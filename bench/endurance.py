@@ -1,4 +1,4 @@
-"""Whether a table that takes thousands of commits stays as cheap as it was after a hundred."""
+"""Whether a table that takes thousands of commits stops getting dearer once its history is full."""
 
 import random
 import re
@@ -25,19 +25,26 @@ from testbed import MySql
 NAME = "endurance"
 ROWS, CUSTOMERS = 100_000, 1_000
 COMMITS, EARLY = 5_000, 100
-REACH = 50
-"""A window is this many commits either side of its middle."""
-FEWEST_COMMITS = EARLY + 2 * REACH
+FULL = 2_300
+"""By default a table keeps 2,000 snapshots, and expires them when it has 200 more."""
+REACH = 100
+"""A window is this many commits either side of its middle, so it spans a batch of expiry."""
+FEWEST_COMMITS = EARLY + 4 * REACH
 UPDATES_A_SECOND, UPDATES_A_TRANSACTION = 1_000, 20
 POLL_SECONDS, STALL_SECONDS = 0.5, 120
 TARGET = "bronze.orders"
 COMMIT_TIME = re.compile(r"committed \d+ changes in ([\d.]+)(µs|ms|s)")
 MILLISECONDS = {"µs": 0.001, "ms": 1, "s": 1000}
 
+# With the default `deleteAfter` of an hour, old metadata files would take gigabytes of disk.
 SPEC = """\
 pipeline: bench-endurance
 source: {{kind: mysql, uri: "{uri}"}}
-sink: {{type: iceberg, uri: out, formatVersion: {version}, commitInterval: 100ms}}
+sink:
+  uri: out
+  formatVersion: {version}
+  commitInterval: 100ms
+  maintenance: {{deleteAfter: 1m}}
 tables:
   - source: shop.orders
     target: bronze.orders
@@ -55,9 +62,21 @@ JOIN = """SELECT o.*, c.name FROM shop.orders o LEFT JOIN shop.customers c ON c.
 @dataclass(frozen=True)
 class Window:
     commit_ms: float
+    snapshots: float
+    metadata_kib: float
     files: float
     resident_mib: float
     scan_ms: float
+
+
+MEASURES = {
+    "commit_ms": ("commit time", " ms"),
+    "snapshots": ("snapshots", ""),
+    "metadata_kib": ("metadata file", " KiB"),
+    "files": ("live files", ""),
+    "resident_mib": ("resident memory", " MiB"),
+    "scan_ms": ("full scan", " ms"),
+}
 
 
 class Pipeline:
@@ -129,36 +148,41 @@ class Pipeline:
 def run(setup: Setup, commits: int) -> str:
     """Measures both formats, and returns the report."""
     rows = max(UPDATES_A_TRANSACTION, round(ROWS * setup.scale))
+    middles = (EARLY, min(FULL, commits - 2 * REACH), commits)
+    headings = " | ".join(f"around commit {middle:,}" for middle in middles)
     lines = [
         f"### {NAME}\n",
         f"MySQL to the embedded catalog: {rows:,} rows take up to {UPDATES_A_SECOND:,} random "
-        "updates a second, with `commitInterval: 100ms` and default maintenance.\n",
-        f"| format | measure | around commit {EARLY} | around commit {commits:,} | ratio |",
-        "| --- | --- | ---: | ---: | ---: |",
+        "updates a second, with `commitInterval: 100ms`, `deleteAfter: 1m` and otherwise default "
+        "maintenance.\n",
+        f"| format | measure | {headings} | ratio of the last two |",
+        "| --- | --- | ---: | ---: | ---: | ---: |",
     ]
     with MySql() as mysql:
         for version in (2, 3):
             print(f"{NAME}, format {version}", file=sys.stderr)
-            early, late = _endure(setup, mysql, version, rows, commits)
-            for measure, unit, before, after in (
-                ("commit time", " ms", early.commit_ms, late.commit_ms),
-                ("live files", "", early.files, late.files),
-                ("resident memory", " MiB", early.resident_mib, late.resident_mib),
-                ("full scan", " ms", early.scan_ms, late.scan_ms),
-            ):
-                figures = f"{before:,.1f}{unit} | {after:,.1f}{unit} | {after / before:.2f}x"
-                lines.append(f"| {version} | {measure} | {figures} |")
+            windows = _endure(setup, mysql, version, rows, middles)
+            for field, (measure, unit) in MEASURES.items():
+                values = [getattr(window, field) for window in windows]
+                figures = " | ".join(f"{value:,.1f}{unit}" for value in values)
+                ratio = values[-1] / values[-2]
+                lines.append(f"| {version} | {measure} | {figures} | {ratio:.2f}x |")
+    verdict = (
+        "The history is full at the last two points, and the target is a ratio of 2 at most."
+        if FULL in middles
+        else "The run was too short to compare two points with a full history."
+    )
     lines.append(
-        f"\nEach figure covers {2 * REACH} commits: medians of times, and means of data and delete "
-        "files and of memory. pyiceberg does the scans. The target is a ratio of 2 at most.\n"
+        f"\nEach figure covers {2 * REACH} commits: times are medians, and the others are means. "
+        f"Live files are data and delete files. pyiceberg does the scans.\n{verdict}\n"
         f"Both final tables matched MySQL's own join.\n{report.hardware()}"
     )
     return "\n".join(lines)
 
 
 def _endure(
-    setup: Setup, mysql: MySql, version: int, rows: int, commits: int
-) -> tuple[Window, Window]:
+    setup: Setup, mysql: MySql, version: int, rows: int, middles: tuple[int, ...]
+) -> list[Window]:
     _load(mysql, rows)
     clear(setup.folder)
     spec, log = setup.folder / "pipeline.yaml", setup.folder / "tenon.log"
@@ -169,8 +193,7 @@ def _endure(
         try:
             pipeline = Pipeline(process, log, setup.output)
             pipeline.wait_for_copy(rows)
-            early = _window(pipeline, mysql, chance, rows, EARLY)
-            late = _window(pipeline, mysql, chance, rows, commits)
+            windows = [_window(pipeline, mysql, chance, rows, middle) for middle in middles]
             process.terminate()
             if process.wait() or subprocess.call([*command, "--once"], stderr=errors):
                 raise BenchError(f"tenon failed:\n{pipeline.log()[-2000:]}")
@@ -179,7 +202,7 @@ def _endure(
     records = pipeline.table().scan().to_arrow().sort_by("id").to_pylist()
     if [tuple(record.values()) for record in records] != mysql.execute(JOIN):
         raise BenchError(f"the table in {setup.output} differs from MySQL's join")
-    return early, late
+    return windows
 
 
 def _window(
@@ -189,17 +212,27 @@ def _window(
         for _ in pipeline.follow(middle - REACH, writer):
             pass
         logged = len(pipeline.log())
-        samples = [(t, pipeline.resident_mib()) for t in pipeline.follow(middle + REACH, writer)]
+        samples = [
+            (table, pipeline.resident_mib(), _metadata_kib(table))
+            for table in pipeline.follow(middle + REACH, writer)
+        ]
         times = COMMIT_TIME.findall(pipeline.log(), logged)
     if not times:
         raise BenchError("tenon logged no commit time")
+    tables, memory, metadata = zip(*samples, strict=True)
     # The snapshots are scanned with the updates paused, so that neither slows the other.
     return Window(
         commit_ms=median(float(number) * MILLISECONDS[unit] for number, unit in times),
-        files=mean(_live_files(table) for table, _ in samples),
-        resident_mib=mean(memory for _, memory in samples),
-        scan_ms=median(_scan_ms(table, rows) for table, _ in samples),
+        snapshots=mean(len(table.snapshots()) for table in tables),
+        metadata_kib=mean(metadata),
+        files=mean(map(_live_files, tables)),
+        resident_mib=mean(memory),
+        scan_ms=median(_scan_ms(table, rows) for table in tables),
     )
+
+
+def _metadata_kib(table: Table) -> float:
+    return len(table.io.new_input(table.metadata_location)) / 1024
 
 
 def _live_files(table: Table) -> int:
