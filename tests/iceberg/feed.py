@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 
+import pyarrow as pa
+
 from support.process import Run, Status, Tenon
 from support.rows import Row, jsonl, ordered
 from support.specs import Spec, from_files, table
 
 ZONES = ("north", "south")
+SCHEMA = pa.schema({"id": pa.int64(), "zone": pa.string(), "weight": pa.int32()})
 
 
 def parcels(ids: Iterable[int], weight: int = 0) -> list[Row]:

@@ -27,6 +27,10 @@ PARSERS: dict[str, Callable[[str], object]] = {
 }
 
 
+def as_is(value: object) -> object:
+    return value
+
+
 def literal(value: object) -> object:
     """As Iceberg writes a single value in JSON."""
     if isinstance(value, date | time):
@@ -70,8 +74,9 @@ class Java:
         self.do("append", rows=[dict(zip(names, row, strict=False)) for row in rows], **arguments)
 
     def records(self, table: str = "parcel", **arguments: Any) -> list[Record]:
+        """Values of a type that Tenon lacks stay text, or lists and objects of that."""
         answer = self.do("read", table, **arguments)
-        parsers = {name: PARSERS[kind.split("(")[0]] for name, kind in answer["columns"]}
+        parsers = {name: PARSERS.get(kind.split("(")[0], as_is) for name, kind in answer["columns"]}
         return [
             {
                 name: None if text is None else parse(text)

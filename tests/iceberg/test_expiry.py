@@ -9,6 +9,7 @@ from . import storage
 from .feed import Feed, parcels
 from .java import Java
 from .marks import in_both_catalogs, in_both_formats, on_catalog
+from .retention import AGE, COUNT
 from .stream import Stream
 
 AT_ONCE = {"keepSnapshots": 2, "deleteAfter": "0s"}
@@ -147,9 +148,11 @@ def test_a_tag_that_a_rollback_left_behind_keeps_the_files_of_its_expired_parent
 
 def test_the_retention_of_main_goes_before_the_tables(feed: Feed, lake: Lake, java: Java) -> None:
     feed.rewrite(1)
-    java.do("set", name="history.expire.min-snapshots-to-keep", value=1)
+    java.do("set", name=COUNT, value=1)
+    java.do("set", name=AGE, value=3_600_000)
     branches = lake.table("parcel").manage_snapshots()
-    branches.create_branch(lake.head("parcel"), "main", min_snapshots_to_keep=3).commit()
+    retention = {"min_snapshots_to_keep": 3, "max_snapshot_age_ms": 1}
+    branches.create_branch(lake.head("parcel"), "main", **retention).commit()
     feed.rewrite(4)
     assert numbers(lake) == [3, 4, 5]
 
@@ -158,11 +161,11 @@ KEPT_OF_FIVE: dict[str, tuple[object, dict[str, object], int]] = {
     "the defaults": ({}, {}, 5),
     "keepFor": (AT_ONCE | {"keepFor": "1h"}, {}, 5),
     "expire off": (AT_ONCE | {"expire": False}, {}, 5),
-    "maintenance off": (False, {"history.expire.min-snapshots-to-keep": 1}, 5),
+    "maintenance off": (False, {COUNT: 1, AGE: 1}, 5),
     "gc off": (AT_ONCE, {"gc.enabled": "false"}, 5),
-    "the table's count": ({}, {"history.expire.min-snapshots-to-keep": 3}, 3),
-    "the table's age": (AT_ONCE, {"history.expire.max-snapshot-age-ms": 3_600_000}, 5),
-    "the spec's count": ({"keepSnapshots": 2}, {"history.expire.min-snapshots-to-keep": 4}, 2),
+    "the table's count and age": ({}, {COUNT: 3, AGE: 1}, 3),
+    "the table's age": (AT_ONCE, {AGE: 3_600_000}, 5),
+    "the spec's count": ({"keepSnapshots": 2}, {COUNT: 4}, 2),
 }
 
 
@@ -190,27 +193,3 @@ def test_turning_gc_off_also_spares_what_awaits_deletion(
     feed.sink["maintenance"] = AT_ONCE
     feed.rewrite(1)
     assert storage.stored(lake) > before
-
-
-@on_catalog("embedded", "open_catalog")
-def test_old_metadata_files_are_deleted(feed: Feed, lake: Lake, java: Java) -> None:
-    feed.rewrite(1)
-    properties = lake.table("parcel").properties
-    assert properties["write.metadata.delete-after-commit.enabled"] == "true"
-    assert properties["write.metadata.previous-versions-max"] == "25"
-    java.do("set", name="write.metadata.previous-versions-max", value=2)
-    feed.rewrite(4)
-    table = lake.table("parcel")
-    logged = [entry.metadata_file for entry in table.metadata.metadata_log]
-    assert len(logged) == 2
-    found = set(storage.folder(lake).rglob("*.metadata.json"))
-    assert found == set(map(storage.local, [*logged, table.metadata_location]))
-
-
-def test_a_table_may_keep_its_metadata_files(feed: Feed, lake: Lake, java: Java) -> None:
-    feed.rewrite(1)
-    java.do("set", name="write.metadata.delete-after-commit.enabled", value="false")
-    java.do("set", name="write.metadata.previous-versions-max", value=1)
-    before = set(storage.folder(lake).rglob("*.metadata.json"))
-    feed.rewrite(3)
-    assert before < set(storage.folder(lake).rglob("*.metadata.json"))

@@ -1,12 +1,10 @@
 """Rows move between partitions, partitioning changes, and many partitions take little memory."""
 
 import random
-import sys
 
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
-import yaml
 
 from support.database import Database
 from support.lake import Lake
@@ -16,14 +14,8 @@ from support.specs import ZONE, from_files, step, table
 from .feed import Feed, parcels
 from .java import Java
 from .marks import in_both_catalogs, in_both_formats
+from .memory import MIB, measured
 from .stream import Stream
-
-MIB = 2**20
-PRINT_PEAK_KIB = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def partitioning(lake: Lake) -> list[tuple[str, str | None]]:
@@ -184,9 +176,7 @@ def test_a_thousand_partitions_take_little_more_memory_than_one(tenon: Tenon, la
     def peak(buckets: int) -> int:
         target = table(path.name, f"in_{buckets}", primaryKey=["id"])
         target["partitionBy"] = [f"bucket({buckets}, id)"]
-        spec = tenon.write("pipeline.yaml", yaml.safe_dump(from_files(target, sink=lake.sink)))
-        run = tenon.spawn(sys.executable, "-c", PRINT_PEAK_KIB, tenon.binary, "run", spec)
-        return int(run.finish().stdout) * 1024
+        return measured(tenon, "run", from_files(target, sink=lake.sink)).peak
 
     assert peak(1000) < peak(1) + 64 * MIB
     files = lake.live_files("in_1000")

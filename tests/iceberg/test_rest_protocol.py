@@ -8,6 +8,7 @@ import pytest
 
 from support.faulty_catalog import RETRY_AFTER_SECONDS, Answer, Fault, FaultyCatalog
 from support.lake import Lake
+from support.process import FAILED
 from testbed import RestCatalog
 
 from . import storage
@@ -89,3 +90,30 @@ def test_an_expiry_that_is_refused_stops_nothing_and_deletes_nothing(
     feed.rewrite(1)
     assert len(lake.snapshots("parcel")) == 1
     assert storage.stored(lake) == storage.needed(lake)
+
+
+@pytest.mark.parametrize("route", ["/v1/config", "/tables/parcel", '"add-snapshot"'])
+def test_a_404_that_is_not_the_catalogs_own_is_a_passing_fault(
+    feed: Feed, lake: Lake, relay: FaultyCatalog, route: str
+) -> None:
+    feed.commit(*parcels([1]))
+    relay.chosen, relay.requests = route, []
+    relay.faults += [
+        lambda _: (404, b"<html><title>404 Not Found</title></html>"),
+        lambda _: (404, b'{"message": "no Route matched with those values"}'),
+    ]
+    assert "dropped" not in feed.commit(*parcels([2])).stderr
+    assert not relay.faults
+    assert not [r for r in relay.requests if r.path.endswith("/tables")], "it was taken for new"
+    assert lake.rows("parcel") == feed.rows
+
+
+def test_a_table_that_the_catalog_itself_says_is_gone_stops_the_run(
+    feed: Feed, lake: Lake, relay: FaultyCatalog
+) -> None:
+    def drop_first(apply: Callable[[], Answer]) -> Answer:
+        lake.catalog().drop_table((lake.namespace, "parcel"))
+        return apply()
+
+    relay.faults.append(drop_first)
+    assert "dropped" in feed.commit(*parcels([1]), status=FAILED).errors

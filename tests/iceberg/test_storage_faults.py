@@ -1,6 +1,7 @@
 """A full disk or a failing S3 commits nothing in part, and the rows arrive afterwards."""
 
 import random
+import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
@@ -63,6 +64,7 @@ def test_a_full_disk_stops_the_run_at_any_step_and_the_next_resumes(
         if run.status == 0:
             break
         assert "No space left" in run.errors or "disk is full" in run.errors
+        assert re.search(r"help: free .* nothing .*is lost", run.errors)
         assert lake.rows("parcel") == before
     assert failures >= 4
     lake.assert_rows("parcel", feed.rows)

@@ -23,11 +23,7 @@ def spec(db: Database, lake: Lake) -> Spec:
 
 
 def create_target(lake: Lake, schema: dict[str, pa.DataType], version: int = 2) -> None:
-    lake.catalog().create_namespace(lake.namespace)
-    properties = {"format-version": str(version)}
-    lake.catalog().create_table(
-        (lake.namespace, "parcel"), pa.schema(schema), properties=properties
-    )
+    lake.create("parcel", pa.schema(schema), {"format-version": str(version)})
 
 
 def assert_refused_untouched(tenon: Tenon, lake: Lake, spec: Spec, reason: str) -> None:

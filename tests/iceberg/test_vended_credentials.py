@@ -4,7 +4,6 @@ import random
 from collections.abc import Iterator
 
 import pyarrow as pa
-import pyarrow.fs
 import pyarrow.parquet
 import pytest
 
@@ -28,24 +27,6 @@ def leasing_catalog(s3: Minio) -> Iterator[RestCatalog]:
         yield server
 
 
-def is_refused(s3: Minio, lease: tuple[str, str, str]) -> bool:
-    key_id, secret, token = lease
-    client = pyarrow.fs.S3FileSystem(
-        access_key=key_id,
-        secret_key=secret,
-        session_token=token,
-        region=s3.region,
-        endpoint_override=s3.endpoint,
-    )
-    try:
-        client.get_file_info(pyarrow.fs.FileSelector(s3.bucket))
-    except OSError as error:
-        if "ACCESS_DENIED" not in str(error):
-            raise
-        return True
-    return False
-
-
 def assert_keeps_secrets(run: Run, catalog: RestCatalog) -> None:
     secrets = [text for _, *texts in catalog.leases for text in texts]
     assert [text for text in secrets if text in run.stdout + run.stderr] == []
@@ -56,7 +37,7 @@ def test_a_run_outlasts_its_storage_keys(
 ) -> None:
     stream.start()
     readers, lease = stream.readers(), leasing_catalog.leases[-1]
-    stream.run.wait_until(lambda: is_refused(s3, lease), "the keys to expire")
+    stream.run.wait_until(lambda: s3.refuses(*lease), "the keys to expire")
     stream.change("UPDATE parcel SET weight = 1 WHERE id = 1")
     assert stream.readers() == readers
     assert_keeps_secrets(stream.run.stop(), leasing_catalog)
@@ -75,7 +56,7 @@ def test_a_file_stays_open_for_longer_than_the_keys_that_began_it(
     def outwait_the_keys(request: Request) -> None:
         if begins_an_upload(request):
             [lease] = (lease for lease in leasing_catalog.leases if lease[0] == request.key_id)
-            wait_until(lambda: is_refused(s3, lease), "the keys to expire")
+            wait_until(lambda: s3.refuses(*lease), "the keys to expire")
 
     with FaultyStore(s3) as store:
         store.before_answering = outwait_the_keys

@@ -2,11 +2,12 @@
 
 import importlib.resources
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 from pyiceberg.catalog import Catalog, rest, sql
 from pyiceberg.exceptions import NoSuchTableError
 from pyiceberg.manifest import DataFile, DataFileContent
@@ -19,6 +20,9 @@ from support.specs import OFTEN, Spec
 from testbed import Minio, RestCatalog
 
 POSITION = "tenon.position"
+COLUMNS_DIGEST = "tenon.position.columns"
+COLUMN_LISTS = "tenon.columns."
+"""With the digest from a snapshot's summary, names the property that has its position's columns."""
 
 
 class Lake:
@@ -38,9 +42,7 @@ class Lake:
             if not (folder / "catalog.db").exists():
                 raise NoSuchTableError(f"{folder} has no catalog")
             # Creating the catalog's tables is Tenon's job.
-            return sql.SqlCatalog(
-                "tenon", uri=f"sqlite:///{folder}/catalog.db", init_catalog_tables="false"
-            )
+            return _sql_catalog(folder, init_catalog_tables="false")
 
         return cls({"type": "iceberg", "uri": str(folder)}, namespace, connect)
 
@@ -59,12 +61,24 @@ class Lake:
                 raise NoSuchTableError("the catalog is being created") from error
             raise
 
+    def create(self, name: str, schema: pa.Schema, properties: Mapping[str, str] = {}) -> None:
+        """As another engine would before Tenon's first run, with the embedded catalog itself."""
+        if Path(self.sink["uri"]).is_absolute():
+            Path(self.sink["uri"]).mkdir(exist_ok=True)
+            _sql_catalog(Path(self.sink["uri"])).close()
+        self.catalog().create_namespace_if_not_exists(self.namespace)
+        self.catalog().create_table((self.namespace, name), schema, properties=dict(properties))
+
     def has(self, name: str) -> bool:
         try:
             self.table(name)
         except NoSuchTableError:
             return False
         return True
+
+    def set_properties(self, name: str, properties: Mapping[str, object]) -> None:
+        with self.table(name).transaction() as change:
+            change.set_properties({key: str(value) for key, value in properties.items()})
 
     def types(self, name: str) -> dict[str, str]:
         fields = self.table(name).schema().fields
@@ -125,6 +139,11 @@ class Lake:
         snapshot = self.table(name).current_snapshot()
         assert snapshot, f"{name} has no snapshot"
         return snapshot.snapshot_id
+
+
+def _sql_catalog(folder: Path, **properties: str) -> sql.SqlCatalog:
+    uri = f"sqlite:///{folder}/catalog.db"
+    return sql.SqlCatalog("tenon", uri=uri, warehouse=f"file://{folder}", **properties)
 
 
 @cache

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from support.lake import POSITION, Lake
+from support.lake import COLUMN_LISTS, COLUMNS_DIGEST, POSITION, Lake
 
 RELEASES = Path(__file__).parent / "releases"
 
@@ -65,9 +65,12 @@ class Recording:
     def _rebase_tables(self, rebase: Rebase) -> None:
         for path in self.home.rglob("*.metadata.json"):
             metadata = json.loads(path.read_text())
+            properties = metadata.get("properties", {})
             summaries = [snapshot["summary"] for snapshot in metadata.get("snapshots", [])]
-            for holder in (metadata.get("properties", {}), *summaries):
-                if POSITION in holder:
+            for holder in (properties, *summaries):
+                if COLUMNS_DIGEST in holder:
+                    _rebase_in_two_parts(holder, properties, rebase)
+                elif POSITION in holder:
                     holder[POSITION] = compact(rebase(json.loads(holder[POSITION])))
             path.write_text(compact(metadata))
 
@@ -75,6 +78,19 @@ class Recording:
         for path in self.home.rglob(".*.position"):
             ledger = json.loads(path.read_text())
             path.write_text(compact(ledger | {"position": rebase(ledger["position"])}))
+
+
+def _rebase_in_two_parts(
+    summary: dict[str, str], properties: dict[str, str], rebase: Rebase
+) -> None:
+    """The position's columns are in a property of the table."""
+    name = COLUMN_LISTS + summary[COLUMNS_DIGEST]
+    rest, columns = json.loads(summary[POSITION]), json.loads(properties[name])
+    whole = rebase(columns | rest)
+    summary[POSITION] = compact({key: whole[key] for key in rest})
+    properties[name] = compact(
+        {key: whole[key] for key in columns} | {"version": columns["version"]}
+    )
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from pyiceberg.manifest import DataFileContent
 from history.edits import planned
 from iceberg import storage
 from iceberg.marks import in_both_formats
+from iceberg.retention import BY_CATALOG, BY_TENON, LOG_LENGTH
 from support.lake import Lake
 from support.process import FAILED, Tenon
 from support.rows import Row, jsonl
@@ -90,6 +91,22 @@ def test_a_warehouse_takes_only_the_new_file_and_its_expired_files_are_deleted(
     for name in ("every", "latest"):
         assert storage.stored(lake, name) == storage.needed(lake, name)
     assert not list(recording.home.rglob(f"{storage.NOTES}/*"))
+
+
+@pytest.mark.parametrize("recording", ["f2d3346"], indirect=True)
+def test_the_deletion_of_old_metadata_files_passes_from_the_catalog_to_tenon(
+    tenon: Tenon, recording: Recording, lake: Lake, version: int
+) -> None:
+    recording.restore_files()
+    assert lake.table("latest").properties[BY_CATALOG] == "true"
+    # Another length of the log than the release set shows that the user has chosen.
+    path = storage.local(lake.table("every").metadata_location)
+    path.write_text(path.read_text().replace(f'"{LOG_LENGTH}":"25"', f'"{LOG_LENGTH}":"7"'))
+    add_file(recording, len(RECORDED), LATER)
+    tenon.run(pipeline(recording, lake, version))
+    for name, expected in {"latest": ("false", "true"), "every": ("true", None)}.items():
+        properties = lake.table(name).properties
+        assert (properties[BY_CATALOG], properties.get(BY_TENON)) == expected
 
 
 def with_tiers(recording: Recording, lake: Lake, version: int, **settings: object) -> Spec:

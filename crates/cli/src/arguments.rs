@@ -124,6 +124,12 @@ Examples:
         /// One of the spec's targets, such as bronze.orders
         target: String,
     },
+    /// Have a warehouse folder that was moved or copied use its own files
+    #[command(after_help = "Example:\n  cp -a prod staging\n  tenon adopt staging/orders.yaml")]
+    Adopt {
+        #[command(flatten)]
+        spec: SpecPath,
+    },
     /// Print the spec for another system's set-up
     #[command(subcommand, after_help = "Example:\n  tenon import enricher config.json > pipeline.yaml")]
     Import(Import),

@@ -75,6 +75,12 @@ fn main() -> ExitCode {
             });
             Ok(())
         }),
+        Command::Adopt { spec } => with_spec(&spec, |plan, _| {
+            plan.sink.spec.adopt(&mut |done| log::say(&done)).unwrap_or_else(|| {
+                Err(Error::spec(plan.sink.span, "`adopt` is for a warehouse folder, and this sink is none")
+                    .with_help("a REST catalog has its own tools to move a table; files and topics need no step"))
+            })
+        }),
         Command::Import(Import::Enricher { config, plan }) => {
             without_spec(import_enricher(&config, plan.as_deref()).and_then(|spec| print(spec.as_bytes())), &config)
         }

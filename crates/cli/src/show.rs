@@ -29,7 +29,7 @@ pub fn show(plan: &Plan, target: Option<&str>, format: Format, limit: Option<usi
     let mut left = limit.unwrap_or(if format == Format::Table { TABLE_ROWS } else { usize::MAX });
     let mut table = Vec::new();
     let mut header = None;
-    let read = sink.scan(name, &mut |rows| {
+    let read = sink.scan(name, None, &mut |rows| {
         let shown = rows.slice(0, rows.num_rows().min(left));
         left -= shown.num_rows();
         header = Some(rows.schema());

@@ -222,7 +222,15 @@ impl From<arrow_schema::ArrowError> for Error {
 /// An `Error` that had to cross a `Read` or `Write` comes back as it was.
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        error.downcast::<Error>().unwrap_or_else(|error| Self::caused_by(ErrorKind::Failed, &error))
+        use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+        error.downcast::<Error>().unwrap_or_else(|error| {
+            match (error.kind(), Self::caused_by(ErrorKind::Failed, &error)) {
+                (StorageFull | QuotaExceeded, full) => {
+                    full.with_help("free some space on that disk, and start again; nothing that was committed is lost")
+                }
+                (_, other) => other,
+            }
+        })
     }
 }
 

@@ -3,6 +3,7 @@ use arrow_array::types::{Date32Type, Int32Type, Int64Type, Time64MicrosecondType
 use arrow_array::{Array, ArrayRef, BinaryArray, Int64Array};
 use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow_schema::DataType;
+use arrow_schema::TimeUnit::Microsecond;
 
 use crate::{Error, Result, types};
 
@@ -60,8 +61,12 @@ impl Part {
             DataType::Int64 => Self::Int(column.as_primitive::<Int64Type>().clone()),
             DataType::Int32 => Self::Int(column.as_primitive::<Int32Type>().unary(i64::from)),
             DataType::Date32 => Self::Int(column.as_primitive::<Date32Type>().unary(i64::from)),
-            DataType::Time64(_) => Self::Int(column.as_primitive::<Time64MicrosecondType>().reinterpret_cast()),
-            DataType::Timestamp(..) => Self::Int(column.as_primitive::<TimestampMicrosecondType>().reinterpret_cast()),
+            DataType::Time64(Microsecond) => {
+                Self::Int(column.as_primitive::<Time64MicrosecondType>().reinterpret_cast())
+            }
+            DataType::Timestamp(Microsecond, _) => {
+                Self::Int(column.as_primitive::<TimestampMicrosecondType>().reinterpret_cast())
+            }
             DataType::Boolean => Self::Int(column.as_boolean().iter().map(|flag| flag.map(i64::from)).collect()),
             DataType::Decimal128(..) => {
                 Self::Fixed16(column.as_primitive::<arrow_array::types::Decimal128Type>().values().inner().clone())

@@ -24,6 +24,11 @@ impl Stop {
         Self { flag: Arc::default(), parent: Some(Arc::new(self.clone())) }
     }
 
+    /// The one that all its parents follow.
+    pub fn root(&self) -> &Self {
+        self.parent.as_ref().map_or(self, |parent| parent.root())
+    }
+
     pub fn raise(&self) {
         self.flag.store(true, Ordering::Relaxed);
     }

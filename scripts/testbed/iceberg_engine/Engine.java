@@ -6,13 +6,21 @@ import com.sun.net.httpserver.HttpServer;
 import java.io.Closeable;
 import java.io.IOException;
 import java.net.InetSocketAddress;
+import java.util.List;
 import java.util.Map;
+import org.apache.iceberg.BaseTable;
 import org.apache.iceberg.CatalogUtil;
-import org.apache.iceberg.FileFormat;
+import org.apache.iceberg.SchemaParser;
+import org.apache.iceberg.Snapshot;
+import org.apache.iceberg.StaticTableOperations;
 import org.apache.iceberg.Table;
+import org.apache.iceberg.Transaction;
+import org.apache.iceberg.UpdateSchema;
 import org.apache.iceberg.catalog.Catalog;
 import org.apache.iceberg.catalog.TableIdentifier;
 import org.apache.iceberg.expressions.Expressions;
+import org.apache.iceberg.expressions.Literal;
+import org.apache.iceberg.types.Type;
 import org.apache.iceberg.types.Types;
 
 /**
@@ -51,7 +59,8 @@ public final class Engine {
         JSON.convertValue(request.get("catalog"), new TypeReference<>() {});
     Catalog catalog = CatalogUtil.buildIcebergCatalog("tenon", properties, null);
     try (Closeable closing = (Closeable) catalog) {
-      Table table = catalog.loadTable(TableIdentifier.parse(request.get("table").asText()));
+      TableIdentifier name = TableIdentifier.parse(request.get("table").asText());
+      Table table = catalog.loadTable(name);
       Reader reader = new Reader(table, request.path("snapshot"), request.path("where"));
       switch (request.get("action").asText()) {
         case "read":
@@ -60,6 +69,15 @@ public final class Engine {
           return reader.tasks().stream().map(task -> task.file().location()).toList();
         case "partitions":
           return reader.partitions();
+        case "pages":
+          return Pages.of(request.get("path").asText());
+        case "would expire":
+          return wouldExpire(table, request.get("path").asText());
+        case "replace":
+          Transaction replace = catalog.buildTable(name, table.schema()).replaceTransaction();
+          new Writer(replace.table(), reader).append(request);
+          replace.commitTransaction();
+          return null;
         default:
           change(table, new Writer(table, reader), request);
           return null;
@@ -67,14 +85,43 @@ public final class Engine {
     }
   }
 
+  /** The snapshots that an expiry with no arguments would take from that metadata file. */
+  private static List<Long> wouldExpire(Table table, String path) {
+    Table pinned = new BaseTable(new StaticTableOperations(path, table.io()), table.name());
+    return pinned.expireSnapshots().apply().stream().map(Snapshot::snapshotId).toList();
+  }
+
+  /** `value` is a type as the metadata spells it. The defaults are text or whole numbers. */
+  private static void addColumn(UpdateSchema update, String name, JsonNode request) {
+    String field = "{\"id\": 0, \"name\": \"it\", \"required\": false, \"type\": %s}";
+    String schema = "{\"type\": \"struct\", \"fields\": [" + field + "]}";
+    Type type = SchemaParser.fromJson(schema.formatted(request.get("value"))).findType("it");
+    String parent = request.path("parent").textValue();
+    Literal<?> initial = literal(request.path("initial_default"));
+    if (request.path("required").asBoolean()) {
+      update.addRequiredColumn(parent, name, type, null, initial);
+    } else {
+      update.addColumn(parent, name, type, null, initial);
+    }
+    if (request.has("write_default")) {
+      update.updateColumnDefault(name, literal(request.get("write_default")));
+    }
+    update.commit();
+  }
+
+  private static Literal<?> literal(JsonNode value) {
+    if (value.isIntegralNumber()) {
+      return Literal.of(value.asLong());
+    }
+    return value.isTextual() ? Literal.of(value.asText()) : null;
+  }
+
   private static void change(Table table, Writer writer, JsonNode request) throws IOException {
     String name = request.path("name").asText();
     String value = request.path("value").asText();
     long snapshot = request.path("snapshot").asLong();
     switch (request.get("action").asText()) {
-      case "append" ->
-          writer.append(
-              request.get("rows"), FileFormat.fromString(request.path("format").asText("parquet")));
+      case "append" -> writer.append(request);
       case "delete" -> writer.deleteByPosition();
       case "delete by equality" -> writer.deleteByEquality(request.get("where"));
       case "compact" -> writer.compact();
@@ -82,10 +129,12 @@ public final class Engine {
       case "rewrite manifests" -> table.rewriteManifests().clusterBy(file -> "all").commit();
       case "expire" -> table.expireSnapshots().expireOlderThan(Long.MAX_VALUE).commit();
       case "roll back" -> table.manageSnapshots().rollbackTo(snapshot).commit();
+      case "publish" -> table.manageSnapshots().cherrypick(snapshot).commit();
       case "tag" -> table.manageSnapshots().createTag(name, snapshot).commit();
       case "branch" -> table.manageSnapshots().createBranch(name, snapshot).commit();
       case "set" -> table.updateProperties().set(name, value).commit();
-      case "add column" -> table.updateSchema().addColumn(name, Types.fromTypeName(value)).commit();
+      case "add column" -> addColumn(table.updateSchema(), name, request);
+      case "rename column" -> table.updateSchema().renameColumn(name, value).commit();
       case "drop column" -> table.updateSchema().deleteColumn(name).commit();
       case "widen column" ->
           table.updateSchema().updateColumn(name, Types.fromPrimitiveString(value)).commit();

@@ -1,9 +1,7 @@
 import com.fasterxml.jackson.databind.JsonNode;
 import java.io.IOException;
-import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.HashMap;
-import java.util.HexFormat;
 import java.util.List;
 import java.util.Map;
 import org.apache.iceberg.FileScanTask;
@@ -21,7 +19,6 @@ import org.apache.iceberg.expressions.Expression;
 import org.apache.iceberg.expressions.Expressions;
 import org.apache.iceberg.io.CloseableIterable;
 import org.apache.iceberg.types.TypeUtil;
-import org.apache.iceberg.util.ByteBuffers;
 
 /** The rows of one snapshot whose columns have the values in `where`. */
 final class Reader {
@@ -76,12 +73,12 @@ final class Reader {
     return records(TypeUtil.join(table.schema(), PLACE));
   }
 
-  /** The names and types of the columns, and each value as text. */
+  /** The names and types of the columns, and the values. */
   Map<String, Object> rows(boolean lineage) throws IOException {
     Schema schema = lineage ? MetadataColumns.schemaWithRowLineage(table.schema()) : table.schema();
-    List<List<String>> rows = new ArrayList<>();
+    List<List<Object>> rows = new ArrayList<>();
     for (Record record : records(schema)) {
-      rows.add(schema.columns().stream().map(c -> text(record.getField(c.name()))).toList());
+      rows.add(schema.columns().stream().map(c -> Values.json(record.getField(c.name()))).toList());
     }
     return Map.of(
         "columns",
@@ -103,16 +100,6 @@ final class Reader {
       pairs.add(List.of(spec.partitionToPath(task.partition()), spec.partitionToPath(key)));
     }
     return pairs;
-  }
-
-  private static String text(Object value) {
-    if (value instanceof ByteBuffer bytes) {
-      return HexFormat.of().formatHex(ByteBuffers.toByteArray(bytes));
-    }
-    if (value instanceof Float single) {
-      return String.valueOf(single.doubleValue());
-    }
-    return value == null ? null : value.toString();
   }
 
   private static <T> List<T> all(CloseableIterable<T> items) throws IOException {

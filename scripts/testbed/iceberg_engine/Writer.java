@@ -12,12 +12,10 @@ import org.apache.iceberg.PartitionKey;
 import org.apache.iceberg.RewriteFiles;
 import org.apache.iceberg.RowDelta;
 import org.apache.iceberg.Schema;
-import org.apache.iceberg.SingleValueParser;
 import org.apache.iceberg.Table;
 import org.apache.iceberg.TableUtil;
 import org.apache.iceberg.data.BaseDeleteLoader;
 import org.apache.iceberg.data.GenericFileWriterFactory;
-import org.apache.iceberg.data.GenericRecord;
 import org.apache.iceberg.data.InternalRecordWrapper;
 import org.apache.iceberg.data.Record;
 import org.apache.iceberg.deletes.DeleteGranularity;
@@ -29,7 +27,6 @@ import org.apache.iceberg.io.FanoutPositionOnlyDeleteWriter;
 import org.apache.iceberg.io.OutputFileFactory;
 import org.apache.iceberg.io.PartitioningDVWriter;
 import org.apache.iceberg.io.PartitioningWriter;
-import org.apache.iceberg.types.Types;
 import org.apache.iceberg.util.DeleteFileSet;
 
 /** Changes to rows and files, committed as Spark commits them. `reader` chooses the rows. */
@@ -46,10 +43,16 @@ final class Writer {
     isFormat3 = TableUtil.formatVersion(table) >= 3;
   }
 
-  void append(JsonNode rows, FileFormat format) throws IOException {
+  /** To `main`, or to a `branch`, or `staged` as for write-audit-publish. */
+  void append(JsonNode request) throws IOException {
+    FileFormat format = FileFormat.fromString(request.path("format").asText("parquet"));
+    JsonNode rows = request.get("rows");
     List<Record> records = new ArrayList<>();
-    rows.forEach(row -> records.add(record(table.schema(), row)));
-    var append = table.newAppend();
+    rows.forEach(row -> records.add(Values.record(table.schema().asStruct(), row)));
+    var append = table.newAppend().toBranch(request.path("branch").asText("main"));
+    if (request.path("staged").asBoolean()) {
+      append.stageOnly();
+    }
     write(table.schema(), records, format).forEach(append::appendFile);
     append.commit();
   }
@@ -109,7 +112,7 @@ final class Writer {
             .build()
             .newEqualityDeleteWriter(files(FileFormat.PARQUET).newOutputFile(), table.spec(), null);
     try (writer) {
-      writer.write(record(schema, key));
+      writer.write(Values.record(schema.asStruct(), key));
     }
     table.newRowDelta().addDeletes(writer.toDeleteFile()).commit();
   }
@@ -165,15 +168,5 @@ final class Writer {
 
   private OutputFileFactory files(FileFormat format) {
     return OutputFileFactory.builderFor(table, 0, 0).format(format).build();
-  }
-
-  /** For numbers and text. */
-  private static Record record(Schema schema, JsonNode values) {
-    Record record = GenericRecord.create(schema);
-    for (Types.NestedField field : schema.columns()) {
-      record.setField(
-          field.name(), SingleValueParser.fromJson(field.type(), values.get(field.name())));
-    }
-    return record;
   }
 }

@@ -8,38 +8,39 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_cast::{CastOptions, cast, cast_with_options};
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use parquet::basic::LogicalType;
-use tenon_core::{BATCH_BYTES, BATCH_ROWS, Batch, Context, Error, Event, Result, Shape, types};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataReader};
+use tenon_core::{Batch, Context, Error, Event, Result, Shape, types};
 
-use super::parquet_error;
+use super::{batch_rows, for_reading, parquet_error, pieces};
 use crate::input::Input;
 use crate::reader::{Emit, FileReader, Selection};
 
 pub struct ParquetReader {
-    builder: ParquetRecordBatchReaderBuilder<std::fs::File>,
+    file: std::fs::File,
+    stored: ArrowReaderMetadata,
     schema: SchemaRef,
 }
 
 impl ParquetReader {
     pub fn open(input: Input) -> Result<Self> {
         let file = input.into_file()?;
-        // Without the writer's hints, the same Parquet type is always the same Arrow type.
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let builder =
-            guarded(|| ParquetRecordBatchReaderBuilder::try_new_with_options(file, options).map_err(parquet_error))
-                .map_err(|error| error.with_help("check that it is a whole Parquet file"))?;
-        let stored = builder.parquet_schema().root_schema().get_fields();
-        let fields = builder.schema().fields().iter().zip(stored).map(|(field, stored)| {
+        let footer = ParquetMetaDataReader::new().with_offset_index_policy(PageIndexPolicy::Optional);
+        let open =
+            || footer.parse_and_finish(&file).and_then(|footer| for_reading(footer.into())).map_err(parquet_error);
+        let stored = guarded(open).map_err(|error| error.with_help("check that it is a whole Parquet file"))?;
+        let roots = stored.parquet_schema().root_schema().get_fields();
+        let fields = stored.schema().fields().iter().zip(roots).map(|(field, stored)| {
             let is_uuid = stored.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid);
             Field::new(field.name(), if is_uuid { types::UUID } else { our_type(field.data_type()) }, true)
         });
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        Ok(Self { builder, schema })
+        Ok(Self { file, stored, schema })
     }
 
     pub fn rows(&self) -> u64 {
-        self.builder.metadata().file_metadata().num_rows().max(0) as u64
+        self.stored.metadata().file_metadata().num_rows().max(0) as u64
     }
 }
 
@@ -52,18 +53,23 @@ impl FileReader for ParquetReader {
         let kept: Vec<usize> =
             (0..self.schema.fields().len()).filter(|&at| selection.keeps(self.schema.field(at).name())).collect();
         let schema = Arc::new(self.schema.project(&kept)?);
-        let groups = self.builder.metadata().row_groups().iter();
-        let row_bytes = groups.map(|group| group.total_byte_size() / group.num_rows().max(1)).max().unwrap_or(1).max(1);
-        let batch_rows = (BATCH_BYTES / row_bytes as usize).clamp(1, BATCH_ROWS);
-        let projection = ProjectionMask::roots(self.builder.parquet_schema(), kept);
-        let builder = self.builder.with_projection(projection).with_batch_size(batch_rows);
-        let mut batches = guarded(|| builder.build().map_err(parquet_error))?;
-        while let Some(batch) = guarded(|| Ok(batches.next().transpose()?))? {
-            let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| {
-                convert(column, field.data_type()).within(format_args!("column `{}`", field.name()))
-            });
-            let rows = RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?;
-            emit(Event::Changes(Batch::inserts(rows)))?;
+        let projection = ProjectionMask::roots(self.stored.parquet_schema(), kept);
+        for group in 0..self.stored.metadata().num_row_groups() {
+            let builder =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.try_clone()?, self.stored.clone())
+                    .with_row_groups(vec![group])
+                    .with_projection(projection.clone())
+                    .with_batch_size(batch_rows(self.stored.metadata(), group, &projection));
+            let mut batches = guarded(|| builder.build().map_err(parquet_error))?;
+            while let Some(batch) = guarded(|| Ok(batches.next().transpose()?))? {
+                for piece in pieces(&batch) {
+                    let columns = piece.columns().iter().zip(schema.fields()).map(|(column, field)| {
+                        convert(column, field.data_type()).within(format_args!("column `{}`", field.name()))
+                    });
+                    let rows = RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?;
+                    emit(Event::Changes(Batch::inserts(rows)))?;
+                }
+            }
         }
         Ok(())
     }
@@ -96,8 +102,8 @@ fn our_type(stored: &DataType) -> DataType {
         DataType::Time32(_) | DataType::Time64(_) => types::TIME,
         DataType::Timestamp(_, None) => types::TIMESTAMP,
         DataType::Timestamp(_, Some(_)) => types::timestamptz(),
-        DataType::FixedSizeBinary(_) => DataType::Binary,
-        DataType::Null => DataType::Utf8,
+        DataType::FixedSizeBinary(_) | DataType::BinaryView => DataType::Binary,
+        DataType::Null | DataType::Utf8View => DataType::Utf8,
         other => other.clone(),
     }
 }

@@ -9,7 +9,7 @@ use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
 use rayon::prelude::*;
 use tenon_core::{Keys, Result};
@@ -18,12 +18,14 @@ use super::parquet_error;
 
 const ROW_GROUP_ROWS: usize = 1 << 20;
 const ROW_GROUP_BYTES: usize = 48 << 20;
+/// Rows this large in a file gain nothing from a long row group, and its writer and each reader hold all of it.
+const LARGE_ROW_BYTES: usize = 2 << 10;
+const LARGE_ROWS_GROUP_BYTES: usize = 16 << 20;
 
-/// How long the minimum and maximum of a column may be.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Bounds {
-    Truncated,
-    Exact,
+pub fn usual_properties() -> WriterPropertiesBuilder {
+    WriterProperties::builder()
+        .set_created_by(concat!("tenon version ", env!("CARGO_PKG_VERSION")).to_owned())
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
 }
 
 /// Encodes and compresses a batch's columns on all cores.
@@ -38,13 +40,12 @@ pub struct ParquetWriter<W: Write + Send> {
 
 impl<W: Write + Send> ParquetWriter<W> {
     /// `sample` is the first columns to be written, or none. It decides which get a dictionary.
-    pub fn new(out: W, schema: SchemaRef, sample: &[ArrayRef], bounds: Bounds) -> Result<Self> {
-        let mut properties = WriterProperties::builder()
-            .set_created_by(concat!("tenon version ", env!("CARGO_PKG_VERSION")).to_owned())
-            .set_compression(Compression::ZSTD(ZstdLevel::default()));
-        if bounds == Bounds::Exact {
-            properties = properties.set_statistics_truncate_length(None);
-        }
+    pub fn new(
+        out: W,
+        schema: SchemaRef,
+        sample: &[ArrayRef],
+        mut properties: WriterPropertiesBuilder,
+    ) -> Result<Self> {
         for (field, _) in schema.fields().iter().zip(sample).filter(|(_, column)| is_mostly_distinct(column)) {
             properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
         }
@@ -55,10 +56,21 @@ impl<W: Write + Send> ParquetWriter<W> {
     }
 
     pub fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
-        self.encode(columns).map_err(parquet_error)
+        let rows = columns.first().map_or(0, |column| column.len());
+        let Some(limit) = self.file.properties().max_row_group_bytes().filter(|own| *own < ROW_GROUP_BYTES) else {
+            return self.encode(columns, ROW_GROUP_BYTES).map_err(parquet_error);
+        };
+        // A whole batch could be far beyond a small limit.
+        let bytes: usize = columns.iter().map(|column| column.get_buffer_memory_size()).sum();
+        let step = rows.div_ceil(bytes.div_ceil(limit.div_ceil(4)).max(1)).max(1);
+        for start in (0..rows).step_by(step) {
+            let slices = Vec::from_iter(columns.iter().map(|column| column.slice(start, step.min(rows - start))));
+            self.encode(&slices, limit).map_err(parquet_error)?;
+        }
+        Ok(())
     }
 
-    fn encode(&mut self, columns: &[ArrayRef]) -> Result<(), ParquetError> {
+    fn encode(&mut self, columns: &[ArrayRef], most_bytes: usize) -> Result<(), ParquetError> {
         if self.columns.is_empty() {
             self.columns = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
         }
@@ -73,7 +85,15 @@ impl<W: Write + Send> ParquetWriter<W> {
         tasks.into_iter().par_bridge().try_for_each(|(writer, (leaf, _))| writer.write(&leaf))?;
         self.rows += columns.first().map_or(0, |column| column.len());
         let buffered: usize = self.columns.iter().map(ArrowColumnWriter::memory_size).sum();
-        if self.rows >= ROW_GROUP_ROWS || buffered >= ROW_GROUP_BYTES { self.end_row_group() } else { Ok(()) }
+        // Memory includes dictionaries and Bloom filters, which a table's own limit is not about.
+        let most_bytes = most_bytes.min(LARGE_ROWS_GROUP_BYTES.max(self.rows * LARGE_ROW_BYTES));
+        let is_full = self.rows >= ROW_GROUP_ROWS || buffered >= ROW_GROUP_BYTES || self.encoded_bytes() >= most_bytes;
+        if is_full { self.end_row_group() } else { Ok(()) }
+    }
+
+    /// A guess at the size of the open row group.
+    fn encoded_bytes(&self) -> usize {
+        self.columns.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
     }
 
     fn end_row_group(&mut self) -> Result<(), ParquetError> {
@@ -88,9 +108,7 @@ impl<W: Write + Send> ParquetWriter<W> {
 
     /// Whether the file is about this large. The open row group's size is a guess, so it may be ended to see.
     pub fn has_reached(&mut self, bytes: usize) -> Result<bool> {
-        if self.bytes_written() + self.columns.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum::<usize>()
-            < bytes
-        {
+        if self.bytes_written() + self.encoded_bytes() < bytes {
             return Ok(false);
         }
         self.end_row_group().map_err(parquet_error)?;

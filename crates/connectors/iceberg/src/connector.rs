@@ -2,12 +2,13 @@
 
 use std::sync::{Arc, OnceLock};
 
-use arrow_schema::SchemaRef;
+use arrow_schema::{Schema, SchemaRef};
 use tenon_core::{Name, OnBatch, Result, Scan, Stop, Target, TargetPlan};
 use tenon_spec::{
     About, Connector, Overview, Section, SinkCapabilities, SinkKind, SinkSpec, TableOverview, TargetSpec, Value,
 };
 
+use crate::adopt::adopt;
 use crate::catalog::{self, Catalog};
 use crate::keys;
 use crate::live_rows::read_table;
@@ -15,6 +16,8 @@ use crate::settings::{CatalogSettings, IcebergSettings, Maintenance, PartitionFi
 use crate::target::IcebergTarget;
 
 const COMMIT_INTERVAL: &str = "10s";
+/// It takes no metadata file above 1 MB.
+const MOST_SNAPSHOTS_IN_BIGLAKE: usize = 300;
 const FILE_EXTENSIONS: [&str; 6] = [".csv", ".tsv", ".json", ".jsonl", ".parquet", ".gz"];
 
 const CAPABILITIES: SinkCapabilities = SinkCapabilities {
@@ -71,12 +74,18 @@ struct Lake {
 impl Lake {
     fn read(sink: &Section<'_>, catalog: Option<CatalogSettings>) -> Option<Arc<dyn SinkSpec>> {
         let namespace = sink.read("namespace", Value::text)?;
-        let settings = keys::settings(sink)?;
+        let mut settings = keys::settings(sink)?;
+        if let (Some(CatalogSettings::Rest(rest)), Some(maintenance)) = (&catalog, &mut settings.maintenance)
+            && rest.uri.contains("//biglake.")
+        {
+            maintenance.most_snapshots = MOST_SNAPSHOTS_IN_BIGLAKE;
+        }
         Some(Arc::new(Self { catalog: catalog?, namespace, settings, client: Arc::default() }))
     }
 
-    fn client(&self) -> Result<Arc<dyn Catalog>> {
-        self.client.get_or_init(|| catalog::connect(&self.catalog)).clone()
+    /// It outlasts a pipeline that is bound anew, so it heeds only the stop of the whole run.
+    fn client(&self, stop: &Stop) -> Result<Arc<dyn Catalog>> {
+        self.client.get_or_init(|| catalog::connect(&self.catalog, stop.root())).clone()
     }
 }
 
@@ -110,14 +119,19 @@ impl SinkSpec for Lake {
         Some((format!("{target}__{step}"), Arc::new(LakeTable { lake: self.clone(), partition_by: None })))
     }
 
+    fn adopt(&self, report: &mut dyn FnMut(String)) -> Option<Result<()>> {
+        let CatalogSettings::Embedded { folder } = &self.catalog else { return None };
+        Some(adopt(folder, report))
+    }
+
     fn scanner(&self) -> Option<&dyn Scan> {
         Some(self)
     }
 }
 
 impl Scan for Lake {
-    fn scan(&self, target: &str, on_rows: OnBatch<'_>) -> Result<SchemaRef> {
-        read_table(self.client()?.as_ref(), target, on_rows)
+    fn scan(&self, target: &str, wanted: Option<&Schema>, on_rows: OnBatch<'_>) -> Result<SchemaRef> {
+        read_table(self.client(&Stop::default())?.as_ref(), target, wanted, on_rows)
     }
 }
 
@@ -142,6 +156,6 @@ impl TargetSpec for LakeTable {
             // Another worker's files wait this long for their commit.
             *age += overview.commit_interval;
         }
-        Ok(Box::new(IcebergTarget::new(self.lake.client()?, plan, settings, self.partition_by.clone(), stop)?))
+        Ok(Box::new(IcebergTarget::new(self.lake.client(stop)?, plan, settings, self.partition_by.clone(), stop)?))
     }
 }

@@ -7,7 +7,7 @@ use iceberg::spec::{DataContentType, DataFile, DataFileBuilder, FormatVersion, M
 use tenon_core::{Context, Error, Result};
 
 use crate::storage::Storage;
-use crate::{failure, in_parallel};
+use crate::{failure, in_parallel, opaque};
 
 /// A path, and an offset if it is one of several deletion vectors there.
 pub type FileId = (String, Option<i64>);
@@ -81,7 +81,7 @@ pub struct Manifest {
 
 impl Manifest {
     pub fn parse(listing: &ManifestFile, bytes: &[u8]) -> Result<Self> {
-        let parsed = iceberg::spec::Manifest::parse_avro(bytes).map_err(failure).within(&listing.manifest_path)?;
+        let parsed = parse_manifest(&listing.manifest_path, bytes)?;
         let mut next_row_id = listing.first_row_id.map(|first| first as i64);
         let entries =
             parsed.into_parts().0.into_iter().filter(|entry| entry.is_alive()).map(Arc::unwrap_or_clone).map(|entry| {
@@ -99,6 +99,10 @@ impl Manifest {
             });
         Ok(Self { listing: listing.clone(), entries: entries.collect::<Result<_>>()? })
     }
+}
+
+pub fn parse_manifest(location: &str, bytes: &[u8]) -> Result<iceberg::spec::Manifest> {
+    iceberg::spec::Manifest::parse_avro(&opaque::readable_manifest(bytes)).map_err(failure).within(location)
 }
 
 /// A list of an earlier format reads as one of the latest, with its new fields absent.

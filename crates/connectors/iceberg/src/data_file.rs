@@ -6,16 +6,16 @@ use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type};
 use arrow_schema::DataType;
-use iceberg::spec::{DataContentType, DataFileBuilder, DataFileFormat, Datum, NestedField, PrimitiveType, Struct};
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
-use parquet::file::statistics::Statistics;
-use tenon_codec::parquet::{Bounds, ParquetWriter};
+use iceberg::spec::{DataContentType, DataFileBuilder, DataFileFormat, Struct};
+use tenon_codec::parquet::ParquetWriter;
 use tenon_core::{Error, Result};
 
 use crate::catalog::Table;
 use crate::contents::File;
+use crate::metrics::{Metrics, Mode};
 use crate::schema::Columns;
 use crate::storage::Upload;
+use crate::write_settings::WriteSettings;
 
 /// Keeps positions within 32 bits, however well the rows compress.
 pub const FILE_ROWS: usize = 1 << 30;
@@ -25,6 +25,7 @@ pub struct DataFileWriter {
     pub rows: usize,
     location: String,
     columns: Columns,
+    metrics: Vec<Mode>,
     parquet: ParquetWriter<Upload>,
     /// With the id of its partitioning.
     partition: (i32, Struct),
@@ -51,12 +52,16 @@ impl DataFileWriter {
         sample: &[ArrayRef],
         deletes_from: Option<String>,
     ) -> Result<Self> {
+        let settings = WriteSettings::of(&table.metadata)?;
         // Some readers match a delete file to its data file by the bounds of its paths.
-        let (suffix, bounds) =
-            if deletes_from.is_some() { ("-deletes", Bounds::Exact) } else { ("", Bounds::Truncated) };
-        let location = table.path("data", &format!("{}{suffix}.parquet", table.new_file_id()));
-        let parquet = ParquetWriter::new(table.storage.create(&location), columns.parquet.clone(), sample, bounds)?;
-        Ok(Self { rows: 0, location, columns, parquet, partition, nans: HashMap::new(), deletes_from })
+        let (suffix, metrics) = match deletes_from {
+            Some(_) => ("-deletes", vec![Mode::Full; columns.fields.len()]),
+            None => ("", settings.metrics(&columns)),
+        };
+        let properties = settings.parquet(&columns, &metrics, deletes_from.is_some())?;
+        let location = table.data_path(&format!("{}{suffix}.parquet", table.new_file_id()));
+        let parquet = ParquetWriter::new(table.storage.create(&location), columns.parquet.clone(), sample, properties)?;
+        Ok(Self { rows: 0, location, columns, metrics, parquet, partition, nans: HashMap::new(), deletes_from })
     }
 
     pub fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
@@ -84,7 +89,8 @@ impl DataFileWriter {
         let footer = self.parquet.finish()?;
         self.parquet.output().close()?;
 
-        let metrics = Metrics::of(&footer, &self.columns);
+        let metrics = Metrics::of(&footer, &self.columns, &self.metrics);
+        self.nans.retain(|id, _| metrics.sizes.contains_key(id));
         let (spec_id, partition) = self.partition;
         let listing = DataFileBuilder::default()
             .content(if self.deletes_from.is_some() { DataContentType::PositionDeletes } else { DataContentType::Data })
@@ -105,57 +111,5 @@ impl DataFileWriter {
             .upper_bounds(metrics.upper)
             .build();
         Ok(File { listing: listing.map_err(Error::failed)?, spec_id })
-    }
-}
-
-/// By field id. What is not known for every row group is left out, since readers skip files by these.
-#[derive(Default)]
-struct Metrics {
-    sizes: HashMap<i32, u64>,
-    nulls: HashMap<i32, u64>,
-    lower: HashMap<i32, Datum>,
-    upper: HashMap<i32, Datum>,
-}
-
-impl Metrics {
-    fn of(footer: &ParquetMetaData, columns: &Columns) -> Self {
-        let mut metrics = Self::default();
-        // A list has one leaf, like any other column, but its figures are not those of rows.
-        for (at, field) in columns.fields.iter().enumerate().filter(|(_, field)| field.field_type.is_primitive()) {
-            let chunks = || footer.row_groups().iter().map(|group| group.column(at));
-            let nulls = |chunk: &ColumnChunkMetaData| chunk.statistics()?.null_count_opt();
-            metrics.sizes.insert(field.id, chunks().map(|chunk| chunk.compressed_size() as u64).sum());
-            metrics.nulls.extend(chunks().map(nulls).sum::<Option<u64>>().map(|nulls| (field.id, nulls)));
-
-            let with_values = chunks().filter(|chunk| nulls(chunk) != Some(chunk.num_values() as u64));
-            let bounds: Option<Vec<_>> = with_values.map(|chunk| bounds(chunk.statistics()?, field)).collect();
-            let widest = bounds.into_iter().flatten().reduce(|(lower, upper), (low, high)| {
-                (if low < lower { low } else { lower }, if high > upper { high } else { upper })
-            });
-            if let Some((lower, upper)) = widest {
-                metrics.lower.insert(field.id, lower);
-                metrics.upper.insert(field.id, upper);
-            }
-        }
-        metrics
-    }
-}
-
-fn bounds(statistics: &Statistics, field: &NestedField) -> Option<(Datum, Datum)> {
-    let of = field.field_type.as_primitive_type()?;
-    let datum = |bytes: &[u8]| {
-        let mut bytes = bytes.to_vec();
-        // Parquet keeps a short decimal as a little-endian integer, and Iceberg wants it big-endian.
-        if matches!((of, statistics), (PrimitiveType::Decimal { .. }, Statistics::Int32(_) | Statistics::Int64(_))) {
-            bytes.reverse();
-        }
-        Datum::try_from_bytes(&bytes, of.clone()).ok()
-    };
-    match of {
-        // Engines disagree on the order of UUIDs.
-        PrimitiveType::Uuid => None,
-        _ => datum(statistics.min_bytes_opt()?)
-            .zip(datum(statistics.max_bytes_opt()?))
-            .filter(|(low, high)| !low.is_nan() && !high.is_nan()),
     }
 }

@@ -9,12 +9,13 @@ use arrow_array::{Int64Array, StringArray};
 use iceberg::spec::{DataContentType, DataFileBuilder, DataFileFormat, FormatVersion};
 use roaring::{RoaringBitmap, RoaringTreemap};
 use serde_json::json;
-use tenon_core::{BATCH_ROWS, Context, Error, Result};
+use tenon_core::{BATCH_ROWS, Context, Error, ErrorKind, Result};
 
 use crate::catalog::Table;
 use crate::contents::File;
 use crate::data_file::DataFileWriter;
 use crate::schema::Columns;
+use crate::storage::local_path;
 use crate::{block_on, in_parallel, scan};
 
 const PUFFIN_MAGIC: &[u8] = b"PFA1";
@@ -70,7 +71,7 @@ pub fn write(table: &Table, deletes: &[(Arc<File>, Arc<RoaringBitmap>)]) -> Resu
     }
 }
 
-fn write_parquet(table: &Table, data: &File, positions: &RoaringBitmap) -> Result<File> {
+pub fn write_parquet(table: &Table, data: &File, positions: &RoaringBitmap) -> Result<File> {
     let paths =
         StringArray::from_iter_values(std::iter::repeat_n(data.path(), BATCH_ROWS.min(positions.len() as usize)));
     let mut file = DataFileWriter::for_deletes(table, data)?;
@@ -94,7 +95,7 @@ fn vector_blob(positions: &RoaringBitmap) -> Result<Vec<u8>> {
 ///
 /// DuckDB 1.5 stretches a read over a following gap that is no longer than the read, and later takes a blob in that gap
 /// for the first one. So the blobs go from short to long, a byte apart, and no such gap can hold one.
-fn write_vectors(table: &Table, deletes: &[(Arc<File>, Arc<RoaringBitmap>)]) -> Result<Vec<File>> {
+pub fn write_vectors(table: &Table, deletes: &[(Arc<File>, Arc<RoaringBitmap>)]) -> Result<Vec<File>> {
     let vectors = deletes.iter().map(|(_, positions)| vector_blob(positions));
     let mut vectors = Vec::from_iter(vectors.collect::<Result<Vec<_>>>()?.into_iter().enumerate());
     vectors.sort_by_key(|(_, blob)| blob.len());
@@ -119,8 +120,14 @@ fn write_vectors(table: &Table, deletes: &[(Arc<File>, Arc<RoaringBitmap>)]) -> 
     puffin.extend(
         [PUFFIN_MAGIC, footer.as_bytes(), &(footer.len() as u32).to_le_bytes(), &[0; 4], PUFFIN_MAGIC].concat(),
     );
-    let location = table.path("data", &format!("{}-deletes.puffin", table.new_file_id()));
-    table.storage.write(&location, &puffin)?;
+    let location = table.data_path(&format!("{}-deletes.puffin", table.new_file_id()));
+    table.storage.write(&location, &puffin).map_err(|error| {
+        match error.kind() == ErrorKind::Failed && local_path(&location).is_none() {
+            true => error
+                .with_help("check the login's privileges; if the bucket takes no Puffin files, use formatVersion: 2"),
+            false => error,
+        }
+    })?;
 
     let files = deletes.iter().zip(places).map(|((data, positions), (offset, length))| {
         let listing = DataFileBuilder::default()

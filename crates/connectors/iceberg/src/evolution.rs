@@ -1,23 +1,27 @@
 //! Changes to a table's schema and partitioning. They are gathered here and stored by the commit that has the rows
 //! which need them, so the schema always stands at the position.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Schema as ArrowSchema};
 use iceberg::TableUpdate;
-use iceberg::spec::{NestedField, PartitionSpec, Schema, TableMetadata, TableMetadataBuilder, Type};
+use iceberg::spec::{Literal, NestedField, PartitionSpec, Schema, TableMetadata, TableMetadataBuilder, Type};
 use tenon_core::{Error, RESYNC, Reshape, Result, TargetPlan, types};
 
-use crate::schema::{arrow_field, iceberg_type};
+use crate::schema::{arrow_field, iceberg_type, spellings};
 use crate::settings::PartitionField;
 use crate::{failure, partition};
 
 const LAST_ADDED: i32 = -1;
 
 pub fn for_new_table(columns: &ArrowSchema, key: &[String]) -> Result<Schema> {
-    let mut draft = Draft { fields: Vec::new(), identifiers: Vec::new(), last_id: 0 };
+    let mut draft = Draft::default();
     draft.start_afresh(columns, key).and_then(|()| draft.build(0))
+}
+
+fn names(columns: &ArrowSchema) -> impl Iterator<Item = &String> {
+    columns.fields().iter().map(|field| field.name())
 }
 
 pub struct Evolution {
@@ -44,15 +48,25 @@ impl Evolution {
         !self.updates.is_empty()
     }
 
-    fn draft(&self) -> Draft {
+    /// `names` are the pipeline's. Those that it has just `added` get only the columns that the others leave.
+    fn draft<'a>(&self, names: impl IntoIterator<Item = &'a String>, added: &'a [String]) -> Draft {
         let schema = self.staged.current_schema();
-        let fields = schema.as_struct().fields().iter().map(|field| NestedField::clone(field)).collect();
-        Draft { fields, identifiers: schema.identifier_field_ids().collect(), last_id: self.staged.last_column_id() }
+        let earlier = spellings(schema, names.into_iter().filter(|name| !added.contains(name)));
+        let spellings = HashMap::<_, _>::from_iter(spellings(schema, added).into_iter().chain(earlier));
+        let mut fields = Vec::from_iter(schema.as_struct().fields().iter().map(|field| NestedField::clone(field)));
+        let mut respelled = HashMap::new();
+        for field in &mut fields {
+            if let Some(&ours) = spellings.get(&field.id).filter(|ours| ***ours != field.name) {
+                respelled.insert(field.id, std::mem::replace(&mut field.name, ours.clone()));
+            }
+        }
+        let identifiers = schema.identifier_field_ids().collect();
+        Draft { fields, identifiers, last_id: self.staged.last_column_id(), respelled }
     }
 
     /// Fails if the table could not take these columns. The types of those that are unsettled are not compared.
     pub fn check(&self, columns: &ArrowSchema, is_unsettled: impl Fn(&str) -> bool) -> Result<()> {
-        let mut draft = self.draft();
+        let mut draft = self.draft(names(columns), &[]);
         let settled = Vec::from_iter(columns.fields().iter().filter(|field| !is_unsettled(field.name())).cloned());
         draft.accept(&settled).and_then(|()| draft.check_required(columns))
     }
@@ -64,7 +78,8 @@ impl Evolution {
         has_history: bool,
         partition_by: Option<&[PartitionField]>,
     ) -> Result<()> {
-        let mut draft = self.draft();
+        let former = change.renamed.iter().map(|(from, _)| from).chain(&change.dropped);
+        let mut draft = self.draft(former.chain(names(&change.schema)), &change.added);
         draft.follow(change, plan, has_history).and_then(|()| self.stage(&draft, partition_by))
     }
 
@@ -75,7 +90,7 @@ impl Evolution {
         key: &[String],
         partition_by: Option<&[PartitionField]>,
     ) -> Result<()> {
-        let mut draft = self.draft();
+        let mut draft = self.draft(names(columns), &[]);
         draft.start_afresh(columns, key).and_then(|()| self.stage(&draft, partition_by))
     }
 
@@ -135,10 +150,13 @@ impl Evolution {
 }
 
 /// The fields of the next schema.
+#[derive(Default)]
 struct Draft {
     fields: Vec<NestedField>,
     identifiers: Vec<i32>,
     last_id: i32,
+    /// By id, the table's names for the fields that have the pipeline's here, which differ in case.
+    respelled: HashMap<i32, String>,
 }
 
 impl Draft {
@@ -174,6 +192,8 @@ impl Draft {
 
     /// Only the key is required, since a delete or a miss may leave any other column null.
     fn start_afresh(&mut self, columns: &ArrowSchema, key: &[String]) -> Result<()> {
+        // A table with a key and no identifier fields is of a catalog that takes none.
+        let has_identifiers = !self.identifiers.is_empty() || self.fields.iter().all(|field| !field.required);
         self.fields.retain(|field| {
             let is_same =
                 |column: &Field| stored_type(field).is_ok_and(|stored| stored.equals_datatype(column.data_type()));
@@ -182,7 +202,8 @@ impl Draft {
         self.accept(columns.fields())?;
         self.fields.sort_by_key(|field| columns.index_of(&field.name).ok());
         self.fields.iter_mut().for_each(|field| field.required = key.contains(&field.name));
-        self.identifiers = self.fields.iter().filter(|field| field.required).map(|field| field.id).collect();
+        self.identifiers =
+            self.fields.iter().filter(|field| field.required && has_identifiers).map(|field| field.id).collect();
         Ok(())
     }
 
@@ -199,7 +220,14 @@ impl Draft {
             let ours = column.data_type();
             if types::widens(&stored, ours) {
                 let element = if let Type::List(list) = &*field.field_type { list.element_field.id } else { 0 };
-                *field.field_type = iceberg_type(column, || element)?;
+                let wider = iceberg_type(column, || element)?;
+                for default in [&mut field.initial_default, &mut field.write_default] {
+                    let json = default.take().map(|value| value.try_into_json(&field.field_type)).transpose();
+                    let widened =
+                        json.and_then(|json| json.map_or(Ok(None), |json| Literal::try_from_json(json, &wider)));
+                    *default = widened.map_err(failure)?;
+                }
+                *field.field_type = wider;
             } else if !types::are_compatible(&stored, ours) {
                 let name = &field.name;
                 let stored = types::name(&stored);
@@ -214,7 +242,8 @@ impl Draft {
     }
 
     fn check_required(&self, columns: &ArrowSchema) -> Result<()> {
-        match self.fields.iter().find(|field| field.required && columns.column_with_name(&field.name).is_none()) {
+        let needs_value = |field: &&NestedField| field.required && field.write_default.is_none();
+        match self.fields.iter().filter(needs_value).find(|field| columns.column_with_name(&field.name).is_none()) {
             None => Ok(()),
             Some(field) => {
                 Err(Error::failed(format!("it requires the column `{}`, which the pipeline lacks", field.name))
@@ -230,13 +259,21 @@ impl Draft {
 
     fn build(&self, id: i32) -> Result<Schema> {
         let schema = Schema::builder().with_schema_id(id).with_identifier_field_ids(self.identifiers.clone());
-        schema.with_fields(self.fields.iter().cloned().map(Arc::new)).build().map_err(failure)
+        let is_free = |name: &String| self.fields.iter().all(|field| field.name != *name);
+        let fields = self.fields.iter().cloned().map(|mut field| {
+            let own = self.respelled.get(&field.id).filter(|own| own.to_lowercase() == field.name.to_lowercase());
+            if let Some(own) = own.filter(|own| is_free(own)) {
+                field.name.clone_from(own);
+            }
+            Arc::new(field)
+        });
+        schema.with_fields(fields).build().map_err(failure)
     }
 }
 
 pub fn stored_type(field: &NestedField) -> Result<DataType> {
     Ok(match arrow_field(field)?.data_type() {
-        DataType::List(element) => types::list(element.data_type().clone()),
+        DataType::List(element) if !element.data_type().is_nested() => types::list(element.data_type().clone()),
         other => other.clone(),
     })
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use tenon_core::{Name, Secret, suggest};
 use tenon_spec::{Form, Key, Section, Value, all};
 
+use crate::known_properties;
 use crate::settings::{CatalogSettings, IcebergSettings, Maintenance, PartitionField, RestSettings};
 
 pub const TABLES: &[Key] = &[
@@ -20,7 +21,8 @@ const MAINTENANCE: &[Key] = &[
     Key::new("expire", Form::Flag, "Expire old snapshots.").or("true"),
     Key::new("keepSnapshots", Form::Count(1, 1_000_000), "How many of the newest snapshots stay.")
         .or_else("the table's, else 100"),
-    Key::new("keepFor", Form::ANY_DURATION, "The age below which any snapshot stays.").or_else("the table's, else 0s"),
+    Key::new("keepFor", Form::ANY_DURATION, "The age below which Tenon's snapshots stay.")
+        .or_else("the table's, else 24h"),
     Key::new("deleteAfter", Form::ANY_DURATION, "From a snapshot's expiry to the deletion of its files.").or("1h"),
     Key::new("orphansAfter", Form::Duration(Duration::from_secs(3600)), "The age at which orphan files are deleted.")
         .or_else("never"),
@@ -38,45 +40,58 @@ pub const REST: &[Key] = &[
     Key::new("scope", Form::Text, "The OAuth2 scope.").or_else("`catalog`"),
     Key::new("tokenUri", Form::Text, "The OAuth2 token endpoint.").or_else("the catalog's"),
     Key::new("token", Form::Text, "A fixed bearer token."),
-    Key::new("properties", Form::Map(&Form::Text), "S3 settings and headers."),
+    Key::new("properties", Form::Map(&Form::Text), "Logins, storage settings and headers, under Iceberg's names."),
 ];
 
 pub const TABLE: &[Key] =
     &[Key::new("partitionBy", Form::List(&Form::Text), "Columns, or transforms such as day(created_at).")
         .or_else("the table's own")];
 
+const MOST_SNAPSHOTS: usize = 2000;
+const OBJECT_STORES: [&str; 8] = ["s3", "s3a", "gs", "gcs", "abfs", "abfss", "wasb", "wasbs"];
 const TRANSFORMS: [&str; 7] = ["identity", "year", "month", "day", "hour", "bucket", "truncate"];
 
 pub fn embedded(sink: &Section<'_>) -> Option<CatalogSettings> {
     if let Some(uri) = sink.get("uri")
-        && uri.text()?.split_once("://").is_some_and(|(scheme, _)| ["s3", "s3a"].contains(&scheme))
+        && uri.text()?.split_once("://").is_some_and(|(scheme, _)| OBJECT_STORES.contains(&scheme))
     {
-        return uri.refuse("tables on S3 need a REST catalog", "give the catalog's http(s) address as `uri`");
+        return uri
+            .refuse("tables on S3, GCS or Azure need a REST catalog", "give the catalog's http(s) address as `uri`");
     }
     Some(CatalogSettings::Embedded { folder: sink.read("uri", Value::path)? })
 }
 
 pub fn rest(sink: &Section<'_>) -> Option<CatalogSettings> {
-    let text = |key| sink.read(key, Value::text);
     if sink.get("clientId").is_some() {
         sink.require("clientSecret", "`clientId` needs its secret");
     }
     if sink.get("clientSecret").is_some() {
         sink.forbid(&["token"], "beside `clientSecret`");
     }
-    let properties = sink.read("properties", Value::entries).unwrap_or_default();
-    let properties = properties
-        .into_iter()
-        .filter_map(|(key, value)| Some((key.value.clone(), Secret::new(value.text_or_empty()?))));
+    let mut properties = known_properties::read(sink);
+    // Iceberg's other clients have these keys as properties.
+    let mut alias = |keys: &[&str], property: &str| {
+        let value = properties.remove(property).filter(|value| !value.expose().is_empty())?;
+        sink.forbid(keys, &format!("beside the property `{property}`"));
+        Some(value.expose().to_owned())
+    };
+    let text = |key| sink.read(key, Value::text);
+    let (client_id, client_secret) = match alias(&["clientId", "clientSecret", "token"], "credential") {
+        None => (text("clientId"), text("clientSecret")),
+        Some(both) => match both.split_once(':') {
+            Some((id, secret)) => (Some(id.to_owned()), Some(secret.to_owned())),
+            None => (None, Some(both)),
+        },
+    };
     Some(CatalogSettings::Rest(RestSettings {
-        warehouse: text("warehouse"),
-        prefix: text("prefix"),
-        client_id: text("clientId"),
-        client_secret: text("clientSecret").map(Secret::new),
-        scope: text("scope"),
-        token: text("token").map(Secret::new),
-        token_uri: sink.read("tokenUri", http_uri),
-        properties: properties.collect(),
+        warehouse: alias(&["warehouse"], "warehouse").or(text("warehouse")),
+        prefix: alias(&["prefix"], "prefix").or(text("prefix")),
+        client_id,
+        client_secret: client_secret.map(Secret::new),
+        scope: alias(&["scope"], "scope").or(text("scope")),
+        token: alias(&["token", "clientSecret"], "token").or(text("token")).map(Secret::new),
+        token_uri: alias(&["tokenUri"], "oauth2-server-uri").or(sink.read("tokenUri", http_uri)),
+        properties,
         uri: sink.read("uri", http_uri)?,
     }))
 }
@@ -121,6 +136,7 @@ fn maintenance(value: Value<'_>) -> Option<Option<Maintenance>> {
         expire: section.read("expire", Value::flag)?,
         keep_snapshots: section.read("keepSnapshots", Value::count).map(|count| count as usize),
         keep_for: section.read("keepFor", Value::duration),
+        most_snapshots: MOST_SNAPSHOTS,
         delete_after: section.read("deleteAfter", Value::duration)?,
         orphans_after: section.read("orphansAfter", Value::duration),
     }))

@@ -7,21 +7,30 @@
 //! The `iceberg` crate supplies the file formats. It has no commit with deletes, so snapshots, maintenance and
 //! the catalog clients are ours.
 
+mod adopt;
 mod catalog;
 mod changes;
+mod conform;
 mod connector;
 mod contents;
+mod credentials;
 mod data_file;
+mod defaults;
 mod deletes;
 mod evolution;
+mod grace;
 mod key_index;
 mod keys;
+mod known_properties;
 mod ledger;
 mod live_rows;
 mod maintenance;
+mod metrics;
+mod opaque;
 mod open;
 mod partition;
 mod position;
+mod properties;
 mod remote;
 mod revisit;
 mod scan;
@@ -32,6 +41,7 @@ mod snapshot;
 mod spool;
 mod storage;
 mod target;
+mod write_settings;
 mod writer;
 
 pub use connector::CONNECTOR;

@@ -3,48 +3,72 @@
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{Field, Schema, SchemaRef};
+use arrow_cast::cast;
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use arrow_select::filter::filter_record_batch;
-use tenon_core::{Error, OnBatch, Result};
+use tenon_core::{Error, OnBatch, Result, types};
 
 use crate::catalog::{Catalog, Table};
 use crate::ledger::Ledger;
 use crate::scan::{live_rows, read_file};
-use crate::schema::Columns;
+use crate::schema::{Columns, arrow_field, spellings};
 
-/// Hands over the live rows, oldest file first, until `on_rows` fails. Returns the table's columns.
+/// Hands over the live rows, oldest file first, until `on_rows` fails. Returns their columns.
 pub fn read_table(
     catalog: &dyn Catalog,
     name: &str,
-    on_rows: &mut dyn FnMut(RecordBatch) -> Result<()>,
+    wanted: Option<&Schema>,
+    on_rows: OnBatch<'_>,
 ) -> Result<SchemaRef> {
     let table = catalog
         .load(name)?
         .ok_or_else(|| Error::failed("there is no such table yet").with_help("run the pipeline first"))?;
     let mut ledger = Ledger::default();
     ledger.catch_up(&table)?;
-    read_live(&table, &ledger, |_| true, on_rows)
+    read_live(&table, &ledger, wanted, on_rows)
 }
 
-pub fn read_live(
-    table: &Table,
-    ledger: &Ledger,
-    is_wanted: impl Fn(&str) -> bool,
-    on_rows: OnBatch<'_>,
-) -> Result<SchemaRef> {
-    let fields = table.metadata.current_schema().as_struct().fields().iter();
-    let columns = Columns::new(fields.filter(|field| is_wanted(&field.name)).cloned().collect())?;
-    let fields = columns.fields.iter().zip(columns.parquet.fields());
-    let schema = Arc::new(Schema::new(Vec::from_iter(
-        fields.map(|(field, stored)| Field::new(&field.name, stored.data_type().clone(), true)),
-    )));
+/// The columns are those of the `wanted` ones that the table has, under the wanted names, or else all of them.
+pub fn read_live(table: &Table, ledger: &Ledger, wanted: Option<&Schema>, on_rows: OnBatch<'_>) -> Result<SchemaRef> {
+    let stored = table.metadata.current_schema();
+    let names = wanted.map(|wanted| spellings(stored, wanted.fields().iter().map(|field| field.name())));
+    let mut fields = Vec::new();
+    let mut shown = Vec::new();
+    for field in stored.as_struct().fields() {
+        let Some(name) = names.as_ref().map_or(Some(&field.name), |names| names.get(&field.id).copied()) else {
+            continue;
+        };
+        match arrow_field(field) {
+            Ok(column) => {
+                fields.push(field.clone());
+                shown.push(Field::new(name, printable(column.data_type()), true));
+            }
+            Err(reason) => tracing::warn!("{reason}, so it is left out"),
+        }
+    }
+    let columns = Columns::new(fields)?;
+    let schema = Arc::new(Schema::new(shown));
     ledger.fault.clone().map_or(Ok(()), Err)?;
     for live in ledger.live.values() {
         let deleted = live.deleted();
         read_file(table, &live.file, &columns, &mut |arrays, first| {
-            let rows = RecordBatch::try_new(schema.clone(), arrays)?;
+            let arrays = arrays.iter().zip(schema.fields()).map(|(array, field)| cast(array, field.data_type()));
+            let rows = RecordBatch::try_new(schema.clone(), arrays.collect::<Result<_, _>>()?)?;
             on_rows(filter_record_batch(&rows, &live_rows(&deleted, first, rows.num_rows()))?)
         })?;
     }
     Ok(schema)
+}
+
+/// Iceberg has a few types that Tenon has not.
+fn printable(stored: &DataType) -> DataType {
+    let within = |field: &FieldRef| Arc::new(Field::clone(field).with_data_type(printable(field.data_type())));
+    match stored {
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => DataType::Utf8,
+        DataType::FixedSizeBinary(_) if *stored != types::UUID => DataType::Binary,
+        DataType::List(element) => DataType::List(within(element)),
+        DataType::Map(entry, is_sorted) => DataType::Map(within(entry), *is_sorted),
+        DataType::Struct(members) => DataType::Struct(members.iter().map(within).collect()),
+        other => other.clone(),
+    }
 }

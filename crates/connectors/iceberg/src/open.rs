@@ -8,12 +8,13 @@ use iceberg::TableUpdate;
 use iceberg::spec::{MAIN_BRANCH, Operation, SnapshotReference, SnapshotRetention, TableMetadata};
 use tenon_core::{Error, Position, Progress, Result};
 
-use crate::catalog::{Table, retention_of_main};
+use crate::catalog::{References, Table, references};
 use crate::changes::Changes;
 use crate::evolution::Evolution;
 use crate::ledger::{Delta, Ledger};
+use crate::position::Encoded;
 use crate::remote::{Outcome, Remote, recreated, shape};
-use crate::{position, snapshot};
+use crate::{position, snapshot, write_settings};
 
 /// Another worker or engine that keeps committing may win several races.
 pub const RACES: u32 = 20;
@@ -29,8 +30,8 @@ pub struct Open {
     /// Whether `evolution` and `changes` have been fitted to the pipeline's columns.
     pub is_fitted: bool,
     merges_manifests: bool,
-    /// The settings of `main`, which every move of it has to repeat.
-    pub retention: SnapshotRetention,
+    /// As the table was last read, so `main` may have moved on. Every move of it has to repeat its settings.
+    pub references: References,
     /// When the table was last read or written.
     pub seen_at: Instant,
     /// These two, since they were last taken.
@@ -47,7 +48,7 @@ impl Open {
             (ledger, changes) = (std::mem::take(&mut earlier.ledger), std::mem::take(&mut earlier.changes));
         }
         let evolution = Evolution::of(&table.metadata);
-        let retention = retention_of_main(&table.metadata)?;
+        let references = references(&table.metadata)?;
         Ok(Self {
             table,
             position,
@@ -56,7 +57,7 @@ impl Open {
             evolution,
             is_fitted: false,
             merges_manifests,
-            retention,
+            references,
             seen_at: Instant::now(),
             conflicts: 0,
             stray_keys: 0,
@@ -157,7 +158,7 @@ impl Open {
     /// Makes one attempt, with a position unless it is a guest's. If it is sure to have lost, the files that were written for this attempt are removed.
     pub fn offer(&self, remote: &Remote, delta: &Delta, next: Option<&Position>) -> Result<Outcome> {
         let base = &self.table.metadata;
-        let encoded = next.map(Position::encode).transpose()?;
+        let encoded = next.map(Encoded::new).transpose()?;
         let mut written = Vec::new();
         // A commit that leaves `main` where it is conflicts with none, so another worker's next could undo it.
         let is_quiet = delta.is_empty()
@@ -165,9 +166,9 @@ impl Open {
             && !self.evolution.is_pending()
             && next.is_some_and(|next| next.epochs == self.position.epochs && !next.progress.resync);
         let updates = match (base.current_snapshot().filter(|last| is_quiet && position::is_ours(last)), encoded) {
-            (Some(last), Some(encoded)) => vec![position::update(encoded, last)],
+            (Some(last), Some(encoded)) => vec![encoded.update(last)],
             (_, encoded) => {
-                let summary = encoded.clone().map(|encoded| (position::POSITION.to_owned(), encoded));
+                let summary = encoded.as_ref().map(Encoded::summary).unwrap_or_default();
                 let snapshot::Written { snapshot, locations } = snapshot::write(
                     &self.table,
                     self.evolution.staged(),
@@ -176,8 +177,10 @@ impl Open {
                     self.merges_manifests,
                     summary,
                 )?;
-                let reference = SnapshotReference::new(snapshot.snapshot_id(), self.retention.clone());
-                let properties = encoded.map(|encoded| position::update(encoded, &snapshot));
+                let retention = self.references.get(MAIN_BRANCH).map(|main| main.retention.clone());
+                let retention = retention.unwrap_or(SnapshotRetention::branch(None, None, None));
+                let reference = SnapshotReference::new(snapshot.snapshot_id(), retention);
+                let properties = encoded.map(|encoded| encoded.update(&snapshot));
                 written = locations;
                 let moves = [
                     TableUpdate::AddSnapshot { snapshot },
@@ -220,12 +223,13 @@ impl Open {
             }
             (self.evolution, self.is_fitted) = (Evolution::of(&now), false);
         }
-        self.retention = retention_of_main(&now)?;
+        self.references = references(&now)?;
         self.move_to(remote, now)
     }
 
     fn move_to(&mut self, remote: &Remote, metadata: Arc<TableMetadata>) -> Result<()> {
         let before = std::mem::replace(&mut self.table.metadata, metadata);
+        self.is_fitted &= write_settings::are_alike(&before, &self.table.metadata);
         let position = remote.position(&self.table)?;
         remote.check_continues(&self.position, &position)?;
         (self.position, self.seen_at) = (position, Instant::now());

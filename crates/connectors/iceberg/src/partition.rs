@@ -14,7 +14,7 @@ use tenon_core::text::{MICROS_PER_DAY, TextColumn};
 use tenon_core::{Error, Result, types};
 
 use crate::failure;
-use crate::schema::{Columns, escaped, iceberg_type};
+use crate::schema::{Columns, escaped, find, iceberg_type};
 use crate::settings::PartitionField;
 
 /// Each partition of a batch, with its rows in order.
@@ -54,7 +54,7 @@ pub fn check(fields: &[PartitionField], columns: &ArrowSchema) -> Result<()> {
 pub fn spec(fields: &[PartitionField], schema: &Schema) -> Result<Option<UnboundPartitionSpec>> {
     let mut spec = UnboundPartitionSpec::builder();
     for field in fields {
-        let Some(source) = schema.as_struct().field_by_name(&field.column) else { return Ok(None) };
+        let Some(source) = find(schema, &field.column) else { return Ok(None) };
         let mut name = escaped(&source.name, |c| c.is_ascii_alphanumeric());
         if field.transform != "identity" {
             name = format!("{name}_{}", field.transform.replace('[', "_").replace(']', ""));

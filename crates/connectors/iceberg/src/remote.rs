@@ -5,16 +5,20 @@
 //! cannot commit again. When the requirement fails the table is read anew, and its position says which case it was.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use iceberg::spec::{FormatVersion, MAIN_BRANCH, TableMetadata};
 use iceberg::{TableRequirement, TableUpdate};
 use tenon_core::{Backoff, Epoch, Error, ErrorKind, Position, Result, Share, TargetPlan};
 
-use crate::catalog::{Catalog, Table};
+use crate::catalog::{Catalog, Committed, Table};
 use crate::contents::Contents;
 use crate::position;
+use crate::write_settings::WriteSettings;
 
 const RETRIES_OF_A_COMMIT: u32 = 4;
+/// A longer outage is left to the engine, which shows it in the status.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Remote {
     pub catalog: Arc<dyn Catalog>,
@@ -52,6 +56,7 @@ impl Remote {
             _ => Err(Error::transient("its position was changed, by a rollback or by `tenon resync`")),
         }
     }
+
     /// The table, if it exists and is of a kind that Tenon writes.
     pub fn load(&self) -> Result<Option<Table>> {
         match (self.catalog.load(&self.target.name)?, &self.epoch, self.target.create) {
@@ -65,7 +70,8 @@ impl Remote {
                 Err(Error::failed("it has format 1, which has no deletes")
                     .with_help("upgrade it, or choose another target"))
             }
-            (table, ..) => Ok(table),
+            (Some(table), ..) => WriteSettings::of(&table.metadata).map(drop).map(|()| Some(table)),
+            (None, ..) => Ok(None),
         }
     }
 
@@ -95,11 +101,18 @@ impl Remote {
         });
         let mut backoff = Backoff::default();
         let mut is_sure = true;
+        let began = Instant::now();
         loop {
             let error = match self.catalog.commit(&self.target.name, &requirements(base, updates), updates) {
-                Ok(Some(metadata)) => return Ok(Outcome::Landed(metadata)),
-                Ok(None) => Error::transient("the catalog kept finding a conflict"),
+                Ok(Committed::Landed(metadata)) => return Ok(Outcome::Landed(*metadata)),
+                Ok(Committed::Conflict(reason)) => {
+                    Error::transient(reason).within("the catalog kept finding a conflict")
+                }
                 Err(error) => {
+                    if is_sure && error.kind() == ErrorKind::Transient {
+                        let name = &self.target.name;
+                        tracing::warn!(target = name, "{name}: {error}; trying the commit again");
+                    }
                     is_sure = false;
                     error
                 }
@@ -110,7 +123,7 @@ impl Remote {
                 }
                 Ok(Some(now)) if now.uuid() != base.uuid() => return Err(recreated()),
                 Ok(Some(now)) if state(&now) != state(base) => return Ok(Outcome::Overtaken { now, is_sure }),
-                Err(error) if error.kind() != ErrorKind::Transient => return Err(error),
+                Err(error) if error.kind() != ErrorKind::Transient || began.elapsed() > PATIENCE => return Err(error),
                 _ if error.kind() != ErrorKind::Transient || backoff.attempts() == RETRIES_OF_A_COMMIT => {
                     return Err(error);
                 }
@@ -152,6 +165,12 @@ fn requirements(base: &TableMetadata, updates: &[TableUpdate]) -> Vec<TableRequi
             TableRequirement::DefaultSpecIdMatch { default_spec_id: base.default_partition_spec_id() },
             TableRequirement::LastAssignedPartitionIdMatch { last_assigned_partition_id: base.last_partition_id() },
         ]);
+    }
+    for update in updates {
+        if let TableUpdate::RemoveSnapshotRef { ref_name } = update {
+            let snapshot_id = base.snapshot_for_ref(ref_name).map(|snapshot| snapshot.snapshot_id());
+            requirements.push(TableRequirement::RefSnapshotIdMatch { r#ref: ref_name.clone(), snapshot_id });
+        }
     }
     requirements
 }

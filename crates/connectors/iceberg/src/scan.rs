@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BooleanArray, new_null_array};
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
@@ -14,12 +14,14 @@ use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 use roaring::RoaringBitmap;
-use tenon_codec::parquet::parquet_error;
-use tenon_core::{BATCH_ROWS, Context, Error, Result};
+use tenon_codec::parquet::{batch_rows, for_reading, parquet_error, pieces};
+use tenon_core::{Context, Error, Result};
 
 use crate::block_on;
 use crate::catalog::Table;
+use crate::conform::conform;
 use crate::contents::File;
+use crate::defaults::Rows;
 use crate::schema::Columns;
 use crate::storage::Storage;
 
@@ -48,20 +50,25 @@ pub fn unreadable(file: &File) -> Error {
         .with_help("compact the table into Parquet with another engine")
 }
 
+#[derive(Clone)]
 struct StoredFile {
     storage: Storage,
     location: String,
     size: u64,
     tail: Bytes,
-    seeks_pages: bool,
 }
 
 impl StoredFile {
-    fn open(table: &Table, file: &File, seeks_pages: bool) -> Result<Self> {
+    fn open(table: &Table, file: &File) -> Result<(Self, Arc<ParquetMetaData>)> {
         let location = file.path().to_owned();
         let size = file.listing.file_size_in_bytes();
-        let tail = block_on(table.storage.read_range(&location, size.saturating_sub(TAIL_BYTES)..size))?;
-        Ok(Self { storage: table.storage.clone(), location, size, tail, seeks_pages })
+        let open = async {
+            let tail = table.storage.read_range(&location, size.saturating_sub(TAIL_BYTES)..size).await?;
+            let mut stored = Self { storage: table.storage.clone(), location, size, tail };
+            let footer = stored.get_metadata(None).await.map_err(parquet_error)?;
+            Ok((stored, footer))
+        };
+        block_on(open).within(file.path())
     }
 }
 
@@ -83,10 +90,21 @@ impl AsyncFileReader for StoredFile {
         _: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>, ParquetError>> {
         let size = self.size;
-        let policy = if self.seeks_pages { PageIndexPolicy::Optional } else { PageIndexPolicy::Skip };
-        let reader = ParquetMetaDataReader::new().with_offset_index_policy(policy);
+        let reader = ParquetMetaDataReader::new().with_offset_index_policy(PageIndexPolicy::Optional);
         async move { reader.load_and_finish(self, size).await.map(Arc::new) }.boxed()
     }
+}
+
+/// Those of the columns that a file holds, in its order.
+pub fn field_ids(table: &Table, file: &File) -> Result<Vec<i32>> {
+    ids_in(&StoredFile::open(table, file)?.1, file)
+}
+
+fn ids_in(footer: &ParquetMetaData, file: &File) -> Result<Vec<i32>> {
+    let stored = footer.file_metadata().schema().get_fields().iter().map(|field| field.get_basic_info());
+    stored.map(|info| info.has_id().then(|| info.id())).collect::<Option<_>>().ok_or_else(|| {
+        Error::failed(format!("{} has no field ids", file.path())).with_help("compact the table with another engine")
+    })
 }
 
 type OnColumns<'a> = &'a mut dyn FnMut(Vec<ArrayRef>, u32) -> Result<()>;
@@ -105,27 +123,11 @@ pub fn read_rows(
     on_columns: OnColumns<'_>,
 ) -> Result<()> {
     let path = file.path();
-    let is_sparse = only.is_some_and(|only| only.len() * SPARSE < file.listing.record_count());
-    let reader = StoredFile::open(table, file, is_sparse).within(path)?;
-    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-    let builder = block_on(async {
-        ParquetRecordBatchStreamBuilder::new_with_options(reader, options).await.map_err(parquet_error)
-    });
-    let mut builder = builder.within(path)?;
-    if let Some(only) = only {
-        let mut rows = only.iter();
-        let total = file.listing.record_count() as usize;
-        let runs = std::iter::from_fn(|| rows.next_range()).map(|run| *run.start() as usize..*run.end() as usize + 1);
-        builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(runs, total));
-    }
-
-    let stored = builder.parquet_schema().root_schema().get_fields().iter().map(|field| field.get_basic_info());
-    let ids: Option<Vec<i32>> = stored.map(|info| info.has_id().then(|| info.id())).collect();
-    let mut ids = ids.ok_or_else(|| {
-        Error::failed(format!("{path} has no field ids")).with_help("compact the table with another engine")
-    })?;
+    let (reader, footer) = StoredFile::open(table, file)?;
+    let mut ids = ids_in(&footer, file)?;
     let is_wanted = |id: &i32| columns.fields.iter().any(|field| field.id == *id);
-    let projection = ProjectionMask::roots(builder.parquet_schema(), (0..ids.len()).filter(|&at| is_wanted(&ids[at])));
+    let roots = (0..ids.len()).filter(|&at| is_wanted(&ids[at]));
+    let projection = ProjectionMask::roots(footer.file_metadata().schema_descr(), roots);
     ids.retain(is_wanted);
     let partitions = table.metadata.partition_spec_by_id(file.spec_id).map_or(&[][..], |spec| spec.fields());
     for (field, value) in partitions.iter().zip(file.listing.partition().iter()) {
@@ -135,20 +137,63 @@ pub fn read_rows(
                 .with_help("compact the table with another engine"));
         }
     }
+    let places = Vec::from_iter(columns.fields.iter().map(|field| ids.iter().position(|id| *id == field.id)));
 
-    let mut batches = builder.with_projection(projection).with_batch_size(BATCH_ROWS).build().map_err(parquet_error)?;
+    let groups = row_groups(&footer, &projection, only);
+    let is_sparse = only.is_some_and(|only| only.len() * SPARSE < file.listing.record_count());
+    let footer = if is_sparse {
+        footer
+    } else {
+        Arc::unwrap_or_clone(footer).into_builder().set_offset_index(None).build().into()
+    };
+    let stored = for_reading(footer).map_err(parquet_error).within(path)?;
     let mut position = 0;
-    while let Some(batch) = block_on(async { batches.try_next().await.map_err(parquet_error) }).within(path)? {
-        let arrays = columns.fields.iter().zip(columns.parquet.fields()).map(|(field, wanted)| {
-            match ids.iter().position(|id| *id == field.id) {
-                Some(at) => arrow_cast::cast(batch.column(at), wanted.data_type()).within(path),
-                None => Ok(new_null_array(wanted.data_type(), batch.num_rows())),
+    for RowGroup { number, batch_rows, selection } in groups {
+        let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(reader.clone(), stored.clone())
+            .with_row_groups(vec![number])
+            .with_projection(projection.clone())
+            .with_batch_size(batch_rows);
+        let builder = selection.into_iter().fold(builder, ParquetRecordBatchStreamBuilder::with_row_selection);
+        let mut batches = builder.build().map_err(parquet_error).within(path)?;
+        while let Some(batch) = block_on(async { batches.try_next().await.map_err(parquet_error) }).within(path)? {
+            for piece in pieces(&batch) {
+                on_columns(as_columns(&piece, &places, columns).within(path)?, position)?;
+                position += piece.num_rows() as u32;
             }
-        });
-        on_columns(arrays.collect::<Result<_>>()?, position)?;
-        position += batch.num_rows() as u32;
+        }
     }
     Ok(())
+}
+
+struct RowGroup {
+    number: usize,
+    batch_rows: usize,
+    selection: Option<RowSelection>,
+}
+
+/// Those that hold any of the rows.
+fn row_groups(footer: &ParquetMetaData, projection: &ProjectionMask, only: Option<&RoaringBitmap>) -> Vec<RowGroup> {
+    let mut rest = only.map(|only| {
+        let mut rows = only.iter();
+        let runs = std::iter::from_fn(|| rows.next_range()).map(|run| *run.start() as usize..*run.end() as usize + 1);
+        RowSelection::from_consecutive_ranges(runs, footer.file_metadata().num_rows() as usize)
+    });
+    let groups = footer.row_groups().iter().enumerate().map(|(number, group)| RowGroup {
+        number,
+        batch_rows: batch_rows(footer, number, projection),
+        selection: rest.as_mut().map(|rest| rest.split_off(group.num_rows() as usize)),
+    });
+    groups.filter(|group| group.selection.as_ref().is_none_or(RowSelection::selects_any)).collect()
+}
+
+/// `places` says where in the batch each column is.
+fn as_columns(batch: &RecordBatch, places: &[Option<usize>], columns: &Columns) -> Result<Vec<ArrayRef>> {
+    let wanted = columns.fields.iter().zip(columns.parquet.fields());
+    let arrays = wanted.zip(places).map(|((field, wanted), place)| match place {
+        Some(at) => conform(batch.column(*at), field, wanted.data_type()),
+        None => Rows::Old.filled(field, wanted.data_type(), batch.num_rows()),
+    });
+    arrays.collect()
 }
 
 /// Which of `count` rows from the position `first` are not deleted.

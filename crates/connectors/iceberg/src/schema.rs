@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Schema as ArrowSchema, SchemaRef};
+use arrow_schema::{DataType, Field, Schema as ArrowSchema, SchemaRef, TimeUnit};
 use iceberg::spec::{ListType, NestedField, PrimitiveType, Schema, Type};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use tenon_core::{Error, ErrorKind, Result, types};
+
+use crate::opaque;
 
 /// Tenon's names for types are Iceberg's. A list takes the id of its element from `next_id`.
 pub fn iceberg_type(column: &Field, next_id: impl FnOnce() -> i32) -> Result<Type> {
@@ -27,19 +29,59 @@ pub fn iceberg_type(column: &Field, next_id: impl FnOnce() -> i32) -> Result<Typ
     }
 }
 
-/// As it is written to Parquet.
+/// As it is written to Parquet. Fails for a type that Tenon can only leave alone, such as `variant`.
 pub fn arrow_field(field: &NestedField) -> Result<Field> {
+    stored_field(field).ok_or_else(|| {
+        let of = opaque::type_name(field);
+        Error::failed(format!("column `{}` is a {of}, which Tenon does not read or write", field.name))
+    })
+}
+
+fn stored_field(field: &NestedField) -> Option<Field> {
     let data_type = match &*field.field_type {
-        Type::List(list) if list.element_field.field_type.is_primitive() => {
-            DataType::List(arrow_field(&list.element_field)?.into())
+        Type::List(list) => DataType::List(stored_field(&list.element_field)?.into()),
+        Type::Struct(of) => {
+            DataType::Struct(of.fields().iter().map(|field| stored_field(field)).collect::<Option<_>>()?)
         }
-        other => types::parse(&other.to_string())
-            .map_err(|_| Error::failed(format!("column `{}` is a {other}, which Tenon does not handle", field.name)))?,
+        Type::Map(map) => {
+            let entry = DataType::Struct(vec![stored_field(&map.key_field)?, stored_field(&map.value_field)?].into());
+            DataType::Map(Field::new("key_value", entry, false).into(), false)
+        }
+        Type::Primitive(PrimitiveType::TimestampNs) => DataType::Timestamp(TimeUnit::Nanosecond, None),
+        Type::Primitive(PrimitiveType::TimestamptzNs) => {
+            DataType::Timestamp(TimeUnit::Nanosecond, Some("+00:00".into()))
+        }
+        Type::Primitive(PrimitiveType::Fixed(bytes)) => DataType::FixedSizeBinary(i32::try_from(*bytes).ok()?),
+        Type::Primitive(other) => types::parse(&other.to_string()).ok()?,
+        Type::Variant(_) => return None,
     };
     let mut metadata = HashMap::from([(PARQUET_FIELD_ID_META_KEY.to_owned(), field.id.to_string())]);
     // Without it, Parquet has only sixteen bytes.
-    metadata.extend((data_type == types::UUID).then(|| ("ARROW:extension:name".to_owned(), "arrow.uuid".to_owned())));
-    Ok(Field::new(escaped(&field.name, char::is_alphanumeric), data_type, !field.required).with_metadata(metadata))
+    let is_uuid = *field.field_type == Type::Primitive(PrimitiveType::Uuid);
+    metadata.extend(is_uuid.then(|| ("ARROW:extension:name".to_owned(), "arrow.uuid".to_owned())));
+    Some(Field::new(escaped(&field.name, char::is_alphanumeric), data_type, !field.required).with_metadata(metadata))
+}
+
+pub fn is_handled(field: &NestedField) -> bool {
+    stored_field(field).is_some()
+}
+
+/// The column of this name, or else the one whose name differs only in case. Most engines would take the two for one.
+pub fn find<'a>(schema: &'a Schema, name: &str) -> Option<&'a Arc<NestedField>> {
+    let columns = schema.as_struct();
+    let lower = name.to_lowercase();
+    columns.field_by_name(name).or_else(|| columns.fields().iter().find(|field| field.name.to_lowercase() == lower))
+}
+
+/// By field id, which of these names each column has.
+pub fn spellings<'a>(schema: &Schema, names: impl IntoIterator<Item = &'a String>) -> HashMap<i32, &'a String> {
+    let mut spellings = HashMap::new();
+    for (field, name) in names.into_iter().filter_map(|name| Some((find(schema, name)?, name))) {
+        if field.name == *name || !spellings.contains_key(&field.id) {
+            spellings.insert(field.id, name);
+        }
+    }
+    spellings
 }
 
 /// Some of a table's columns, as they are written to Parquet and read from it.
@@ -56,11 +98,20 @@ impl Columns {
     }
 
     pub fn named<'a>(schema: &Schema, names: impl IntoIterator<Item = &'a String>) -> Result<Self> {
-        let find = |name: &String| {
-            let found = schema.as_struct().fields().iter().find(|field| field.name == *name);
-            found.cloned().ok_or_else(|| Error::transient(format!("it has lost the column `{name}`")))
+        let column = |name: &String| {
+            find(schema, name).cloned().ok_or_else(|| Error::transient(format!("it has lost the column `{name}`")))
         };
-        Self::new(names.into_iter().map(find).collect::<Result<_>>()?)
+        Self::new(names.into_iter().map(column).collect::<Result<_>>()?)
+    }
+
+    /// Followed by the table's other columns that have a default. If a file lacked those, readers would give its rows
+    /// the default for old rows.
+    pub fn with_defaulted(mut self, schema: &Schema) -> Result<Self> {
+        let has_default = |field: &&Arc<NestedField>| field.write_default.is_some() || field.initial_default.is_some();
+        let mut defaulted = Vec::from_iter(schema.as_struct().fields().iter().filter(has_default).cloned());
+        defaulted.retain(|field| self.fields.iter().all(|own| own.id != field.id));
+        self.fields.extend(defaulted);
+        Self::new(self.fields)
     }
 
     /// A row's id, and the sequence number of its last change.

@@ -3,19 +3,20 @@
 use std::time::Duration;
 
 use arrow_array::{BooleanArray, RecordBatch};
-use arrow_schema::SchemaRef;
+use arrow_schema::{Field, FieldRef, SchemaRef};
 use tenon_core::settings::WriteMode;
 use tenon_core::{
     Batch, Boundary, Change, Commit, Count, Effort, Event, KEY_BY_PRIMARY_KEY, Maintain, Mend, Progress, Replay,
     Reshape, Result, Revisit, Search, Writer,
 };
 
+use crate::evolution::stored_type;
 use crate::live_rows::read_live;
 use crate::maintenance::Maintainer;
 use crate::open::Open;
 use crate::remote::Remote;
 use crate::revisit::Finder;
-use crate::schema::Columns;
+use crate::schema::{Columns, spellings};
 use crate::settings::PartitionField;
 use crate::writer::RowWriter;
 
@@ -164,10 +165,7 @@ impl Writer for Session<'_> {
 impl Replay for Session<'_> {
     fn replay(&mut self, wanted: &SchemaRef, on_event: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
         let Open { table, ledger, .. } = self.open;
-        read_live(table, ledger, |name| wanted.index_of(name).is_ok(), &mut |rows| {
-            on_event(Event::Changes(Batch::inserts(rows)))
-        })
-        .map(drop)
+        read_live(table, ledger, Some(wanted), &mut |rows| on_event(Event::Changes(Batch::inserts(rows)))).map(drop)
     }
 }
 
@@ -175,6 +173,14 @@ impl Revisit for Session<'_> {
     fn revisit(&mut self, searches: Option<&[Search<'_>]>, mend: Mend<'_>) -> Result<()> {
         self.fit_once()?;
         self.lasting.finder.revisit(self.open, &self.lasting.columns, searches, mend)
+    }
+
+    fn other_columns(&mut self, own: &SchemaRef) -> Result<Vec<FieldRef>> {
+        self.fit_once()?;
+        let schema = self.open.evolution.staged().current_schema();
+        let own = spellings(schema, own.fields().iter().map(|field| field.name()));
+        let others = schema.as_struct().fields().iter().filter(|field| !own.contains_key(&field.id));
+        Ok(others.filter_map(|field| Some(Field::new(&field.name, stored_type(field).ok()?, true).into())).collect())
     }
 
     fn lacks(&mut self, rows: &RecordBatch) -> Result<BooleanArray> {

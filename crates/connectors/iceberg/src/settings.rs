@@ -21,6 +21,8 @@ pub struct Maintenance {
     /// This and the next are the table's own if absent.
     pub keep_snapshots: Option<usize>,
     pub keep_for: Option<Duration>,
+    /// How many of Tenon's snapshots stay if nothing says for how long.
+    pub most_snapshots: usize,
     pub delete_after: Duration,
     pub orphans_after: Option<Duration>,
 }
@@ -38,6 +40,8 @@ pub enum CatalogSettings {
     Rest(RestSettings),
 }
 
+pub type SecretProperties = BTreeMap<String, Secret>;
+
 #[derive(Clone, Debug, Default)]
 pub struct RestSettings {
     pub uri: String,
@@ -49,5 +53,5 @@ pub struct RestSettings {
     pub token: Option<Secret>,
     /// The token endpoint, if it is not the catalog's own.
     pub token_uri: Option<String>,
-    pub properties: BTreeMap<String, Secret>,
+    pub properties: SecretProperties,
 }

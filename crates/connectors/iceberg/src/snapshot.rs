@@ -6,6 +6,7 @@ use std::sync::Arc;
 use iceberg::io::FileIO;
 use iceberg::spec::{
     DataContentType, DataFile, DataFileFormat, FormatVersion, Literal, ManifestContentType, ManifestFile,
+    ManifestWriter,
 };
 use iceberg::spec::{ManifestListWriter, ManifestWriterBuilder, Operation, PrimitiveLiteral, PrimitiveType, Snapshot};
 use iceberg::spec::{PartitionField, PartitionSpec, Schema, StructType, Summary, TableMetadata};
@@ -14,6 +15,7 @@ use tenon_core::{Error, Result, now_millis};
 use crate::catalog::Table;
 use crate::contents::{Contents, Entry, File, Manifest};
 use crate::ledger::Delta;
+use crate::properties::Properties;
 use crate::{block_on, failure, in_parallel};
 
 /// A manifest this small is merged into any other of its kind.
@@ -42,7 +44,7 @@ pub fn write(
     contents: &Contents,
     delta: &Delta,
     merges: bool,
-    own_summary: Option<(String, String)>,
+    own_summary: Properties,
 ) -> Result<Written> {
     let metadata = &table.metadata;
     let commit = table.new_file_id();
@@ -53,13 +55,13 @@ pub fn write(
         write_manifest(
             table,
             staged,
-            &table.path("metadata", &format!("{commit}-m{number}.avro")),
+            &table.metadata_path(&format!("{commit}-m{number}.avro")),
             id,
             (is_data, spec_id),
             &draft,
         )
     })?;
-    let list = table.path("metadata", &format!("snap-{id}-0-{commit}.avro"));
+    let list = table.metadata_path(&format!("snap-{id}-0-{commit}.avro"));
     let locations = written.iter().map(|manifest| manifest.manifest_path.clone()).chain([list.clone()]).collect();
 
     let parent = metadata.current_snapshot_id();
@@ -150,12 +152,7 @@ fn write_manifest(
     let types = spec.partition_type(&schema).map_err(failure)?;
     through_memory(table, location, async |output| {
         let builder = ManifestWriterBuilder::new(output, Some(snapshot_id), schema.clone(), (**spec).clone());
-        let mut manifest = match (table.metadata.format_version(), is_data) {
-            (FormatVersion::V3, true) => builder.build_v3_data(),
-            (FormatVersion::V3, false) => builder.build_v3_deletes(),
-            (_, true) => builder.build_v2_data(),
-            (_, false) => builder.build_v2_deletes(),
-        };
+        let mut manifest = manifest_writer(builder, table.metadata.format_version(), is_data);
         // With no sequence number of its own, a file inherits the snapshot's.
         draft.added.iter().try_for_each(|file| manifest.add_file(widened(file, &types), -1))?;
         for Entry { file, snapshot_id, sequence, file_sequence } in &draft.existing {
@@ -166,6 +163,15 @@ fn write_manifest(
         }
         manifest.write_manifest_file().await
     })
+}
+
+pub fn manifest_writer(builder: ManifestWriterBuilder, format: FormatVersion, is_data: bool) -> ManifestWriter {
+    match (format, is_data) {
+        (FormatVersion::V3, true) => builder.build_v3_data(),
+        (FormatVersion::V3, false) => builder.build_v3_deletes(),
+        (_, true) => builder.build_v2_data(),
+        (_, false) => builder.build_v2_deletes(),
+    }
 }
 
 /// The present schema, since bounds are read in its types, with the dropped columns that an old partitioning is of.
@@ -205,7 +211,7 @@ fn widened(file: &File, types: &StructType) -> DataFile {
 }
 
 /// The `iceberg` crate's writers take only its own storage, so they write to memory first.
-fn through_memory<T>(
+pub fn through_memory<T>(
     table: &Table,
     location: &str,
     write: impl AsyncFnOnce(iceberg::io::OutputFile) -> iceberg::Result<T>,

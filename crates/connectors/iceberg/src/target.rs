@@ -5,7 +5,9 @@ use std::sync::Arc;
 use arrow_schema::Field;
 use iceberg::TableUpdate;
 use iceberg::spec::FormatVersion;
-use tenon_core::{Error, Fenced, Holding, Opened, Position, Progress, Result, Resync, Share, Stop, Target, TargetPlan};
+use tenon_core::{
+    Error, ErrorKind, Fenced, Holding, Opened, Position, Progress, Result, Resync, Share, Stop, Target, TargetPlan,
+};
 
 use crate::catalog::{Catalog, NewTable, Table};
 use crate::contents::Contents;
@@ -13,8 +15,10 @@ use crate::evolution::{self, Evolution};
 use crate::ledger::Delta;
 use crate::maintenance::{self, Maintainer};
 use crate::open::{Open, RACES};
+use crate::properties::Properties;
 use crate::remote::{Outcome, Remote};
 use crate::revisit::Finder;
+use crate::schema::spellings;
 use crate::session::{Lasting, Session};
 use crate::settings::{IcebergSettings, Maintenance, PartitionField};
 use crate::{partition, position};
@@ -26,6 +30,8 @@ pub struct IcebergTarget {
     open: Option<Open>,
     new_table: NewTable,
     maintenance: Option<Maintenance>,
+    /// Whether the properties of maintenance are still to be looked at.
+    sets_properties: bool,
     stop: Stop,
 }
 
@@ -46,7 +52,10 @@ impl IcebergTarget {
             partitioning: partition::spec(fields, &schema)?.unwrap_or_default(),
             schema,
             format: if settings.format_version == 3 { FormatVersion::V3 } else { FormatVersion::V2 },
-            properties: settings.maintenance.map(|_| maintenance::table_properties()).unwrap_or_default(),
+            properties: settings
+                .maintenance
+                .map(|_| maintenance::properties_to_set(&Properties::new()))
+                .unwrap_or_default(),
         };
         let lasting = Lasting {
             remote: Remote::new(catalog, plan),
@@ -57,7 +66,14 @@ impl IcebergTarget {
             finder: Finder::default(),
             has_warned: false,
         };
-        Ok(Self { lasting, open: None, new_table, maintenance: settings.maintenance, stop: stop.clone() })
+        Ok(Self {
+            lasting,
+            open: None,
+            new_table,
+            maintenance: settings.maintenance,
+            sets_properties: settings.maintenance.is_some(),
+            stop: stop.clone(),
+        })
     }
 
     /// Commits a snapshot with nothing but a position. Returns whether it won the race, which it is quicker to do
@@ -81,15 +97,29 @@ impl IcebergTarget {
         };
         let position = self.lasting.remote.position(&table)?;
         let metadata = &table.metadata;
-        let mut lacking = self.new_table.properties.clone();
-        lacking.retain(|name, _| !metadata.properties().contains_key(name));
-        let mut updates =
-            Vec::from_iter((!lacking.is_empty()).then_some(TableUpdate::SetProperties { updates: lacking }));
         if metadata.format_version() < self.new_table.format {
-            updates.push(TableUpdate::UpgradeFormatVersion { format_version: self.new_table.format });
+            let upgrade = TableUpdate::UpgradeFormatVersion { format_version: self.new_table.format };
+            return match self.lasting.remote.publish(metadata, &[upgrade])? {
+                Outcome::Landed(now) if now.format_version() < self.new_table.format => {
+                    Err(Error::failed("the catalog does not raise its format").with_help("remove `formatVersion`"))
+                }
+                _ => Ok(None),
+            };
         }
-        if !updates.is_empty() {
-            return self.lasting.remote.publish(metadata, &updates).map(|_| None);
+        let updates = maintenance::properties_to_set(metadata.properties());
+        if self.sets_properties && !updates.is_empty() {
+            match self.lasting.remote.publish(metadata, &[TableUpdate::SetProperties { updates }]) {
+                Ok(Outcome::Overtaken { .. }) => return Ok(None),
+                Ok(Outcome::Landed(_)) => {}
+                Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+                Err(error) => {
+                    let name = &self.lasting.remote.target.name;
+                    tracing::warn!(target = name, "{name}: old metadata files are left to the catalog: {error}");
+                }
+            }
+            // A managed catalog may also ignore them.
+            self.sets_properties = false;
+            return Ok(None);
         }
         let Remote { epoch, writer, share, .. } = &self.lasting.remote;
         let epoch =
@@ -138,15 +168,19 @@ impl Target for IcebergTarget {
         // The log may yet bring the table to the columns that a database has today, unless a user has made the table.
         let is_unsettled = |name: &str| !epochs.is_empty() && remote.target.follows_type_of(name);
         Evolution::of(&table.metadata).check(columns, is_unsettled)?;
-        let fields = table.metadata.current_schema().as_struct().fields();
-        let readable = fields
-            .iter()
-            .filter_map(|field| Some(Field::new(&field.name, evolution::stored_type(field).ok()?, true).into()));
-        Ok(Some(Holding {
-            progress,
-            columns: fields.iter().map(|field| field.name.clone()).collect(),
-            readable: readable.collect(),
-        }))
+        // It shows whether storage can be reached.
+        if let Some(current) = table.metadata.current_snapshot() {
+            table.storage.read(current.manifest_list())?;
+        }
+        let schema = table.metadata.current_schema();
+        let ours = spellings(schema, columns.fields().iter().map(|field| field.name()).chain(progress.columns.keys()));
+        let mut holding = Holding::default();
+        for field in schema.as_struct().fields() {
+            let name = ours.get(&field.id).copied().unwrap_or(&field.name);
+            holding.columns.push(name.clone());
+            holding.readable.extend(evolution::stored_type(field).ok().map(|of| Field::new(name, of, true).into()));
+        }
+        Ok(Some(Holding { progress, ..holding }))
     }
 
     fn open_as_guest(&mut self) -> Result<Opened<'_>> {

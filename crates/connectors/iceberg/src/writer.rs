@@ -9,10 +9,12 @@ use tenon_core::Result;
 use crate::catalog::Table;
 use crate::contents::File;
 use crate::data_file::{DataFileWriter, FILE_ROWS};
+use crate::defaults::Rows;
 use crate::key_index::Location;
 use crate::partition::Partitioner;
 use crate::schema::Columns;
 use crate::spool::{Bin, Spool};
+use crate::write_settings;
 
 /// Finished files, each with the number that its rows' locations have.
 pub type Closed = Vec<(u32, Arc<File>)>;
@@ -43,6 +45,7 @@ impl RowWriter {
         columns: Columns,
         target_bytes: usize,
     ) -> Result<Self> {
+        let columns = columns.with_defaulted(schema)?;
         let route = match spec.fields() {
             [] => Route::Direct(None),
             _ => Route::Spooled(
@@ -58,7 +61,9 @@ impl RowWriter {
     }
 
     pub fn writes_as(&self, other: &Self) -> bool {
-        self.columns.fields == other.columns.fields && self.spec_id == other.spec_id
+        self.columns.fields == other.columns.fields
+            && self.spec_id == other.spec_id
+            && write_settings::are_alike(&self.table.metadata, &other.table.metadata)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -70,11 +75,14 @@ impl RowWriter {
 
     pub fn write(
         &mut self,
-        arrays: Vec<ArrayRef>,
+        mut arrays: Vec<ArrayRef>,
         next_number: &mut dyn FnMut() -> u32,
         closed: &mut Closed,
     ) -> Result<Vec<Location>> {
         let rows = arrays[0].len();
+        for (field, stored) in self.columns.fields.iter().zip(self.columns.parquet.fields()).skip(arrays.len()) {
+            arrays.push(Rows::New.filled(field, stored.data_type(), rows)?);
+        }
         match &mut self.route {
             _ if rows == 0 => Ok(Vec::new()),
             Route::Direct(open) => {

@@ -1,7 +1,7 @@
 //! What `onChange: repair` needs of a target and of a source.
 
 use arrow_array::{BooleanArray, RecordBatch, UInt32Array};
-use arrow_schema::SchemaRef;
+use arrow_schema::{FieldRef, SchemaRef};
 
 use crate::{Batch, OnBatch, Progress, Result, Stop};
 
@@ -25,6 +25,9 @@ pub type Mend<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<Batch>;
 pub trait Revisit {
     /// Mends the rows that any of the searches picks, or with `None` all.
     fn revisit(&mut self, searches: Option<&[Search<'_>]>, mend: Mend<'_>) -> Result<()>;
+
+    /// The target's columns that are not among `own`. A row that is written again without them loses their values.
+    fn other_columns(&mut self, own: &SchemaRef) -> Result<Vec<FieldRef>>;
 
     /// Which of these have a primary key that it did not hold at the end of the last `revisit`.
     fn lacks(&mut self, rows: &RecordBatch) -> Result<BooleanArray>;

@@ -3,7 +3,7 @@
 //! The types give the order of the calls: a [`Target`] is fenced, what is [`Fenced`] is opened, and only that yields a
 //! [`Writer`]. After any error the writer is dropped, and the next attempt fences the target again.
 
-use arrow_schema::{FieldRef, SchemaRef};
+use arrow_schema::{FieldRef, Schema, SchemaRef};
 
 use crate::settings::Retention;
 use crate::{
@@ -194,8 +194,9 @@ pub enum Effort {
 
 /// Reads a sink's targets as any other reader would, and changes nothing.
 pub trait Scan {
-    /// Hands over the live rows until `on_rows` fails. Returns the target's columns.
-    fn scan(&self, target: &str, on_rows: OnBatch<'_>) -> Result<SchemaRef>;
+    /// Hands over the live rows until `on_rows` fails. Returns their columns: all of the target's, or those of
+    /// the `wanted` ones that it has.
+    fn scan(&self, target: &str, wanted: Option<&Schema>, on_rows: OnBatch<'_>) -> Result<SchemaRef>;
 }
 
 /// One of a writer's further traits, which the plan has made sure of.

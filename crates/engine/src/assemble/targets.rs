@@ -1,7 +1,7 @@
 //! Checks a table, and connects it and its mirrors to their targets.
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Context, Contract, Edits, Error, ErrorKind, Result, Shape, TargetPlan};
+use tenon_core::{Context, Contract, Error, ErrorKind, Result, Shape, TargetPlan};
 use tenon_plan::{Columns, TablePlan, check_key, check_mode_allows_repair, check_target_keeps_inputs};
 
 use super::assembler::{Assembler, Described, Purpose};
@@ -52,17 +52,10 @@ impl<'a> Assembler<'a> {
             }
             mirrors.push(Mirror { output: mirror, feeder });
         }
-        let mut repairer = chain
+        let repairer = chain
             .lineage
             .is_repaired()
             .then(|| Repairer::new(&table.main.source.name, chain.clone(), self.pipeline.source.rereader(main.number)));
-        if let (Some(repairer), Some(holding), true) =
-            (&mut repairer, &output.editor.holding, output.plan.gains_columns)
-        {
-            let Edits { dropped, renamed, .. } = output.editor.foreseen(self.pipeline.source.as_ref(), main.number)?;
-            let stays = |name: &String| !dropped.contains(name) && renamed.iter().all(|(from, _)| from != name);
-            repairer.carried = holding.readable.iter().filter(|field| stays(field.name())).cloned().collect();
-        }
         self.pipeline.tables.push(Table { output, chain, repairer, mirrors, as_sql });
         Ok(())
     }

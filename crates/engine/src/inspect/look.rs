@@ -149,7 +149,8 @@ impl Look<'_> {
         if !self.asks_database {
             self.pipeline.join_here(self.table, &mut take)?;
         }
-        self.sink.scan(self.name, &mut |rows| take(Expected::Rows(&rows, &Details::default(), &|_| STORED)))?;
+        let mut take_stored = |rows| take(Expected::Rows(&rows, &Details::default(), &|_| STORED));
+        self.sink.scan(self.name, Some(&layout.schema), &mut take_stored)?;
         groups.fold(Sides::add, on_key)
     }
 }

@@ -1,4 +1,3 @@
-use arrow_schema::FieldRef;
 use tenon_core::settings::WriteMode;
 use tenon_core::{Change, Progress, Reread, Reshape, Result, Search, Stop, Writer, declared, ignore_stop};
 use tenon_ops::lookup::Stale;
@@ -19,22 +18,19 @@ pub struct Repairer {
     pub is_blank: bool,
     readback: Option<Readback>,
     uncommitted_rows: u64,
-    /// Columns of the target that the source had once, and may not have shown in this run. A repair keeps their values.
-    pub carried: Vec<FieldRef>,
 }
 
 impl Repairer {
     pub fn new(name: &str, chain: Chain, table: Option<Box<dyn Reread>>) -> Self {
         let filters = Filters::of(&chain);
         let readback = table.filter(|_| !filters.is_empty()).map(|table| Readback::new(name, table, filters));
-        Self { chain, stale: Vec::new(), is_blank: true, readback, uncommitted_rows: 0, carried: Vec::new() }
+        Self { chain, stale: Vec::new(), is_blank: true, readback, uncommitted_rows: 0 }
     }
 
     /// `held` is `None` for a target that has nothing yet.
     pub fn begin(&mut self, chain: &Chain, held: Option<&Progress>) {
         self.chain = chain.clone();
         self.is_blank = held.is_none();
-        self.carried.retain(|_| held.is_some());
         self.uncommitted_rows = 0;
         self.stale = vec![if self.is_blank { Stale::default() } else { Stale::ALL }; chain.operators.len()];
         if let Some(readback) = &mut self.readback {
@@ -90,9 +86,10 @@ impl Repairer {
         let pass = Pass::new(View::Settled, WriteMode::Upsert, stop);
         let searches = searches(&self.chain, &stale)?;
         let own = declared(self.chain.output().columns().cloned())?;
-        self.carried.retain(|field| own.index_of(field.name()).is_err());
-        if !self.carried.is_empty() {
-            writer.write(Change::Reshape(&with_foreign(&own, &self.carried)))?;
+        // They are another engine's, or the source had them once and has not shown them in this run.
+        let carried = declared(writer.as_revisit())?.other_columns(&own)?;
+        if !carried.is_empty() {
+            writer.write(Change::Reshape(&with_foreign(&own, &carried)))?;
         }
         let revisited = declared(writer.as_revisit())?.revisit(searches.as_deref(), &mut |stored| {
             stop.check()?;
@@ -103,7 +100,7 @@ impl Repairer {
             self.uncommitted_rows += changes.len() as u64;
             Ok(changes)
         });
-        if !self.carried.is_empty() {
+        if !carried.is_empty() {
             writer.write(Change::Reshape(&Reshape::to(own)))?;
         }
         revisited?;

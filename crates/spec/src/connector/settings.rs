@@ -75,6 +75,12 @@ pub trait SinkSpec: Send + Sync {
         false
     }
 
+    /// Has a copy of the sink, or one that was moved, use its own files, and says what it did to each table.
+    /// `None` if it does not depend on where it is.
+    fn adopt(&self, _report: &mut dyn FnMut(String)) -> Option<Result<()>> {
+        None
+    }
+
     fn scanner(&self) -> Option<&dyn Scan> {
         None
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use tenon_codec::parquet::{Bounds, ParquetWriter};
+use tenon_codec::parquet::{ParquetWriter, usual_properties};
 use tenon_codec::{CsvEncoder, CsvOptions, Provenance, RecordEncoder};
 use tenon_core::settings::Format;
 use tenon_core::{Batch, Data, Error, Result, Shape, TargetPlan};
@@ -96,7 +96,7 @@ impl Encoder {
         let output = match (&encoding.kind, first.map(|batch| &batch.data)) {
             (Kind::Parquet(schema), first) => {
                 let sample = if let Some(Data::Rows(rows)) = first { rows.columns() } else { &[] };
-                Output::Parquet(Box::new(ParquetWriter::new(out, schema.clone(), sample, Bounds::Truncated)?))
+                Output::Parquet(Box::new(ParquetWriter::new(out, schema.clone(), sample, usual_properties())?))
             }
             _ if encoding.gzip => Output::Gzip(Box::new(GzEncoder::new(out, Compression::fast()))),
             _ => Output::Plain(out),

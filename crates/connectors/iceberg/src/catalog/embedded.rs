@@ -2,17 +2,18 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use iceberg::spec::{TableMetadata, TableMetadataBuilder};
 use iceberg::{TableCreation, TableRequirement, TableUpdate};
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
-use tenon_core::{Context, Error, ErrorKind, Result, durable};
+use tenon_core::{Context, Error, Result, durable};
 
-use super::{Catalog, DELETES_OLD_METADATA, NewTable, Table, ancestors, split_name};
+use super::{Catalog, Committed, DELETES_OLD_METADATA, NewTable, Table, ancestors, metadata_file, split_name};
 use crate::failure;
-use crate::storage::Storage;
+use crate::properties::Lookup;
+use crate::storage::{Storage, local_path};
 
 const TABLES: &str = "
     CREATE TABLE IF NOT EXISTS iceberg_tables (
@@ -26,6 +27,8 @@ const TABLES: &str = "
 const HAS_TABLES: &str = "SELECT 1 FROM sqlite_master WHERE name = 'iceberg_tables'";
 const FIND: &str = "SELECT metadata_location FROM iceberg_tables
     WHERE catalog_name = 'tenon' AND table_namespace = ?1 AND table_name = ?2";
+const LIST: &str = "SELECT table_namespace || '.' || table_name, metadata_location FROM iceberg_tables
+    WHERE catalog_name = 'tenon' AND coalesce(iceberg_type, 'TABLE') = 'TABLE' ORDER BY 1";
 const ADD_NAMESPACE: &str = "INSERT OR IGNORE INTO iceberg_namespace_properties VALUES ('tenon', ?1, 'exists', 'true')";
 const ADD_TABLE: &str =
     "INSERT OR IGNORE INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location)
@@ -36,12 +39,16 @@ const SWAP: &str = "UPDATE iceberg_tables SET metadata_location = ?4, previous_m
 pub struct Embedded {
     folder: PathBuf,
     database: PathBuf,
+    /// The version of each table that was last read or written, by its location. A long history is slow to parse.
+    latest: Mutex<HashMap<String, Version>>,
 }
+
+type Version = (String, Arc<TableMetadata>);
 
 impl Embedded {
     pub fn new(folder: &Path) -> Result<Self> {
         let folder = std::path::absolute(folder)?;
-        Ok(Self { database: folder.join("catalog.db"), folder })
+        Ok(Self { database: folder.join("catalog.db"), folder, latest: Mutex::default() })
     }
 
     fn with_database<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
@@ -52,9 +59,12 @@ impl Embedded {
             work(&connection)
         });
         outcome.map_err(|error| {
-            let is_busy = error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
-            Error::new(if is_busy { ErrorKind::Transient } else { ErrorKind::Failed }, error)
-                .within(self.database.display())
+            let error = match error.sqlite_error_code() {
+                Some(ErrorCode::DatabaseBusy) => Error::transient(error),
+                Some(ErrorCode::DiskFull) => std::io::Error::new(std::io::ErrorKind::StorageFull, error).into(),
+                _ => Error::failed(error),
+            };
+            error.within(self.database.display())
         })
     }
 
@@ -65,21 +75,75 @@ impl Embedded {
         })
     }
 
+    /// Each table's name, and the location of its metadata.
+    pub fn list(&self) -> Result<Vec<(String, String)>> {
+        if !self.database.try_exists().within(self.database.display())? {
+            return Err(Error::failed(format!("there is no catalog in {}", self.folder.display()))
+                .with_help("set `sink.uri` to the folder that has catalog.db"));
+        }
+        self.with_database(|database| database.prepare(LIST)?.query_map([], |row| row.try_into())?.collect())
+    }
+
+    pub fn folder(&self) -> Result<PathBuf> {
+        self.folder.canonicalize().within(self.folder.display())
+    }
+
+    /// Whether a location is in the warehouse, as it is spelled or as its links lead.
+    pub fn contains(&self, location: &str) -> Result<bool> {
+        let folder = self.folder()?;
+        let is_inside = |path: &Path| path.starts_with(&folder) || path.starts_with(&self.folder);
+        Ok(local_path(location)
+            .is_some_and(|path| is_inside(path) || path.canonicalize().is_ok_and(|real| is_inside(&real))))
+    }
+
+    /// A copy of a warehouse names the files of the original, which it would write to and delete.
+    fn check_contains(&self, location: &str) -> Result<()> {
+        if self.contains(location)? {
+            return Ok(());
+        }
+        Err(Error::failed(format!("it is stored at {location}, which is outside {}", self.folder.display()))
+            .with_help("if the warehouse was moved or copied, run `tenon adopt SPEC`, so that it uses its own files"))
+    }
+
+    fn latest(&self) -> MutexGuard<'_, HashMap<String, Version>> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// The table, and where its metadata is.
     fn find(&self, name: &str) -> Result<Option<(Table, String)>> {
         if !self.database.try_exists().within(self.database.display())? {
             return Ok(None);
         }
         let Some(location) = self.locate(name)? else { return Ok(None) };
-        let storage = Storage::new(&location, HashMap::new(), None)?;
-        let json = match storage.read(&location) {
-            Ok(json) => json,
+        let storage = Storage::default();
+        if let Some((_, metadata)) = self.latest().get(name).filter(|(known, _)| *known == location) {
+            return Ok(Some((Table { metadata: metadata.clone(), storage }, location)));
+        }
+        let json = match metadata_file::read_json(&storage, &location) {
+            Ok(Some(json)) => json,
             // Other writers have gone so far meanwhile that they have deleted it.
-            Err(_) if self.locate(name)?.is_none_or(|now| now != location) => return self.find(name),
-            Err(error) => return Err(error.with_help("Iceberg stores whole paths, so a warehouse cannot be moved")),
+            _ if self.locate(name)?.is_none_or(|now| now != location) => return self.find(name),
+            unread => {
+                self.check_contains(&location)?;
+                return Err(unread.err().unwrap_or_else(|| Error::failed(format!("{location} is missing"))));
+            }
         };
-        let metadata = serde_json::from_slice(&json).map_err(Error::failed).within(&location)?;
-        Ok(Some((Table { metadata: Arc::new(metadata), storage }, location)))
+        let metadata = Arc::new(metadata_file::parse(&json).within(&location)?);
+        self.check_contains(metadata.location())?;
+        self.latest().insert(name.to_owned(), (location.clone(), metadata.clone()));
+        Ok(Some((Table { metadata, storage }, location)))
+    }
+
+    /// Makes this the table's version, if that is still the one at `before`.
+    pub fn replace(&self, name: &str, before: &str, table: &Table) -> Result<bool> {
+        let after = metadata_file::write(table, Some(before))?;
+        let (namespace, own_name) = split_name(name);
+        if self.with_database(|database| database.execute(SWAP, (namespace, own_name, before, &after)))? == 0 {
+            table.storage.discard(&after);
+            return Ok(false);
+        }
+        self.latest().insert(name.to_owned(), (after, table.metadata.clone()));
+        Ok(true)
     }
 }
 
@@ -101,11 +165,8 @@ impl Catalog for Embedded {
             .properties(table.properties.clone())
             .build();
         let built = TableMetadataBuilder::from_table_creation(creation).and_then(TableMetadataBuilder::build);
-        let table = Table {
-            metadata: built.map_err(failure)?.metadata.into(),
-            storage: Storage::new(&location, HashMap::new(), None)?,
-        };
-        let metadata_location = write_metadata(&table, 0)?;
+        let table = Table { metadata: built.map_err(failure)?.metadata.into(), storage: Storage::default() };
+        let metadata_location = metadata_file::write(&table, None)?;
         let (namespace, name) = split_name(name);
         self.with_database(|database| {
             database.execute_batch(&format!("BEGIN IMMEDIATE; {TABLES}"))?;
@@ -115,44 +176,25 @@ impl Catalog for Embedded {
         })
     }
 
-    fn commit(
-        &self,
-        name: &str,
-        requirements: &[TableRequirement],
-        updates: &[TableUpdate],
-    ) -> Result<Option<TableMetadata>> {
-        let Some((mut table, before)) = self.find(name)? else { return Ok(None) };
+    fn commit(&self, name: &str, requirements: &[TableRequirement], updates: &[TableUpdate]) -> Result<Committed> {
+        let overtaken = || Ok(Committed::Conflict("another writer has changed the table".to_owned()));
+        let Some((mut table, before)) = self.find(name)? else { return overtaken() };
         if requirements.iter().any(|requirement| requirement.check(Some(&table.metadata)).is_err()) {
-            return Ok(None);
+            return overtaken();
         }
         let builder = Arc::unwrap_or_clone(table.metadata).into_builder(Some(before.clone()));
         let updated = updates.iter().cloned().try_fold(builder, |builder, update| update.apply(builder));
         let built = updated.and_then(TableMetadataBuilder::build).map_err(failure)?;
         table.metadata = Arc::new(built.metadata);
 
-        let version = before.rsplit('/').next().and_then(|file| file.split('-').next()?.parse::<u64>().ok());
-        let after = write_metadata(&table, version.map_or(0, |version| version + 1))?;
-        let (namespace, name) = split_name(name);
-        if self.with_database(|database| database.execute(SWAP, (namespace, name, &before, &after)))? == 0 {
-            table.storage.discard(&after);
-            return Ok(None);
+        if !self.replace(name, &before, &table)? {
+            return overtaken();
         }
-        if table
-            .metadata
-            .properties()
-            .get(DELETES_OLD_METADATA)
-            .is_some_and(|enabled| enabled.eq_ignore_ascii_case("true"))
-        {
+        if table.metadata.properties().is_on(DELETES_OLD_METADATA) {
             built.expired_metadata_logs.iter().for_each(|old| table.storage.discard(&old.metadata_file));
         }
-        Ok(Some(Arc::unwrap_or_clone(table.metadata)))
+        Ok(Committed::Landed(Arc::unwrap_or_clone(table.metadata).into()))
     }
-}
-
-fn write_metadata(table: &Table, version: u64) -> Result<String> {
-    let location = table.path("metadata", &format!("{version:05}-{}.metadata.json", uuid::Uuid::new_v4()));
-    table.storage.write(&location, &serde_json::to_vec(&*table.metadata).map_err(Error::failed)?)?;
-    Ok(location)
 }
 
 /// A name may hold anything, and a folder that is read as part of a URI may not.

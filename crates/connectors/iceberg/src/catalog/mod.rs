@@ -1,21 +1,27 @@
 mod connect;
 mod embedded;
 mod http;
+pub mod metadata_file;
+mod reply;
 mod rest;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use iceberg::spec::{FormatVersion, MAIN_BRANCH, Schema, SnapshotRef, SnapshotReference, SnapshotRetention};
+use iceberg::spec::{FormatVersion, Schema, SnapshotRef, SnapshotReference};
 use iceberg::spec::{TableMetadata, UnboundPartitionSpec};
 use iceberg::{TableRequirement, TableUpdate};
 use tenon_core::{Error, Result};
 use uuid::Uuid;
 
 pub use self::connect::connect;
-use crate::storage::{Properties, Storage, file_name};
+pub use self::embedded::Embedded;
+use crate::properties::{Lookup, Properties};
+use crate::storage::{Storage, file_name, is_within};
 
 pub const DELETES_OLD_METADATA: &str = "write.metadata.delete-after-commit.enabled";
+pub const DATA_PATHS: [&str; 3] = ["write.data.path", "write.object-storage.path", "write.folder-storage.path"];
+pub const METADATA_PATH: &str = "write.metadata.path";
 
 /// A table as it stood when it was loaded.
 #[derive(Clone)]
@@ -25,20 +31,49 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn path(&self, folder: &str, file: &str) -> String {
-        format!("{}/{folder}/{file}", self.metadata.location().trim_end_matches('/'))
+    fn folder(&self, properties: &[&str], usual: &str) -> String {
+        let chosen = self.metadata.properties().first_of(properties).map(|path| path.trim_end_matches('/').to_owned());
+        chosen.unwrap_or_else(|| self.own_folder(usual))
     }
 
-    /// It starts as the table's own UUID does, which marks a file as Tenon's and as this table's.
+    /// In the table's location, wherever its properties send new files.
+    pub fn own_folder(&self, name: &str) -> String {
+        format!("{}/{name}", self.metadata.location().trim_end_matches('/'))
+    }
+
+    pub fn data_path(&self, file: &str) -> String {
+        format!("{}/{file}", self.folder(&DATA_PATHS, "data"))
+    }
+
+    pub fn metadata_path(&self, file: &str) -> String {
+        format!("{}/{file}", self.folder(&[METADATA_PATH], "metadata"))
+    }
+
+    /// All that its files are written to, now or by default.
+    pub fn folders(&self) -> BTreeSet<String> {
+        let chosen = [self.folder(&DATA_PATHS, "data"), self.folder(&[METADATA_PATH], "metadata")];
+        ["data", "metadata"].map(|name| self.own_folder(name)).into_iter().chain(chosen).collect()
+    }
+
+    /// Files that were imported are not the table's to delete, and a folder outside its location may be shared.
+    pub fn owns(&self, location: &str) -> bool {
+        let is_ours = || self.wrote(location) || location.ends_with(".metadata.json");
+        is_within(location, self.metadata.location())
+            || (is_ours() && self.folders().iter().any(|folder| is_within(location, folder)))
+    }
+
+    /// Its first half is taken from both ends of the table's UUID, which marks a file as Tenon's and as this table's.
     pub fn new_file_id(&self) -> Uuid {
-        const RANDOM: u128 = (1 << 80) - 1;
-        Uuid::from_u128(self.metadata.uuid().as_u128() & !RANDOM | Uuid::new_v4().as_u128() & RANDOM)
+        let (start, end) = self.metadata.uuid().as_u64_pair();
+        Uuid::from_u64_pair(start & !0xffff | end & 0xffff, Uuid::new_v4().as_u64_pair().1)
     }
 
+    /// The start of a UUID may be only a time, which is too little where tables share a folder.
     pub fn wrote(&self, location: &str) -> bool {
         let name = file_name(location);
         let uuid = self.metadata.uuid().to_string();
-        name.contains(&uuid[..14]) && !name.contains(&uuid)
+        let end = if is_within(location, self.metadata.location()) { "" } else { &uuid[32..] };
+        name.contains(&format!("{}{end}", &uuid[..14])) && !name.contains(&uuid)
     }
 }
 
@@ -55,15 +90,22 @@ pub fn ancestors_of(metadata: &TableMetadata, id: Option<i64>) -> impl Iterator<
     std::iter::successors(id.and_then(|id| metadata.snapshot_by_id(id)), parent).take(metadata.snapshots().len())
 }
 
+pub type References = HashMap<String, SnapshotReference>;
+
 /// The branches and tags, which the `iceberg` crate shows only in its JSON.
-pub fn references(metadata: &TableMetadata) -> Result<HashMap<String, SnapshotReference>> {
-    let mut json = serde_json::to_value(metadata).map_err(Error::failed)?;
-    serde_json::from_value::<Option<_>>(json["refs"].take()).map(Option::unwrap_or_default).map_err(Error::failed)
+pub fn references(metadata: &TableMetadata) -> Result<References> {
+    #[derive(serde::Deserialize)]
+    struct Part {
+        refs: Option<References>,
+    }
+    let part = serde_json::to_vec(metadata).and_then(|json| serde_json::from_slice::<Part>(&json));
+    Ok(part.map_err(Error::failed)?.refs.unwrap_or_default())
 }
 
-pub fn retention_of_main(metadata: &TableMetadata) -> Result<SnapshotRetention> {
-    let main = references(metadata)?.remove(MAIN_BRANCH);
-    Ok(main.map_or(SnapshotRetention::branch(None, None, None), |main| main.retention))
+pub enum Committed {
+    Landed(Box<TableMetadata>),
+    /// A requirement no longer held, as far as the catalog's reason can be trusted.
+    Conflict(String),
 }
 
 /// Tables go by their full names, with dots between the levels.
@@ -73,13 +115,8 @@ pub trait Catalog: Send + Sync {
     /// Creates the namespace too. It is no fault if someone else got there first.
     fn create(&self, name: &str, table: &NewTable) -> Result<()>;
 
-    /// `None` if a requirement no longer held. After a transient error, the commit may or may not have happened.
-    fn commit(
-        &self,
-        name: &str,
-        requirements: &[TableRequirement],
-        updates: &[TableUpdate],
-    ) -> Result<Option<TableMetadata>>;
+    /// After a transient error, the commit may or may not have happened.
+    fn commit(&self, name: &str, requirements: &[TableRequirement], updates: &[TableUpdate]) -> Result<Committed>;
 }
 
 fn split_name(name: &str) -> (&str, &str) {

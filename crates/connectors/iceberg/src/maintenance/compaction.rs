@@ -22,7 +22,7 @@ use crate::ledger::{Ledger, LiveFile};
 use crate::open::{Open, RACES};
 use crate::remote::{Outcome, Remote};
 use crate::scan;
-use crate::schema::Columns;
+use crate::schema::{Columns, arrow_field, is_handled};
 use crate::storage::Storage;
 
 const FEWEST_FILES: usize = 5;
@@ -55,13 +55,13 @@ impl Drop for Rewrite {
 }
 
 /// The files that each new one is to be made of. They take no more than twice the target size in all.
-pub fn plan(ledger: &Ledger, target_bytes: u64) -> Vec<Vec<Input>> {
+pub fn plan(ledger: &Ledger, target_bytes: u64, spared: &HashSet<String>) -> Vec<Vec<Input>> {
     let live_bytes =
         |live: &LiveFile| (live.file.listing.file_size_in_bytes() as f64 * (1.0 - live.deleted_share())) as u64;
     let is_heavy = |live: &LiveFile| live.deleted_share() >= MOST_DELETED;
     let mut partitions = HashMap::<_, Vec<_>>::new();
     for (number, live) in ledger.live.iter().filter(|_| ledger.fault.is_none()) {
-        if is_heavy(live) || live_bytes(live) < target_bytes / 2 {
+        if (is_heavy(live) || live_bytes(live) < target_bytes / 2) && !spared.contains(live.file.path()) {
             partitions.entry((live.file.spec_id, live.file.listing.partition())).or_default().push((*number, live));
         }
     }
@@ -107,12 +107,23 @@ pub fn plan(ledger: &Ledger, target_bytes: u64) -> Vec<Vec<Input>> {
     groups
 }
 
+/// The files that hold a column which a rewrite would lose, each with the reason.
+pub fn unfit(table: &Table, groups: &[Vec<Input>]) -> Result<Vec<(String, Error)>> {
+    let fields = table.metadata.current_schema().as_struct().fields().iter();
+    let unhandled = Vec::from_iter(fields.filter_map(|field| Some((field.id, arrow_field(field).err()?))));
+    let mut unfit = Vec::new();
+    for Input { live, .. } in groups.iter().flatten().filter(|_| !unhandled.is_empty()) {
+        let ids = scan::field_ids(table, &live.file)?;
+        let held = unhandled.iter().find(|(id, _)| ids.contains(id));
+        unfit.extend(held.map(|(_, reason)| (live.file.path().to_owned(), reason.clone())));
+    }
+    Ok(unfit)
+}
+
+/// None of the files may be `unfit`.
 pub fn rewrite(table: &Table, groups: Vec<Vec<Input>>, stop: &Stop) -> Result<Vec<Rewrite>> {
     let mut fields = table.metadata.current_schema().as_struct().fields().to_vec();
-    if let Some(field) = fields.iter().find(|field| field.initial_default.is_some()) {
-        return Err(Error::failed(format!("`{}` has a default, which Tenon does not fill in", field.name))
-            .with_help("set `maintenance.compact` to false"));
-    }
+    fields.retain(|field| is_handled(field));
     let has_lineage = table.metadata.format_version() == FormatVersion::V3;
     fields.extend(Columns::lineage().into_iter().filter(|_| has_lineage));
     let columns = Columns::new(fields)?;

@@ -7,10 +7,11 @@ use bytes::Bytes;
 use iceberg::spec::{ManifestFile, SnapshotRef, TableMetadata};
 use tenon_core::{Result, Stop, now_millis};
 
-use super::expiry::{LOOK_INTERVAL, NOTE_VERSION, NOTES, Note, is_allowed};
+use super::expiry::{LOOK_INTERVAL, is_allowed};
+use super::notes::Notes;
 use crate::catalog::Table;
 use crate::contents::{Contents, Manifest, parse_list};
-use crate::storage::{file_name, is_within};
+use crate::storage::file_name;
 use crate::{in_parallel, position};
 
 /// Reads the table as it is now.
@@ -62,38 +63,22 @@ fn witnesses(metadata: &TableMetadata, added_by: i64) -> impl Iterator<Item = &S
     })
 }
 
-/// This table's, oldest first, each with its location. Those that `is_wanted` refuses by their time are not read.
-fn notes(table: &Table, mut is_wanted: impl FnMut(i64) -> bool) -> Result<Vec<(String, Note)>> {
-    let mut locations = Vec::from_iter(
-        table.storage.list(table.path(NOTES, "").trim_end_matches('/'))?.into_iter().map(|(location, _)| location),
-    );
-    locations.sort();
-    locations.retain(|location| {
-        table.wrote(location)
-            && file_name(location).split('-').next().and_then(|time| time.parse().ok()).is_some_and(&mut is_wanted)
-    });
-    let read = in_parallel(locations, |location| {
-        // One that a crash cut short was never followed by its expiry.
-        let note =
-            table.storage.read_if_present(&location)?.and_then(|json| serde_json::from_slice::<Note>(&json).ok());
-        Ok(note
-            .filter(|note| note.version == NOTE_VERSION && note.table == table.metadata.uuid().to_string())
-            .map(|note| (location, note)))
-    })?;
-    Ok(read.into_iter().flatten().collect())
-}
-
-fn delete(table: &Table, locations: impl IntoIterator<Item = String>, stop: &Stop) -> Result<()> {
-    // Files that were imported from elsewhere are not the table's to delete.
-    let own = Vec::from_iter(locations.into_iter().filter(|location| is_within(location, table.metadata.location())));
+pub fn delete(table: &Table, locations: impl IntoIterator<Item = String>, stop: &Stop) -> Result<()> {
+    let own = Vec::from_iter(locations.into_iter().filter(|location| table.owns(location)));
     in_parallel(own, |location| stop.check().and_then(|()| table.storage.delete(&location))).map(drop)
 }
 
 /// Acts on the notes that are `delay` old. Returns how long it is until the next one is.
-pub fn delete_expired(load: Load<'_>, known: &Contents, delay: Duration, stop: &Stop) -> Result<Option<Duration>> {
+pub fn delete_expired(
+    load: Load<'_>,
+    kept_notes: &Notes,
+    known: &Contents,
+    delay: Duration,
+    stop: &Stop,
+) -> Result<Option<Duration>> {
     let cutoff = now_millis() - delay.as_millis() as i64;
     let mut next = None;
-    let mut notes = notes(&load()?, |time| {
+    let mut notes = kept_notes.read(&load()?, |time| {
         let is_first_young = time > cutoff && next.is_none();
         next = next.or(is_first_young.then(|| Duration::from_millis((time - cutoff) as u64)));
         time <= cutoff || is_first_young
@@ -128,24 +113,20 @@ pub fn delete_expired(load: Load<'_>, known: &Contents, delay: Duration, stop: &
     manifests.retain(|manifest| !kept.manifests.contains(&manifest.manifest_path));
     dead.add(&table, manifests, true, known)?;
     let needed: HashSet<&str> = kept.files.iter().chain(&kept.manifests).map(|location| file_name(location)).collect();
-    for locations in [
-        Vec::from_iter(dead.files),
-        Vec::from_iter(dead.manifests),
-        lists,
-        notes.iter().map(|(location, _)| location.clone()).collect(),
-    ] {
+    for locations in [Vec::from_iter(dead.files), Vec::from_iter(dead.manifests), lists] {
         delete(&table, locations.into_iter().filter(|location| !needed.contains(file_name(location))), stop)?;
     }
+    notes.iter().try_for_each(|(location, _)| kept_notes.remove(&table, location))?;
     Ok(next)
 }
 
 /// This writer has nothing uncommitted when this starts, and what any other has is too young.
-pub fn delete_orphans(load: Load<'_>, known: &Contents, age: Duration, stop: &Stop) -> Result<()> {
+pub fn delete_orphans(load: Load<'_>, notes: &Notes, known: &Contents, age: Duration, stop: &Stop) -> Result<()> {
     let cutoff = SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH);
     let table = load()?;
     let mut orphans = Vec::new();
-    for folder in ["data", "metadata"] {
-        let files = table.storage.list(table.path(folder, "").trim_end_matches('/'))?;
+    for folder in table.folders() {
+        let files = table.storage.list(&folder)?;
         orphans.extend(
             files
                 .into_iter()
@@ -161,7 +142,7 @@ pub fn delete_orphans(load: Load<'_>, known: &Contents, age: Duration, stop: &St
     }
     let kept = table.metadata.snapshots().map(|snapshot| (snapshot.manifest_list().to_owned(), false));
     let expired =
-        notes(&table, |_| true)?.into_iter().flat_map(|(_, note)| note.snapshots).map(|(_, list)| (list, true));
+        notes.read(&table, |_| true)?.into_iter().flat_map(|(_, note)| note.snapshots).map(|(_, list)| (list, true));
     let lists = Vec::from_iter(kept.chain(expired));
     lists.iter().try_for_each(|(list, is_expired)| {
         stop.check().and_then(|()| reach.add_list(&table, list, *is_expired, known))

@@ -1,5 +1,9 @@
-//! Where a table's files are: on local disk or in S3, as each location says.
+//! Where a table's files are: on local disk, or in S3, GCS or Azure, as each location says.
 
+mod azure;
+mod buckets;
+mod gcs;
+mod grant;
 mod location;
 mod s3;
 mod upload;
@@ -14,44 +18,52 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use tenon_core::{Context, Error, Result};
 
-use self::location::local_path;
-pub use self::location::{file_name, is_within};
-pub use self::s3::{Lender, Properties};
-use self::s3::{S3, failure};
+use self::buckets::Buckets;
+pub use self::grant::{Grant, Grantor};
+use self::location::Object;
+pub use self::location::{file_name, is_within, local_path};
 pub use self::upload::Upload;
 use crate::block_on;
+use crate::grace::Grace;
 
-#[derive(Clone)]
-pub struct Storage(Arc<S3>);
+/// The default one has only local disk.
+#[derive(Clone, Default)]
+pub struct Storage(Option<Arc<Buckets>>);
 
 fn unless_absent<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     outcome.map(Some).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(None) } else { Err(error) })
 }
 
 impl Storage {
-    /// `lender` gets new properties when the credentials among these are about to expire.
-    pub fn new(location: &str, properties: Properties, lender: Option<Lender>) -> Result<Self> {
+    /// Fails if the table's `location` is in a store that Tenon does not know.
+    pub fn new(location: &str, grant: Grant, grantor: Box<dyn Grantor>, grace: Grace) -> Result<Self> {
         if local_path(location).is_none() {
-            s3::split(location)?;
+            Object::at(location)?;
         }
-        Ok(Self(Arc::new(S3::new(properties, lender))))
+        Ok(Self(Some(Arc::new(Buckets::new(grant, grantor, grace)))))
+    }
+
+    fn buckets(&self) -> Result<&Arc<Buckets>> {
+        let lacking = || Error::failed("the embedded catalog has only local disk").with_help("use a REST catalog");
+        self.0.as_ref().ok_or_else(lacking)
     }
 
     /// `None` if there is no such file.
     pub fn read_if_present(&self, location: &str) -> Result<Option<Bytes>> {
-        let read = || match local_path(location) {
-            Some(path) => Ok(unless_absent(fs::read(path))?.map(Bytes::from)),
-            None => {
-                let (bucket, key) = self.0.open(location)?;
-                block_on(async {
-                    match bucket.read(key).await {
-                        Err(error) if error.kind() == opendal::ErrorKind::NotFound => Ok(None),
-                        read => Ok(Some(read.map_err(failure)?.to_bytes())),
-                    }
-                })
-            }
-        };
-        read().within(location)
+        if let Some(path) = local_path(location) {
+            return Ok(unless_absent(fs::read(path)).within(location)?.map(Bytes::from));
+        }
+        let read = block_on(async {
+            let (bucket, key) = self.buckets()?.open(location).await?;
+            let read = async {
+                match bucket.read(key).await {
+                    Err(error) if error.kind() == opendal::ErrorKind::NotFound => Ok(None),
+                    read => Ok(Some(read?.to_bytes())),
+                }
+            };
+            self.buckets()?.wait(read).await
+        });
+        read.within(location)
     }
 
     pub fn read(&self, location: &str) -> Result<Bytes> {
@@ -61,8 +73,8 @@ impl Storage {
     /// The range must lie within the file.
     pub async fn read_range(&self, location: &str, range: Range<u64>) -> Result<Bytes> {
         let Some(path) = local_path(location) else {
-            let (bucket, key) = self.0.open(location)?;
-            return Ok(bucket.read_with(key).range(range).await.map_err(failure)?.to_bytes());
+            let (bucket, key) = self.buckets()?.open(location).await?;
+            return Ok(self.buckets()?.wait(bucket.read_with(key).range(range)).await?.to_bytes());
         };
         let file = File::open(path)?;
         if range.start > range.end || range.end > file.metadata()?.len() {
@@ -73,7 +85,7 @@ impl Storage {
     }
 
     pub fn create(&self, location: &str) -> Upload {
-        Upload::new(self.0.clone(), location)
+        Upload::new(self.buckets().cloned(), location)
     }
 
     pub fn write(&self, location: &str, bytes: &[u8]) -> Result<()> {
@@ -82,16 +94,22 @@ impl Storage {
         upload.close()
     }
 
-    /// It is no fault if it is gone already.
+    /// False where deleting is another's job.
+    pub fn may_delete(&self, location: &str) -> bool {
+        local_path(location).is_some() || self.buckets().is_ok_and(|buckets| buckets.may_delete(location))
+    }
+
+    /// It is no fault if it is gone already, or is another's to delete.
     pub fn delete(&self, location: &str) -> Result<()> {
-        let delete = || match local_path(location) {
-            Some(path) => Ok(unless_absent(fs::remove_file(path)).map(drop)?),
-            None => self
-                .0
-                .open(location)
-                .and_then(|(bucket, key)| block_on(async { bucket.delete(key).await.map_err(failure) })),
+        let deleted = match local_path(location) {
+            Some(path) => unless_absent(fs::remove_file(path)).map(drop).map_err(Error::from),
+            None if !self.may_delete(location) => Ok(()),
+            None => block_on(async {
+                let (bucket, key) = self.buckets()?.open(location).await?;
+                self.buckets()?.wait(bucket.delete(key)).await
+            }),
         };
-        delete().within(location)
+        deleted.within(location)
     }
 
     /// For a file that no commit names. One that stays behind costs only space.
@@ -103,8 +121,10 @@ impl Storage {
     pub fn list(&self, folder: &str) -> Result<Vec<(String, SystemTime)>> {
         let list = || {
             let Some(path) = local_path(folder) else {
-                let (bucket, key) = self.0.open(folder)?;
-                let entries = block_on(async { bucket.list(&format!("{key}/")).await.map_err(failure) })?;
+                let entries = block_on(async {
+                    let (bucket, key) = self.buckets()?.open(folder).await?;
+                    self.buckets()?.wait(bucket.list(&format!("{key}/"))).await
+                })?;
                 let files = entries.iter().filter(|entry| entry.metadata().is_file());
                 return Ok(files
                     .filter_map(|file| Some((file.name().to_owned(), file.metadata().last_modified()?.into())))

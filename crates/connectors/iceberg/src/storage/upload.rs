@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use tenon_core::{Context, Result, durable};
 
+use super::buckets::Buckets;
 use super::location::local_path;
-use super::s3::{S3, failure};
 use crate::block_on;
 
 /// A file that is sent a part at a time, and is durable once it is closed. Nothing is opened before the first part.
 pub struct Upload {
-    s3: Arc<S3>,
+    buckets: Result<Arc<Buckets>>,
     location: String,
     channel: Option<Channel>,
     part: Vec<u8>,
@@ -19,13 +19,13 @@ pub struct Upload {
 
 enum Channel {
     Local(File),
-    S3(Box<opendal::Writer>),
+    Object(Arc<Buckets>, Box<opendal::Writer>),
 }
 
 impl Upload {
-    pub(super) fn new(s3: Arc<S3>, location: &str) -> Self {
+    pub(super) fn new(buckets: Result<Arc<Buckets>>, location: &str) -> Self {
         let part_bytes = if local_path(location).is_some() { 1 << 20 } else { 8 << 20 };
-        Self { s3, location: location.to_owned(), channel: None, part: Vec::new(), part_bytes }
+        Self { buckets, location: location.to_owned(), channel: None, part: Vec::new(), part_bytes }
     }
 
     fn open(&self) -> Result<Channel> {
@@ -33,17 +33,19 @@ impl Upload {
             durable::create_folder_of(path)?;
             return Ok(Channel::Local(File::create_new(path)?));
         }
-        let (bucket, key) = self.s3.open(&self.location)?;
-        block_on(async { Ok(Channel::S3(bucket.writer(key).await.map_err(failure)?.into())) })
+        let buckets = self.buckets.clone()?;
+        let writer = block_on(async {
+            let (bucket, key) = buckets.open(&self.location).await?;
+            buckets.wait(bucket.writer_with(key).content_type("application/octet-stream")).await
+        })?;
+        Ok(Channel::Object(buckets, writer.into()))
     }
 
     fn send_part(&mut self) -> Result<()> {
         let channel = self.channel.take().map_or_else(|| self.open(), Ok)?;
         match self.channel.insert(channel) {
             Channel::Local(file) => Ok(file.write_all(&self.part).map(|()| self.part.clear())?),
-            Channel::S3(writer) => {
-                block_on(async { writer.write(std::mem::take(&mut self.part)).await.map_err(failure) })
-            }
+            Channel::Object(buckets, writer) => block_on(buckets.wait(writer.write(std::mem::take(&mut self.part)))),
         }
     }
 
@@ -54,7 +56,7 @@ impl Upload {
                 (Some(Channel::Local(file)), Some(path)) => {
                     file.sync_all().and_then(|()| durable::sync_folder_of(path))?
                 }
-                (Some(Channel::S3(writer)), _) => drop(block_on(async { writer.close().await.map_err(failure) })?),
+                (Some(Channel::Object(buckets, writer)), _) => drop(block_on(buckets.wait(writer.close()))?),
                 _ => {}
             }
             Ok::<(), tenon_core::Error>(())
@@ -85,7 +87,7 @@ impl Drop for Upload {
     fn drop(&mut self) {
         match &mut self.channel {
             Some(Channel::Local(_)) => drop(local_path(&self.location).map(std::fs::remove_file)),
-            Some(Channel::S3(writer)) => drop(block_on(async { writer.abort().await.map_err(failure) })),
+            Some(Channel::Object(buckets, writer)) => drop(block_on(buckets.wait(writer.abort()))),
             None => {}
         }
     }

@@ -19,7 +19,7 @@ use tenon_core::{
     TargetPlan, Writer,
 };
 
-use crate::catalog::{Catalog, NewTable, Table, connect};
+use crate::catalog::{Catalog, Committed, NewTable, Table, connect};
 use crate::live_rows::read_table;
 use crate::settings::{CatalogSettings, IcebergSettings, Maintenance, PartitionField};
 use crate::target::IcebergTarget;
@@ -28,7 +28,7 @@ const NAME: &str = "shop.or/ders";
 
 fn warehouse() -> (TempDir, Arc<dyn Catalog>) {
     let folder = tempfile::tempdir().unwrap();
-    let catalog = connect(&CatalogSettings::Embedded { folder: folder.path().into() }).unwrap();
+    let catalog = connect(&CatalogSettings::Embedded { folder: folder.path().into() }, &Stop::default()).unwrap();
     (folder, catalog)
 }
 
@@ -40,8 +40,15 @@ fn batch(changes: &[(Op, i64, i64)]) -> Batch {
 }
 
 fn settings(format_version: u8, keep_snapshots: Option<usize>, delete_after: Duration) -> IcebergSettings {
-    let maintenance =
-        Maintenance { compact: true, expire: true, keep_snapshots, keep_for: None, delete_after, orphans_after: None };
+    let maintenance = Maintenance {
+        compact: true,
+        expire: true,
+        keep_snapshots,
+        keep_for: None,
+        most_snapshots: 2000,
+        delete_after,
+        orphans_after: None,
+    };
     IcebergSettings { format_version, target_file_size: None, maintenance: Some(maintenance) }
 }
 
@@ -98,7 +105,7 @@ fn rows(catalog: &Arc<dyn Catalog>) -> Vec<(i64, i64)> {
         found.extend(column(0).into_iter().zip(column(1)));
         Ok(())
     };
-    read_table(catalog.as_ref(), NAME, &mut collect).unwrap();
+    read_table(catalog.as_ref(), NAME, None, &mut collect).unwrap();
     found.sort_unstable();
     found
 }
@@ -148,12 +155,7 @@ impl Catalog for Unreliable {
         self.0.create(name, table)
     }
 
-    fn commit(
-        &self,
-        name: &str,
-        requirements: &[TableRequirement],
-        updates: &[TableUpdate],
-    ) -> Result<Option<TableMetadata>> {
+    fn commit(&self, name: &str, requirements: &[TableRequirement], updates: &[TableUpdate]) -> Result<Committed> {
         match self.1.lock().unwrap().pop() {
             None => self.0.commit(name, requirements, updates),
             Some(true) => self.0.commit(name, requirements, updates).and(Err(Error::transient("504"))),

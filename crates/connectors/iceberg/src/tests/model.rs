@@ -46,7 +46,9 @@ fn compact(catalog: &Arc<dyn Catalog>) {
     let table = remote.load().unwrap().unwrap();
     let mut open = Open::new(table.clone(), remote.position(&table).unwrap(), true, None).unwrap();
     open.catch_up().unwrap();
-    let rewrites = compaction::rewrite(&table, compaction::plan(&open.ledger, 1 << 20), &Stop::default()).unwrap();
+    let rewrites =
+        compaction::rewrite(&table, compaction::plan(&open.ledger, 1 << 20, &HashSet::new()), &Stop::default())
+            .unwrap();
     compaction::commit(&remote, &mut open, rewrites).unwrap();
 }
 
@@ -67,7 +69,7 @@ fn data_files(catalog: &Arc<dyn Catalog>) -> [HashSet<String>; 2] {
         .map(|snapshot| Contents::default().moved_to(&table.storage, Some(snapshot.manifest_list())).unwrap());
     let named =
         contents.flat_map(|contents| Vec::from_iter(contents.entries().map(|entry| entry.file.path().to_owned())));
-    let there = table.storage.list(table.path("data", "").trim_end_matches('/')).unwrap();
+    let there = table.storage.list(&table.own_folder("data")).unwrap();
     [named.collect(), there.into_iter().map(|(location, _)| location).collect()]
 }
 

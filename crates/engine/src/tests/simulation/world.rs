@@ -211,6 +211,10 @@ impl Replay for Table {
 }
 
 impl Revisit for Table {
+    fn other_columns(&mut self, _: &SchemaRef) -> Result<Vec<arrow_schema::FieldRef>> {
+        Ok(Vec::new())
+    }
+
     fn revisit(&mut self, searches: Option<&[Search<'_>]>, mend: Mend<'_>) -> Result<()> {
         let all = to_batch(&self.schema, self.pending.values());
         let mut is_picked = vec![searches.is_none(); all.num_rows()];
