@@ -14,7 +14,7 @@ pytest.register_assert_rewrite("support")
 
 from support.database import FLAVOURS, MARIADB, MYSQL, NO_GTIDS, Database  # noqa: E402
 from support.lake import Lake  # noqa: E402
-from support.process import Tenon  # noqa: E402
+from support.process import NO_METADATA_SERVICES, Tenon  # noqa: E402
 from testbed import (  # noqa: E402
     Kafka,
     MariaDb,
@@ -40,7 +40,7 @@ LIGHT = (*NO_SYNC, "--innodb-log-writer-threads=OFF", "--performance-schema=OFF"
 
 def pytest_configure() -> None:
     unwind_on_sigterm()
-    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    os.environ.update(NO_METADATA_SERVICES)
 
 
 def pytest_collection_finish() -> None:

@@ -9,9 +9,11 @@ free port with a temporary data folder; leaving it stops the process and removes
 A server that this machine cannot get raises `Unavailable`, which says how to get it.
 """
 
+from .azurite import Azurite
 from .catalog import OAuth, RestCatalog
 from .debezium import Debezium
 from .engine import EngineError, IcebergEngine
+from .gcs import Gcs
 from .install import Unavailable, cache_dir
 from .kafka import Kafka
 from .mariadb import MariaDb
@@ -22,8 +24,10 @@ from .registry import Registry
 from .server import Server, unwind_on_sigterm
 
 __all__ = [
+    "Azurite",
     "Debezium",
     "EngineError",
+    "Gcs",
     "IcebergEngine",
     "Kafka",
     "MariaDb",

@@ -3,6 +3,8 @@
 import sys
 
 from . import (
+    Azurite,
+    Gcs,
     IcebergEngine,
     Kafka,
     MariaDb,
@@ -23,7 +25,8 @@ def main() -> int:
     unwind_on_sigterm()
     missing = 0
     databases = MySql(), MariaDb(), *(Postgres(version=version) for version in VERSIONS)
-    for server in (*databases, Minio(), RestCatalog(), IcebergEngine(), Kafka(), Registry()):
+    stores = Minio(), Azurite(), Gcs()
+    for server in (*databases, *stores, RestCatalog(), IcebergEngine(), Kafka(), Registry()):
         try:
             with server:
                 print(f"{type(server).__name__}: starts")

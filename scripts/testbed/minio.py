@@ -1,10 +1,13 @@
 """MinIO, as S3."""
 
+import base64
 import http.client
 import os
 import signal
 import subprocess
 from contextlib import closing
+
+import pyarrow.fs
 
 from .install import Program
 from .server import Server
@@ -13,12 +16,13 @@ MINIO = Program("MinIO", "minio", r"minio version", ("minio-server=2025.01.20.14
 
 
 class Minio(Server):
-    """`options` are arguments of `minio server`. `bucket` exists from the start."""
+    """`options` are arguments of `minio server`. `bucket` and `kms_key` exist from the start."""
 
     access_key = "tenon"
     secret_key = "miniosecret"
     region = "us-east-1"
     bucket = "warehouse"
+    kms_key = "lake-key"
 
     stop_signal = signal.SIGKILL
 
@@ -33,6 +37,7 @@ class Minio(Server):
         settings = {
             "MINIO_ROOT_USER": self.access_key,
             "MINIO_ROOT_PASSWORD": self.secret_key,
+            "MINIO_KMS_SECRET_KEY": f"{self.kms_key}:{base64.b64encode(bytes(32)).decode()}",
             "MINIO_UPDATE": "off",
             "MINIO_BROWSER": "off",
             "MINIO_CALLHOME_ENABLE": "off",
@@ -50,6 +55,23 @@ class Minio(Server):
                 return client.getresponse().status == http.HTTPStatus.OK
         except OSError:
             return False
+
+    def refuses(self, key_id: str, secret: str, token: str) -> bool:
+        """Whether these temporary keys have stopped working."""
+        client = pyarrow.fs.S3FileSystem(
+            access_key=key_id,
+            secret_key=secret,
+            session_token=token,
+            region=self.region,
+            endpoint_override=self.endpoint,
+        )
+        try:
+            client.get_file_info(pyarrow.fs.FileSelector(self.bucket))
+        except OSError as error:
+            if "ACCESS_DENIED" not in str(error):
+                raise
+            return True
+        return False
 
     @property
     def endpoint(self) -> str:

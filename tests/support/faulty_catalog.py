@@ -1,13 +1,11 @@
 """An HTTP relay in front of a REST catalog, which mistreats the requests that a test chooses."""
 
-import http.client
-import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Self
+from http import HTTPStatus
 
 from testbed import RestCatalog
+
+from .relay import HttpRelay, Reply, Request
 
 RETRY_AFTER_SECONDS = 2
 
@@ -16,64 +14,37 @@ Fault = Callable[[Callable[[], Answer]], Answer | None]
 """Is given the call that passes the request on. Returns the answer, or `None` to hang up."""
 
 
-class FaultyCatalog:
+class FaultyCatalog(HttpRelay):
     """Each request that has `chosen` in it uses up the first of `faults`. The rest passes through.
 
     By default those are the commits that add a snapshot.
     """
 
     def __init__(self, catalog: RestCatalog) -> None:
+        super().__init__()
         self.faults: list[Fault] = []
         self.chosen = '"add-snapshot"'
         self.authorizations: list[str | None] = []
         """Of the chosen requests."""
         self._catalog = catalog
-        relay = self._relay
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self) -> None:
-                with suppress(ConnectionError):
-                    relay(self)
-
-            do_HEAD = do_POST = do_DELETE = do_GET
-
-            def log_message(self, format: str, *args: object) -> None:
-                pass
-
-        self._listener = ThreadingHTTPServer((catalog.host, 0), Handler)
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._listener.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._listener.shutdown()
-        self._listener.server_close()
 
     @property
     def uri(self) -> str:
-        return f"http://{self._catalog.host}:{self._listener.server_port}{self._catalog.base_path}"
+        return self.endpoint + self._catalog.base_path
 
-    def _relay(self, request: BaseHTTPRequestHandler) -> None:
-        body = request.rfile.read(int(request.headers.get("Content-Length", 0)))
-
+    def answer(self, request: Request) -> Reply | None:
         def forward() -> Answer:
-            catalog = http.client.HTTPConnection(self._catalog.host, self._catalog.port)
-            with closing(catalog):
-                catalog.request(request.command, request.path, body, dict(request.headers))
-                response = catalog.getresponse()
-                return response.status, response.read()
+            reply = request.send_to(self._catalog)
+            return reply.status, reply.body
 
-        is_chosen = self.chosen in f"{request.requestline}\n{body.decode()}"
+        text = f"{request.method} {request.target} HTTP/1.1\n{request.body.decode()}"
+        is_chosen = self.chosen in text
         if is_chosen:
             self.authorizations.append(request.headers.get("Authorization"))
-        if answer := self.faults.pop(0)(forward) if is_chosen and self.faults else forward():
-            status, content = answer
-            request.send_response(status)
-            request.send_header("Content-Type", "application/json")
-            request.send_header("Content-Length", str(len(content)))
-            request.send_header("Connection", "close")
-            if status == http.client.TOO_MANY_REQUESTS:
-                request.send_header("Retry-After", str(RETRY_AFTER_SECONDS))
-            request.end_headers()
-            request.wfile.write(content)
+        answer = self.faults.pop(0)(forward) if is_chosen and self.faults else forward()
+        if answer is None:
+            return None
+        reply = Reply(*answer, {"Content-Type": "application/json"})
+        if reply.status == HTTPStatus.TOO_MANY_REQUESTS:
+            reply.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
+        return reply

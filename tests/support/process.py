@@ -14,7 +14,7 @@ from pyiceberg.exceptions import NoSuchTableError
 
 from support.specs import Spec
 from support.wait import DEADLINE_SECONDS, reached
-from testbed import Kafka, Minio, MySql, OAuth, Postgres, Registry, RestCatalog
+from testbed import Azurite, Kafka, Minio, MySql, OAuth, Postgres, Registry, RestCatalog
 
 ROOT = Path(__file__).resolve().parents[2]
 WRONG_PASSWORD = "hunter2"
@@ -24,11 +24,14 @@ NEVER_PRINTED = (
     Kafka.password,
     Registry.password,
     Minio.secret_key,
+    Azurite.key,
     OAuth.client_secret,
     RestCatalog.token_prefix,
     WRONG_PASSWORD,
     "panicked at",
 )
+NO_METADATA_SERVICES = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+CLOUD_VARIABLES = ("AWS_", "AZURE_", "CLOUDSDK_", "GCE_", "GOOGLE_")
 FAILED, BAD_SPEC = 1, 2
 REFUSED = (FAILED, BAD_SPEC)
 """For a conflict between the spec and a target, in which either may be at fault."""
@@ -39,8 +42,11 @@ Status = int | tuple[int, ...]
 class Run:
     """One process. Its output goes to files, so it can be read at any time."""
 
-    def __init__(self, argv: list[str], folder: Path, env: dict[str, str], stdin: str) -> None:
+    def __init__(
+        self, argv: list[str], folder: Path, env: dict[str, str], stdin: str, secrets: list[str]
+    ) -> None:
         self._folder = folder
+        self._secrets = secrets
         (folder / "cwd").mkdir(parents=True)
         (folder / "stdin").write_text(stdin)
         with (
@@ -94,7 +100,7 @@ class Run:
             connection.request(method, path)
             response = connection.getresponse()
             body = response.read().decode()
-        assert not [text for text in NEVER_PRINTED if text in body], body
+        assert not [text for text in self._secrets if text in body], body
         return response.status, body
 
     def metric(self, name: str, **labels: str) -> float | None:
@@ -135,7 +141,7 @@ class Run:
         allowed = status if isinstance(status, tuple) else (status,)
         assert self.status in allowed, self.stderr
         printed = self.stdout + self.stderr
-        assert not [text for text in NEVER_PRINTED if text in printed], printed
+        assert not [text for text in self._secrets if text in printed], printed
         return self
 
     def stop(self, number: signal.Signals = signal.SIGTERM) -> "Run":
@@ -156,6 +162,17 @@ class Run:
         self._process.wait()
 
 
+def _without_cloud_logins(scratch: Path) -> dict[str, str]:
+    """The environment, in which no test finds the accounts of the machine or of its user."""
+    kept = {name: text for name, text in os.environ.items() if not name.startswith(CLOUD_VARIABLES)}
+    files = {
+        "AWS_CONFIG_FILE": str(scratch / "aws-config"),
+        "AWS_SHARED_CREDENTIALS_FILE": str(scratch / "aws-credentials"),
+        "XDG_CONFIG_HOME": str(scratch / "config"),
+    }
+    return kept | files | NO_METADATA_SERVICES
+
+
 class Tenon:
     """A user's project folder, and commands on the spec in it.
 
@@ -167,8 +184,9 @@ class Tenon:
         self.binary = binary
         self.folder = scratch / "project"
         self.folder.mkdir()
-        self.env = {name: value for name, value in os.environ.items() if name[:4] != "AWS_"}
-        self.env |= {"NO_COLOR": "1", "AWS_EC2_METADATA_DISABLED": "true", "TMPDIR": str(scratch)}
+        self.env = _without_cloud_logins(scratch) | {"NO_COLOR": "1", "TMPDIR": str(scratch)}
+        self.secrets = list(NEVER_PRINTED)
+        """A test adds those that are made while it runs."""
         self._scratch = scratch
         self._runs: list[Run] = []
 
@@ -187,7 +205,7 @@ class Tenon:
 
     def spawn(self, *argv: str | Path, stdin: str = "") -> Run:
         folder = self._scratch / f"run-{len(self._runs)}"
-        self._runs.append(Run([str(word) for word in argv], folder, self.env, stdin))
+        self._runs.append(Run([str(word) for word in argv], folder, self.env, stdin, self.secrets))
         return self._runs[-1]
 
     def command(self, name: str, spec: Spec | str, *options: str, stdin: str = "") -> Run:
