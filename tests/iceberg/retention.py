@@ -1,7 +1,6 @@
 """The properties of retention, and a model of what Tenon adds to the rules of the table spec."""
 
 from collections.abc import Iterator
-from itertools import chain, dropwhile
 
 from support.lake import POSITION
 from support.specs import Spec
@@ -41,7 +40,6 @@ class Retention:
             | (self._younger_than(self._keep_for or 0) & set(main))
             | (others - expired_by_java)
             | (others & self._outside_refs_and_young_for_main())
-            | (others & self._once_in_main_and_young_for_it())
             | (self._own & {*self._held_by_other_refs(), *self._younger_than(self._own_age())})
         )
 
@@ -76,11 +74,6 @@ class Retention:
     def _outside_refs_and_young_for_main(self) -> set[int]:
         inside = {key for history in self._histories() for key in history}
         return self._younger_than(self._setting(self._main, AGE) or 0) - inside
-
-    def _once_in_main_and_young_for_it(self) -> set[int]:
-        """Tenon writes only to `main`, so what lies below its snapshots has been there."""
-        tails = (dropwhile(lambda key: key not in self._own, each) for each in self._histories())
-        return self._younger_than(self._setting(self._main, AGE) or 5 * DAY) & set(chain(*tails))
 
     def _histories(self) -> list[list[int]]:
         return [self._history(ref) for ref in self.refs.values() if ref["type"] == "branch"]

@@ -79,3 +79,19 @@ def test_keeping_few_of_tenons_snapshots_does_not_shorten_the_life_of_anothers(
     feed.sink["maintenance"] = {"keepSnapshots": 1, "compact": False}
     feed.rewrite(4)
     assert theirs in kept(lake)
+
+
+def test_a_short_lived_branch_does_not_take_a_snapshot_that_a_gap_has_cut_off_from_main(
+    feed: Feed, lake: Lake, java: Java
+) -> None:
+    feed.rewrite(1)
+    java.append(*parcels([9]))
+    theirs = lake.head("parcel")
+    java.do("branch", name="audit", snapshot=theirs)
+    java.append(*parcels([10]), branch="audit")
+    with metadata.edited(lake) as document:
+        document["refs"]["audit"]["max-snapshot-age-ms"] = HOUR
+    metadata.let_pass(lake, 2 * DAY)
+    feed.sink["maintenance"] = {"keepSnapshots": 1, "compact": False}
+    feed.rewrite(4)
+    assert theirs in kept(lake)

@@ -82,10 +82,11 @@ impl Lives {
         }
     }
 
-    /// Ours are written only to `main`, so all before one were on `main` too, whatever gaps it has by now.
-    fn of_shared_past(&mut self, metadata: &TableMetadata, head: i64, main: &Policy) {
-        let past = ancestors_of(metadata, Some(head)).skip_while(|snapshot| !is_ours(snapshot));
-        for snapshot in past.filter(|snapshot| !is_ours(snapshot)) {
+    /// Any snapshot from before a gap in the history of `main` may have been on it, whichever branch has it too.
+    fn of_lost_past(&mut self, metadata: &TableMetadata, main: &Policy) {
+        let oldest = ancestors_of(metadata, metadata.current_snapshot_id()).last();
+        let gap = oldest.filter(|oldest| oldest.parent_snapshot_id().is_some()).map(|oldest| oldest.sequence_number());
+        for snapshot in metadata.snapshots().filter(|one| !is_ours(one) && Some(one.sequence_number()) < gap) {
             self.extend(snapshot, main.age.unwrap_or(OTHERS_AGE));
         }
     }
@@ -124,7 +125,6 @@ pub fn due(metadata: &TableMetadata, references: &References, settings: &Mainten
             due.references.push(name.clone());
         } else if reference.is_branch() {
             lives.of_branch(metadata, Some(reference.snapshot_id), &policy, true);
-            lives.of_shared_past(metadata, reference.snapshot_id, &main);
         } else {
             lives.extend(head, FOREVER);
         }
@@ -134,6 +134,7 @@ pub fn due(metadata: &TableMetadata, references: &References, settings: &Mainten
     for snapshot in metadata.snapshots().filter(|snapshot| !is_ours(snapshot)) {
         lives.0.entry(snapshot.snapshot_id()).or_insert(stray_life);
     }
+    lives.of_lost_past(metadata, &main);
     lives.of_ours(metadata, &main, settings);
 
     let mut is_overdue = false;
