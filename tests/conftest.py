@@ -16,6 +16,7 @@ from support.database import FLAVOURS, MARIADB, MYSQL, NO_GTIDS, Database  # noq
 from support.lake import Lake  # noqa: E402
 from support.process import NO_METADATA_SERVICES, Tenon  # noqa: E402
 from testbed import (  # noqa: E402
+    IcebergEngine,
     Kafka,
     MariaDb,
     Minio,
@@ -190,6 +191,12 @@ def strict_catalog(s3: Minio) -> Iterator[RestCatalog]:
     """Its tokens last three seconds, and clients must bring their own S3 settings."""
     catalog = RestCatalog(s3=s3, vend_s3_settings=False, oauth=OAuth(token_seconds=3))
     with serving(catalog) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def engine() -> Iterator[IcebergEngine]:
+    with serving(IcebergEngine()) as server:
         yield server
 
 

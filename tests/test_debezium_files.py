@@ -11,6 +11,7 @@ from support.envelopes import (
     AGREEING,
     AS_JSON,
     CONTRADICTING,
+    DAY,
     DAY_COUNT,
     DAYS,
     DEPOTS,
@@ -78,15 +79,13 @@ def test_every_kind_of_file_gets_the_decoded_values(tenon: Tenon) -> None:
     assert line == {"refund": "-26588.24", "due": "2031-03-04", "_op": "insert"}
 
 
-def test_a_structure_is_text_in_a_table_and_nested_in_json(tenon: Tenon, lake: Lake) -> None:
+def test_a_structure_is_nested_in_a_table_and_in_json(tenon: Tenon, lake: Lake) -> None:
     nested = PARCELS.altered(bill=struct({"sum": decimal(5, 2), "due": DAYS}))
     write(tenon, nested.insert(id=1, depot_id=7, bill={"sum": "B88=", "due": DAY_COUNT}))
     tenon.run(upserting(lake))
     tenon.run(from_files(table(CHANGES, "p.jsonl"), format="debezium"))
     bill = {"sum": Decimal("19.99"), "due": "2031-03-04"}
-    assert [json.loads(text, parse_float=Decimal) for (text,) in lake.rows("parcel", "bill")] == [
-        bill
-    ]
+    assert pick(lake.records("parcel"), "bill") == [(bill | {"due": DAY},)]
     assert pick(read_file(tenon.folder / "out/p.jsonl"), "bill") == [(bill,)]
 
 

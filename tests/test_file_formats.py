@@ -1,16 +1,15 @@
 """Reading and writing JSON Lines, CSV, Parquet and Debezium envelopes."""
 
 import gzip
-import io
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
-import pyarrow.parquet
 import pytest
 
 from support.database import Database
 from support.lake import Lake
+from support.parquet import parquet
 from support.process import Tenon
 from support.rows import Record, jsonl, parse_jsonl, pick, read_file, read_parts
 from support.specs import PARCEL_COLUMNS, TO_FILES, ZONE, Spec, from_files, step, table
@@ -20,12 +19,6 @@ PARCELS: list[Record] = [
     {"id": 1, "depot_id": 7, "note": AWKWARD},
     {"id": 2, "depot_id": None, "note": None},
 ]
-
-
-def parquet(content: pa.Table) -> bytes:
-    buffer = io.BytesIO()
-    pyarrow.parquet.write_table(content, buffer)
-    return buffer.getvalue()
 
 
 INPUTS: dict[str, str | bytes] = {

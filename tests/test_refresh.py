@@ -48,6 +48,18 @@ def pipeline(tenon: Tenon, db: Database, lake: Lake) -> Pipeline:
     return Pipeline(tenon, db, lake)
 
 
+def test_a_folder_is_listed_again_at_each_refresh(tenon: Tenon, pipeline: Pipeline) -> None:
+    first = tenon.write("depots/zone=north/a.csv", "id\n7\n")
+    pipeline.start("depots")
+    second = tenon.write("depots/zone=south/a.csv", "id\n8\n")
+    pipeline.wait_for_zone(8, "south")
+    # Neither of these changes a file's size or time.
+    second.parent.rename(tenon.folder / "depots/zone=east")
+    pipeline.wait_for_zone(8, "east")
+    first.unlink()
+    pipeline.wait_for_zone(7, None)
+
+
 def test_a_torn_or_emptied_file_leaves_the_old_image_in_place(
     tenon: Tenon, pipeline: Pipeline
 ) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import pytest
 
-from conftest import serving
 from support.database import Database
 from support.faulty_catalog import FaultyCatalog
 from support.lake import Lake
@@ -14,12 +13,6 @@ from testbed import IcebergEngine, RestCatalog
 from .feed import Feed
 from .java import Java
 from .stream import Stream
-
-
-@pytest.fixture(scope="session")
-def engine() -> Iterator[IcebergEngine]:
-    with serving(IcebergEngine()) as server:
-        yield server
 
 
 @pytest.fixture

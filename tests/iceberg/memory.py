@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import yaml
 
-from support.process import Run, Tenon
+from support.process import Run, Status, Tenon
 from support.specs import Spec
 
 MIB = 2**20
@@ -23,8 +23,8 @@ class Measured(NamedTuple):
     peak: int
 
 
-def measured(tenon: Tenon, command: str, spec: Spec, *options: str) -> Measured:
+def measured(tenon: Tenon, command: str, spec: Spec, *options: str, status: Status = 0) -> Measured:
     path = tenon.write("pipeline.yaml", yaml.safe_dump(spec, sort_keys=False))
     argv = tenon.binary, command, path, *options
-    run = tenon.spawn(sys.executable, "-c", PRINT_PEAK_KIB, *argv).finish()
+    run = tenon.spawn(sys.executable, "-c", PRINT_PEAK_KIB, *argv).finish(status)
     return Measured(run, run.number(r"^peak (\d+)$") * 1024)

@@ -4,7 +4,7 @@ import pyarrow.parquet
 import pytest
 
 from support.lake import Lake
-from support.process import Tenon
+from support.process import FAILED, Tenon
 from support.rows import Record, by_id, parse_jsonl, pick
 from support.specs import step
 
@@ -197,3 +197,16 @@ def test_a_file_with_values_of_such_a_type_is_left_uncompacted_with_one_warning(
     assert theirs in java.do("plan")
     expected = [(1, None), (2, None), (3, None), (101, "theirs 101")]
     assert java.rows("parcel", "id", "payload") == expected
+
+
+@in_format_3
+def test_a_repair_stops_rather_than_lose_a_value_of_such_a_type(
+    tenon: Tenon, feed: Feed, java: Java
+) -> None:
+    repair_from_depots(tenon, feed, "Ada")
+    feed.commit(*parcels([0]))
+    java.do("add column", name="payload", value="variant")
+    java.do("append", rows=[{"id": 1, "zone": "south", "payload": "theirs"}])
+    repair_from_depots(tenon, feed, "Bo")
+    assert "`payload` is a variant" in tenon.run(feed.spec, FAILED).errors
+    assert java.rows("parcel", "id", "payload") == [(0, None), (1, "theirs")]

@@ -1,7 +1,6 @@
 """The columns of `every_type` for which Debezium's defaults say less than the database does."""
 
 import struct
-from base64 import b64encode
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -21,7 +20,8 @@ def single(value: float) -> float:
 
 RING = struct.pack("<BIII10d", 1, 3, 1, 5, *(1, 1), *(1, 0), *(0, 0), *(0, 1), *(1, 1))
 """The corners of the box, as a polygon in WKB."""
-BOX = '{"wkb":"' + b64encode(RING).decode() + '","srid":null,"extensions":{"type":"box"}}'
+BOX = {"wkb": RING, "srid": None, "extensions": [("type", "box")]}
+GEOMETRY = "struct<wkb:binary,srid:int,extensions:map<string,string>>"
 
 MYSQL = {
     "big_unsigned": Loss("wrapped around, and described as a signed long", "long", [7, -1]),
@@ -45,6 +45,8 @@ POSTGRES = {
     "bit1": Loss("described as a boolean", "boolean", [True, False]),
     "bits": Loss("a number, without its length", "string", ["110", "10", ""]),
     "pairs": Loss("described as JSON", "string", ['{"a":"é","b":null}', "{}"]),
-    "frame": Loss("a geometry, which Tenon keeps as JSON unless it is a point", "string", [BOX]),
+    "frame": Loss(
+        "a geometry, which Tenon keeps as a struct unless it is a point", GEOMETRY, [BOX]
+    ),
     "scan": Loss("a composite type is left out", None, []),
 }

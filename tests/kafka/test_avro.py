@@ -69,7 +69,7 @@ CHANGED: dict[str, tuple[object, object, str, object]] = {
     "number": (["null", "int", "string"], 7, "string", "7"),
     "word": (["int", "string"], "seven", "string", "seven"),
 }
-NESTED: dict[str, tuple[object, object, object]] = {
+AS_TEXT: dict[str, tuple[object, object, object]] = {
     "bill": (
         record("Bill", sum=PRICE, due=logical("int", "date"), next=["null", "Bill"]),
         {
@@ -83,14 +83,19 @@ NESTED: dict[str, tuple[object, object, object]] = {
             "next": {"sum": 1, "due": "2031-03-04", "next": None},
         },
     ),
+    "nothing": (record("Nothing"), {}, {}),
+}
+"""A schema that no column's type can hold, a value, and its JSON."""
+NESTED: dict[str, tuple[object, object, object]] = {
     "tags": ({"type": "map", "values": "bytes"}, {'a"': b"\x00\xff"}, {'a"': "AP8="}),
     "grid": ({"type": "array", "items": {"type": "array", "items": "int"}}, [[1], []], [[1], []]),
     "lines": ({"type": "array", "items": record("Line", n="int")}, [{"n": 1}], [{"n": 1}]),
 }
 """A schema, a value, and its JSON."""
-EVERYTHING = {name: entry[:2] for name, entry in (PLAIN | CHANGED | NESTED).items()}
+EVERYTHING = {name: entry[:2] for name, entry in (PLAIN | CHANGED | AS_TEXT | NESTED).items()}
 ROW = {name: entry[1] for name, entry in PLAIN.items()} | {n: e[3] for n, e in CHANGED.items()}
-NESTED_JSON = {name: entry[2] for name, entry in NESTED.items()}
+ROW |= {name: entry[1] for name, entry in NESTED.items()}
+NESTED_JSON = {name: entry[2] for name, entry in (AS_TEXT | NESTED).items()}
 
 
 def send_everything(kafka: Cluster, serde: Serde) -> None:
@@ -100,7 +105,8 @@ def send_everything(kafka: Cluster, serde: Serde) -> None:
 
 def assert_everything(row: Record, prefix: str = "") -> None:
     assert {name: row[prefix + name] for name in ROW} == ROW
-    assert {name: parse_jsonl(row[prefix + name])[0] for name in NESTED} == NESTED_JSON
+    for name in AS_TEXT:
+        assert parse_jsonl(row[prefix + name]) == [NESTED_JSON[name]]
 
 
 def test_every_type_lands_from_the_stream_and_from_a_reference(
@@ -117,8 +123,8 @@ def test_every_type_lands_from_the_stream_and_from_a_reference(
     routes = kafka.route(itself, target="p"), kafka.route(target="declared", columns=agreeing)
     tenon.once(kafka.pipeline(*routes, sink=lake.sink, **serde.options()))
     types = {name: entry[2] for name, entry in (PLAIN | CHANGED).items()}
-    types |= dict.fromkeys(NESTED, "string")
-    [row] = lake.records("p")
+    types |= dict.fromkeys(AS_TEXT, "string")
+    [row] = lake.table("p").scan().to_arrow().to_pylist(maps_as_pydicts="strict")
     for prefix in ("", "depot."):
         assert {name: lake.types("p")[prefix + name] for name in types} == types
         assert_everything(row, prefix)

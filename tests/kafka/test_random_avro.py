@@ -1,7 +1,6 @@
 """Random schemas and values come out as fastavro reads them. `TENON_SEED` picks others."""
 
 import io
-import json
 import math
 import os
 import struct
@@ -18,7 +17,7 @@ import fastavro
 
 from support.lake import Lake
 from support.process import Tenon
-from support.rows import Record, by_id
+from support.rows import by_id
 
 from .cluster import Cluster, side_by_side
 from .serde import Serde, logical, record
@@ -32,9 +31,6 @@ class Kind(NamedTuple):
     draw: Callable[[], Any]
     parse: Callable[[Any], Any]
     """From the JSON that Tenon writes for it."""
-    is_scalar: bool = True
-    is_json: bool = False
-    """Whether its column is a string of JSON."""
 
 
 def single(number: float) -> float:
@@ -128,8 +124,6 @@ class Kinds:
             {"type": "array", "items": item.schema},
             lambda: [item.draw() for _ in range(self.chance.randrange(4))],
             lambda items: list(map(item.parse, items)),
-            is_scalar=False,
-            is_json=not item.is_scalar,
         )
 
     def map(self, depth: int) -> Kind:
@@ -138,8 +132,6 @@ class Kinds:
             {"type": "map", "values": item.schema},
             lambda: {self.text(): item.draw() for _ in range(self.chance.randrange(4))},
             lambda members: {name: item.parse(value) for name, value in members.items()},
-            is_scalar=False,
-            is_json=True,
         )
 
     def record(self, depth: int) -> Kind:
@@ -150,15 +142,7 @@ class Kinds:
             record(next(self._names), **{name: kind.schema for name, kind in fields.items()}),
             lambda: {name: kind.draw() for name, kind in fields.items()},
             lambda members: {name: fields[name].parse(value) for name, value in members.items()},
-            is_scalar=False,
-            is_json=True,
         )
-
-
-def unnested(fields: dict[str, Kind], row: Record) -> Record:
-    """With the columns that are strings of JSON parsed."""
-    texts = {name: text for name, text in row.items() if text and fields[name].is_json}
-    return row | {n: fields[n].parse(json.loads(t, parse_float=Decimal)) for n, t in texts.items()}
 
 
 def test_random_records_reach_iceberg_avro_and_json_as_they_were_written(
@@ -183,9 +167,10 @@ def test_random_records_reach_iceberg_avro_and_json_as_they_were_written(
         for name, sink in sinks.items()
     )
     side_by_side(tenon, *specs)
+    landed = lake.appended(kafka.name)
     found = {
-        "Iceberg": [unnested(fields, row) for row in by_id(lake.records(kafka.name))],
-        "Avro": [unnested(fields, row) for row in serde.read(avro)],
+        "Iceberg": by_id(landed.to_pylist(maps_as_pydicts="strict")),
+        "Avro": serde.read(avro),
         "JSON": list(map(kind.parse, documents.values())),
     }
     for to, rows in found.items():

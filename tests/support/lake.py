@@ -1,6 +1,7 @@
 """Reads Iceberg tables with pyiceberg and DuckDB, which share no code with Tenon."""
 
 import importlib.resources
+import re
 import uuid
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet
 from pyiceberg.catalog import Catalog, rest, sql
 from pyiceberg.exceptions import NoSuchTableError
 from pyiceberg.manifest import DataFile, DataFileContent
@@ -82,10 +84,17 @@ class Lake:
 
     def types(self, name: str) -> dict[str, str]:
         fields = self.table(name).schema().fields
-        return {field.name: str(field.field_type).replace(" ", "") for field in fields}
+        numbered = re.compile(r"\d+: (.+?): optional ")
+        types = {field.name: numbered.sub(r"\1:", str(field.field_type)) for field in fields}
+        return {name: text.replace(" ", "") for name, text in types.items()}
 
     def records(self, name: str, snapshot_id: int | None = None) -> list[Record]:
         return list(self.table(name).scan(snapshot_id=snapshot_id).to_arrow().to_pylist())
+
+    def appended(self, name: str) -> pa.Table:
+        """What the data files hold. pyiceberg reads a null list of structs as an empty one."""
+        paths = [file.file_path.removeprefix("file://") for file in self.live_files(name)]
+        return pyarrow.parquet.read_table(paths)
 
     def rows(self, name: str, *columns: str) -> list[Row]:
         """The named columns, or all of them."""

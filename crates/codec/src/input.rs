@@ -1,4 +1,4 @@
-//! From a file or standard input to UTF-8: gzip, byte order marks and other encodings.
+//! From a file or standard input to UTF-8: compression, byte order marks and stated encodings.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
@@ -7,10 +7,11 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use flate2::read::MultiGzDecoder;
-use tenon_core::text::encoding::unmarked_utf16;
 use tenon_core::{Error, Result, Stop};
 
-const GZIP: &[u8] = &[0x1f, 0x8b];
+const MAGIC_BYTES: usize = 4;
+pub const ENCODING_HELP: &str =
+    "save it as UTF-8, or name a CSV file's encoding in `csv.encoding`, such as windows-1252 or utf-16le";
 
 pub type Bytes = Box<dyn Read + Send>;
 
@@ -25,23 +26,26 @@ impl Input {
         matches!(self, Self::Standard(_))
     }
 
-    /// Unzipped, with the first few bytes apart.
+    /// Decompressed, with the first few bytes apart.
     fn into_bytes(self) -> Result<(Vec<u8>, Bytes)> {
         let (start, rest) = peek(match self {
             Self::File(file) => Box::new(file),
             Self::Standard(stop) => Box::new(StandardInput::start(stop)),
         })?;
-        match start.starts_with(GZIP) {
-            true => peek(Box::new(MultiGzDecoder::new(Cursor::new(start).chain(rest)))),
-            false => Ok((start, rest)),
+        match Compression::of(&start) {
+            Some(Compression::Gzip) => peek(Box::new(MultiGzDecoder::new(Cursor::new(start).chain(rest)))),
+            Some(Compression::Zstd) => peek(Box::new(zstd::Decoder::new(Cursor::new(start).chain(rest))?)),
+            None => Ok((start, rest)),
         }
     }
 
-    /// For a format that is read from its end. A pipe or a zipped file is copied to a temporary one.
+    /// For a format that is read from its end. A pipe or a compressed file is copied to a temporary one.
     pub fn into_file(self) -> Result<File> {
-        let mut start = [0; GZIP.len()];
+        let mut start = [0; MAGIC_BYTES];
         match self {
-            Self::File(file) if file.read_exact_at(&mut start, 0).is_err() || start != GZIP => Ok(file),
+            Self::File(file) if file.read_exact_at(&mut start, 0).is_err() || Compression::of(&start).is_none() => {
+                Ok(file)
+            }
             stream => {
                 let (start, rest) = stream.into_bytes()?;
                 let mut spool = tempfile::tempfile()?;
@@ -51,31 +55,47 @@ impl Input {
         }
     }
 
-    /// Also says whether anything showed the encoding. If nothing did, the bytes are as they were.
-    pub fn into_text(self, encoding: Option<&str>) -> Result<(Bytes, bool)> {
+    /// UTF-8 passes unchecked, so that a reader can set aside the one record that is not.
+    pub fn into_text(self, stated: Option<&str>) -> Result<Bytes> {
         let (mut start, rest) = self.into_bytes()?;
-        let declared = encoding.and_then(|label| Encoding::for_label(label.as_bytes()));
-        let marked = Encoding::for_bom(&start);
-        let encoding = marked.map(|(encoding, _)| encoding).or(declared).or(unmarked_utf16(&start));
-        if encoding.is_none() && start == b"PK\x03" {
+        let stated = stated.and_then(|label| Encoding::for_label(label.as_bytes()));
+        let (encoding, mark_bytes) = Encoding::for_bom(&start).unwrap_or((stated.unwrap_or(UTF_8), 0));
+        if start == b"PK\x03\x04" {
             return Err(Error::failed("it is a workbook or a zip archive").with_help("save it as CSV, or unpack it"));
         }
-        let bytes = Box::new(Cursor::new(start.split_off(marked.map_or(0, |(_, length)| length))).chain(rest));
-        Ok((transcoded(bytes, encoding.unwrap_or(UTF_8)), encoding.is_some()))
+        // UTF-16 that is mostly ASCII would pass for UTF-8.
+        if encoding.is_ascii_compatible() && start.contains(&0) {
+            return Err(Error::failed(format!("it has zero bytes, so it is not {} text", encoding.name()))
+                .with_help(ENCODING_HELP));
+        }
+        let bytes = Cursor::new(start.split_off(mark_bytes)).chain(rest);
+        if encoding == UTF_8 {
+            return Ok(Box::new(bytes));
+        }
+        let decoder = encoding.new_decoder_without_bom_handling();
+        Ok(Box::new(Transcoder { bytes: BufReader::new(Box::new(bytes)), decoder, finished: false }))
     }
 }
 
-pub fn transcoded(bytes: Bytes, encoding: &'static Encoding) -> Bytes {
-    if encoding == UTF_8 {
-        return bytes;
+enum Compression {
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    fn of(start: &[u8]) -> Option<Self> {
+        match start {
+            [0x1f, 0x8b, ..] => Some(Self::Gzip),
+            // The second is a frame to skip, with which `pzstd` starts.
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Some(Self::Zstd),
+            _ => None,
+        }
     }
-    let decoder = encoding.new_decoder_without_bom_handling();
-    Box::new(Transcoder { bytes: BufReader::new(bytes), decoder, finished: false })
 }
 
 fn peek(mut bytes: Bytes) -> Result<(Vec<u8>, Bytes)> {
     let mut start = Vec::new();
-    bytes.by_ref().take(3).read_to_end(&mut start)?;
+    bytes.by_ref().take(MAGIC_BYTES as u64).read_to_end(&mut start)?;
     Ok((start, bytes))
 }
 

@@ -7,9 +7,9 @@
 //! written once.
 
 mod avro;
-mod code_page;
 mod csv;
 mod envelope;
+mod folders;
 mod frame;
 mod input;
 mod json;
@@ -18,6 +18,7 @@ mod options;
 pub mod parquet;
 mod reader;
 mod record;
+mod request;
 mod typed;
 mod values;
 mod window;
@@ -27,11 +28,12 @@ pub use csv::CsvEncoder;
 pub use envelope::{Envelope, Provenance};
 pub use frame::{Registered, Registry, framed, prefix};
 pub use input::Input;
-pub use json::{KeyEncoder, RecordEncoder};
+pub use json::{KeyEncoder, RecordEncoder, records_help};
 pub use open::open;
-pub use options::{CsvOptions, FileOptions, HeaderLine};
-pub use reader::{Emit, FileReader, Names, Selection, Tombstones, read_all, schema_of};
+pub use options::{CsvOptions, FileOptions, HeaderLine, Quoting};
+pub use reader::{Emit, FileReader, Selection, Tombstones, read_all, schema_of};
 pub use record::{Decoded, Describer, KeyDecoder, Record, RecordDecoder, RecordFormat, describe_file};
+pub use request::{FolderColumn, Names, Request};
 pub use typed::Codec;
 
 #[cfg(test)]

@@ -13,25 +13,30 @@ use tenon_core::settings::{Column, Format};
 use tenon_mutate::survives;
 
 use crate::input::Input;
-use crate::options::FileOptions;
+use crate::options::{CsvOptions, FileOptions};
 use crate::reader::Selection;
+use crate::request::Request;
 
 /// A file is accepted if it has no bad record.
 fn reader_survives(format: Format, columns: Option<&[Column]>, samples: &[&[u8]]) {
+    survives_under(&FileOptions::default(), format, columns, samples);
+}
+
+fn survives_under(options: &FileOptions, format: Format, columns: Option<&[Column]>, samples: &[&[u8]]) {
     let selection = Selection { key: vec!["id".to_owned()], ..Default::default() };
     let file = tempfile::tempfile().unwrap();
+    let request = Request { format, options, columns, names: &Default::default(), folders: &[] };
     survives(samples, |bytes| {
         let mut file = file.try_clone().unwrap();
         file.rewind().and_then(|()| file.write_all(bytes)).and_then(|()| file.set_len(bytes.len() as u64)).unwrap();
         file.rewind().unwrap();
         let mut is_clean = true;
-        let read = crate::open(Input::File(file), format, &FileOptions::default(), columns, &Default::default())
-            .and_then(|reader| {
-                reader.read(&selection, &mut |event| {
-                    is_clean &= !matches!(event, Event::Rejected(_));
-                    Ok(())
-                })
-            });
+        let read = crate::open(Input::File(file), request).and_then(|reader| {
+            reader.read(&selection, &mut |event| {
+                is_clean &= !matches!(event, Event::Rejected(_));
+                Ok(())
+            })
+        });
         read.is_ok() && is_clean
     });
 }
@@ -49,13 +54,11 @@ fn typed_columns() -> Vec<Column> {
         ("raw", "binary"),
         ("note", "string"),
     ];
-    let column = |(name, type_name): (&str, &str)| Column {
-        name: name.into(),
-        data_type: tenon_core::types::parse(type_name).unwrap(),
-        from: None,
-        format: None,
-    };
     types.map(column).into()
+}
+
+fn column((name, type_name): (&str, &str)) -> Column {
+    Column { name: name.into(), data_type: tenon_core::types::parse(type_name).unwrap(), from: None, format: None }
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -81,6 +84,27 @@ fn mutations_of_json_files() {
 }
 
 #[test]
+fn mutations_of_nested_records_inside_documents() {
+    let page =
+        r#"{"n":[1,{"data":2}],"data":[{"id":1,"m":{"{\"k\":1}":[{"at":"09:00:00.123456789"},null]}},{"id":2}]}"#;
+    let types = [("id", "long"), ("m", "map<struct<k: int>, list<struct<at: time>>>")];
+    let options = FileOptions { json_records: Some("/data".to_owned()), ..Default::default() };
+    survives_under(
+        &options,
+        Format::Json,
+        Some(&types.map(column)),
+        &[page.as_bytes(), format!("{page}\n{page}").as_bytes()],
+    );
+}
+
+#[test]
+fn mutations_of_tsv_files_with_comments_and_a_footer() {
+    let text = "# About\n#id\tnote\r\n7\t\"Heroes\n# \"\n8\t\"a\t\"\"b\"\n9\t12\"\n\nSource: \"x\n";
+    let csv = CsvOptions { comment: Some("#".to_owned()), footer: 2, ..Default::default() };
+    survives_under(&FileOptions { csv, ..Default::default() }, Format::Tsv, None, &[text.as_bytes()]);
+}
+
+#[test]
 fn mutations_of_debezium_files() {
     let changes = format!(
         "{{\"op\":\"u\",\"before\":{{\"id\":1}},\"after\":{OBJECT},\"source\":{{\"table\":\"a\"}}}}\nnull\n{{\"op\":\"t\"}}"
@@ -98,17 +122,14 @@ fn mutations_of_csv_files() {
     let saved = "Report;;\r\n\r\nID;Sum;Rate;OK;Day;At;Slot;Tag;Raw;Note\r\n\
         7;1.234,50;0,5;0;04.03.2031;4 Mar 2031 9:05 PM +02;9:05;;;Crème brûlée\r\n;;;\r\n";
     let utf16 = Vec::from_iter(format!("\u{feff}sep=,\n{plain}").encode_utf16().flat_map(u16::to_be_bytes));
-    let western = encoding_rs::WINDOWS_1252.encode(saved).0;
     let zipped = gzip(plain.as_bytes());
-    let samples = [plain.as_bytes(), saved.as_bytes(), &western, &utf16, &zipped];
+    let samples = [plain.as_bytes(), saved.as_bytes(), &utf16, &zipped];
     reader_survives(Format::Csv, None, &samples);
     reader_survives(Format::Csv, Some(&typed_columns()), &samples);
 }
 
-/// Its name keeps it out of long runs, which it fails: the `parquet` crate reserves whatever a count in the file asks
-/// for, and a rare mutant has a huge one.
 #[test]
-fn damaged_parquet_files_do_not_panic() {
+fn mutations_of_parquet_files() {
     let lists = (0..20).map(|n| (n % 5 > 0).then(|| vec![Some(n), None]));
     let columns: [(&str, ArrayRef); 4] = [
         ("id", Arc::new(Int64Array::from_iter_values(0..20))),

@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex};
 use arrow_schema::{Field, Schema, SchemaRef};
 use tenon_core::json::Pointer;
 use tenon_core::settings::{Column, SourceTable};
-use tenon_core::{BadRecord, Detail, Error, Event, Result, Shape};
+use tenon_core::{BadRecord, Count, Detail, Error, Event, Result, Shape};
 
+use crate::request::FolderColumn;
 use crate::values::pointer_of;
 
 pub type Emit<'a> = &'a mut dyn FnMut(Event) -> Result<()>;
@@ -41,6 +42,8 @@ pub struct Selection {
     /// Whether the user vouches that no two tables in the input share a key.
     pub assume_unique: bool,
     pub wants_old_rows: bool,
+    /// What the file's path gives, for a record that lacks such a column.
+    pub folders: Vec<FolderColumn>,
 }
 
 /// What becomes of a message that has no value.
@@ -109,20 +112,15 @@ impl Selection {
     }
 }
 
-/// The columns that a CSV header is searched for, besides the declared ones.
-#[derive(Clone, Debug, Default)]
-pub struct Names {
-    /// By the spec.
-    pub used: Vec<String>,
-    /// From an earlier file or load, whose spelling stays.
-    pub known: Vec<String>,
-}
-
 /// Names the file in the reader's own errors, and passes on those of `emit` as they are.
 pub fn read_all(reader: Box<dyn FileReader>, selection: &Selection, emit: Emit<'_>) -> Result<()> {
     let mut emit_failed = false;
     let read = reader.read(selection, &mut |event| emit(event).inspect_err(|_| emit_failed = true));
     read.map_err(|error| if emit_failed { error } else { error.within(&selection.file) })
+}
+
+pub fn emit_count(reason: Count, count: u64, emit: Emit<'_>) -> Result<()> {
+    if count == 0 { Ok(()) } else { emit(Event::Counted { reason, count }) }
 }
 
 pub fn schema_of<'a>(columns: impl IntoIterator<Item = &'a Column>) -> SchemaRef {

@@ -3,7 +3,7 @@
 use arrow_schema::DataType;
 use tenon_core::json::Pointer;
 use tenon_core::settings::{Column, ColumnFormat};
-use tenon_core::{Error, Value, text, types};
+use tenon_core::{Error, Value, saved, text, types};
 
 use crate::typed::unscaled;
 
@@ -23,10 +23,12 @@ pub fn value_of<'a>(text: &'a [u8], column: &Column, scratch: &'a mut Vec<u8>) -
             _ => None,
         },
         None | Some(ColumnFormat::Text) => {
-            text::parse(text, data_type, scratch).or_else(|| text::parse_spelled(text, data_type))
+            text::parse(text, data_type, scratch).or_else(|| saved::parse_time(text, data_type))
         }
         Some(ColumnFormat::Epoch(unit)) => text::parse_epoch(text, *unit, data_type),
-        Some(ColumnFormat::Pattern(pattern)) => pattern.parse(text, data_type),
+        Some(ColumnFormat::Pattern(pattern)) => pattern
+            .parse(text, data_type)
+            .or_else(|| text::parse_finer(text, |cut| pattern.parse(cut, data_type)?.as_int())),
     }
 }
 
@@ -35,7 +37,7 @@ pub fn mistyped(text: &[u8], column: &Column) -> Error {
     let value = text::excerpt(text);
     let data_type = types::name(&column.data_type);
     let help = match (&column.format, &column.data_type) {
-        (Some(ColumnFormat::Epoch(_)), _) => "its `format` asks for a count since 1970, to the microsecond".to_owned(),
+        (Some(ColumnFormat::Epoch(_)), _) => "its `format` asks for a count since 1970, to the nanosecond".to_owned(),
         (Some(ColumnFormat::Pattern(pattern)), _) => format!("its `format` asks for {}", pattern.as_str()),
         (Some(ColumnFormat::Base64), _) => "its `format` asks for the bytes of a number, in base64".to_owned(),
         (_, DataType::Date32 | DataType::Timestamp(..))
@@ -109,6 +111,14 @@ fn patterns_for(value: &str) -> Option<[String; 2]> {
     ];
     let time: String = parts.iter().filter(|(present, _)| *present).map(|(_, part)| *part).collect();
     Some([("%d", "%m"), ("%m", "%d")].map(|(first, second)| format!("{first}{mark}{second}{mark}{year}{time}")))
+}
+
+#[cold]
+pub fn cut_key(name: &str) -> Error {
+    Error::failed(format!(
+        "the primary key's column `{name}` is finer than a microsecond, so two keys could become one"
+    ))
+    .with_help("round the column, or declare it as a string in `columns`")
 }
 
 #[cold]

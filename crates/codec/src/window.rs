@@ -4,7 +4,7 @@ use tenon_core::{Error, Result};
 
 use crate::input::Bytes;
 
-const MAX_RECORD_BYTES: usize = 64 << 20;
+pub const MAX_RECORD_BYTES: usize = 64 << 20;
 /// A transcoder needs room for a whole character.
 const LEAST_ROOM: usize = 8;
 
@@ -35,12 +35,20 @@ impl Window {
         self.line += lines;
     }
 
+    /// Reads on until this many bytes are unread, or to the end.
+    pub fn fill(&mut self, bytes: usize) -> Result<()> {
+        while !self.at_end && self.text().len() < bytes {
+            self.extend()?;
+        }
+        Ok(())
+    }
+
     /// Reads more, or sets `at_end`.
     pub fn extend(&mut self) -> Result<()> {
         let unread = self.end - self.start;
         if unread > MAX_RECORD_BYTES {
             return Err(Error::failed(format!("line {}: a record is larger than 64 MiB", self.line))
-                .with_help("look for a quote or a bracket that is never closed"));
+                .with_help("look for a quote or a bracket that is never closed; if a JSON document holds the records, point to them with `json.records`"));
         }
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, unread);

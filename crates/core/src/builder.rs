@@ -1,43 +1,14 @@
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
 use arrow_array::types::{Time64MicrosecondType, TimestampMicrosecondType};
 use arrow_array::{ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, FixedSizeBinaryArray};
-use arrow_array::{ListArray, PrimitiveArray, RecordBatch, RecordBatchOptions, StringArray};
+use arrow_array::{ListArray, MapArray, PrimitiveArray, StringArray, StructArray};
 use arrow_buffer::{NullBuffer, NullBufferBuilder, OffsetBuffer};
-use arrow_schema::{DataType, FieldRef, SchemaRef};
+use arrow_schema::{DataType, FieldRef, Fields};
 
-use crate::{Context, Error, Result};
-
-/// A source ends a batch at this many rows or bytes: enough to amortise dispatch, small enough for the cache.
-pub const BATCH_ROWS: usize = 16 * 1024;
-pub const BATCH_BYTES: usize = 2 << 20;
-
-/// One decoded value on its way into a column. It borrows, so decoding allocates nothing.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Value<'a> {
-    Null,
-    Bool(bool),
-    /// Integers, days and microseconds.
-    Int(i64),
-    Float(f64),
-    /// Unscaled.
-    Decimal(i128),
-    /// Text, binary and UUIDs.
-    Bytes(&'a [u8]),
-}
-
-impl<'a> From<Option<&'a [u8]>> for Value<'a> {
-    fn from(bytes: Option<&'a [u8]>) -> Self {
-        bytes.map_or(Self::Null, Self::Bytes)
-    }
-}
-
-impl From<Option<i64>> for Value<'_> {
-    fn from(number: Option<i64>) -> Self {
-        number.map_or(Self::Null, Self::Int)
-    }
-}
+use crate::{Error, Result, Value};
 
 #[derive(Debug)]
 enum Values {
@@ -48,8 +19,20 @@ enum Values {
     F64(Vec<f64>),
     I128(Vec<i128>),
     Uuid(Vec<u8>),
-    Bytes { offsets: Vec<i32>, data: Vec<u8> },
-    List { offsets: Vec<i32>, field: FieldRef, items: Box<ColumnBuilder> },
+    Bytes {
+        offsets: Vec<i32>,
+        data: Vec<u8>,
+    },
+    /// Or a map, whose items are its entries.
+    List {
+        offsets: Vec<i32>,
+        field: FieldRef,
+        items: Box<ColumnBuilder>,
+    },
+    Struct {
+        fields: Fields,
+        members: Vec<ColumnBuilder>,
+    },
 }
 
 /// Builds a column of any of Tenon's types. Unlike Arrow's builders it can take back a half-written row.
@@ -58,6 +41,8 @@ pub struct ColumnBuilder {
     data_type: DataType,
     values: Values,
     nulls: NullBufferBuilder,
+    /// The rows whose times were cut to microseconds.
+    cut: Vec<usize>,
 }
 
 impl ColumnBuilder {
@@ -70,12 +55,16 @@ impl ColumnBuilder {
             DataType::Float64 => Values::F64(Vec::new()),
             DataType::Decimal128(..) => Values::I128(Vec::new()),
             DataType::FixedSizeBinary(_) => Values::Uuid(Vec::new()),
-            DataType::List(field) => {
+            DataType::List(field) | DataType::Map(field, _) => {
                 Values::List { offsets: vec![0], field: field.clone(), items: Box::new(Self::new(field.data_type())) }
+            }
+            DataType::Struct(fields) => {
+                let members = fields.iter().map(|field| Self::new(field.data_type())).collect();
+                Values::Struct { fields: fields.clone(), members }
             }
             _ => Values::Bytes { offsets: vec![0], data: Vec::new() },
         };
-        Self { data_type: data_type.clone(), values, nulls: NullBufferBuilder::new(0) }
+        Self { data_type: data_type.clone(), values, nulls: NullBufferBuilder::new(0), cut: Vec::new() }
     }
 
     pub fn data_type(&self) -> &DataType {
@@ -93,6 +82,10 @@ impl ColumnBuilder {
             (Values::Bool(values), Value::Bool(value)) => values.push(value),
             (Values::I32(values), Value::Int(value)) if i32::try_from(value).is_ok() => values.push(value as i32),
             (Values::I64(values), Value::Int(value)) => values.push(value),
+            (Values::I64(values), Value::Nanos(nanos)) if let Ok(micros) = i64::try_from(nanos.div_euclid(1000)) => {
+                self.cut.push(values.len());
+                values.push(micros);
+            }
             (Values::F32(values), Value::Float(value)) => values.push(value as f32),
             (Values::F64(values), Value::Float(value)) => values.push(value),
             (Values::I128(values), Value::Decimal(value)) => values.push(value),
@@ -116,6 +109,36 @@ impl ColumnBuilder {
         Ok(())
     }
 
+    /// Adds a map. `fill` pushes as many keys as values, and no key that is null.
+    pub fn push_map(&mut self, fill: impl FnOnce(&mut Self, &mut Self) -> Result<()>) -> Result<()> {
+        self.push_list(|entries| {
+            let Values::Struct { members, .. } = &mut entries.values else { return Err(entries.misfit()) };
+            let [keys, values] = &mut members[..] else { return Err(entries.misfit()) };
+            fill(keys, values)?;
+            entries.nulls.append_n_non_nulls(keys.nulls.len() - entries.nulls.len());
+            Ok(())
+        })
+    }
+
+    /// Adds a struct. The members that `fill` gives no value are null.
+    pub fn push_struct(&mut self, fill: impl FnOnce(&mut StructMembers<'_>) -> Result<()>) -> Result<()> {
+        let Values::Struct { fields, members } = &mut self.values else { return Err(self.misfit()) };
+        fill(&mut StructMembers { fields, members, row: self.nulls.len(), next: 0 })?;
+        self.nulls.append_non_null();
+        self.resize(self.nulls.len());
+        Ok(())
+    }
+
+    /// How many times it has cut to microseconds since it was last finished, at any depth.
+    #[inline]
+    pub fn cut_times(&self) -> u64 {
+        match &self.values {
+            Values::List { items, .. } => items.cut_times(),
+            Values::Struct { members, .. } => members.iter().map(Self::cut_times).sum(),
+            _ => self.cut.len() as u64,
+        }
+    }
+
     #[cold]
     fn misfit(&self) -> Error {
         Error::failed(format!("the value does not fit the type {}", crate::types::name(&self.data_type)))
@@ -126,7 +149,8 @@ impl ColumnBuilder {
         self.resize(self.nulls.len());
     }
 
-    fn truncate(&mut self, rows: usize) {
+    pub(crate) fn truncate(&mut self, rows: usize) {
+        while self.cut.pop_if(|row| *row >= rows).is_some() {}
         self.nulls.truncate(rows);
         self.resize(rows);
     }
@@ -149,19 +173,29 @@ impl ColumnBuilder {
                 offsets.resize(rows + 1, offsets.last().copied().unwrap_or(0));
                 items.truncate(offsets[rows] as usize);
             }
+            Values::Struct { members, .. } => {
+                for member in members {
+                    if member.nulls.len() < rows { member.push_null() } else { member.truncate(rows) }
+                }
+            }
         }
     }
 
-    fn variable_bytes(&self) -> usize {
+    pub(crate) fn variable_bytes(&self) -> usize {
         match &self.values {
             Values::Bytes { data, .. } => data.len(),
             Values::List { items, .. } => items.variable_bytes() + items.nulls.len() * 8,
+            Values::Struct { members, .. } => {
+                members.iter().map(|member| member.variable_bytes() + member.nulls.len() * 8).sum()
+            }
             _ => 0,
         }
     }
 
     /// Hands over the column and starts another. Fails on text that is not UTF-8.
     pub fn finish(&mut self) -> Result<ArrayRef> {
+        self.cut.clear();
+        let rows = self.nulls.len();
         let nulls = self.nulls.finish();
         let data_type = &self.data_type;
         Ok(match (&mut self.values, data_type) {
@@ -177,6 +211,14 @@ impl ColumnBuilder {
             (Values::F64(values), _) => primitive::<Float64Type>(values, nulls, data_type),
             (Values::I128(values), _) => primitive::<Decimal128Type>(values, nulls, data_type),
             (Values::Uuid(data), _) => Arc::new(FixedSizeBinaryArray::try_new(16, renew(data).into(), nulls)?),
+            (Values::Struct { fields, members }, _) => {
+                let members = members.iter_mut().map(Self::finish).collect::<Result<_>>()?;
+                Arc::new(StructArray::try_new_with_length(fields.clone(), members, nulls, rows)?)
+            }
+            (Values::List { offsets, field, items }, DataType::Map(..)) => {
+                let entries = items.finish()?.as_struct().clone();
+                Arc::new(MapArray::try_new(field.clone(), renew_offsets(offsets), entries, nulls, false)?)
+            }
             (Values::List { offsets, field, items }, _) => {
                 Arc::new(ListArray::try_new(field.clone(), renew_offsets(offsets), items.finish()?, nulls)?)
             }
@@ -188,6 +230,26 @@ impl ColumnBuilder {
                 }
             }
         })
+    }
+}
+
+/// The members of the struct that is being added.
+pub struct StructMembers<'a> {
+    fields: &'a Fields,
+    members: &'a mut [ColumnBuilder],
+    row: usize,
+    /// Members mostly come in their order.
+    next: usize,
+}
+
+impl StructMembers<'_> {
+    /// The column that takes this member's value. A value that it was given before is taken back.
+    pub fn named(&mut self, name: &[u8]) -> Option<&mut ColumnBuilder> {
+        let mut places = (self.next..self.fields.len()).chain(0..self.next);
+        let at = places.find(|&at| self.fields[at].name().as_bytes() == name)?;
+        self.next = at + 1;
+        self.members[at].truncate(self.row);
+        Some(&mut self.members[at])
     }
 }
 
@@ -204,96 +266,4 @@ fn renew_offsets(offsets: &mut Vec<i32>) -> OffsetBuffer<i32> {
 
 fn primitive<T: ArrowPrimitiveType>(values: &mut Vec<T::Native>, nulls: Option<NullBuffer>, of: &DataType) -> ArrayRef {
     Arc::new(PrimitiveArray::<T>::new(renew(values).into(), nulls).with_data_type(of.clone()))
-}
-
-/// Builds batches a row at a time: push one value to each column, then call `end_row` or `discard_row`.
-#[derive(Debug)]
-pub struct RowsBuilder {
-    schema: SchemaRef,
-    pub columns: Vec<ColumnBuilder>,
-    rows: usize,
-}
-
-impl RowsBuilder {
-    pub fn new(schema: SchemaRef) -> Self {
-        let columns = schema.fields().iter().map(|field| ColumnBuilder::new(field.data_type())).collect();
-        Self { schema, columns, rows: 0 }
-    }
-
-    pub fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    pub fn end_row(&mut self) {
-        self.rows += 1;
-    }
-
-    pub fn discard_row(&mut self) {
-        self.columns.iter_mut().for_each(|column| column.truncate(self.rows));
-    }
-
-    pub fn len(&self) -> usize {
-        self.rows
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.rows == 0
-    }
-
-    pub fn is_full(&self) -> bool {
-        self.rows >= BATCH_ROWS || self.columns.iter().map(ColumnBuilder::variable_bytes).sum::<usize>() >= BATCH_BYTES
-    }
-
-    pub fn finish(&mut self) -> Result<RecordBatch> {
-        let columns = std::iter::zip(&mut self.columns, self.schema.fields())
-            .map(|(column, field)| column.finish().within(format_args!("column `{}`", field.name())))
-            .collect::<Result<_>>()?;
-        let rows = Some(std::mem::take(&mut self.rows)).filter(|_| self.columns.is_empty());
-        let options = RecordBatchOptions::new().with_row_count(rows);
-        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use arrow_array::cast::AsArray;
-    use arrow_schema::{Field, Schema};
-
-    use super::*;
-
-    #[test]
-    fn a_discarded_row_leaves_no_trace() {
-        let fields = vec![Field::new("a", DataType::Utf8, true), Field::new("b", DataType::Int32, true)];
-        let mut rows = RowsBuilder::new(Arc::new(Schema::new(fields)));
-        rows.columns[0].push(Value::Bytes(b"gone")).unwrap();
-        assert!(rows.columns[1].push(Value::Int(i64::MAX)).is_err());
-        rows.discard_row();
-        rows.columns[0].push(Value::Bytes(b"kept")).unwrap();
-        rows.columns[1].push(Value::Null).unwrap();
-        rows.end_row();
-
-        let batch = rows.finish().unwrap();
-        assert_eq!(batch.column(0).as_string::<i32>().iter().collect::<Vec<_>>(), [Some("kept")]);
-        assert_eq!(batch.column(1).null_count(), 1);
-    }
-
-    #[test]
-    fn a_discarded_list_takes_its_items_with_it() {
-        let fields = vec![Field::new("a", crate::types::list(DataType::Int32), true)];
-        let mut rows = RowsBuilder::new(Arc::new(Schema::new(fields)));
-        let push = |rows: &mut RowsBuilder, numbers: &[i64]| {
-            rows.columns[0].push_list(|items| numbers.iter().try_for_each(|number| items.push(Value::Int(*number))))
-        };
-        push(&mut rows, &[1, 2]).unwrap();
-        rows.end_row();
-        assert!(push(&mut rows, &[3, i64::MAX]).is_err());
-        rows.discard_row();
-        rows.columns[0].push_null();
-        rows.end_row();
-        push(&mut rows, &[4]).unwrap();
-        rows.end_row();
-
-        let batch = rows.finish().unwrap();
-        assert_eq!([0, 1, 2].map(|row| crate::text::cell(batch.column(0), row)), ["[1,2]", "null", "[4]"]);
-    }
 }

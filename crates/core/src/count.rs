@@ -5,9 +5,11 @@ use std::sync::Arc;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Count {
     BadRecords,
+    CommentLines,
     /// Commits that had to be made again on top of another writer's.
     Conflicts,
     CopiesOfOthers,
+    CutTimes,
     DeliveredFiles,
     EmptyRows,
     LogicalMessages,
@@ -44,6 +46,8 @@ impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::BadRecords => "bad records sent to the dead letter",
+            Self::CommentLines => "comment and footer lines skipped",
+            Self::CutTimes => "times cut to microseconds",
             Self::Conflicts => "commit conflicts",
             Self::CopiesOfOthers => "copies resent by others skipped",
             Self::DeliveredFiles => "files already delivered",

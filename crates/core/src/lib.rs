@@ -16,7 +16,10 @@ mod event;
 pub mod json;
 mod keys;
 mod message;
+pub mod nested;
 mod position;
+mod rows;
+pub mod saved;
 mod secret;
 pub mod settings;
 mod share;
@@ -24,9 +27,10 @@ pub mod sql;
 mod stop;
 pub mod text;
 pub mod types;
+mod value;
 
 pub use batch::{Batch, Data, JsonObjects, OnBatch, Op, Shape};
-pub use builder::{BATCH_BYTES, BATCH_ROWS, ColumnBuilder, RowsBuilder, Value};
+pub use builder::{ColumnBuilder, StructMembers};
 pub use connector::{
     Acknowledge, Boundary, Change, Commit, DeadLetter, Effort, EndGauge, Feed, Fenced, Finder, Gauge, Holding,
     JoinedKey, JoinedStep, JoinedTable, Maintain, Mend, Opened, Outbox, Publish, Recall, Reference, Replay, Reread,
@@ -40,6 +44,8 @@ pub use event::{BadRecord, Edits, Event, Reshape};
 pub use keys::Keys;
 pub use message::{Headers, Message, Resend};
 pub use position::{Bookmark, Contract, Epoch, Origins, Position, Progress, RESYNC, TopicProgress};
+pub use rows::{BATCH_BYTES, BATCH_ROWS, RowsBuilder};
 pub use secret::Secret;
 pub use share::{Group, Partitions, Share};
 pub use stop::{Backoff, Stop};
+pub use value::Value;

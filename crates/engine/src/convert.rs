@@ -4,20 +4,23 @@ use arrow_array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Field, SchemaRef};
 use arrow_select::zip::zip;
-use tenon_core::{ColumnBuilder, Context, Result, Value, text, types};
+use tenon_core::{ColumnBuilder, Context, Result, Value, nested, text, types};
 
 /// The rows may have it in another type, or lack it. A value that has no like in the field's type is null.
 pub fn column_as(rows: &RecordBatch, field: &Field) -> Result<ArrayRef> {
     let to = field.data_type();
-    let converted = match rows.column_by_name(field.name()) {
-        None => Ok(new_null_array(to, rows.num_rows())),
-        // Arrow takes a UUID for its bytes.
-        Some(column) if [column.data_type(), to].contains(&&types::UUID) && column.data_type() != to => {
-            by_text(column, to)
-        }
-        Some(column) => arrow_cast::cast(column, to).or_else(|_| by_text(column, to)),
-    };
+    let converted = rows
+        .column_by_name(field.name())
+        .map_or_else(|| Ok(new_null_array(to, rows.num_rows())), |column| convert(column, to));
     converted.within(format_args!("column `{}`", field.name()))
+}
+
+pub fn convert(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    nested::convert(column, to, &mut |leaf, to| match [leaf.data_type(), to] {
+        // Arrow takes a UUID for its bytes.
+        both if both.contains(&&types::UUID) => by_text(leaf, to),
+        _ => arrow_cast::cast(leaf, to).or_else(|_| by_text(leaf, to)),
+    })
 }
 
 pub fn rows_as(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {

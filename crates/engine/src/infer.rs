@@ -45,8 +45,18 @@ fn columns_block(plan: &Plan, table: &SourceTable, overview: &Overview, stop: &S
 #[derive(Default)]
 struct Sample {
     documents: usize,
-    /// Each name with the types that have held all of its values, the best first.
-    columns: Vec<(Vec<u8>, Option<Vec<DataType>>)>,
+    columns: Members,
+}
+
+type Members = Vec<(String, Guess)>;
+
+/// What has held all values of a column or a part of one.
+enum Guess {
+    OnlyNulls,
+    /// The best first. With none, it is a string.
+    Plain(Vec<DataType>),
+    List(Box<Guess>),
+    Struct(Members),
 }
 
 impl Feed for Sample {
@@ -63,30 +73,69 @@ impl Feed for Sample {
 impl Sample {
     fn add(&mut self, document: &[u8]) {
         self.documents += 1;
-        for member in json::members(document).flatten() {
-            if self.columns.len() < MOST_COLUMNS && !self.columns.iter().any(|(name, _)| member.is_named(name)) {
-                self.columns.push((member.plain_name().into_owned(), None));
-            }
-            if let Some((_, known)) =
-                self.columns.iter_mut().find(|(name, _)| member.is_named(name) && member.value != b"null")
-            {
-                let fitting = fitting_types(member.value);
-                known.get_or_insert_with(|| fitting.clone()).retain(|candidate| fitting.contains(candidate));
-            }
-        }
+        add_members(&mut self.columns, document, 0);
     }
 
     fn to_yaml(&self) -> String {
-        let line = |(name, fitting): &(Vec<u8>, Option<Vec<DataType>>)| {
-            let mut key = name.clone();
-            if name.is_empty() || !name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_') {
-                key.clear();
-                json::write_string(name, &mut key);
-            }
-            let data_type = fitting.iter().flatten().next().unwrap_or(&DataType::Utf8);
-            format!("\n  {}: {}", String::from_utf8_lossy(&key), types::name(data_type))
+        let scalar = |text: &str| {
+            let mut quoted = Vec::new();
+            json::write_string(text.as_bytes(), &mut quoted);
+            let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_(,)<>".contains(c));
+            if is_plain { text.to_owned() } else { String::from_utf8_lossy(&quoted).into_owned() }
+        };
+        let line = |(name, guess): &(String, Guess)| {
+            format!("\n  {}: {}", scalar(name), scalar(&types::name(&guess.data_type())))
         };
         self.columns.iter().map(line).fold("columns:".to_owned(), |block, line| block + &line)
+    }
+}
+
+fn add_members(members: &mut Members, object: &[u8], depth: usize) {
+    for member in json::members(object).flatten() {
+        let name = String::from_utf8_lossy(&member.plain_name()).into_owned();
+        if members.len() < MOST_COLUMNS && !members.iter().any(|(known, _)| *known == name) {
+            members.push((name.clone(), Guess::OnlyNulls));
+        }
+        if let Some((_, guess)) = members.iter_mut().find(|(known, _)| *known == name) {
+            guess.add(member.value, depth);
+        }
+    }
+}
+
+impl Guess {
+    fn add(&mut self, value: &[u8], depth: usize) {
+        if let (Self::OnlyNulls, Some(first)) = (&self, value.first()) {
+            *self = match first {
+                b'n' => return,
+                b'[' if depth < types::MAX_DEPTH => Self::List(Box::new(Self::OnlyNulls)),
+                b'{' if depth < types::MAX_DEPTH => Self::Struct(Vec::new()),
+                _ => Self::Plain(fitting_types(value)),
+            };
+        }
+        match (&mut *self, value.first()) {
+            (_, Some(b'n')) => {}
+            (Self::List(item), Some(b'[')) => {
+                json::items(value).into_iter().flatten().for_each(|one| item.add(one, depth + 1))
+            }
+            (Self::Struct(members), Some(b'{')) => add_members(members, value, depth + 1),
+            (Self::Plain(known), _) => {
+                let fitting = fitting_types(value);
+                known.retain(|candidate| fitting.contains(candidate));
+            }
+            _ => *self = Self::Plain(Vec::new()),
+        }
+    }
+
+    fn data_type(&self) -> DataType {
+        match self {
+            Self::Plain(fitting) if !fitting.is_empty() => fitting[0].clone(),
+            Self::List(item) => types::list(item.data_type()),
+            // An object with more names than that is keyed by its data, and a struct would leave most of them out.
+            Self::Struct(members) if (1..MOST_COLUMNS).contains(&members.len()) => {
+                types::structure(members.iter().map(|(name, guess)| (name, guess.data_type())))
+            }
+            _ => DataType::Utf8,
+        }
     }
 }
 
@@ -100,7 +149,10 @@ fn fitting_types(value: &[u8]) -> Vec<DataType> {
         _ => vec![DataType::Int64, DataType::Decimal128(38, 0), DataType::Float64],
     };
     let text = json::text_of(value, &mut Vec::new()).unwrap_or_default().to_vec();
-    candidates.retain(|candidate| text::parse(&text, candidate, &mut Vec::new()).is_some());
+    candidates.retain(|candidate| {
+        let parse = |text: &[u8]| text::parse(text, candidate, &mut Vec::new()).map(|value| value.as_int());
+        parse(&text).is_some() || text::parse_finer(&text, |cut| parse(cut)?).is_some()
+    });
     // A bare date also parses as midnight.
     candidates.sort_by_key(|candidate| *candidate != DataType::Date32);
     candidates
@@ -114,9 +166,10 @@ mod tests {
     fn each_column_gets_the_narrowest_type_that_holds_all_its_values() {
         let mut sample = Sample::default();
         sample.add(br#"{"id":1,"sum":2,"at":"2031-03-04T09:00:00Z","on":"2031-03-04","a b":null,"mixed":1,"ok":true}"#);
-        sample.add(br#"{"id":null,"sum":2.5,"mixed":"x","tags":[1]}"#);
+        sample.add(br#"{"id":null,"sum":2.5,"mixed":"x","tags":[1],"to":{"zip":null,"lines":[{"n":1},{"m":true}]}}"#);
         let expected = "columns:\n  id: long\n  sum: double\n  at: timestamptz\n  on: date\n  \
-            \"a b\": string\n  mixed: string\n  ok: boolean\n  tags: string";
+            \"a b\": string\n  mixed: string\n  ok: boolean\n  tags: list<long>\n  \
+            to: \"struct<zip: string, lines: list<struct<n: long, m: boolean>>>\"";
         assert_eq!(sample.to_yaml(), expected);
     }
 }

@@ -13,11 +13,12 @@ use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_row::{RowConverter, Rows, SortField};
 use arrow_schema::{FieldRef, Schema, SchemaRef};
 use foldhash::quality::RandomState;
+use tenon_core::nested::without_maps;
 use tenon_core::{Context, Edits, Event, Op, Replay, Result, Stop};
 use tenon_ops::Stored;
 use tenon_plan::Chain;
 
-use crate::convert::{column_as, either};
+use crate::convert::{column_as, convert, either};
 
 const PLACE: &str = "a scratch file under TMPDIR";
 
@@ -39,12 +40,21 @@ struct Coder {
 impl Coder {
     fn new(fields: Vec<FieldRef>) -> Result<Self> {
         let converter =
-            RowConverter::new(fields.iter().map(|field| SortField::new(field.data_type().clone())).collect())?;
+            RowConverter::new(fields.iter().map(|field| SortField::new(without_maps(field.data_type()))).collect())?;
         Ok(Self { schema: Schema::new(fields).into(), converter })
     }
 
     fn encode(&self, column: impl Fn(&FieldRef) -> Result<ArrayRef>) -> Result<Rows> {
-        Ok(self.converter.convert_columns(&self.schema.fields().iter().map(column).collect::<Result<Vec<_>>>()?)?)
+        let columns =
+            self.schema.fields().iter().map(|field| convert(&column(field)?, &without_maps(field.data_type())));
+        Ok(self.converter.convert_columns(&columns.collect::<Result<Vec<_>>>()?)?)
+    }
+
+    fn decode(&self, rows: &Rows) -> Result<RecordBatch> {
+        let columns = self.converter.convert_rows(rows)?;
+        let columns =
+            columns.iter().zip(self.schema.fields()).map(|(column, field)| convert(column, field.data_type()));
+        Ok(RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_>>()?)?)
     }
 }
 
@@ -125,9 +135,6 @@ impl Landed {
             self.file.read_exact_at(&mut bytes, start).within(PLACE)?;
             found.push(parser.parse(&bytes));
         }
-        Ok(Stored {
-            rows: RecordBatch::try_new(self.values.schema.clone(), self.values.converter.convert_rows(&found)?)?,
-            is_held: places.iter().map(Option::is_some).collect(),
-        })
+        Ok(Stored { rows: self.values.decode(&found)?, is_held: places.iter().map(Option::is_some).collect() })
     }
 }

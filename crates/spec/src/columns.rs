@@ -15,7 +15,7 @@ pub const KEY: Key = Key::new(
 );
 
 const COLUMN_KEYS: &[Key] = &[
-    Key::new("type", Form::Text, "A type, such as long, string or decimal(12,2)."),
+    Key::new("type", Form::Text, "A type, such as long, string, decimal(12,2) or list<string>."),
     Key::new("from", Form::Text, "A CSV header, a JSON member or a JSON pointer.").or_else("the column's name"),
     Key::new("format", Form::Text, "A pattern such as %d/%m/%Y, a unit such as epochMillis, base64 or text."),
     Key::new("unfit", Form::Choice(&UNFIT), "What a database's value becomes if its type cannot hold it.")

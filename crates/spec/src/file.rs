@@ -9,7 +9,7 @@ use tenon_core::{Error, Result, Span};
 use crate::expand::Environment;
 use crate::mask::mask;
 use crate::reader::{SpecReader, Value};
-use crate::{saved, yaml};
+use crate::{text, yaml};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
@@ -23,18 +23,15 @@ pub struct SpecFile {
     text: String,
     /// The text as diagnostics quote it.
     masked: OnceLock<String>,
-    /// About its encoding.
-    warning: Option<Error>,
 }
 
 impl SpecFile {
     pub fn new(path: impl Into<PathBuf>, text: impl Into<String>) -> Self {
-        Self { path: path.into(), text: saved::without_tabs(text.into()), masked: OnceLock::new(), warning: None }
+        Self { path: path.into(), text: text.into(), masked: OnceLock::new() }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let (text, warning) = saved::read_text(path)?;
-        Ok(Self { warning, ..Self::new(path, text) })
+        Ok(Self::new(path, text::read_text(path)?))
     }
 
     /// Has `read` make something of the YAML, and returns that with the warnings. Fails with every problem that was
@@ -47,8 +44,7 @@ impl SpecFile {
         let root = yaml::parse(&self.text)?;
         let reader = SpecReader::new(self.path.parent().unwrap_or(Path::new("")), environment);
         let made = read(reader.root(&root));
-        let (mut problems, mut warnings) = reader.finish();
-        warnings.extend(self.warning.clone());
+        let (mut problems, warnings) = reader.finish();
         problems.sort_by_key(|problem| problem.span().map(|span| span.start));
         problems.dedup_by(|a, b| a.span() == b.span() && a.message() == b.message());
         Error::all(problems)?;

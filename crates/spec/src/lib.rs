@@ -11,8 +11,8 @@ mod file;
 mod key;
 mod mask;
 mod reader;
-mod saved;
 mod schema;
+mod text;
 mod yaml;
 
 pub use connector::{
@@ -24,5 +24,5 @@ pub use expand::Environment;
 pub use file::{Severity, SpecFile};
 pub use key::{Absent, Composed, Form, Key};
 pub use reader::{Section, SpecReader, Value, all};
-pub use saved::{decode, read_text};
 pub use schema::Grammar;
+pub use text::{decode, read_text};

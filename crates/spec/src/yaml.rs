@@ -15,14 +15,7 @@ pub struct Node {
     pub content: Content,
 }
 
-/// The place takes no part, as in a `Name`.
-impl PartialEq for Node {
-    fn eq(&self, other: &Self) -> bool {
-        self.content == other.content
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Content {
     Null,
     Text(String),

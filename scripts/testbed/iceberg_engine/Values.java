@@ -3,6 +3,7 @@ import java.nio.ByteBuffer;
 import java.time.LocalDateTime;
 import java.time.OffsetDateTime;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -55,7 +56,7 @@ final class Values {
     };
   }
 
-  /** A single value becomes text. */
+  /** A single value becomes text, and a map with nested keys a list of pairs. */
   static Object json(Object value) {
     if (value instanceof Record record) {
       Map<String, Object> fields = new LinkedHashMap<>();
@@ -68,7 +69,10 @@ final class Values {
     if (value instanceof Map<?, ?> map) {
       Map<Object, Object> entries = new LinkedHashMap<>();
       map.forEach((key, each) -> entries.put(json(key), json(each)));
-      return entries;
+      if (entries.keySet().stream().allMatch(String.class::isInstance)) {
+        return entries;
+      }
+      return entries.entrySet().stream().map(e -> Arrays.asList(e.getKey(), e.getValue())).toList();
     }
     if (value instanceof Variant variant) {
       return json(variant.value().asPrimitive().get());

@@ -12,16 +12,18 @@ use super::Site;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-const DROPS: [(Count, &str); 5] = [
+const DROPS: [(Count, &str); 6] = [
     (Count::BadRecords, "bad_record"),
+    (Count::CommentLines, "comment_line"),
     (Count::CopiesOfOthers, "resent_by_other"),
     (Count::EmptyRows, "empty_row"),
     (Count::LogicalMessages, "logical_message"),
     (Count::Tombstones, "tombstone"),
 ];
 
-const OTHER_COUNTS: [(Count, &str, &str); 5] = [
+const OTHER_COUNTS: [(Count, &str, &str); 6] = [
     (Count::Conflicts, "commit_conflicts_total", "Commits that were made again on top of another writer's."),
+    (Count::CutTimes, "cut_times_total", "Times that were finer than a microsecond, and were cut."),
     (Count::RepairedRows, "repaired_rows_total", "Rows rewritten because their reference changed."),
     (Count::StrayKeys, "stray_keys_total", "Changes whose primary key was also seen in another partition."),
     (Count::Truncations, "truncations_total", "Truncations of the source table."),

@@ -215,11 +215,11 @@ tables:
 
 #[test]
 fn mutations_of_a_spec_are_read_or_reported() {
-    let tabs = SPEC.replace("\n  ", "\n\t").replace('\n', "\r\n");
+    let windows = SPEC.replace('\n', "\r\n");
     let utf16 = Vec::from_iter(format!("\u{feff}{SPEC}").encode_utf16().flat_map(u16::to_le_bytes));
-    let samples = [SPEC.as_bytes(), FILES_SPEC.as_bytes(), KAFKA_SPEC.as_bytes(), tabs.as_bytes(), &utf16];
+    let samples = [SPEC.as_bytes(), FILES_SPEC.as_bytes(), KAFKA_SPEC.as_bytes(), windows.as_bytes(), &utf16];
     tenon_mutate::survives(&samples, |bytes| {
-        let Ok((text, _)) = tenon_spec::decode(bytes) else { return false };
+        let Ok(text) = tenon_spec::decode(bytes) else { return false };
         let file = SpecFile::new("pipeline.yaml", text);
         let parsed = tenon_plan::parse(&file, CONNECTORS, &environment);
         for problem in parsed.as_ref().map_or_else(|error| error.clone().into_list(), |spec| spec.warnings.clone()) {

@@ -6,7 +6,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BinaryArray, Int64Array, ListArray, RecordBatch, StringArray, StructArray};
+use arrow_array::{
+    Array, ArrayRef, BinaryArray, Int64Array, ListArray, MapArray, RecordBatch, StringArray, StructArray,
+};
 use arrow_avro::schema::{FingerprintStrategy, SCHEMA_METADATA_KEY};
 use arrow_avro::writer::WriterBuilder;
 use arrow_avro::writer::format::AvroSoeFormat;
@@ -14,7 +16,7 @@ use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema};
 use arrow_select::zip::zip;
 use serde_json::{Value, json};
-use tenon_core::{Batch, Context, Detail, Error, Op, Result, now_millis, types};
+use tenon_core::{Batch, Context, Detail, Error, Op, Result, nested, now_millis, types};
 
 use crate::envelope::Provenance;
 use crate::frame::prefix;
@@ -36,7 +38,7 @@ pub struct AvroEncoder {
 impl AvroEncoder {
     /// `name` is the record's, within the topic's namespace.
     pub fn new(topic: &str, name: &str, columns: &Fields) -> Result<Self> {
-        Ok(Self::of(topic, record(name, columns)?))
+        Ok(Self::of(topic, record(name, columns, &mut HashSet::new())?))
     }
 
     pub fn enveloping(topic: &str, columns: &Fields) -> Result<Self> {
@@ -47,7 +49,7 @@ impl AvroEncoder {
                 .chain([optional("ts_ms", "long".into())]),
         );
         let fields = [
-            optional("before", record("Value", columns)?),
+            optional("before", record("Value", columns, &mut HashSet::new())?),
             optional("after", "Value".into()),
             optional("source", json!({"type": "record", "name": "Source", "fields": source})),
             json!({"name": "op", "type": "string"}),
@@ -63,7 +65,7 @@ impl AvroEncoder {
 
     /// One message for each row. `id` is what the registry calls the schema.
     pub fn encode(&self, rows: &RecordBatch, id: u32) -> Result<BinaryArray> {
-        let (fields, columns) = labelled(rows.schema_ref().fields(), rows.columns());
+        let (fields, columns) = labelled(rows.schema_ref().fields(), rows.columns())?;
         let metadata = [(SCHEMA_METADATA_KEY.to_owned(), self.schema.clone())].into();
         let schema = Schema::new_with_metadata(fields, metadata);
         let builder = WriterBuilder::new(schema.clone()).with_fingerprint_strategy(FingerprintStrategy::Id(id));
@@ -79,7 +81,7 @@ impl AvroEncoder {
     pub fn encode_enveloped(&self, batch: &Batch, provenance: &Provenance, id: u32) -> Result<BinaryArray> {
         let rows = batch.rows()?;
         let image = |columns: &[ArrayRef], absent: Op| {
-            let (fields, columns) = labelled(rows.schema_ref().fields(), columns);
+            let (fields, columns) = labelled(rows.schema_ref().fields(), columns)?;
             let nulls = NullBuffer::from_iter(batch.ops.iter().map(|op| *op != absent));
             Ok::<ArrayRef, Error>(Arc::new(StructArray::try_new(fields, columns, Some(nulls))?))
         };
@@ -127,34 +129,52 @@ fn old_rows(batch: &Batch, provenance: &Provenance) -> Result<Vec<ArrayRef>> {
 }
 
 /// As the writer wants them: optional, under Avro's names, and with UUIDs told from other bytes.
-fn labelled(fields: &Fields, columns: &[ArrayRef]) -> (Fields, Vec<ArrayRef>) {
-    let (fields, columns): (Vec<_>, _) = fields.iter().zip(columns).map(|(field, column)| label(field, column)).unzip();
-    (fields.into(), columns)
+fn labelled(fields: &Fields, columns: &[ArrayRef]) -> Result<(Fields, Vec<ArrayRef>)> {
+    let pairs = fields.iter().zip(columns).map(|(field, column)| label(field.name(), column));
+    let (fields, columns): (Vec<_>, _) = pairs.collect::<Result<_>>()?;
+    Ok((fields.into(), columns))
 }
 
-fn label(field: &Field, column: &ArrayRef) -> (FieldRef, ArrayRef) {
-    let column: ArrayRef = match column.data_type() {
-        DataType::List(item) => {
-            let list = column.as_list::<i32>();
-            let (item, items) = label(item, list.values());
-            Arc::new(ListArray::new(item, list.offsets().clone(), items, list.nulls().cloned()))
+fn label(name: &str, column: &ArrayRef) -> Result<(FieldRef, ArrayRef)> {
+    let nulls = column.nulls().cloned();
+    let column: ArrayRef = match (column.data_type(), nested::items_of(column)?) {
+        (map, Some((offsets, _))) if has_text_keys(map) => {
+            let (value, values) = label("value", column.as_map().values())?;
+            let pair = Fields::from(vec![Field::new("key", DataType::Utf8, false).into(), value]);
+            let entries = StructArray::try_new(pair, vec![column.as_map().keys().clone(), values], None)?;
+            let entry = Field::new("entries", entries.data_type().clone(), false);
+            Arc::new(MapArray::try_new(entry.into(), offsets, entries, nulls, false)?)
         }
-        DataType::Struct(fields) if !fields.is_empty() => {
-            let (fields, columns) = labelled(fields, column.as_struct().columns());
-            Arc::new(StructArray::new(fields, columns, column.nulls().cloned()))
+        (_, Some((offsets, items))) => {
+            let (item, items) = label("item", &items)?;
+            Arc::new(ListArray::try_new(item, offsets, items, nulls)?)
+        }
+        (DataType::Struct(fields), _) => {
+            let (fields, columns) = labelled(fields, column.as_struct().columns())?;
+            Arc::new(StructArray::try_new(fields, columns, nulls)?)
         }
         _ => column.clone(),
     };
     let logical = (*column.data_type() == types::UUID).then(|| ("logicalType".to_owned(), "uuid".to_owned()));
-    let field = Field::new(avro_name(field.name()), column.data_type().clone(), true);
-    (field.with_metadata(logical.into_iter().collect()).into(), column)
+    let field = Field::new(avro_name(name), column.data_type().clone(), true);
+    Ok((field.with_metadata(logical.into_iter().collect()).into(), column))
+}
+
+/// Avro has no other maps. Those are arrays of their entries, as Kafka Connect writes them.
+fn has_text_keys(map: &DataType) -> bool {
+    matches!(types::key_and_value(map), Some((DataType::Utf8, _)))
 }
 
 fn optional(name: &str, of: Value) -> Value {
     json!({"name": name, "type": ["null", of], "default": null})
 }
 
-fn record(name: &str, columns: &Fields) -> Result<Value> {
+/// `records` are the names that the schema has so far. The member `b` of `a` would have that of the column `a_b`.
+fn record(name: &str, columns: &Fields, records: &mut HashSet<String>) -> Result<Value> {
+    let mut name = name.to_owned();
+    while !records.insert(name.clone()) {
+        name.push('_');
+    }
     let mut taken = HashSet::new();
     let field = |column: &Arc<Field>| {
         let own = avro_name(column.name());
@@ -163,14 +183,14 @@ fn record(name: &str, columns: &Fields) -> Result<Value> {
                 Error::failed(format!("two columns would both be `{own}` in Avro")).with_help("rename one with `as`")
             );
         }
-        let of = avro_type(column.data_type(), &format!("{name}_{own}"));
+        let of = avro_type(column.data_type(), &format!("{name}_{own}"), records);
         Ok(optional(&own, of.within(format_args!("column `{}`", column.name()))?))
     };
     Ok(json!({"type": "record", "name": name, "fields": columns.iter().map(field).collect::<Result<Vec<_>>>()?}))
 }
 
 /// `name` is for a record.
-fn avro_type(data_type: &DataType, name: &str) -> Result<Value> {
+fn avro_type(data_type: &DataType, name: &str, records: &mut HashSet<String>) -> Result<Value> {
     let logical = |of: &str, logical: &str| json!({"type": of, "logicalType": logical});
     Ok(match data_type {
         DataType::Boolean => "boolean".into(),
@@ -188,8 +208,14 @@ fn avro_type(data_type: &DataType, name: &str) -> Result<Value> {
         DataType::Decimal128(precision, scale) => {
             json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale})
         }
-        DataType::List(item) => json!({"type": "array", "items": ["null", avro_type(item.data_type(), name)?]}),
-        DataType::Struct(fields) => record(name, fields)?,
+        DataType::List(item) => {
+            json!({"type": "array", "items": ["null", avro_type(item.data_type(), name, records)?]})
+        }
+        map if let Some((DataType::Utf8, value)) = types::key_and_value(map) => {
+            json!({"type": "map", "values": ["null", avro_type(value, name, records)?]})
+        }
+        DataType::Map(entry, _) => avro_type(&types::list(entry.data_type().clone()), name, records)?,
+        DataType::Struct(fields) => record(name, fields, records)?,
         other => {
             return Err(Error::failed(format!("this {} cannot be written as Avro", types::name(other)))
                 .with_help("leave it out with `columnFilter`"));

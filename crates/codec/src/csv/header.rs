@@ -1,15 +1,12 @@
-//! The start of a CSV file: its delimiter and the names of its columns.
+//! The start of a CSV file: its dialect and the names of its columns.
 
-use std::collections::HashSet;
+use memchr::memchr2;
+use tenon_core::saved::find_header;
+use tenon_core::{Context, Error, Result};
 
-use arrow_schema::DataType;
-use tenon_core::settings::Column;
-use tenon_core::{Error, Result, suggest, text};
-
-use super::lines::{detect_delimiter, dialect_of, is_blank, peek_line};
-use super::split::{Dialect, next_record};
-use super::title::{Clues, find_title};
-use crate::code_page::Finding;
+use super::cells::not_utf8;
+use super::sample::{Clues, first_lines};
+use super::split::{Dialect, MAX_COLUMNS, next_record};
 use crate::options::HeaderLine;
 use crate::window::Window;
 
@@ -19,101 +16,89 @@ pub struct Header {
     pub names: Vec<String>,
     /// If its line had to be worked out.
     pub warning: Option<String>,
+    /// How many were above it.
+    pub comments: u64,
 }
 
-pub fn read(window: &mut Window, place: HeaderLine, mut clues: Clues<'_>, encoding: &Finding) -> Result<Header> {
-    let mut least_line = if let HeaderLine::At(line) = place { line } else { 1 };
-    let mut may_be_title = place == HeaderLine::Detected;
-    let mut warning = None;
-    let first_line = loop {
-        let (line, length) = peek_line(window, 0)?;
-        match line.as_slice() {
-            _ if length == 0 => {
-                return Ok(Header { dialect: dialect_of(b"", b','), names: Vec::new(), warning });
-            }
-            // Excel's own way to name the delimiter.
-            &[b's', b'e', b'p', b'=', named] if window.line == 1 => clues.delimiter = clues.delimiter.or(Some(named)),
-            _ if window.line < least_line || is_blank(&line) => {}
-            _ if std::mem::take(&mut may_be_title) => {
-                let title = find_title(window, &clues)?;
-                (least_line, warning) = (window.line + title.lines, title.warning);
-                continue;
-            }
-            _ => break line,
-        }
+pub fn read(window: &mut Window, mut clues: Clues<'_>) -> Result<Header> {
+    let place = clues.options.header;
+    // Excel's own way to name the delimiter.
+    let length = line_length(window)?;
+    if let [b's', b'e', b'p', b'=', named, b'\r' | b'\n', ..] = window.text()[..length] {
+        clues.delimiter = clues.delimiter.or(Some(named));
         window.consume(length, 1);
+    }
+    if let HeaderLine::At(line) = place {
+        skip_to(window, line)?;
+    }
+    let (delimiter, lines) = first_lines(window, &clues)?;
+    let first = match place {
+        HeaderLine::Detected => find_header(&lines, clues.names)?,
+        HeaderLine::At(_) => lines.first(),
+        HeaderLine::Absent => lines.iter().find(|line| !line.is_comment),
     };
     let has_names = place != HeaderLine::Absent;
-    let mut dialect = dialect_of(&first_line, clues.delimiter.map_or_else(|| detect_delimiter(&first_line), Ok)?);
-    dialect.spaced &= has_names;
-
+    let dialect = Dialect::new(delimiter, has_names && first.is_some_and(|line| line.is_spaced), clues.options);
+    let mut header = Header { dialect, names: Vec::new(), warning: None, comments: 0 };
     let mut cells = Vec::new();
+    let Some(first) = first else {
+        // A quote that is never closed gives no line either.
+        return next_record(window, &header.dialect, &mut cells, || Ok(())).map(|_| header);
+    };
+    let number = first.number;
+    let above = Vec::from_iter(lines.iter().take_while(|line| line.number < number));
+    header.comments = above.iter().filter(|line| line.is_comment).count() as u64;
+    header.warning = match place {
+        _ if header.comments < above.len() as u64 => {
+            Some(format!("the header is taken from line {number}, under a title; `csv.header` can name the line"))
+        }
+        HeaderLine::Detected if first.has_a_number() && clues.are_names_guessed => Some(format!(
+            "line {number} is taken for the header, though it has a number; `csv.header` can be false, or name the line"
+        )),
+        _ => None,
+    };
+    skip_to(window, number)?;
+    window.consume(clues.options.comment.as_ref().filter(|_| first.is_comment).map_or(0, String::len), 0);
+
+    let record = next_record(window, &header.dialect, &mut cells, || Ok(()))?.filter(|record| !record.malformed);
+    let record = record.ok_or_else(|| {
+        Error::failed(format!("line {number}: text follows a closing quote in the header"))
+            .with_help("check `csv.delimiter`, `csv.header` and `csv.quote`")
+    })?;
+    if cells.len() > MAX_COLUMNS {
+        return Err(Error::failed(format!("line {number} has more than {MAX_COLUMNS} columns"))
+            .with_help("check `csv.delimiter`, or split the file"));
+    }
     let mut scratch = Vec::new();
-    let record = next_record(window, dialect, &mut cells, || Ok(()))?.filter(|record| !record.malformed);
-    let record = record
-        .ok_or_else(|| Error::failed("text follows a closing quote in the header").with_help("set `csv.delimiter`"))?;
-    let mut names = Vec::new();
-    for (number, cell) in (1..).zip(&cells) {
-        let name = std::str::from_utf8(cell.text(window.text(), &mut scratch)).map_err(|_| encoding.not_utf8())?.trim();
-        names.push(if name.is_empty() || !has_names { format!("column{number}") } else { name.to_owned() });
+    for (column, cell) in (1..).zip(&cells) {
+        let name = if has_names { cell.text(window.text(), &mut scratch) } else { b"" };
+        let name = std::str::from_utf8(name).map_err(|_| not_utf8()).within(format_args!("line {number}"))?.trim();
+        header.names.push(if name.is_empty() { format!("column{column}") } else { name.to_owned() });
     }
     if has_names {
         window.consume(record.length, record.lines);
     }
-    Ok(Header { dialect, names, warning })
+    Ok(header)
 }
 
-impl Header {
-    /// Gives the columns that the spec uses the spec's spelling, so that all else can compare names exactly.
-    pub fn respell(&mut self, used: &[&str]) {
-        for name in used {
-            if let [cell] = self.cells_named(name)[..]
-                && !used.contains(&self.names[cell].as_str())
-            {
-                self.names[cell] = (*name).to_owned();
-            }
-        }
-    }
-
-    fn cells_named(&self, name: &str) -> Vec<usize> {
-        text::find_name(self.names.iter().map(String::as_str), name)
-    }
-
-    /// The declared columns and then the others, as text, each with its cell.
-    pub fn columns(&self, declared: &[Column], by_position: bool) -> Result<Vec<(Column, usize)>> {
-        if by_position && !self.names.is_empty() && declared.len() > self.names.len() {
-            let message = format!("it has {} cells a row, and `columns` declares {}", self.names.len(), declared.len());
-            return Err(Error::failed(message).with_help("without a header, columns are declared in order"));
-        }
-        let cell = |(position, column): (usize, &Column)| {
-            Ok((column.clone(), if by_position { position } else { self.cell_of(column)? }))
-        };
-        let mut columns = declared.iter().enumerate().map(cell).collect::<Result<Vec<_>>>()?;
-        let mut seen = HashSet::new();
-        for (position, name) in self.names.iter().enumerate() {
-            let is_first = seen.insert(name);
-            if !columns[..declared.len()].iter().any(|(column, cell)| *cell == position || column.name.value == *name) {
-                let text = Column { name: name.as_str().into(), data_type: DataType::Utf8, from: None, format: None };
-                columns.push(if is_first { (text, position) } else { return Err(named_twice(name)) });
-            }
-        }
-        Ok(columns)
-    }
-
-    fn cell_of(&self, column: &Column) -> Result<usize> {
-        let wanted = column.from.as_deref().unwrap_or(&column.name);
-        match self.cells_named(wanted)[..] {
-            [cell] => Ok(cell),
-            [] => {
-                let help = suggest(wanted, self.names.iter().map(String::as_str));
-                Err(Error::failed(format!("the header has no column `{wanted}`"))
-                    .with_help(format!("{help} (if a title stands above the header, set `csv.header` to its line)")))
-            }
-            _ => Err(named_twice(wanted)),
+/// Of the window's first line, with its ending.
+fn line_length(window: &mut Window) -> Result<usize> {
+    loop {
+        let text = window.text();
+        let end = memchr2(b'\r', b'\n', text).unwrap_or(text.len());
+        match &text[end..] {
+            [] | [b'\r'] if !window.at_end => window.extend()?,
+            [b'\r', b'\n', ..] => return Ok(end + 2),
+            _ => return Ok(text.len().min(end + 1)),
         }
     }
 }
 
-fn named_twice(name: &str) -> Error {
-    Error::failed(format!("the header has two columns named `{name}`")).with_help("rename one")
+fn skip_to(window: &mut Window, line: u64) -> Result<()> {
+    while window.line < line
+        && let length @ 1.. = line_length(window)?
+    {
+        window.consume(length, 1);
+    }
+    Ok(())
 }

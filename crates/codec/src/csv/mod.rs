@@ -1,9 +1,10 @@
+mod cells;
+mod columns;
+mod footer;
 mod header;
-mod lines;
-mod numbers;
 mod read;
+mod sample;
 mod split;
-mod title;
 mod write;
 
 pub use read::CsvReader;

@@ -3,10 +3,11 @@ use arrow_schema::{DataType, Schema};
 use tenon_core::text::{self, TextColumn};
 use tenon_core::{Context, Error, Result};
 
-use crate::options::{CsvOptions, HeaderLine};
+use crate::options::{CsvOptions, HeaderLine, Quoting};
 
 pub struct CsvEncoder {
     delimiter: u8,
+    quote: Option<u8>,
     options: CsvOptions,
 }
 
@@ -20,17 +21,27 @@ impl CsvEncoder {
         if encoding.is_some_and(|encoding| encoding != encoding_rs::UTF_8) {
             return Err(Error::failed("CSV is written as UTF-8 only").with_help("remove the sink's `csv.encoding`"));
         }
-        Ok(Self { delimiter: options.delimiter.unwrap_or(default_delimiter), options: options.clone() })
+        if options.comment.is_some() || options.footer > 0 {
+            return Err(Error::failed("CSV is written without comments or a footer")
+                .with_help("remove the sink's `csv.comment` and `csv.footer`"));
+        }
+        let quote = match options.quote {
+            Some(Quoting::Never) => None,
+            Some(Quoting::With(quote)) => Some(quote),
+            Some(Quoting::WithinLine) | None => Some(b'"'),
+        };
+        Ok(Self { delimiter: options.delimiter.unwrap_or(default_delimiter), quote, options: options.clone() })
     }
 
-    pub fn write_header(&self, schema: &Schema, out: &mut Vec<u8>) {
+    pub fn write_header(&self, schema: &Schema, out: &mut Vec<u8>) -> Result<()> {
         if self.options.header != HeaderLine::Absent {
             for field in schema.fields() {
-                self.write_cell(field.name().as_bytes(), true, out);
+                self.write_cell(field.name().as_bytes(), true, out)?;
                 out.push(self.delimiter);
             }
             end_row(out);
         }
+        Ok(())
     }
 
     pub fn write(&self, rows: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
@@ -49,7 +60,7 @@ impl CsvEncoder {
                     if self.options.decimal_mark == Some(',') && array.data_type().is_numeric() {
                         cell.iter_mut().filter(|byte| **byte == b'.').for_each(|point| *point = b',');
                     }
-                    self.write_cell(&cell, *array.data_type() == DataType::Utf8, out);
+                    self.write_cell(&cell, *array.data_type() == DataType::Utf8, out)?;
                 }
                 out.push(self.delimiter);
             }
@@ -58,18 +69,30 @@ impl CsvEncoder {
         Ok(())
     }
 
-    fn write_cell(&self, cell: &[u8], is_text: bool, out: &mut Vec<u8>) {
+    fn write_cell(&self, cell: &[u8], is_text: bool, out: &mut Vec<u8>) -> Result<()> {
         let guard = is_text && self.options.escape_formulas && is_formula(cell);
         let looks_null =
             cell.trim_ascii().is_empty() || self.options.null.as_ref().is_some_and(|null| null.as_bytes() == cell);
-        if !guard && !looks_null && !cell.iter().any(|byte| [self.delimiter, b'"', b'\r', b'\n'].contains(byte)) {
-            return out.extend_from_slice(cell);
+        let marks = [self.delimiter, self.quote.unwrap_or(self.delimiter), b'\r', b'\n'];
+        let has_mark = cell.iter().any(|byte| marks.contains(byte));
+        match self.quote {
+            Some(quote) if guard || looks_null || has_mark => {
+                out.push(quote);
+                for &byte in guard.then_some(&b'\'').into_iter().chain(cell) {
+                    out.extend_from_slice(&[byte, byte][..1 + usize::from(byte == quote)]);
+                }
+                out.push(quote);
+            }
+            None if has_mark => {
+                return Err(Error::failed(format!("`{}` holds the delimiter or a line break", text::excerpt(cell)))
+                    .with_help("remove the sink's `csv.quote`, so that such cells are quoted"));
+            }
+            _ => {
+                out.extend(guard.then_some(b'\''));
+                out.extend_from_slice(cell);
+            }
         }
-        out.extend_from_slice(if guard { b"\"'" } else { b"\"" });
-        for &byte in cell {
-            out.extend_from_slice(&[byte, byte][..1 + usize::from(byte == b'"')]);
-        }
-        out.push(b'"');
+        Ok(())
     }
 }
 

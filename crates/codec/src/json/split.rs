@@ -1,10 +1,14 @@
-//! Finds the records of JSON Lines, of one array, or of values printed over several lines.
+//! Finds the records of JSON Lines, of values printed over several lines, or of an array in a document.
 
 use memchr::{memchr, memchr_iter, memchr2};
-use tenon_core::json::value_end;
+use tenon_core::json::{SyntaxError, value_end};
 use tenon_core::{Error, Result};
 
+use super::descent::{Descent, Token};
 use crate::window::Window;
+
+/// The scanner stops at the start of a word or an escape that is cut short, and none is longer.
+const LONGEST_WORD: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Layout {
@@ -13,14 +17,14 @@ enum Layout {
     Lines,
     LinesEndingInCr,
     Values,
-    ArrayStart,
-    ArrayItems,
-    ArrayClosed,
+    Inside,
 }
 
 pub struct Splitter {
     window: Window,
     layout: Layout,
+    pointer: Option<String>,
+    descent: Descent,
     /// The bytes and lines of the record last returned.
     returned: (usize, u64),
 }
@@ -33,8 +37,10 @@ enum Step {
 }
 
 impl Splitter {
-    pub fn new(window: Window) -> Self {
-        Self { window, layout: Layout::Unknown, returned: (0, 0) }
+    /// `pointer` is `json.records`.
+    pub fn new(window: Window, pointer: Option<&str>) -> Self {
+        let layout = if pointer.is_some() { Layout::Inside } else { Layout::Unknown };
+        Self { window, layout, pointer: pointer.map(str::to_owned), descent: Descent::new(pointer), returned: (0, 0) }
     }
 
     /// The next record and its line. `before_read` runs ahead of each read.
@@ -58,49 +64,56 @@ impl Splitter {
     fn step(&mut self) -> Result<Step> {
         let text = self.window.text();
         let at_end = self.window.at_end;
-        let in_array = matches!(self.layout, Layout::ArrayStart | Layout::ArrayItems);
-        let (skipped, next_layout) = match (self.layout, text.first()) {
-            (_, None) if !at_end => return Ok(Step::NeedMore),
-            (_, None) if in_array => return Err(self.broken(0, "`]`")),
-            (_, None) => return Ok(Step::End),
-            (layout, Some(b' ' | b'\t' | b'\r' | b'\n')) => (1, layout),
+        Ok(match (self.layout, text.first()) {
+            (_, None) if !at_end => Step::NeedMore,
+            (_, None) => match self.descent.owed() {
+                Some(close) => return Err(self.broken(0, &format!("`{}`", char::from(close)))),
+                None => Step::End,
+            },
+            (layout, Some(&space @ (b' ' | b'\t' | b'\r' | b'\n'))) => {
+                let is_lone_cr = layout == Layout::LinesEndingInCr && space == b'\r' && text.get(1) != Some(&b'\n');
+                self.window.consume(1, u64::from(space == b'\n' || is_lone_cr));
+                Step::Skip
+            }
             (Layout::Lines, _) => {
                 let length = memchr(b'\n', text).map(|end| end + 1).or(at_end.then_some(text.len()));
-                return Ok(length.map_or(Step::NeedMore, |length| Step::Record { length, lines: 1 }));
+                length.map_or(Step::NeedMore, |length| Step::Record { length, lines: 1 })
             }
             (Layout::LinesEndingInCr, _) => {
                 let length = memchr2(b'\r', b'\n', text).or(at_end.then_some(text.len()));
-                return Ok(length.map_or(Step::NeedMore, |length| Step::Record { length, lines: 0 }));
+                length.map_or(Step::NeedMore, |length| Step::Record { length, lines: 0 })
             }
-            (Layout::Unknown, _) => match detect(text, at_end) {
-                None => return Ok(Step::NeedMore),
-                Some(layout) => (usize::from(layout == Layout::ArrayStart), layout),
-            },
-            (Layout::ArrayStart | Layout::ArrayItems, Some(b']')) => (1, Layout::ArrayClosed),
-            (Layout::ArrayItems, Some(b',')) => (1, Layout::ArrayStart),
-            (Layout::ArrayItems, _) => return Err(self.broken(0, "`,` or `]`")),
-            (Layout::ArrayClosed, _) => return Err(self.broken(0, "nothing after the array")),
-            (Layout::Values | Layout::ArrayStart, _) => return self.value(),
-        };
-        let is_lone_cr = self.layout == Layout::LinesEndingInCr && text[0] == b'\r' && text.get(1) != Some(&b'\n');
-        let lines = u64::from(skipped == 1 && (text[0] == b'\n' || is_lone_cr));
-        self.window.consume(skipped, lines);
-        self.layout = next_layout;
-        Ok(Step::Skip)
+            (Layout::Unknown, _) => detect(text, at_end).map_or(Step::NeedMore, |layout| {
+                self.layout = layout;
+                Step::Skip
+            }),
+            (Layout::Values | Layout::Inside, _) => return self.token(),
+        })
     }
 
-    fn value(&mut self) -> Result<Step> {
+    fn token(&mut self) -> Result<Step> {
         let text = self.window.text();
-        // The scanner may stop at the start of a word or an escape that the window cuts short.
-        let near_end = |offset: usize| !self.window.at_end && memchr(b'\n', &text[offset.min(text.len())..]).is_none();
-        match value_end(text, 0) {
-            Ok(length) if length == text.len() && !self.window.at_end => Ok(Step::NeedMore),
-            Ok(length) => {
-                let lines = memchr_iter(b'\n', &text[..length]).count() as u64;
-                self.layout = if self.layout == Layout::Values { Layout::Values } else { Layout::ArrayItems };
-                Ok(Step::Record { length, lines })
+        let at_end = self.window.at_end;
+        let token = match self.layout {
+            Layout::Inside => self.descent.next(text, at_end),
+            _ => value_end(text, 0).map(Token::Record),
+        };
+        let lines = |length: usize| memchr_iter(b'\n', &text[..length]).count() as u64;
+        match token {
+            Ok(Token::Record(length)) if self.layout == Layout::Values && length == text.len() && !at_end => {
+                Ok(Step::NeedMore)
             }
-            Err(error) if near_end(error.offset) => Ok(Step::NeedMore),
+            Ok(Token::Record(length)) => Ok(Step::Record { length, lines: lines(length) }),
+            Ok(Token::Other(length)) => {
+                self.window.consume(length, lines(length));
+                Ok(Step::Skip)
+            }
+            Ok(Token::Lacking) => {
+                let pointer = self.pointer.as_deref().unwrap_or_default();
+                Err(Error::failed(format!("line {}: the document has no records at `{pointer}`", self.window.line))
+                    .with_help("correct `json.records`, which is a JSON pointer such as /data/items"))
+            }
+            Err(error) if !at_end && is_cut_short(text, error) => Ok(Step::NeedMore),
             Err(error) => Err(self.broken(error.offset, error.expected)),
         }
     }
@@ -113,18 +126,33 @@ impl Splitter {
     }
 }
 
+/// Whether more text could mend it.
+fn is_cut_short(text: &[u8], error: SyntaxError) -> bool {
+    let rest = text.get(error.offset..).unwrap_or_default();
+    rest.len() < LONGEST_WORD && !rest.contains(&b'\n')
+}
+
 /// `None` until enough text has come to tell.
 fn detect(text: &[u8], at_end: bool) -> Option<Layout> {
     if text[0] == b'[' {
         // A list of other things than objects is more likely a bad first line than a file of records.
         return match text[1..].trim_ascii_start().first() {
             None if !at_end => None,
-            None | Some(b'{' | b']') => Some(Layout::ArrayStart),
+            None | Some(b'{' | b']') => Some(Layout::Inside),
             Some(_) => Some(Layout::Lines),
         };
     }
     let line_end = memchr2(b'\r', b'\n', text).or(at_end.then_some(text.len()))?;
-    let spans_lines = text[..line_end].trim_ascii() == b"{" || value_end(text, 0).is_ok_and(|end| end > line_end);
+    let lines_in =
+        |text: &[u8]| text.split(|byte| b"\r\n".contains(byte)).filter(|line| !line.trim_ascii().is_empty()).count();
+    let spans_lines = match value_end(text, 0) {
+        _ if text[..line_end].trim_ascii() == b"{" => true,
+        Ok(end) => end > line_end,
+        // A record that was cut off can take the next line for its value, but not two.
+        Err(error) if lines_in(&text[..error.offset.min(text.len())]) > 2 => true,
+        Err(error) if !at_end && is_cut_short(text, error) => return None,
+        Err(_) => false,
+    };
     match text[line_end..].iter().find(|&&byte| byte != b'\r') {
         _ if spans_lines => Some(Layout::Values),
         None if !at_end => None,

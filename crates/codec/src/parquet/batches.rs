@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
-use arrow_schema::{DataType, Schema};
+use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type;
@@ -21,22 +21,38 @@ pub fn for_reading(metadata: Arc<ParquetMetaData>) -> Result<ArrowReaderMetadata
     // Without the writer's hints, the same Parquet type is always the same Arrow type.
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let plain = ArrowReaderMetadata::try_new(metadata.clone(), options.clone())?;
-    let mut fields = plain.schema().fields().to_vec();
-    for leaf in 0..plain.parquet_schema().num_columns() {
-        let Some(field) = fields.get_mut(plain.parquet_schema().get_column_root_idx(leaf)) else { continue };
-        let view = match field.data_type() {
-            DataType::Utf8 => DataType::Utf8View,
-            DataType::Binary => DataType::BinaryView,
-            _ => continue,
-        };
-        if metadata.row_groups().iter().filter_map(|group| group.columns().get(leaf)).any(may_swell) {
-            Arc::make_mut(field).set_data_type(view);
+    let mut leaves = 0..plain.parquet_schema().num_columns();
+    let mut hint = |of: &DataType, is_root: bool| {
+        let Some(leaf) = leaves.next() else { return of.clone() };
+        let may_swell = || metadata.row_groups().iter().filter_map(|group| group.columns().get(leaf)).any(may_swell);
+        match of {
+            DataType::Utf8 if is_root && may_swell() => DataType::Utf8View,
+            DataType::Binary if is_root && may_swell() => DataType::BinaryView,
+            // As nanoseconds, Spark's years before 1677 and after 2262 would wrap around.
+            DataType::Timestamp(_, zone) if plain.parquet_schema().column(leaf).physical_type() == Type::INT96 => {
+                DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+            }
+            _ => of.clone(),
         }
-    }
+    };
+    let fields = Vec::from_iter(plain.schema().fields().iter().map(|field| hinted(field, true, &mut hint)));
     if fields[..] == plain.schema().fields()[..] {
         return Ok(plain);
     }
     ArrowReaderMetadata::try_new(metadata, options.with_schema(Schema::new(fields).into()))
+}
+
+/// The reader takes a schema only if all but its leaves are to the letter its own.
+fn hinted(field: &FieldRef, is_root: bool, hint: &mut dyn FnMut(&DataType, bool) -> DataType) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::List(item) => DataType::List(hinted(item, false, hint)),
+        DataType::Map(entry, is_sorted) => DataType::Map(hinted(entry, false, hint), *is_sorted),
+        DataType::Struct(members) => {
+            DataType::Struct(members.iter().map(|member| hinted(member, false, hint)).collect())
+        }
+        leaf => hint(leaf, is_root),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
 }
 
 fn may_swell(chunk: &ColumnChunkMetaData) -> bool {

@@ -1,6 +1,9 @@
 mod batches;
+mod damage;
 mod error;
+mod footer;
 mod read;
+mod types;
 mod write;
 
 pub use batches::{batch_rows, for_reading, pieces};

@@ -1,24 +1,24 @@
-use std::cell::Cell;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Once};
+use std::fs::File;
+use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
-use arrow_array::{ArrayRef, RecordBatch};
-use arrow_cast::{CastOptions, cast, cast_with_options};
-use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_schema::SchemaRef;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
-use parquet::basic::LogicalType;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataReader};
-use tenon_core::{Batch, Context, Error, Event, Result, Shape, types};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::basic::Type;
+use parquet::file::metadata::ParquetMetaData;
+use tenon_core::{Batch, Context, Count, Event, Result, Shape};
 
-use super::{batch_rows, for_reading, parquet_error, pieces};
+use super::damage::{check_pages, damaged, guarded, undecodable};
+use super::types::{convert, count_cut, schema_of};
+use super::{batch_rows, footer, for_reading, parquet_error, pieces};
 use crate::input::Input;
-use crate::reader::{Emit, FileReader, Selection};
+use crate::reader::{Emit, FileReader, Selection, emit_count};
+use crate::values::cut_key;
 
 pub struct ParquetReader {
-    file: std::fs::File,
+    file: File,
+    footer: ParquetMetaData,
     stored: ArrowReaderMetadata,
     schema: SchemaRef,
 }
@@ -26,21 +26,53 @@ pub struct ParquetReader {
 impl ParquetReader {
     pub fn open(input: Input) -> Result<Self> {
         let file = input.into_file()?;
-        let footer = ParquetMetaDataReader::new().with_offset_index_policy(PageIndexPolicy::Optional);
-        let open =
-            || footer.parse_and_finish(&file).and_then(|footer| for_reading(footer.into())).map_err(parquet_error);
-        let stored = guarded(open).map_err(|error| error.with_help("check that it is a whole Parquet file"))?;
-        let roots = stored.parquet_schema().root_schema().get_fields();
-        let fields = stored.schema().fields().iter().zip(roots).map(|(field, stored)| {
-            let is_uuid = stored.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid);
-            Field::new(field.name(), if is_uuid { types::UUID } else { our_type(field.data_type()) }, true)
-        });
-        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        Ok(Self { file, stored, schema })
+        let footer = guarded(|| footer::read(&file))?;
+        let stored = guarded(|| for_reading(footer::for_decoding(&footer)?.into()).map_err(parquet_error))?;
+        Ok(Self {
+            schema: schema_of(stored.schema(), footer.file_metadata().schema_descr())?.into(),
+            file,
+            footer,
+            stored,
+        })
     }
 
     pub fn rows(&self) -> u64 {
-        self.stored.metadata().file_metadata().num_rows().max(0) as u64
+        self.stored.metadata().file_metadata().num_rows() as u64
+    }
+
+    /// Those of one row group.
+    fn batches(
+        &self,
+        stored: &ArrowReaderMetadata,
+        group: usize,
+        projection: &ProjectionMask,
+        rows: usize,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.try_clone()?, stored.clone())
+            .with_row_groups(vec![group])
+            .with_projection(projection.clone())
+            .with_batch_size(rows);
+        let mut batches = guarded(|| builder.build().map_err(parquet_error))?;
+        let mut next = move || batches.next().transpose().map_err(|error| undecodable(&error));
+        Ok(std::iter::from_fn(move || guarded(&mut next).transpose()))
+    }
+
+    /// How many of a row group's values in a column of `INT96` are cut. They are read as microseconds, which hides that.
+    fn cut_in_old_timestamps(&self, group: usize, root: usize) -> Result<u64> {
+        let stored = &self.stored.parquet_schema().root_schema().get_fields()[root];
+        if !self.schema.field(root).data_type().is_temporal()
+            || !stored.is_primitive()
+            || stored.get_physical_type() != Type::INT96
+        {
+            return Ok(0);
+        }
+        let as_written = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let as_written =
+            ArrowReaderMetadata::try_new(self.stored.metadata().clone(), as_written).map_err(parquet_error)?;
+        let projection = ProjectionMask::roots(self.stored.parquet_schema(), [root]);
+        let [nanos, micros] =
+            [&as_written, &self.stored].map(|unit| self.batches(unit, group, &projection, tenon_core::BATCH_ROWS));
+        nanos?.zip(micros?).map(|(nanos, micros)| count_cut(nanos?.column(0), micros?.column(0))).sum()
     }
 }
 
@@ -53,68 +85,50 @@ impl FileReader for ParquetReader {
         let kept: Vec<usize> =
             (0..self.schema.fields().len()).filter(|&at| selection.keeps(self.schema.field(at).name())).collect();
         let schema = Arc::new(self.schema.project(&kept)?);
-        let projection = ProjectionMask::roots(self.stored.parquet_schema(), kept);
-        for group in 0..self.stored.metadata().num_row_groups() {
-            let builder =
-                ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.try_clone()?, self.stored.clone())
-                    .with_row_groups(vec![group])
-                    .with_projection(projection.clone())
-                    .with_batch_size(batch_rows(self.stored.metadata(), group, &projection));
-            let mut batches = guarded(|| builder.build().map_err(parquet_error))?;
-            while let Some(batch) = guarded(|| Ok(batches.next().transpose()?))? {
-                for piece in pieces(&batch) {
-                    let columns = piece.columns().iter().zip(schema.fields()).map(|(column, field)| {
-                        convert(column, field.data_type()).within(format_args!("column `{}`", field.name()))
-                    });
-                    let rows = RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?;
-                    emit(Event::Changes(Batch::inserts(rows)))?;
+        let projection = ProjectionMask::roots(self.stored.parquet_schema(), kept.iter().copied());
+        let unless_key =
+            |name: &str, cut: u64| if cut > 0 && selection.requires(name) { Err(cut_key(name)) } else { Ok(cut) };
+        for (number, group) in self.footer.row_groups().iter().enumerate() {
+            match (group.num_rows(), group.columns().iter().any(|chunk| chunk.num_values() != 0)) {
+                // A writer may give an empty one no place in the file.
+                (0, false) => continue,
+                (0, true) => return Err(damaged("a row group has values and no rows")),
+                _ => {}
+            }
+            let mut chunks = group.columns().iter().enumerate().filter(|(leaf, _)| projection.leaf_included(*leaf));
+            guarded(|| chunks.try_for_each(|(_, chunk)| check_pages(&self.file, chunk)))?;
+            let mut cut_times = 0;
+            for &root in &kept {
+                cut_times += unless_key(self.schema.field(root).name(), self.cut_in_old_timestamps(number, root)?)?;
+            }
+            let mut rows_read = 0;
+            for batch in
+                self.batches(&self.stored, number, &projection, batch_rows(&self.footer, number, &projection))?
+            {
+                for piece in pieces(&batch?) {
+                    let mut columns = Vec::new();
+                    for (column, field) in piece.columns().iter().zip(schema.fields()) {
+                        let mut cut = 0;
+                        columns.push(
+                            convert(column, field.data_type(), &mut cut)
+                                .within(format_args!("column `{}`", field.name()))?,
+                        );
+                        cut_times += unless_key(field.name(), cut)?;
+                    }
+                    rows_read += piece.num_rows() as i64;
+                    let rows = RecordBatchOptions::new().with_row_count(Some(piece.num_rows()));
+                    emit(Event::Changes(Batch::inserts(RecordBatch::try_new_with_options(
+                        schema.clone(),
+                        columns,
+                        &rows,
+                    )?)))?;
                 }
             }
+            if rows_read != group.num_rows() {
+                return Err(damaged(&format!("a row group has {rows_read} rows, and claims {}", group.num_rows())));
+            }
+            emit_count(Count::CutTimes, cut_times, emit)?;
         }
         Ok(())
     }
-}
-
-/// The decoder panics on some damaged files. That is bad input and no bug of ours, so no backtrace is printed.
-fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if !IS_DECODING.get() {
-                report(panic);
-            }
-        }));
-    });
-    IS_DECODING.set(true);
-    let decoded = panic::catch_unwind(AssertUnwindSafe(decode));
-    IS_DECODING.set(false);
-    decoded.unwrap_or_else(|_| Err(Error::failed("the file is damaged").with_help("write or copy it again")))
-}
-
-fn our_type(stored: &DataType) -> DataType {
-    match stored {
-        DataType::Int8 | DataType::Int16 | DataType::UInt8 | DataType::UInt16 => DataType::Int32,
-        DataType::UInt32 => DataType::Int64,
-        DataType::UInt64 => types::UNSIGNED_LONG,
-        DataType::Float16 => DataType::Float32,
-        DataType::Time32(_) | DataType::Time64(_) => types::TIME,
-        DataType::Timestamp(_, None) => types::TIMESTAMP,
-        DataType::Timestamp(_, Some(_)) => types::timestamptz(),
-        DataType::FixedSizeBinary(_) | DataType::BinaryView => DataType::Binary,
-        DataType::Null | DataType::Utf8View => DataType::Utf8,
-        other => other.clone(),
-    }
-}
-
-fn convert(column: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
-    if let DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond) = column.data_type() {
-        let nanos = cast(column, &DataType::Int64)?;
-        if nanos.as_primitive::<Int64Type>().iter().flatten().any(|nanos| nanos % 1000 != 0) {
-            return Err(Error::failed("a value has nanoseconds, and Tenon keeps microseconds")
-                .with_help("round the column, or leave it out with `columnFilter`"));
-        }
-    }
-    Ok(cast_with_options(column, wanted, &CastOptions { safe: false, ..Default::default() })?)
 }

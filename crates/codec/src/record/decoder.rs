@@ -77,7 +77,7 @@ impl RecordDecoder {
             && !((selection.is_keyed || declared.is_some()) && MAY_BE_FLATTENED.find(body).is_some())
             && (body != b"null" || body.len() == value.len());
         if is_plain {
-            return changes.batch().push(Op::Insert, body).map(|()| Decoded::Changes(1));
+            return changes.batch().push_record(body).map(|()| Decoded::Changes(1));
         }
         let outcome = self.push_change(record, layout.as_deref(), body);
         self.changes.doubt_quotes(false);
@@ -178,6 +178,11 @@ impl RecordDecoder {
     /// The declared columns that no record has had, if there has been a record.
     pub fn names_never_seen(&self) -> Vec<&str> {
         if self.declared.is_some() { self.changes.gathered().names_never_seen() } else { Vec::new() }
+    }
+
+    /// In the batch that `finish` would give.
+    pub fn cut_times(&self) -> u64 {
+        self.changes.gathered().cut_times()
     }
 
     pub fn is_full(&self) -> bool {

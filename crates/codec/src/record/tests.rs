@@ -1,8 +1,7 @@
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
-use arrow_array::{ArrayRef, Int64Array, ListArray, RecordBatch, StructArray};
+use arrow_array::{ArrayRef, ListArray, RecordBatch};
 use arrow_schema::Field;
 use tenon_core::{ColumnBuilder, Data, Result, Value, text, types};
 use tenon_mutate::survives;
@@ -76,18 +75,24 @@ fn what_arrow_writes_as_avro_is_read_back_as_the_same_row_and_document() {
 }
 
 #[test]
-fn a_struct_is_written_as_a_record_and_read_as_json() {
-    let inner = StructArray::from(vec![(
-        Arc::new(Field::new("n", arrow_schema::DataType::Int64, true)),
-        Arc::new(Int64Array::from(vec![7])) as ArrayRef,
-    )]);
-    let rows = RecordBatch::try_from_iter([("a.b", Arc::new(inner) as ArrayRef)]).unwrap();
+fn nested_values_come_back_from_avro() {
+    let written = r#"{"a":{"b":{"n":7},"tags":{"k":[1,null],"none":null}},"a_b":{"m":true},"by_day":{"2031-03-04":1}}"#;
+    let types = [
+        ("a", "struct<b: struct<n: long>, tags: map<string, list<int>>>"),
+        ("a_b", "struct<m: boolean>"),
+        ("by_day", "map<date, int>"),
+    ];
+    let fields = types.map(|(name, of)| Field::new(name, tenon_core::types::parse(of).unwrap(), true));
+    let mut decoder =
+        crate::json::ObjectDecoder::described(&arrow_schema::Schema::new(fields.to_vec()).into(), &Default::default());
+    decoder.push_record(written.as_bytes()).unwrap();
+    let batch = decoder.finish().unwrap().unwrap();
+    let rows = batch.rows().unwrap();
     let encoder = AvroEncoder::new("topic", "Value", rows.schema_ref().fields()).unwrap();
-    let message = encoder.encode(&rows, 1).unwrap();
-    let [Some(Data::Rows(read)), _] = decode(&avro(&encoder.schema), Record::of(message.value(0))).unwrap() else {
-        panic!()
-    };
-    assert_eq!(read["a_b"].as_string::<i32>().value(0), r#"{"n":7}"#);
+    let message = encoder.encode(rows, 1).unwrap();
+    let [Some(read), _] = decode(&avro(&encoder.schema), Record::of(message.value(0))).unwrap() else { panic!() };
+    let as_entries = written.replace(r#"{"2031-03-04":1}"#, r#"[{"key":"2031-03-04","value":1}]"#);
+    assert_eq!(String::from_utf8(read.json().unwrap().to_vec(0)).unwrap(), as_entries);
 }
 
 const NESTED: &str = r#"{"type":"record","name":"Node","namespace":"a","fields":[

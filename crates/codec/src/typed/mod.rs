@@ -15,6 +15,7 @@ pub use datum::Datum;
 pub use decimal::unscaled;
 pub use declared::reconcile;
 pub use meaning::Meaning;
+pub use printed::interval as write_interval;
 pub use schema::{Codec, Schema, Type};
 pub use value::Scratch;
 pub use wire::{Member, TypeId, Wire};

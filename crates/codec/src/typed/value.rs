@@ -2,7 +2,7 @@
 
 use arrow_schema::DataType;
 use tenon_core::text::{self, EpochUnit, MICROS_PER_DAY};
-use tenon_core::{ColumnBuilder, Context, Error, Result, Value, json, types};
+use tenon_core::{ColumnBuilder, Context, Error, Result, Value, json, saved, types};
 
 use super::decimal::{unscaled, write_digits};
 use super::{Codec, Datum, Meaning, Wire, printed};
@@ -73,11 +73,11 @@ impl<'a> Datum<'a> {
             (Meaning::ZonedTime, Some(Value::Bytes(time))) => Some(printed::zoned_time(time, converted)),
             (Meaning::SpacedJson, Some(Value::Bytes(text))) => Some(printed::spaced_json(text, converted)),
             (Meaning::Bits(length), Some(Value::Bytes(bits))) => Some(printed::bits(bits, *length, converted)),
-            (meaning, Some(Value::Int(count))) => moment(count, meaning.unit()?, data_type).map(Value::Int),
+            (meaning, Some(Value::Int(count))) => moment(count, meaning.unit()?, data_type),
             (Meaning::ZonedTimestamp, Some(Value::Bytes(b"infinity"))) => Some(Value::Int(LAST_MOMENT)),
             (Meaning::ZonedTimestamp, Some(Value::Bytes(b"-infinity"))) => Some(Value::Int(FIRST_MOMENT)),
             (Meaning::ZonedTimestamp | Meaning::Uuid, Some(Value::Bytes(text))) => {
-                text::parse(text, data_type, converted)
+                text::parse(text, data_type, converted).or_else(|| saved::parse_time(text, data_type))
             }
             (Meaning::BitField(_), Some(Value::Bytes(bits))) => {
                 let number =
@@ -125,7 +125,12 @@ impl<'a> Datum<'a> {
             None if self.schema.codec == Codec::Avro => shown.extend(self.bytes.escape_ascii()),
             None => shown.extend_from_slice(self.bytes),
         }
-        let wanted = self.of.scalar.as_ref().map_or_else(|| "list".to_owned(), types::name);
+        let wanted = match (&self.of.scalar, &self.of.wire) {
+            (Some(scalar), _) => types::name(scalar),
+            (None, Wire::Array(_)) => "list".to_owned(),
+            (None, Wire::Map(_)) => "map".to_owned(),
+            (None, _) => "struct".to_owned(),
+        };
         Error::failed(format!("`{}` is not a {wanted}, which its schema makes it", text::excerpt(&shown))).with_help(
             match self.of.meaning.unit() {
                 Some(_) => "declare it as a long in `columns`, which takes the count as it is",
@@ -138,10 +143,17 @@ impl<'a> Datum<'a> {
     #[inline]
     pub fn push_to(self, column: &mut ColumnBuilder, scratch: &mut Scratch) -> Result<()> {
         match (column.data_type(), &self.of.scalar) {
-            (DataType::List(_), _) if self.is_array() => column.push_list(|items| {
-                self.each_item(|item| match item {
-                    Some(item) => item.push_to(items, scratch),
-                    None => items.push(Value::Null),
+            (DataType::List(_), _) if self.is_array() => {
+                column.push_list(|items| self.each_item(|item| push_part(item, items, scratch)))
+            }
+            (DataType::Struct(_), _) if self.is_object() => column.push_struct(|members| {
+                self.each_field(|name, _, value| {
+                    members.named(name).map_or(Ok(()), |member| push_part(value, member, scratch))
+                })
+            }),
+            (DataType::Map(..), _) if self.is_object() => column.push_map(|keys, values| {
+                self.each_field(|key, _, value| {
+                    keys.push(Value::Bytes(key)).and_then(|()| push_part(value, values, scratch))
                 })
             }),
             (DataType::Utf8, own) if *own != Some(DataType::Utf8) => {
@@ -202,6 +214,13 @@ impl<'a> Datum<'a> {
     }
 }
 
+fn push_part(part: Option<Datum<'_>>, column: &mut ColumnBuilder, scratch: &mut Scratch) -> Result<()> {
+    match part {
+        Some(part) => part.push_to(column, scratch),
+        None => column.push(Value::Null),
+    }
+}
+
 fn write_part(part: Option<Datum<'_>>, out: &mut Vec<u8>, scratch: &mut Scratch) -> Result<()> {
     match part {
         Some(part) => part.write_json(out, scratch)?,
@@ -216,20 +235,22 @@ fn close(bracket: u8, out: &mut Vec<u8>) {
     out.push(bracket);
 }
 
-/// Days for a date, and otherwise microseconds. Nothing is rounded.
+/// Days for a date, and otherwise a time.
 #[inline]
-fn moment(count: i64, unit: EpochUnit, data_type: &DataType) -> Option<i64> {
+fn moment(count: i64, unit: EpochUnit, data_type: &DataType) -> Option<Value<'static>> {
     let micros = match (count, unit, data_type) {
-        (MINUS_INFINITE_DAY, _, DataType::Date32) => return Some(FIRST_DAY),
-        (days, _, DataType::Date32) if INFINITE_DAYS.contains(&days) => return Some(LAST_DAY),
-        (days, _, DataType::Date32) => return Some(days),
+        (MINUS_INFINITE_DAY, _, DataType::Date32) => return Some(Value::Int(FIRST_DAY)),
+        (days, _, DataType::Date32) if INFINITE_DAYS.contains(&days) => return Some(Value::Int(LAST_DAY)),
+        (days, _, DataType::Date32) => return Some(Value::Int(days)),
         _ if INFINITIES.contains(&count) => LAST_MOMENT,
         _ if MINUS_INFINITIES.contains(&count) => FIRST_MOMENT,
         (_, EpochUnit::Days, _) => count.checked_mul(MICROS_PER_DAY)?,
         (_, EpochUnit::Seconds, _) => count.checked_mul(1_000_000)?,
         (_, EpochUnit::Millis, _) => count.checked_mul(1000)?,
         (_, EpochUnit::Micros, _) => count,
-        (_, EpochUnit::Nanos, _) => (count % 1000 == 0).then_some(count / 1000)?,
+        (_, EpochUnit::Nanos, _) => count.div_euclid(1000),
     };
-    (*data_type != types::TIME || (0..MICROS_PER_DAY).contains(&micros)).then_some(micros)
+    let is_finer = unit == EpochUnit::Nanos && count % 1000 != 0 && micros == count.div_euclid(1000);
+    let value = if is_finer { Value::Nanos(count.into()) } else { Value::Int(micros) };
+    (*data_type != types::TIME || (0..MICROS_PER_DAY).contains(&micros)).then_some(value)
 }

@@ -11,7 +11,8 @@ use tenon_spec::{
     SinkKind, SinkSpec, SourceCapabilities, SourceKind, SourceSpec, TableOverview, TargetSpec, Value, columns,
 };
 
-use crate::keys::{self, OPTIONS};
+use crate::keys::{self, INPUT, OPTIONS};
+use crate::listing::InputFolder;
 use crate::naming::{format_of, output_format};
 use crate::reference::FileReference;
 use crate::sink::file_target;
@@ -22,12 +23,12 @@ const ABOUT: About = About { name: "file", title: "files", called: "a file", uri
 
 pub const CONNECTOR: Connector = Connector {
     sources: &[SourceKind {
-        about: About { called: "a file source", keys: &[&[FOLDER], OPTIONS], ..ABOUT },
+        about: About { called: "a file source", keys: &[&[FOLDER], OPTIONS, INPUT], ..ABOUT },
         can: SourceCapabilities::NONE,
-        read: |source| Some(Arc::new(Folder::read(source)?)),
+        read: |source| Some(Arc::new(Folder::read(source, keys::input_options(source))?)),
     }],
     references: &[ReferenceKind {
-        about: About { uris: &["", "file://"], keys: &[&[columns::KEY], OPTIONS], ..ABOUT },
+        about: About { uris: &["", "file://"], keys: &[&[columns::KEY], OPTIONS, INPUT], ..ABOUT },
         read: read_reference,
     }],
     sinks: &[SinkKind {
@@ -35,7 +36,7 @@ pub const CONNECTOR: Connector = Connector {
         commit_interval: "10s",
         table_keys: &[],
         can: SinkCapabilities { take_documents: true, ..SinkCapabilities::NONE },
-        read: |sink| Some(Arc::new(Folder::read(sink)?)),
+        read: |sink| Some(Arc::new(Folder::read(sink, keys::options(sink))?)),
     }],
 };
 
@@ -46,8 +47,7 @@ struct Folder {
 }
 
 impl Folder {
-    fn read(section: &Section<'_>) -> Option<Self> {
-        let options = keys::options(section);
+    fn read(section: &Section<'_>, options: FileOptions) -> Option<Self> {
         let path = section.get("uri").map_or_else(|| Some(section.reader().resolve(".")), Value::path)?;
         Some(Self { path, options })
     }
@@ -116,6 +116,8 @@ impl TargetSpec for OutputFile {
 
 #[derive(PartialEq)]
 struct ReferenceFile {
+    /// The spec's, whose name gives no columns.
+    folder: PathBuf,
     path: PathBuf,
     options: FileOptions,
     columns: Option<Vec<Column>>,
@@ -123,14 +125,21 @@ struct ReferenceFile {
 
 fn read_reference(reference: &Section<'_>) -> Option<Arc<dyn ReferenceSpec>> {
     let columns = reference.read("columns", columns::read);
-    let options = keys::options(reference);
-    Some(Arc::new(ReferenceFile { path: reference.read("uri", Value::path)?, options, columns }))
+    let options = keys::input_options(reference);
+    Some(Arc::new(ReferenceFile {
+        folder: reference.reader().resolve(""),
+        path: reference.read("uri", Value::path)?,
+        options,
+        columns,
+    }))
 }
 
 impl ReferenceSpec for ReferenceFile {
-    fn connect(&self, _: &Overview, stop: &Stop) -> Result<Connected> {
-        let Self { path, options, columns } = self;
-        Ok(Connected::Refreshed(Box::new(FileReference::new(path.clone(), options.clone(), columns.clone(), stop))))
+    fn connect(&self, overview: &Overview, stop: &Stop) -> Result<Connected> {
+        let Self { folder, path, options, columns } = self;
+        let pattern = path.strip_prefix(folder).unwrap_or(path).to_string_lossy().into_owned();
+        let folder = InputFolder::new(folder.clone(), &overview.written_files);
+        Ok(Connected::Refreshed(Box::new(FileReference::new(folder, pattern, options.clone(), columns.clone(), stop))))
     }
 
     fn file(&self) -> Option<&Path> {

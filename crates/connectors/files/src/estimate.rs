@@ -8,7 +8,7 @@ use tenon_codec::parquet::ParquetReader;
 use tenon_codec::{FileOptions, Input};
 use tenon_core::settings::Format;
 
-use crate::naming::format_of;
+use crate::naming::{compression_of, format_of};
 
 const SAMPLE_BYTES: u64 = 256 << 10;
 
@@ -20,7 +20,7 @@ pub fn rows_in(files: &[PathBuf], options: &FileOptions) -> Option<u64> {
     let file = File::open(first).ok()?;
     let name = first.to_string_lossy();
     let (rows, bytes) = match format_of(&name, options).ok()? {
-        _ if name.ends_with(".gz") => return None,
+        _ if compression_of(&name).is_some() => return None,
         Format::Parquet => (ParquetReader::open(Input::File(file)).ok()?.rows(), size(first)?),
         _ => {
             let mut sample = Vec::new();

@@ -4,8 +4,11 @@
 //! what has changed. The price is a second read of each file.
 
 mod connector;
+mod delivered;
 mod estimate;
+mod fileset;
 mod keys;
+mod listing;
 mod naming;
 mod reference;
 mod sink;

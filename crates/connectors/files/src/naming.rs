@@ -7,10 +7,30 @@ use tenon_core::{Error, Result};
 /// Standard input or output.
 pub const STANDARD_STREAM: &str = "-";
 
-/// In lower case, and without a final `.gz`.
-pub fn extension(name: &str) -> String {
+#[derive(Clone, Copy)]
+pub enum Compression {
+    Gzip,
+    Zstd,
+}
+
+const COMPRESSIONS: [(&str, Compression); 3] =
+    [(".gz", Compression::Gzip), (".zst", Compression::Zstd), (".zstd", Compression::Zstd)];
+
+pub fn compression_of(name: &str) -> Option<Compression> {
     let name = name.to_lowercase();
-    name.trim_end_matches(".gz").rsplit_once('.').map(|(_, extension)| extension.to_owned()).unwrap_or_default()
+    COMPRESSIONS.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, compression)| compression)
+}
+
+pub fn without_compression(name: &str) -> &str {
+    COMPRESSIONS.iter().find_map(|(ending, _)| name.strip_suffix(ending)).unwrap_or(name)
+}
+
+/// In lower case, and before that of a compression.
+pub fn extension(name: &str) -> String {
+    without_compression(&name.to_lowercase())
+        .rsplit_once('.')
+        .map(|(_, extension)| extension.to_owned())
+        .unwrap_or_default()
 }
 
 /// The extension decides; `format` settles what it leaves open.
@@ -24,10 +44,10 @@ pub fn format_of(name: &str, options: &FileOptions) -> Result<Format> {
         ("xls" | "xlsx", _) => return Err(Error::failed(format!("`{name}` is a workbook")).with_help("use CSV")),
         (_, Some(format)) => format,
         _ if options.csv != CsvOptions::default() => Format::Csv,
-        _ if name == STANDARD_STREAM => Format::Json,
+        _ if name == STANDARD_STREAM || options.json_records.is_some() => Format::Json,
         _ => {
             return Err(Error::failed(format!("the name `{name}` does not say what format the file has"))
-                .with_help("end it in .jsonl, .json, .csv, .tsv or .parquet, or set `format`"));
+                .with_help("end it in .jsonl, .json, .csv, .tsv or .parquet, set `format`, or leave it out with a glob such as **/*.csv"));
         }
     })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::{RecordBatch, StringArray};
 use proptest::prelude::*;
-use tenon_codec::{CsvOptions, FileOptions, HeaderLine, RecordEncoder};
+use tenon_codec::{CsvOptions, FileOptions, HeaderLine, Quoting, RecordEncoder};
 use tenon_core::settings::{Column, Format, SourceTable, WriteMode};
 use tenon_core::{
     Batch, Boundary, Change, Contract, Data, Event, Feed, Opened, Progress, Result, Shape, Source, Start, Stop, Target,
@@ -119,10 +119,11 @@ fn a_bad_record_is_rejected_alone_with_its_line() {
 
 #[test]
 fn a_title_is_not_taken_for_the_header() {
-    for contents in ["Report\nid;zone\n7;north\n", "Report,\nid,zone\n7,north\n"] {
+    for contents in ["Report;2031\nid;zone\n7;north\n", "Report, March\nid,zone\n7,north\n"] {
         let error = read(&table("a.csv", &[]), FileOptions::default(), contents.as_bytes()).unwrap_err();
         assert!(error.to_string().contains("csv.header"), "{error}");
-        let options = FileOptions { csv: CsvOptions { header: HeaderLine::At(2), ..Default::default() }, format: None };
+        let options =
+            FileOptions { csv: CsvOptions { header: HeaderLine::At(2), ..Default::default() }, ..Default::default() };
         assert_eq!(read(&table("a.csv", &[("id", "int")]), options, contents.as_bytes()).unwrap(), ["insert 7|north"]);
     }
 }
@@ -272,16 +273,16 @@ proptest! {
         for (name, format, columns) in [
             ("o.csv", Format::Csv, &[][..]),
             ("o.tsv.gz", Format::Tsv, &[]),
-            ("o.jsonl", Format::Json, &declared),
+            ("o.jsonl.zst", Format::Json, &declared),
             ("o.parquet", Format::Parquet, &[]),
         ] {
-            let csv = CsvOptions { escape_formulas: false, ..Default::default() };
+            let csv = CsvOptions { escape_formulas: false, quote: Some(Quoting::With(b'"')), ..Default::default() };
             let mut file = file_target(folder.path(), format, &csv, target(name, &rows, false)).unwrap();
             let mut writer = opened(file.as_mut()).unwrap().writer;
             writer.write(Change::Rows(&Batch::inserts(rows.clone()))).unwrap();
             writer.commit(Boundary::End).unwrap();
             let start = Start::alone(None, WriteMode::Append);
-            let read_back = run(folder.path(), &table(name, columns), FileOptions::default(), start).unwrap();
+            let read_back = run(folder.path(), &table(name, columns), FileOptions { csv, ..Default::default() }, start).unwrap();
             prop_assert_eq!(&read_back.lines, &expected);
         }
     }

@@ -9,10 +9,12 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_select::filter::FilterBuilder;
 use roaring::RoaringBitmap;
-use tenon_core::{Error, Keys, Op, Result};
+use tenon_core::{Context, Error, Keys, Op, Result};
 
 use crate::catalog::Table;
+use crate::conform::conform;
 use crate::contents::File;
+use crate::defaults::Rows;
 use crate::key_index::{KeyIndex, Location};
 use crate::ledger::{Delta, Ledger, LiveFile};
 use crate::scan;
@@ -68,11 +70,11 @@ impl Changes {
     pub fn write(&mut self, ledger: &mut Ledger, arrays: &[ArrayRef], ops: &[Op]) -> Result<()> {
         let writer = self.writer.as_mut().ok_or_else(|| Error::failed("it is written before its columns are known"))?;
         let columns = writer.columns();
-        let arrays = arrays
-            .iter()
-            .zip(columns.parquet.fields())
-            .map(|(array, field)| arrow_cast::cast(array, field.data_type()));
-        let mut arrays = arrays.collect::<Result<Vec<_>, _>>()?;
+        let fields = columns.fields.iter().zip(columns.parquet.fields());
+        let arrays = arrays.iter().zip(fields).map(|(array, (field, stored))| {
+            conform(Rows::New, array, field, stored.data_type()).within(format_args!("column `{}`", field.name))
+        });
+        let mut arrays = arrays.collect::<Result<Vec<_>>>()?;
         if let Some(&null) = self.key.iter().find(|&&at| arrays[at].null_count() > 0) {
             return Err(Error::failed(format!(
                 "the primary key's column `{}` is null in a row",

@@ -4,13 +4,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, FieldRef, Schema as ArrowSchema};
+use arrow_schema::{Field, FieldRef, Schema as ArrowSchema};
 use iceberg::TableUpdate;
-use iceberg::spec::{Literal, NestedField, PartitionSpec, Schema, TableMetadata, TableMetadataBuilder, Type};
-use tenon_core::{Error, RESYNC, Reshape, Result, TargetPlan, types};
+use iceberg::spec::{NestedField, PartitionSpec, Schema, TableMetadata, TableMetadataBuilder};
+use tenon_core::{Context, Error, RESYNC, Reshape, Result, TargetPlan, types};
 
-use crate::schema::{arrow_field, iceberg_type, spellings};
+use crate::schema::{new_field, spellings, stored_type};
 use crate::settings::PartitionField;
+use crate::widen::widen;
 use crate::{failure, partition};
 
 const LAST_ADDED: i32 = -1;
@@ -22,6 +23,11 @@ pub fn for_new_table(columns: &ArrowSchema, key: &[String]) -> Result<Schema> {
 
 fn names(columns: &ArrowSchema) -> impl Iterator<Item = &String> {
     columns.fields().iter().map(|field| field.name())
+}
+
+/// A table may have thousands of columns.
+fn places_in(columns: &ArrowSchema) -> HashMap<&String, usize> {
+    names(columns).zip(0..).collect()
 }
 
 pub struct Evolution {
@@ -169,8 +175,9 @@ impl Draft {
         let is_taken = |name: &String| {
             change.added.contains(name) || change.renamed.iter().any(|(from, to)| to == name && is_there(from))
         };
+        let places = places_in(&change.schema);
         let is_retyped = |field: &NestedField| {
-            let both = stored_type(field).ok().zip(change.schema.field_with_name(&field.name).ok());
+            let both = stored_type(field).ok().zip(places.get(&field.name).map(|&at| change.schema.field(at)));
             plan.follows_type_of(&field.name)
                 && !field.required
                 && both.is_some_and(|(stored, ours)| !types::are_compatible(&stored, ours.data_type()))
@@ -194,13 +201,13 @@ impl Draft {
     fn start_afresh(&mut self, columns: &ArrowSchema, key: &[String]) -> Result<()> {
         // A table with a key and no identifier fields is of a catalog that takes none.
         let has_identifiers = !self.identifiers.is_empty() || self.fields.iter().all(|field| !field.required);
+        let places = places_in(columns);
         self.fields.retain(|field| {
-            let is_same =
-                |column: &Field| stored_type(field).is_ok_and(|stored| stored.equals_datatype(column.data_type()));
-            columns.field_with_name(&field.name).is_ok_and(is_same)
+            let is_same = |column: &Field| stored_type(field).is_ok_and(|stored| stored == *column.data_type());
+            places.get(&field.name).is_some_and(|&at| is_same(columns.field(at)))
         });
         self.accept(columns.fields())?;
-        self.fields.sort_by_key(|field| columns.index_of(&field.name).ok());
+        self.fields.sort_by_key(|field| places.get(&field.name));
         self.fields.iter_mut().for_each(|field| field.required = key.contains(&field.name));
         self.identifiers =
             self.fields.iter().filter(|field| field.required && has_identifiers).map(|field| field.id).collect();
@@ -209,34 +216,27 @@ impl Draft {
 
     /// Adds or widens what these columns need.
     fn accept(&mut self, columns: &[FieldRef]) -> Result<()> {
+        let mut places: HashMap<_, _> = self.fields.iter().map(|field| field.name.clone()).zip(0..).collect();
         for column in columns {
-            let Some(field) = self.fields.iter_mut().find(|field| field.name == *column.name()) else {
-                let id = self.next_id();
-                let of = iceberg_type(column, || self.next_id())?;
-                self.fields.push(NestedField::optional(id, column.name(), of));
+            let mut next_id = || {
+                self.last_id += 1;
+                self.last_id
+            };
+            let at = *places.entry(column.name().clone()).or_insert(self.fields.len());
+            let Some(field) = self.fields.get_mut(at) else {
+                self.fields.push(new_field(column, &mut next_id)?);
                 continue;
             };
             let stored = stored_type(field)?;
-            let ours = column.data_type();
-            if types::widens(&stored, ours) {
-                let element = if let Type::List(list) = &*field.field_type { list.element_field.id } else { 0 };
-                let wider = iceberg_type(column, || element)?;
-                for default in [&mut field.initial_default, &mut field.write_default] {
-                    let json = default.take().map(|value| value.try_into_json(&field.field_type)).transpose();
-                    let widened =
-                        json.and_then(|json| json.map_or(Ok(None), |json| Literal::try_from_json(json, &wider)));
-                    *default = widened.map_err(failure)?;
-                }
-                *field.field_type = wider;
-            } else if !types::are_compatible(&stored, ours) {
+            let Some(both) = types::merged(&stored, column.data_type()) else {
                 let name = &field.name;
-                let stored = types::name(&stored);
-                let ours = types::name(ours);
+                let [stored, ours] = [&stored, column.data_type()].map(types::name);
                 return Err(Error::failed(format!(
                     "its column `{name}` is a {stored}, and the pipeline's is a {ours}"
                 ))
                 .with_help(format!("restore the type, or {RESYNC}")));
-            }
+            };
+            widen(field, &both, &mut next_id).within(format_args!("column `{}`", column.name()))?;
         }
         Ok(())
     }
@@ -252,11 +252,6 @@ impl Draft {
         }
     }
 
-    fn next_id(&mut self) -> i32 {
-        self.last_id += 1;
-        self.last_id
-    }
-
     fn build(&self, id: i32) -> Result<Schema> {
         let schema = Schema::builder().with_schema_id(id).with_identifier_field_ids(self.identifiers.clone());
         let is_free = |name: &String| self.fields.iter().all(|field| field.name != *name);
@@ -267,13 +262,9 @@ impl Draft {
             }
             Arc::new(field)
         });
-        schema.with_fields(fields).build().map_err(failure)
+        schema.with_fields(fields).build().map_err(|error| {
+            Error::failed(error.message())
+                .with_help("rename one of them: to Iceberg, `a.b` is also the member `b` of `a`")
+        })
     }
-}
-
-pub fn stored_type(field: &NestedField) -> Result<DataType> {
-    Ok(match arrow_field(field)?.data_type() {
-        DataType::List(element) if !element.data_type().is_nested() => types::list(element.data_type().clone()),
-        other => other.clone(),
-    })
 }

@@ -18,6 +18,7 @@ mod data_file;
 mod defaults;
 mod deletes;
 mod evolution;
+mod file_log;
 mod grace;
 mod key_index;
 mod keys;
@@ -41,6 +42,7 @@ mod snapshot;
 mod spool;
 mod storage;
 mod target;
+mod widen;
 mod write_settings;
 mod writer;
 

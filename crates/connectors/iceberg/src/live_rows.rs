@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_cast::cast;
-use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use arrow_select::filter::filter_record_batch;
 use tenon_core::{Error, OnBatch, Result, types};
 
 use crate::catalog::{Catalog, Table};
+use crate::conform::conform;
+use crate::defaults::Rows;
 use crate::ledger::Ledger;
 use crate::scan::{live_rows, read_file};
-use crate::schema::{Columns, arrow_field, spellings};
+use crate::schema::{Columns, spellings, stored_type};
 
 /// Hands over the live rows, oldest file first, until `on_rows` fails. Returns their columns.
 pub fn read_table(
@@ -38,10 +39,10 @@ pub fn read_live(table: &Table, ledger: &Ledger, wanted: Option<&Schema>, on_row
         let Some(name) = names.as_ref().map_or(Some(&field.name), |names| names.get(&field.id).copied()) else {
             continue;
         };
-        match arrow_field(field) {
-            Ok(column) => {
+        match stored_type(field) {
+            Ok(stored) => {
                 fields.push(field.clone());
-                shown.push(Field::new(name, printable(column.data_type()), true));
+                shown.push(Field::new(name, types::with_leaves(&stored, &mut printable), true));
             }
             Err(reason) => tracing::warn!("{reason}, so it is left out"),
         }
@@ -52,8 +53,12 @@ pub fn read_live(table: &Table, ledger: &Ledger, wanted: Option<&Schema>, on_row
     for live in ledger.live.values() {
         let deleted = live.deleted();
         read_file(table, &live.file, &columns, &mut |arrays, first| {
-            let arrays = arrays.iter().zip(schema.fields()).map(|(array, field)| cast(array, field.data_type()));
-            let rows = RecordBatch::try_new(schema.clone(), arrays.collect::<Result<_, _>>()?)?;
+            let fields = columns.fields.iter().zip(schema.fields());
+            let arrays = arrays
+                .iter()
+                .zip(fields)
+                .map(|(array, (field, shown))| conform(Rows::Old, array, field, shown.data_type()));
+            let rows = RecordBatch::try_new(schema.clone(), arrays.collect::<Result<_>>()?)?;
             on_rows(filter_record_batch(&rows, &live_rows(&deleted, first, rows.num_rows()))?)
         })?;
     }
@@ -62,13 +67,9 @@ pub fn read_live(table: &Table, ledger: &Ledger, wanted: Option<&Schema>, on_row
 
 /// Iceberg has a few types that Tenon has not.
 fn printable(stored: &DataType) -> DataType {
-    let within = |field: &FieldRef| Arc::new(Field::clone(field).with_data_type(printable(field.data_type())));
     match stored {
         DataType::Timestamp(TimeUnit::Nanosecond, _) => DataType::Utf8,
         DataType::FixedSizeBinary(_) if *stored != types::UUID => DataType::Binary,
-        DataType::List(element) => DataType::List(within(element)),
-        DataType::Map(entry, is_sorted) => DataType::Map(within(entry), *is_sorted),
-        DataType::Struct(members) => DataType::Struct(members.iter().map(within).collect()),
         other => other.clone(),
     }
 }

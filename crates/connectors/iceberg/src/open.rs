@@ -158,7 +158,7 @@ impl Open {
     /// Makes one attempt, with a position unless it is a guest's. If it is sure to have lost, the files that were written for this attempt are removed.
     pub fn offer(&self, remote: &Remote, delta: &Delta, next: Option<&Position>) -> Result<Outcome> {
         let base = &self.table.metadata;
-        let encoded = next.map(Encoded::new).transpose()?;
+        let encoded = next.map(|next| Encoded::new(next, base)).transpose()?;
         let mut written = Vec::new();
         // A commit that leaves `main` where it is conflicts with none, so another worker's next could undo it.
         let is_quiet = delta.is_empty()

@@ -36,7 +36,7 @@ pub fn check(fields: &[PartitionField], columns: &ArrowSchema) -> Result<()> {
             )
             .with_help(format!("write \"bucket(16, {})\"", field.column)));
         }
-        transform(field)?.result_type(&iceberg_type(column, || 0)?).map(drop).map_err(|_| {
+        transform(field)?.result_type(&iceberg_type(column.data_type(), &mut || 0)?).map(drop).map_err(|_| {
             let name = column.name();
             let of = types::name(column.data_type());
             let kind = field.transform.split('[').next();

@@ -11,6 +11,7 @@ use tenon_core::{Error, Position, RESYNC, Result, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::catalog::ancestors_of;
+use crate::file_log;
 use crate::properties::{Lookup, Properties};
 
 const POSITION: &str = "tenon.position";
@@ -28,6 +29,7 @@ pub struct Encoded {
     lean: String,
     /// The others, after their digest.
     columns: Option<(String, String)>,
+    file_log: Option<(String, String)>,
 }
 
 /// Those of an object's members that `keeps` takes by name, as they are written.
@@ -41,8 +43,9 @@ fn members_of(object: &str, keeps: impl Fn(&str) -> bool) -> Result<Vec<String>>
 }
 
 impl Encoded {
-    pub fn new(position: &Position) -> Result<Self> {
-        Self::from_json(position.encode()?)
+    pub fn new(position: &Position, base: &TableMetadata) -> Result<Self> {
+        let (whole, file_log) = file_log::take_out(position.encode()?, base.properties())?;
+        Ok(Self { file_log, ..Self::from_json(whole)? })
     }
 
     fn from_json(whole: String) -> Result<Self> {
@@ -52,7 +55,7 @@ impl Encoded {
             let columns = format!("{{\"version\":{COLUMNS_VERSION},{}}}", members.join(","));
             (format!("{:016x}", xxh3_64(columns.as_bytes())), columns)
         });
-        Ok(Self { whole, lean, columns })
+        Ok(Self { whole, lean, columns, file_log: None })
     }
 
     pub fn summary(&self) -> Properties {
@@ -69,6 +72,7 @@ impl Encoded {
         ]);
         let named = self.columns.filter(|(digest, _)| digest_of(snapshot) == Some(digest));
         updates.extend(named.map(|(digest, columns)| (format!("{COLUMNS}{digest}"), columns)));
+        updates.extend(self.file_log);
         TableUpdate::SetProperties { updates }
     }
 }
@@ -91,7 +95,11 @@ pub fn unneeded_properties(metadata: &TableMetadata, stays: impl Fn(&Snapshot) -
 
 /// The last that was stored, whatever has been rolled back since.
 pub fn newest(metadata: &TableMetadata) -> Result<Option<Position>> {
-    metadata.properties().get(POSITION).map_or_else(|| read(metadata), |encoded| Position::decode(encoded).map(Some))
+    metadata.properties().get(POSITION).map_or_else(|| read(metadata), |encoded| decode(encoded, metadata).map(Some))
+}
+
+fn decode(position: &str, metadata: &TableMetadata) -> Result<Position> {
+    Position::decode(&file_log::put_back(position, metadata.properties()))
 }
 
 /// `None` if Tenon has never written the table.
@@ -100,11 +108,11 @@ pub fn read(metadata: &TableMetadata) -> Result<Option<Position>> {
     let ours = ancestors_of(metadata, metadata.current_snapshot_id()).find(|snapshot| is_ours(snapshot));
     let position = match (ours, properties.get(POSITION)) {
         (Some(ours), Some(whole)) if properties.number(SNAPSHOT_ID) == Some(ours.snapshot_id()) => {
-            Position::decode(whole)
+            decode(whole, metadata)
         }
-        (Some(ours), _) => Position::decode(&joined(&ours.summary().additional_properties, properties)?),
+        (Some(ours), _) => decode(&joined(&ours.summary().additional_properties, properties)?, metadata),
         (None, None) => return Ok(None),
-        (None, Some(whole)) if descends_from_newest(metadata) => Position::decode(whole),
+        (None, Some(whole)) if descends_from_newest(metadata) => decode(whole, metadata),
         (None, Some(_)) => Err(not_known()),
     };
     position.map(Some)

@@ -9,7 +9,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::SchemaRef;
 use roaring::RoaringBitmap;
-use tenon_core::{Data, Mend, Result, Search};
+use tenon_core::{Data, Mend, Op, Result, Search, nested};
 
 use crate::catalog::Table;
 use crate::contents::File;
@@ -69,8 +69,14 @@ impl Finder {
             if rows.is_empty() {
                 continue;
             }
+            let unhandled = scan::unhandled_in(table, file)?;
             scan::read_rows(table, file, &columns, Some(&rows), &mut |arrays, _| {
                 let mended = mend(typed(arrays, schema)?)?;
+                if let Some(reason) = unhandled.clone().filter(|_| mended.ops.iter().any(|op| *op != Op::Delete)) {
+                    return Err(reason
+                        .within("a row cannot be rewritten without loss")
+                        .with_help("move that column to another table, or drop it"));
+                }
                 match &mended.data {
                     Data::Rows(rows) if !mended.is_empty() => changes.write(ledger, rows.columns(), &mended.ops),
                     _ => Ok(()),
@@ -107,7 +113,8 @@ impl Listing {
 /// The table's type of a column may be wider than the pipeline's.
 fn typed(arrays: Vec<ArrayRef>, schema: &SchemaRef) -> Result<RecordBatch> {
     let exactly = CastOptions { safe: false, ..Default::default() };
-    let columns =
-        arrays.iter().zip(schema.fields()).map(|(array, field)| cast_with_options(array, field.data_type(), &exactly));
-    Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?)
+    let columns = arrays.iter().zip(schema.fields()).map(|(array, field)| {
+        nested::convert(array, field.data_type(), &mut |leaf, to| Ok(cast_with_options(leaf, to, &exactly)?))
+    });
+    Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
 }

@@ -22,7 +22,7 @@ use crate::catalog::Table;
 use crate::conform::conform;
 use crate::contents::File;
 use crate::defaults::Rows;
-use crate::schema::Columns;
+use crate::schema::{Columns, arrow_field};
 use crate::storage::Storage;
 
 /// This much of a file's end is read at once, which is all of a small file.
@@ -95,11 +95,18 @@ impl AsyncFileReader for StoredFile {
     }
 }
 
-/// Those of the columns that a file holds, in its order.
-pub fn field_ids(table: &Table, file: &File) -> Result<Vec<i32>> {
-    ids_in(&StoredFile::open(table, file)?.1, file)
+/// Why the file's rows cannot be written again, if it holds a column that Tenon would lose.
+pub fn unhandled_in(table: &Table, file: &File) -> Result<Option<Error>> {
+    let fields = table.metadata.current_schema().as_struct().fields().iter();
+    let unhandled = Vec::from_iter(fields.filter_map(|field| Some((field.id, arrow_field(field).err()?))));
+    if unhandled.is_empty() {
+        return Ok(None);
+    }
+    let ids = ids_in(&StoredFile::open(table, file)?.1, file)?;
+    Ok(unhandled.into_iter().find(|(id, _)| ids.contains(id)).map(|(_, reason)| reason))
 }
 
+/// Those of the columns that a file holds, in its order.
 fn ids_in(footer: &ParquetMetaData, file: &File) -> Result<Vec<i32>> {
     let stored = footer.file_metadata().schema().get_fields().iter().map(|field| field.get_basic_info());
     stored.map(|info| info.has_id().then(|| info.id())).collect::<Option<_>>().ok_or_else(|| {
@@ -190,7 +197,7 @@ fn row_groups(footer: &ParquetMetaData, projection: &ProjectionMask, only: Optio
 fn as_columns(batch: &RecordBatch, places: &[Option<usize>], columns: &Columns) -> Result<Vec<ArrayRef>> {
     let wanted = columns.fields.iter().zip(columns.parquet.fields());
     let arrays = wanted.zip(places).map(|((field, wanted), place)| match place {
-        Some(at) => conform(batch.column(*at), field, wanted.data_type()),
+        Some(at) => conform(Rows::Old, batch.column(*at), field, wanted.data_type()),
         None => Rows::Old.filled(field, wanted.data_type(), batch.num_rows()),
     });
     arrays.collect()

@@ -3,38 +3,70 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Schema as ArrowSchema, SchemaRef, TimeUnit};
-use iceberg::spec::{ListType, NestedField, PrimitiveType, Schema, Type};
+use arrow_schema::{DataType, Field, Fields, Schema as ArrowSchema, SchemaRef, TimeUnit};
+use iceberg::spec::{ListType, MapType, NestedField, PrimitiveType, Schema, StructType, Type};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
-use tenon_core::{Error, ErrorKind, Result, types};
+use tenon_core::{Context, Error, ErrorKind, Result, types};
 
 use crate::opaque;
 
-/// Tenon's names for types are Iceberg's. A list takes the id of its element from `next_id`.
-pub fn iceberg_type(column: &Field, next_id: impl FnOnce() -> i32) -> Result<Type> {
-    let primitive = |of: &DataType| {
-        serde_json::from_value::<PrimitiveType>(types::name(of).into()).map(Type::Primitive).map_err(|_| {
-            let name = column.name();
-            let of = types::name(column.data_type());
-            Error::new(ErrorKind::Spec, format!("column `{name}` is a {of}, which Tenon does not write to Iceberg"))
-                .with_help("leave it out with `columnFilter` or `select`")
-        })
-    };
-    match column.data_type() {
-        DataType::List(item) => {
-            let element = NestedField::list_element(next_id(), primitive(item.data_type())?, false);
-            Ok(Type::List(ListType::new(element.into())))
+/// Tenon's names for types are Iceberg's. The parts of a nested type take their ids from `next_id`.
+pub fn iceberg_type(of: &DataType, next_id: &mut dyn FnMut() -> i32) -> Result<Type> {
+    Ok(match (of, types::key_and_value(of)) {
+        (_, Some((key, value))) => {
+            let key = NestedField::map_key_element(next_id(), iceberg_type(key, next_id)?);
+            let value = NestedField::map_value_element(next_id(), iceberg_type(value, next_id)?, false);
+            Type::Map(MapType::new(key.into(), value.into()))
         }
-        other => primitive(other),
+        (DataType::List(item), _) => {
+            let element = NestedField::list_element(next_id(), iceberg_type(item.data_type(), next_id)?, false);
+            Type::List(ListType::new(element.into()))
+        }
+        (DataType::Struct(members), _) => {
+            check_case(members)?;
+            let members = members.iter().map(|member| new_field(member, next_id).map(Arc::new));
+            Type::Struct(StructType::new(members.collect::<Result<_>>()?))
+        }
+        _ => Type::Primitive(serde_json::from_value(types::name(of).into()).map_err(|_| {
+            Error::new(ErrorKind::Spec, format!("Tenon does not write a {} to Iceberg", types::name(of)))
+                .with_help("leave it out with `columnFilter` or `select`")
+        })?),
+    })
+}
+
+/// Most engines would take two members that differ only in case for one.
+pub fn check_case(members: &Fields) -> Result<()> {
+    let mut seen = HashMap::new();
+    for name in members.iter().map(|member| member.name()) {
+        if let Some(twin) = seen.insert(name.to_lowercase(), name) {
+            return Err(Error::failed(format!(
+                "it would have the members `{twin}` and `{name}`, which differ only in case"
+            ))
+            .with_help("give them one spelling, or two names"));
+        }
     }
+    Ok(())
+}
+
+pub fn new_field(column: &Field, next_id: &mut dyn FnMut() -> i32) -> Result<NestedField> {
+    let id = next_id();
+    let of = iceberg_type(column.data_type(), next_id).within(format_args!("column `{}`", column.name()))?;
+    Ok(NestedField::optional(id, column.name(), of))
+}
+
+/// As the pipeline would have it: optional throughout, and with no ids.
+pub fn stored_type(field: &NestedField) -> Result<DataType> {
+    Ok(types::with_leaves(arrow_field(field)?.data_type(), &mut DataType::clone))
 }
 
 /// As it is written to Parquet. Fails for a type that Tenon can only leave alone, such as `variant`.
 pub fn arrow_field(field: &NestedField) -> Result<Field> {
-    stored_field(field).ok_or_else(|| {
+    // Members keep their own names, since pyiceberg goes by those in deeper levels.
+    let column = stored_field(field).ok_or_else(|| {
         let of = opaque::type_name(field);
         Error::failed(format!("column `{}` is a {of}, which Tenon does not read or write", field.name))
-    })
+    })?;
+    Ok(column.with_name(escaped(&field.name, char::is_alphanumeric)))
 }
 
 fn stored_field(field: &NestedField) -> Option<Field> {
@@ -59,7 +91,7 @@ fn stored_field(field: &NestedField) -> Option<Field> {
     // Without it, Parquet has only sixteen bytes.
     let is_uuid = *field.field_type == Type::Primitive(PrimitiveType::Uuid);
     metadata.extend(is_uuid.then(|| ("ARROW:extension:name".to_owned(), "arrow.uuid".to_owned())));
-    Some(Field::new(escaped(&field.name, char::is_alphanumeric), data_type, !field.required).with_metadata(metadata))
+    Some(Field::new(&field.name, data_type, !field.required).with_metadata(metadata))
 }
 
 pub fn is_handled(field: &NestedField) -> bool {

@@ -10,12 +10,12 @@ use tenon_core::{
     Reshape, Result, Revisit, Search, Writer,
 };
 
-use crate::evolution::stored_type;
 use crate::live_rows::read_live;
 use crate::maintenance::Maintainer;
 use crate::open::Open;
 use crate::remote::Remote;
 use crate::revisit::Finder;
+use crate::schema::stored_type;
 use crate::schema::{Columns, spellings};
 use crate::settings::PartitionField;
 use crate::writer::RowWriter;

@@ -178,7 +178,7 @@ impl Target for IcebergTarget {
         for field in schema.as_struct().fields() {
             let name = ours.get(&field.id).copied().unwrap_or(&field.name);
             holding.columns.push(name.clone());
-            holding.readable.extend(evolution::stored_type(field).ok().map(|of| Field::new(name, of, true).into()));
+            holding.readable.extend(crate::schema::stored_type(field).ok().map(|of| Field::new(name, of, true).into()));
         }
         Ok(Some(Holding { progress, ..holding }))
     }

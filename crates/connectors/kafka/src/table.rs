@@ -196,6 +196,7 @@ impl<'a> TableReader<'a> {
     }
 
     pub fn flush(&mut self, feed: &mut dyn Feed) -> Result<()> {
+        let cut_times = self.decoder.cut_times();
         if let Some(mut batch) = self.decoder.finish()? {
             self.details.finish(&mut batch.details)?;
             let backlog = self.backlog.as_ref().filter(|backlog| backlog.end.has_reached(&self.progress));
@@ -207,7 +208,7 @@ impl<'a> TableReader<'a> {
                     self.settings.name
                 );
             }
-            self.skipped.push((Count::StrayKeys, strays));
+            self.skipped.extend([(Count::StrayKeys, strays), (Count::CutTimes, cut_times)]);
             feed.send(self.number, Event::Changes(batch))?;
         }
         self.skipped

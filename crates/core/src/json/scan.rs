@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use crate::Error;
 
 pub const MAX_DEPTH: usize = 128;
+const AN_OBJECT: &str = "an object";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SyntaxError {
@@ -14,6 +15,10 @@ pub struct SyntaxError {
 
 impl From<SyntaxError> for Error {
     fn from(error: SyntaxError) -> Self {
+        if error.expected == AN_OBJECT {
+            return Error::failed("invalid JSON record: it is not an object")
+                .with_help("write one object for each record");
+        }
         Error::failed(format!("invalid JSON at byte {}: expected {}", error.offset + 1, error.expected))
     }
 }
@@ -240,7 +245,7 @@ impl<'a> Members<'a> {
                     return Ok(None);
                 }
             }
-            (State::First, _) => return expected(at, "an object"),
+            (State::First, _) => return expected(at, AN_OBJECT),
             (State::Done, _) => return Ok(None),
         }
         if text.get(at) != Some(&b'"') {

@@ -17,6 +17,8 @@ use crate::{Error, Partitions, Result};
 const VERSION: u32 = 1;
 /// Adds `workers`, and offsets that are `UNREAD`. Only what a release that knows one writer must not touch has it.
 const SHARED_VERSION: u32 = 2;
+/// Adds `fileLog`, without which a release would deliver those files again. Only a position with that member has it.
+const FILE_LOG_VERSION: u32 = 3;
 /// The members that are not the source's bookmark.
 const OWN_MEMBERS: [&str; 14] = [
     "version",
@@ -185,7 +187,12 @@ impl Position {
     }
 
     pub fn encode(&self) -> Result<String> {
-        Ok(self.progress.bookmark.added_to(&serde_json::to_string(self).map_err(Error::failed)?))
+        let bookmark = &self.progress.bookmark;
+        let own = match bookmark.has_file_log {
+            true => serde_json::to_string(&Self { version: FILE_LOG_VERSION, ..self.clone() }),
+            false => serde_json::to_string(self),
+        };
+        Ok(bookmark.added_to(&own.map_err(Error::failed)?))
     }
 
     pub fn decode(json: &str) -> Result<Self> {
@@ -194,13 +201,16 @@ impl Position {
             version: u32,
         }
         match serde_json::from_str::<Versioned>(json).map_err(damaged)?.version {
-            VERSION | SHARED_VERSION => {
+            VERSION..=FILE_LOG_VERSION => {
                 let mut position: Self = serde_json::from_str(json).map_err(damaged)?;
                 position.progress.bookmark = Bookmark::within(json, &OWN_MEMBERS)?;
+                if position.version == FILE_LOG_VERSION {
+                    position.version = VERSION;
+                }
                 Ok(position)
             }
             other => Err(Error::failed(format!(
-                "the stored position has format {other}, and this release reads up to {SHARED_VERSION}"
+                "the stored position has format {other}, and this release reads up to {FILE_LOG_VERSION}"
             ))
             .with_help("run the release of Tenon that wrote it, or a later one")),
         }

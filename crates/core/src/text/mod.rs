@@ -1,17 +1,16 @@
 //! Values to and from the text that CSV cells, JSON strings and untyped keys hold.
 
-mod dates;
-pub mod encoding;
-mod names;
 mod number;
 mod parse;
+mod pattern;
 mod scalar;
 mod write;
 
-pub use dates::{DatePattern, parse_spelled};
-pub use names::find_name;
 pub use number::write_shortest_number;
-pub use parse::{EpochUnit, days_since_epoch, parse, parse_decimal, parse_epoch, parse_integer};
+pub(crate) use parse::parse_offset;
+pub use parse::{EpochUnit, days_since_epoch, parse, parse_decimal, parse_epoch, parse_finer, parse_integer};
+pub use pattern::DatePattern;
+pub(crate) use pattern::{Items, compile, prepared, value_of};
 pub use scalar::{ScalarColumn, write_value};
 pub use write::{TextColumn, cell};
 
@@ -73,6 +72,20 @@ mod tests {
             ("binary", "wN4AAA==", Some("wN4AAA==")),
         ] {
             assert_eq!(normalised(type_name, text).as_deref(), expected, "{type_name} {text}");
+        }
+    }
+
+    #[test]
+    fn a_finer_time_is_read_and_written_whole() {
+        for (type_name, text) in [("timestamptz", "1969-03-04T09:00:00.123456789Z"), ("time", "09:00:00.000000100")] {
+            let data_type = types::parse(type_name).unwrap();
+            let mut written = Vec::new();
+            write_value(
+                parse_finer(text.as_bytes(), |cut| parse(cut, &data_type, &mut Vec::new())?.as_int()).unwrap(),
+                &data_type,
+                &mut written,
+            );
+            assert_eq!(written, text.as_bytes());
         }
     }
 

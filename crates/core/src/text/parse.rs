@@ -48,19 +48,34 @@ pub fn parse<'a>(text: &'a [u8], data_type: &DataType, scratch: &'a mut Vec<u8>)
 /// Reads a count since 1970 (or since midnight, for a time).
 pub fn parse_epoch(text: &[u8], unit: EpochUnit, data_type: &DataType) -> Option<Value<'static>> {
     let text = text.trim_ascii();
-    let micros = match unit {
-        EpochUnit::Days => i128::from(parse_integer(text)?) * i128::from(MICROS_PER_DAY),
-        EpochUnit::Seconds => parse_decimal(text, 38, 6)?,
-        EpochUnit::Millis => parse_decimal(text, 38, 3)?,
-        EpochUnit::Micros => parse_decimal(text, 38, 0)?,
-        EpochUnit::Nanos => parse_decimal(text, 38, -3)?,
+    const NANOS_PER_DAY: i128 = MICROS_PER_DAY as i128 * 1000;
+    let nanos = match unit {
+        EpochUnit::Days => i128::from(parse_integer(text)?) * NANOS_PER_DAY,
+        EpochUnit::Seconds => parse_decimal(text, 38, 9)?,
+        EpochUnit::Millis => parse_decimal(text, 38, 6)?,
+        EpochUnit::Micros => parse_decimal(text, 38, 3)?,
+        EpochUnit::Nanos => parse_decimal(text, 38, 0)?,
     };
-    let micros = i64::try_from(micros).ok()?;
+    let value = Value::from_nanos(nanos)?;
     match data_type {
-        DataType::Date32 => (micros % MICROS_PER_DAY == 0).then_some(Value::Int(micros / MICROS_PER_DAY)),
-        DataType::Time64(_) => (0..MICROS_PER_DAY).contains(&micros).then_some(Value::Int(micros)),
-        _ => Some(Value::Int(micros)),
+        DataType::Date32 => value
+            .as_int()
+            .filter(|micros| micros % MICROS_PER_DAY == 0)
+            .map(|micros| Value::Int(micros / MICROS_PER_DAY)),
+        DataType::Time64(_) => (0..NANOS_PER_DAY).contains(&nanos).then_some(value),
+        _ => Some(value),
     }
+}
+
+/// For a time with more than six digits after the second. `micros` is given the text without the others.
+pub fn parse_finer(text: &[u8], micros: impl FnOnce(&[u8]) -> Option<i64>) -> Option<Value<'static>> {
+    let (kept, rest) = text.split_at_checked(memchr::memrchr(b'.', text)? + 7)?;
+    let (finer, after) = rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
+    if finer.is_empty() || !kept[kept.len() - 6..].iter().all(u8::is_ascii_digit) {
+        return None;
+    }
+    let nanos = finer.iter().chain(b"00").take(3).fold(0, |nanos, digit| nanos * 10 + i128::from(digit - b'0'));
+    micros(&[kept, after].concat()).map(|micros| Value::Nanos(i128::from(micros) * 1000 + nanos))
 }
 
 /// Takes `7.0` too, since tools that hold every number as a float write it.
@@ -159,7 +174,7 @@ pub fn days_since_epoch(year: u32, month: u32, day: u32) -> Option<i64> {
 }
 
 /// `Z`, `+02`, `+0200` or `+02:00`, in microseconds.
-pub(super) fn parse_offset(text: &str) -> Option<i64> {
+pub fn parse_offset(text: &str) -> Option<i64> {
     Cursor(text.as_bytes()).whole(Cursor::offset)
 }
 

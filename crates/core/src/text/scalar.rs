@@ -75,6 +75,7 @@ pub fn write_value(value: Value<'_>, data_type: &DataType, out: &mut Vec<u8>) {
         (Value::Int(micros), DataType::Time64(_)) => write_time(micros, out),
         (Value::Int(micros), DataType::Timestamp(_, zone)) => write_timestamp(micros, zone.is_some(), out),
         (Value::Int(number), _) => write_integer(number, out),
+        (Value::Nanos(nanos), _) => write_nanos(nanos, data_type, out),
         (Value::Float(number), DataType::Float32) => write_float(number as f32, out),
         (Value::Float(number), _) => write_float(number, out),
         (Value::Decimal(unscaled), DataType::Decimal128(_, scale)) => write_decimal(unscaled, *scale as usize, out),
@@ -83,6 +84,15 @@ pub fn write_value(value: Value<'_>, data_type: &DataType, out: &mut Vec<u8>) {
         (Value::Bytes(bytes), DataType::Binary) => write_base64(bytes, out),
         (Value::Bytes(text), _) => out.extend_from_slice(text),
     }
+}
+
+fn write_nanos(nanos: i128, data_type: &DataType, out: &mut Vec<u8>) {
+    let seconds = nanos.div_euclid(1_000_000_000) as i64;
+    write_value(Value::Int(seconds.saturating_mul(MICROS_PER_SECOND)), data_type, out);
+    let zone = out.pop_if(|last| *last == b'Z');
+    out.push(b'.');
+    padded::<9>(nanos.rem_euclid(1_000_000_000) as u64, out);
+    out.extend(zone);
 }
 
 fn write_timestamp(micros: i64, is_zoned: bool, out: &mut Vec<u8>) {

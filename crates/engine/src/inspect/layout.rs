@@ -7,10 +7,10 @@ use arrow_row::{RowConverter, SortField};
 use arrow_schema::{Schema, SchemaRef};
 use foldhash::quality::RandomState;
 use tenon_core::text::TextColumn;
-use tenon_core::{Details, Error, Result, Shape, json};
+use tenon_core::{Details, Error, Result, Shape, json, nested};
 use tenon_plan::Chain;
 
-use crate::convert::column_as;
+use crate::convert::{column_as, convert};
 
 const DIGEST_BYTES: usize = size_of::<u32>();
 /// No value has it.
@@ -117,7 +117,7 @@ impl Layout {
         mut on_row: impl FnMut(usize, &[u8], &[u8]) -> Result<()>,
     ) -> Result<()> {
         let columns = self.schema.fields().iter().map(|field| {
-            let column = column_as(rows, field)?;
+            let column = convert(&column_as(rows, field)?, &nested::without_maps(field.data_type()))?;
             let converter = RowConverter::new(vec![SortField::new(column.data_type().clone())])?;
             Ok((converter.convert_columns(std::slice::from_ref(&column))?, column))
         });

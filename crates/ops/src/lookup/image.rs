@@ -1,9 +1,10 @@
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Int64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
-use arrow_buffer::BooleanBuffer;
+use arrow_buffer::{BooleanBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field};
 use tenon_core::types::{self, TextKind};
 use tenon_core::{Error, Keys, Result};
@@ -106,12 +107,28 @@ pub(super) fn memory_size(columns: &[ArrayRef]) -> usize {
     columns.iter().map(|column| column.get_array_memory_size()).sum()
 }
 
-/// Counts text and bytes only; nothing else is large.
+/// Counts text, bytes and items; nothing else is large.
 pub(super) fn widest_row(payload: &[ArrayRef]) -> usize {
-    let offsets = payload.iter().filter_map(|column| {
-        column.as_binary_opt::<i32>().map(|bytes| bytes.offsets()).or(column.as_string_opt().map(|text| text.offsets()))
-    });
-    offsets.filter_map(|offsets| offsets.lengths().max()).sum()
+    let widest = |column: &ArrayRef| match byte_offsets(column) {
+        Some(offsets) => offsets.lengths().max(),
+        None if column.data_type().is_nested() => (0..column.len()).map(|row| bytes_of(column, row..row + 1)).max(),
+        None => None,
+    };
+    payload.iter().filter_map(widest).sum()
+}
+
+fn byte_offsets(column: &dyn Array) -> Option<&OffsetBuffer<i32>> {
+    column.as_binary_opt().map(|bytes| bytes.offsets()).or(column.as_string_opt().map(|text| text.offsets()))
+}
+
+fn bytes_of(column: &dyn Array, rows: Range<usize>) -> usize {
+    let within = |offsets: &[i32]| offsets[rows.start] as usize..offsets[rows.end] as usize;
+    match column.data_type() {
+        DataType::List(_) => bytes_of(column.as_list::<i32>().values(), within(column.as_list::<i32>().offsets())),
+        DataType::Map(..) => bytes_of(column.as_map().entries(), within(column.as_map().offsets())),
+        DataType::Struct(_) => column.as_struct().columns().iter().map(|member| bytes_of(member, rows.clone())).sum(),
+        _ => rows.len() * 8 + byte_offsets(column).map_or(0, |offsets| within(offsets).len()),
+    }
 }
 
 /// A lone decimal key as integers, with null for those that do not fit.

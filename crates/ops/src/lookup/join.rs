@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use tenon_core::json::Pointer;
+use tenon_core::saved::NameIndex;
 use tenon_core::types::{self, TextKind};
-use tenon_core::{Error, Name, Result, Shape, text};
+use tenon_core::{Error, Name, Result, Shape};
 
 use super::key::KeyForm;
 use super::{JoinSettings, KeyPair, MESSAGE_KEY, Merge, Select};
@@ -190,7 +191,7 @@ impl Join {
 
 /// Under `select: ["*"]` a CSV file is told no names, so its header keeps its own case and spaces.
 fn spelled_otherwise(reference: &Schema, name: &str) -> Option<Field> {
-    let [at] = text::find_name(reference.fields().iter().map(|field| field.name().as_str()), name)[..] else {
+    let [at] = *NameIndex::new(reference.fields().iter().map(|field| field.name())).find(name) else {
         return None;
     };
     Some(reference.field(at).clone()).filter(|field| TextKind::of(field) == Some(TextKind::Untyped))

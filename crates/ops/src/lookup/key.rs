@@ -188,7 +188,7 @@ impl KeyForm {
                 }
                 None if self.fold_case => Some(Value::Bytes(fold_case(text, &mut scratch))),
                 None => text::parse(text, &self.compared_as, &mut scratch)
-                    .or_else(|| text::parse_spelled(text, &self.compared_as)),
+                    .or_else(|| tenon_core::saved::parse_time(text, &self.compared_as)),
             });
             match key {
                 Some(key) => keys.push(key)?,

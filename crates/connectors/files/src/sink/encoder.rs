@@ -4,12 +4,13 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use flate2::Compression;
 use flate2::write::GzEncoder;
 use tenon_codec::parquet::{ParquetWriter, usual_properties};
 use tenon_codec::{CsvEncoder, CsvOptions, Provenance, RecordEncoder};
 use tenon_core::settings::Format;
 use tenon_core::{Batch, Data, Error, Result, Shape, TargetPlan};
+
+use crate::naming::{Compression, compression_of};
 
 /// Text is written in pieces that are still in the cache.
 const PIECE_BYTES: usize = 128 << 10;
@@ -17,7 +18,7 @@ const PIECE_BYTES: usize = 128 << 10;
 #[derive(Clone)]
 pub struct Encoding {
     kind: Kind,
-    gzip: bool,
+    compression: Option<Compression>,
     csv: CsvOptions,
     delimiter: u8,
 }
@@ -32,7 +33,7 @@ enum Kind {
 
 impl Encoding {
     pub fn new(format: Format, csv: &CsvOptions, target: &TargetPlan) -> Result<Self> {
-        let gzip = target.name.to_lowercase().ends_with(".gz");
+        let compression = compression_of(&target.name);
         let delimiter = if format == Format::Tsv { b'\t' } else { b',' };
         let kind = match (format, &target.shape) {
             (Format::Json | Format::Debezium, _) => {
@@ -42,15 +43,15 @@ impl Encoding {
                 return Err(Error::failed("CSV and Parquet need typed columns, and these events are JSON documents")
                     .with_help("declare the table's `columns`, as in {id: long, note: string}"));
             }
-            (Format::Parquet, _) if gzip => {
-                return Err(Error::failed("Parquet is compressed already").with_help("remove .gz from the name"));
+            (Format::Parquet, _) if compression.is_some() => {
+                return Err(Error::failed("Parquet is compressed already").with_help("end the name in .parquet"));
             }
             (Format::Parquet, Shape::Rows(schema)) => Kind::Parquet(schema.clone()),
             (Format::Csv | Format::Tsv, Shape::Rows(schema)) => {
                 Kind::Csv(Arc::new(CsvEncoder::new(schema, delimiter, csv)?), schema.clone())
             }
         };
-        Ok(Self { kind, gzip, csv: csv.clone(), delimiter })
+        Ok(Self { kind, compression, csv: csv.clone(), delimiter })
     }
 
     /// Takes other columns, and returns whether they need another file.
@@ -87,6 +88,7 @@ type Out = Box<dyn Write + Send>;
 enum Output {
     Plain(Out),
     Gzip(Box<GzEncoder<Out>>),
+    Zstd(zstd::Encoder<'static, Out>),
     Parquet(Box<ParquetWriter<Out>>),
 }
 
@@ -98,12 +100,15 @@ impl Encoder {
                 let sample = if let Some(Data::Rows(rows)) = first { rows.columns() } else { &[] };
                 Output::Parquet(Box::new(ParquetWriter::new(out, schema.clone(), sample, usual_properties())?))
             }
-            _ if encoding.gzip => Output::Gzip(Box::new(GzEncoder::new(out, Compression::fast()))),
-            _ => Output::Plain(out),
+            _ => match encoding.compression {
+                Some(Compression::Gzip) => Output::Gzip(Box::new(GzEncoder::new(out, flate2::Compression::fast()))),
+                Some(Compression::Zstd) => Output::Zstd(zstd::Encoder::new(out, 1)?),
+                None => Output::Plain(out),
+            },
         };
         let mut text = Vec::new();
         if let Kind::Csv(csv, schema) = &encoding.kind {
-            csv.write_header(schema, &mut text);
+            csv.write_header(schema, &mut text)?;
         }
         Ok(Self { kind: encoding.kind.clone(), output, text })
     }
@@ -138,6 +143,7 @@ impl Encoder {
         match &mut self.output {
             Output::Plain(out) => out.write_all(&self.text)?,
             Output::Gzip(out) => out.write_all(&self.text)?,
+            Output::Zstd(out) => out.write_all(&self.text)?,
             Output::Parquet(_) => {}
         }
         self.text.clear();
@@ -149,6 +155,7 @@ impl Encoder {
         match self.output {
             Output::Plain(mut out) => out.flush()?,
             Output::Gzip(out) => out.finish()?.flush()?,
+            Output::Zstd(out) => out.finish()?.flush()?,
             Output::Parquet(mut parquet) => parquet.finish().map(|_| parquet.output().flush())??,
         }
         Ok(())

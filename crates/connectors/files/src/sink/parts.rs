@@ -15,6 +15,7 @@ use tenon_core::{
 
 use super::draft::{Draft, check_place, lock};
 use super::encoder::Encoding;
+use crate::naming::without_compression;
 
 /// Stored beside the parts. The position's format version covers this wrapper too.
 #[derive(Serialize, Deserialize)]
@@ -39,7 +40,7 @@ impl Parts {
 
     fn part(&self, number: u64) -> PathBuf {
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        let (stem, extension) = name.split_at(name.trim_end_matches(".gz").rfind('.').unwrap_or(name.len()));
+        let (stem, extension) = name.split_at(without_compression(&name).rfind('.').unwrap_or(name.len()));
         self.path.with_file_name(format!("{stem}-{number:06}{extension}"))
     }
 

@@ -22,7 +22,7 @@ use crate::ledger::{Ledger, LiveFile};
 use crate::open::{Open, RACES};
 use crate::remote::{Outcome, Remote};
 use crate::scan;
-use crate::schema::{Columns, arrow_field, is_handled};
+use crate::schema::{Columns, is_handled};
 use crate::storage::Storage;
 
 const FEWEST_FILES: usize = 5;
@@ -109,13 +109,9 @@ pub fn plan(ledger: &Ledger, target_bytes: u64, spared: &HashSet<String>) -> Vec
 
 /// The files that hold a column which a rewrite would lose, each with the reason.
 pub fn unfit(table: &Table, groups: &[Vec<Input>]) -> Result<Vec<(String, Error)>> {
-    let fields = table.metadata.current_schema().as_struct().fields().iter();
-    let unhandled = Vec::from_iter(fields.filter_map(|field| Some((field.id, arrow_field(field).err()?))));
     let mut unfit = Vec::new();
-    for Input { live, .. } in groups.iter().flatten().filter(|_| !unhandled.is_empty()) {
-        let ids = scan::field_ids(table, &live.file)?;
-        let held = unhandled.iter().find(|(id, _)| ids.contains(id));
-        unfit.extend(held.map(|(_, reason)| (live.file.path().to_owned(), reason.clone())));
+    for Input { live, .. } in groups.iter().flatten() {
+        unfit.extend(scan::unhandled_in(table, &live.file)?.map(|reason| (live.file.path().to_owned(), reason)));
     }
     Ok(unfit)
 }

@@ -30,7 +30,7 @@ pub fn import_enricher(config_path: &Path, plan_path: Option<&Path>) -> Result<S
 }
 
 fn read_json(path: &Path) -> Result<Value> {
-    serde_json::from_str(&read_text(path)?.0).map_err(Error::failed).within(path.display())
+    serde_json::from_str(&read_text(path)?).map_err(Error::failed).within(path.display())
 }
 
 fn named_plan(config: &Value, config_path: &Path) -> Result<PathBuf> {
