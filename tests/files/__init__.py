@@ -1,0 +1,1 @@
+"""Text files and folders, as people and their tools save them."""
