@@ -17,29 +17,40 @@ pub struct Location {
 #[derive(Default)]
 pub struct KeyIndex {
     integers: IntegerKeys,
+    pairs: IntegerKeys,
     bytes: ByteKeys,
 }
 
 impl KeyIndex {
     pub fn len(&self) -> usize {
-        let paged: usize = self.integers.pages.iter().map(|(_, page)| page.entries.len() - page.removed).sum();
-        paged + self.integers.others.len() + self.bytes.entries.len()
+        self.integers.len() + self.pairs.len() + self.bytes.entries.len()
     }
 
     pub fn get(&self, keys: &Keys, at: usize) -> Option<Location> {
         match keys {
             Keys::Int(keys) => self.integers.get(keys.value(at)),
+            Keys::Bytes(keys) if let Some(pair) = packed(keys.value(at)) => self.pairs.get(pair),
             Keys::Bytes(keys) => self.bytes.get(keys.value(at)),
         }
     }
+
     /// Gives the key in `keys[at]` a new location, or none, and returns the one that it had.
     #[inline]
     pub fn replace(&mut self, keys: &Keys, at: usize, location: Option<Location>) -> Option<Location> {
         match keys {
             Keys::Int(keys) => self.integers.replace(keys.value(at), location),
+            Keys::Bytes(keys) if let Some(pair) = packed(keys.value(at)) => self.pairs.replace(pair, location),
             Keys::Bytes(keys) => self.bytes.replace(keys.value(at), location),
         }
     }
+}
+
+/// A key of two small integers, such as an order and its line, as one that is in the same order and that no other gives.
+#[inline]
+fn packed(key: &[u8]) -> Option<i64> {
+    let (&[first, second], []) = key.as_chunks() else { return None };
+    let first = i32::try_from(i64::from_le_bytes(first)).ok()?;
+    Some(i64::from(first) << 32 | i64::from(u32::try_from(i64::from_le_bytes(second)).ok()?))
 }
 
 const PAGE_KEYS: usize = if cfg!(test) { 4 } else { 4096 };
@@ -69,6 +80,10 @@ struct Page {
 }
 
 impl IntegerKeys {
+    fn len(&self) -> usize {
+        self.pages.iter().map(|(_, page)| page.entries.len() - page.removed).sum::<usize>() + self.others.len()
+    }
+
     #[inline]
     fn page_of(&self, key: i64) -> usize {
         let starts_later = |page: usize| self.pages.get(page).is_none_or(|(first, _)| *first > key);
@@ -205,6 +220,9 @@ impl ByteKeys {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::{ArrayRef, Int64Array};
     use proptest::prelude::*;
 
     use super::*;
@@ -232,7 +250,10 @@ mod tests {
             changes.splice(0..0, (-15..rising).map(|key| (key, true)));
             let numbers = || changes.iter().map(|&(key, _): &(i64, bool)| key << spread);
             let texts = numbers().map(|key| Some(key.to_string()));
-            for keys in [Keys::Int(numbers().collect()), Keys::Bytes(texts.collect())] {
+            let halves = [|key: i64| key >> 2, |key: i64| key & 3].map(|half| {
+                Arc::new(Int64Array::from_iter_values(changes.iter().map(|(key, _)| half(*key) << spread))) as ArrayRef
+            });
+            for keys in [Keys::Int(numbers().collect()), Keys::Bytes(texts.collect()), Keys::encode(&halves).unwrap()] {
                 let mut index = KeyIndex::default();
                 let mut model = std::collections::HashMap::new();
                 for (at, &(key, is_put)) in changes.iter().enumerate() {
