@@ -2,10 +2,10 @@ use tenon_core::{Edits, Shape, TargetPlan, types};
 
 use crate::display::printable;
 
-/// The output schema of each target, and what a run would do to the rows that it holds.
-pub fn describe<'a>(targets: impl Iterator<Item = (&'a TargetPlan, Edits)>) -> String {
+/// The output schema of each target, the plan of its query, and what a run would do to the rows that it holds.
+pub fn describe<'a>(targets: impl Iterator<Item = ((&'a TargetPlan, Edits), Vec<String>)>) -> String {
     let mut text = String::new();
-    for (TargetPlan { name, shape, contract, .. }, edits) in targets {
+    for ((TargetPlan { name, shape, contract, .. }, edits), plan) in targets {
         let key = if contract.primary_key.is_empty() {
             String::new()
         } else {
@@ -23,6 +23,7 @@ pub fn describe<'a>(targets: impl Iterator<Item = (&'a TargetPlan, Edits)>) -> S
                 .iter()
                 .map(|field| format!("  {:width$}  {}\n", field.name(), types::name(field.data_type()))),
         );
+        text.extend(plan.iter().map(|line| printable(&format!("  {line}")) + "\n"));
         text += &describe_edits(&edits);
     }
     text

@@ -52,7 +52,7 @@ fn main() -> ExitCode {
         Command::Check { spec, offline: false } => with_spec(&spec, |plan, file| {
             let pipeline = pipeline(plan, file, true, &Monitor::default())?;
             warn(file, &pipeline.advice);
-            print(check::describe(pipeline.targets().zip(pipeline.edits()?)).as_bytes())?;
+            print(check::describe(pipeline.targets().zip(pipeline.edits()?).zip(pipeline.query_plans())).as_bytes())?;
             log::say("the pipeline is ready to run");
             Ok(())
         }),

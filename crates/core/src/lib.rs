@@ -6,6 +6,7 @@
 
 mod batch;
 mod builder;
+pub mod catalog;
 pub mod collation;
 mod connector;
 mod count;

@@ -49,6 +49,8 @@ pub struct SourceTable {
     pub role: Role,
     /// Of a followed table: whether an event that is joined to later values stays so.
     pub keeps_history: bool,
+    /// Whether a query is bound to the names and the exact types of the columns that it keeps.
+    pub is_queried: bool,
     /// Whether its target takes no documents.
     pub needs_columns: bool,
     /// Whether its target can look up the values that an update leaves out.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use arrow_schema::DataType;
 use tenon_core::settings::{Format, SourceTable, WriteMode};
 use tenon_core::{Data, Error, Event, Feed, Result, Start, Stop, json, text, types};
-use tenon_plan::Plan;
+use tenon_plan::{Plan, TablePlan};
 use tenon_spec::Overview;
 
 const SAMPLE_DOCUMENTS: usize = 1000;
@@ -14,7 +14,8 @@ const SAMPLE_TIME: Duration = Duration::from_secs(3);
 const MOST_COLUMNS: usize = 200;
 
 /// The error for documents on their way to a sink that takes none.
-pub fn needs_columns(plan: &Plan, table: &SourceTable, overview: &Overview, stop: &Stop) -> Error {
+pub fn needs_columns(plan: &Plan, whole: &TablePlan, overview: &Overview, stop: &Stop) -> Error {
+    let table = &whole.main.source;
     let help = match columns_block(plan, table, overview, &stop.child()) {
         Some(block) if plan.source.spec.format_of(table) == Some(Format::Debezium) => format!(
             "have Debezium send schemas, or add these types from a sample to the table. Without a schema, a decimal \
@@ -23,7 +24,11 @@ pub fn needs_columns(plan: &Plan, table: &SourceTable, overview: &Overview, stop
         Some(block) => format!("check these types, which come from a sample, and add them to the table:\n{block}"),
         None => "declare the table's `columns`, as in {id: long, note: string}".to_owned(),
     };
-    let target = if plan.sink.kind.can.take_documents { "the target's format" } else { plan.sink.kind.about.title };
+    let target = match plan.sink.kind.can.take_documents {
+        _ if whole.query.is_some() => "a query",
+        true => "the target's format",
+        false => plan.sink.kind.about.title,
+    };
     Error::spec(table.name.span, format!("{target} needs typed columns, and these events are JSON documents"))
         .with_help(help)
 }

@@ -68,8 +68,10 @@ impl Landed {
         };
         let steps = Vec::from_iter(chain.lineage.point_in_time().into_iter().map(|at| chain.lineage.of(at)));
         let is_kept = |name: &String| {
-            steps.iter().any(|step| step.reads.contains(name) || step.writes.contains(name))
-                && !unmade.filled.contains(name)
+            let is_used = steps.iter().any(|step| step.reads.contains(name) || step.writes.contains(name));
+            let is_selected =
+                chain.selection.iter().flat_map(|selection| &selection.outputs).any(|(own, _)| own == name);
+            (is_used || is_selected) && !unmade.filled.contains(name)
         };
         let earlier_name = |field: &FieldRef| {
             let renamed = unmade.renamed.iter().find(|(_, to)| to == field.name());

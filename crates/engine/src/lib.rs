@@ -5,6 +5,7 @@
 //! away and the source is read again from what the targets say they hold. The price is some repeated reading.
 
 mod assemble;
+mod by_key;
 mod convert;
 mod deliver;
 mod edit;

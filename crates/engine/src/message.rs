@@ -1,7 +1,8 @@
 //! What goes down the queues.
 
 use arrow_array::RecordBatch;
-use tenon_core::{Event, Message};
+use arrow_schema::SchemaRef;
+use tenon_core::{BadRecord, Event, Message};
 use tenon_ops::lookup::Stale;
 use tenon_plan::Chain;
 
@@ -27,6 +28,8 @@ pub struct Delivery {
     pub counts: Counts,
     /// What goes into the sink's transaction beside the changes.
     pub messages: Vec<Message>,
+    /// The rows that an operator has failed on.
+    pub rejected: Vec<BadRecord>,
 }
 
 /// From a thread that joins to what joins a table's rows again.
@@ -37,6 +40,8 @@ pub enum Note {
     Dropped(RecordBatch),
     /// The operators after a change of columns.
     Reshaped(Box<Chain>),
+    /// The source's columns after a change that a query's operators do not see.
+    Columns(SchemaRef),
 }
 
 impl Route {
@@ -48,7 +53,7 @@ impl Route {
 
 impl Delivery {
     pub fn new(route: Route, event: Event) -> Self {
-        Self { route, event, counts: Counts::default(), messages: Vec::new() }
+        Self { route, event, counts: Counts::default(), messages: Vec::new(), rejected: Vec::new() }
     }
 }
 

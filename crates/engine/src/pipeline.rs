@@ -40,6 +40,22 @@ impl Pipeline {
         outputs.map(|output| output.editor.foreseen(self.source.as_ref(), output.number)).collect()
     }
 
+    /// For each of `targets`, the plan of its query and what a run would do about that.
+    pub fn query_plans(&self) -> Vec<Vec<String>> {
+        let of_table = |table: &Table| {
+            let mut lines =
+                table.chain.selection.as_ref().map(|selection| selection.summary.clone()).unwrap_or_default();
+            lines.extend(
+                table
+                    .output
+                    .is_of_former_query()
+                    .then(|| "the next run replaces its rows, since the query has changed".to_owned()),
+            );
+            [lines].into_iter().chain(vec![Vec::new(); table.mirrors.len()])
+        };
+        self.tables.iter().flat_map(of_table).collect()
+    }
+
     /// By the source's numbers for its tables.
     pub(crate) fn routes(&self) -> Vec<Route> {
         self.tables.iter().enumerate().flat_map(|(at, table)| Route::all_of(at, table.mirrors.len())).collect()

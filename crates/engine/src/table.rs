@@ -13,6 +13,8 @@ pub struct Table {
     pub output: Output,
     /// For the columns that the source had at the start.
     pub chain: Chain,
+    /// For a query, from and to: the columns that the log still has under an earlier name.
+    pub renames_to_come: Vec<(String, String)>,
     pub repairer: Option<Repairer>,
     pub mirrors: Vec<Mirror>,
     /// Its joins, if the source's own server could run them all.
@@ -50,7 +52,11 @@ impl Table {
 impl Output {
     /// Whether its target had a position when it was checked.
     pub fn is_held(&self) -> bool {
-        self.editor.holding.as_ref().is_some_and(|holding| !holding.progress.is_nothing())
+        self.editor.holding.as_ref().is_some_and(|holding| !holding.progress.is_nothing() && !holding.progress.resync)
+    }
+
+    pub fn is_of_former_query(&self) -> bool {
+        self.editor.holding.as_ref().is_some_and(|holding| holding.progress.of_former_query.is_some())
     }
 
     pub fn mode(&self) -> WriteMode {

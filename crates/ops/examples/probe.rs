@@ -54,6 +54,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         within: None,
         rekey: false,
         on_change: OnChange::Ignore,
+        traced: Vec::new(),
     };
     let join = Join::new(settings, &Shape::Rows(events.schema()), reference.schema_ref())?;
 

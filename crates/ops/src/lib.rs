@@ -6,20 +6,25 @@
 
 mod annotate;
 mod compare;
+mod deriver;
 mod lineage;
 pub mod lookup;
+mod needs;
 mod operator;
 mod outcome;
+pub mod query;
 mod rejoin;
 mod step;
 mod tally;
 
 pub use compare::differing_rows;
+pub use deriver::Deriver;
 pub use lineage::Lineage;
+pub use needs::Needs;
 pub use operator::{LookAhead, Operator, Pass, View, run};
 pub use outcome::{Cause, Miss, Outcome};
-pub use rejoin::{Rejoin, Stored};
-pub use step::{Binding, Line, Loading, Needs, Origin, ReferenceShape, ReferenceUse, Step, StepKind};
+pub use rejoin::{Recalled, Rejoin, Stored};
+pub use step::{Binding, Line, Loading, Origin, ReferenceShape, ReferenceUse, Step, StepKind};
 pub use tally::Tally;
 
 /// In the order in which a table applies them.

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Batch, Context, JoinedStep, JoinedTable, Reshape, Result, Shape, Stop};
+use tenon_core::{Batch, Context, Error, ErrorKind, JoinedStep, JoinedTable, Reshape, Result, Shape, Stop};
 
 use crate::lookup::Slot;
 use crate::{Lineage, Outcome};
@@ -43,8 +43,10 @@ pub trait Operator: Display + Send + Sync {
     /// Keeps the order of the rows. It leaves in those that it drops, and names them in the outcome.
     fn apply(&self, batch: Batch, pass: Pass<'_>) -> Result<(Batch, Outcome)>;
 
-    /// The same operator for an input that has changed to `change.schema`.
-    fn reshape(&self, change: &Reshape) -> Result<Arc<dyn Operator>>;
+    /// The same operator for an input that has changed to `change.schema`. Those of a query are bound anew instead.
+    fn reshape(&self, _change: &Reshape) -> Result<Arc<dyn Operator>> {
+        Err(Error::new(ErrorKind::Replan, "its columns have changed"))
+    }
 
     /// Returns once it can take the stream's first batch.
     fn prepare(&self, _stop: &Stop) -> Result<()> {

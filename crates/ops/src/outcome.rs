@@ -1,17 +1,19 @@
 use arrow_buffer::BooleanBuffer;
 use tenon_core::settings::WriteMode;
-use tenon_core::{Batch, Message, Op, Result};
+use tenon_core::{BadRecord, Batch, Message, Op, Result};
 
 use crate::Tally;
 
 /// What an operator has to say about a batch, besides its new columns.
 #[derive(Default)]
 pub struct Outcome {
-    /// The rows, of the batch that it returns, which do not belong in the target. Deletes are never among them.
+    /// The rows, of the batch that it returns, which do not belong in the target. Under upsert, no delete is among them.
     pub dropped: Option<BooleanBuffer>,
     pub tally: Tally,
     /// What must be sent in the same transaction as the batch.
     pub messages: Vec<Message>,
+    /// The rows on which it has failed, each with its place.
+    pub rejected: Vec<(usize, BadRecord)>,
     /// Only if the pass asks for them.
     pub misses: Vec<Miss>,
 }

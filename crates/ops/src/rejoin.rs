@@ -1,12 +1,12 @@
 //! Passes rows that a target may already hold through an operator again.
 
 use std::fmt;
-use std::sync::Arc;
 
-use arrow_array::{BooleanArray, RecordBatch};
+use arrow_array::{BooleanArray, RecordBatch, new_null_array};
 use arrow_buffer::BooleanBuffer;
+use arrow_schema::SchemaRef;
 use arrow_select::zip::zip;
-use tenon_core::{Batch, Data, Reshape, Result, Shape};
+use tenon_core::{Batch, Data, Result, Shape};
 
 use crate::compare::comparison;
 use crate::{Lineage, Operator, Outcome, Pass};
@@ -23,8 +23,8 @@ pub struct Stored {
 pub struct Rejoin<'a> {
     pub operator: &'a dyn Operator,
     pub stored: &'a Stored,
-    /// Whether its inputs can have changed at all.
-    pub is_reached: bool,
+    /// The columns that show whether its inputs have changed.
+    pub inputs: Vec<String>,
 }
 
 impl Rejoin<'_> {
@@ -33,7 +33,7 @@ impl Rejoin<'_> {
         if lineage.is_repaired {
             return Ok(BooleanBuffer::new_set(rows.num_rows()));
         }
-        let inputs = lineage.reads.iter().filter(|_| self.is_reached);
+        let inputs = self.inputs.iter();
         let inputs =
             inputs.filter_map(|name| stored.column_by_name(name).cloned().zip(rows.column_by_name(name).cloned()));
         let (before, now): (Vec<_>, Vec<_>) = inputs.unzip();
@@ -57,10 +57,6 @@ impl Operator for Rejoin<'_> {
         self.operator.lineage()
     }
 
-    fn reshape(&self, change: &Reshape) -> Result<Arc<dyn Operator>> {
-        self.operator.reshape(change)
-    }
-
     fn apply(&self, mut batch: Batch, pass: Pass<'_>) -> Result<(Batch, Outcome)> {
         let Shape::Rows(schema) = self.output() else { return self.operator.apply(batch, pass) };
         let lineage = self.operator.lineage();
@@ -74,6 +70,7 @@ impl Operator for Rejoin<'_> {
         if is_applied {
             (batch, outcome) = self.operator.apply(batch, pass)?;
             outcome.dropped = outcome.dropped.map(|dropped| &dropped & chosen.values());
+            outcome.rejected.retain(|(row, _)| chosen.value(*row));
         }
         let rows = batch.rows()?;
         let columns = schema.fields().iter().map(|field| {
@@ -86,5 +83,45 @@ impl Operator for Rejoin<'_> {
         });
         batch.data = Data::Rows(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?);
         Ok((batch, outcome))
+    }
+}
+
+/// Stands in for an operator that is not applied: its columns are the stored ones, or else null.
+pub struct Recalled<'a> {
+    pub operator: &'a dyn Operator,
+    pub stored: &'a RecordBatch,
+}
+
+impl Recalled<'_> {
+    /// The first of `sources` that has a column gives it.
+    pub fn rows(schema: &SchemaRef, sources: &[&RecordBatch], rows: usize) -> Result<RecordBatch> {
+        let columns = schema.fields().iter().map(|field| {
+            let found = sources.iter().find_map(|source| source.column_by_name(field.name()));
+            found.cloned().unwrap_or_else(|| new_null_array(field.data_type(), rows))
+        });
+        Ok(RecordBatch::try_new(schema.clone(), columns.collect())?)
+    }
+}
+
+impl fmt::Display for Recalled<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.operator.fmt(f)
+    }
+}
+
+impl Operator for Recalled<'_> {
+    fn output(&self) -> Shape {
+        self.operator.output()
+    }
+
+    fn lineage(&self) -> Lineage {
+        self.operator.lineage()
+    }
+
+    fn apply(&self, mut batch: Batch, _: Pass<'_>) -> Result<(Batch, Outcome)> {
+        if let Shape::Rows(schema) = self.output() {
+            batch.data = Data::Rows(Self::rows(&schema, &[batch.rows()?, self.stored], batch.len())?);
+        }
+        Ok((batch, Outcome::default()))
     }
 }

@@ -6,9 +6,11 @@ use std::time::Duration;
 use arrow_schema::SchemaRef;
 use tenon_core::collation::Collation;
 use tenon_core::settings::Override;
-use tenon_core::{Detail, EndGauge, Error, Finder, Located, Name, Result, Shape, Stop, Wanted};
+use tenon_core::{EndGauge, Error, Finder, Located, Name, Result, Shape, Stop, Wanted};
 use tenon_spec::{Ends, Key, Overview, ReferenceSpec, Section};
 
+use crate::deriver::Deriver;
+use crate::needs::Needs;
 use crate::{Lineage, Operator};
 
 pub struct StepKind {
@@ -50,16 +52,6 @@ pub trait Step: Send + Sync {
     }
 }
 
-/// What a step asks of its table's source and sink.
-#[derive(Default)]
-pub struct Needs {
-    pub details: Vec<Detail>,
-    /// The longest that an event which it sends round again waits for its next pass.
-    pub resend_interval: Duration,
-    /// Where it sends messages.
-    pub topic: Option<String>,
-}
-
 pub struct ReferenceUse {
     /// What this step calls it.
     pub name: Name,
@@ -73,6 +65,8 @@ pub struct ReferenceUse {
     /// Whether only records near the event's time can match.
     pub is_matched_by_time: bool,
     pub loading: Loading,
+    /// Set if the step holds other rows and columns than the reference has.
+    pub deriver: Option<Arc<Deriver>>,
 }
 
 impl ReferenceUse {
@@ -82,6 +76,7 @@ impl ReferenceUse {
     }
 }
 
+#[derive(Clone)]
 pub enum Origin {
     /// A table of the pipeline's own source.
     Followed(Name, Vec<Override>),
@@ -89,6 +84,10 @@ pub enum Origin {
 }
 
 impl Origin {
+    pub fn is_topic(&self) -> bool {
+        self.external().is_some_and(|reference| reference.topic().is_some())
+    }
+
     pub fn external(&self) -> Option<&dyn ReferenceSpec> {
         if let Self::External(spec) = self { Some(spec.as_ref()) } else { None }
     }
@@ -107,6 +106,17 @@ pub enum ReferenceShape {
     Refreshed(SchemaRef),
     Live(Shape),
     Followed { columns: SchemaRef, key: Vec<String> },
+}
+
+impl ReferenceShape {
+    #[must_use]
+    pub fn with_columns(&self, columns: SchemaRef) -> Self {
+        match self {
+            Self::Refreshed(_) => Self::Refreshed(columns),
+            Self::Live(_) => Self::Live(Shape::Rows(columns)),
+            Self::Followed { key, .. } => Self::Followed { columns, key: key.clone() },
+        }
+    }
 }
 
 /// How a reference can be asked.

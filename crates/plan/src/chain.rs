@@ -5,6 +5,7 @@ use tenon_ops::lookup::Slot;
 use tenon_ops::{Operator, Outcome, Pass};
 
 use crate::TableLineage;
+use crate::selection::Selection;
 
 /// A table's operators, for the columns that its source has at one point of the stream.
 #[derive(Clone)]
@@ -12,15 +13,23 @@ pub struct Chain {
     pub input: Shape,
     pub operators: Vec<Arc<dyn Operator>>,
     pub lineage: TableLineage,
+    /// Set if they are a query's.
+    pub selection: Option<Arc<Selection>>,
 }
 
 impl Chain {
     pub fn new(input: Shape, operators: Vec<Arc<dyn Operator>>) -> Self {
-        Self { input, lineage: TableLineage::of_operators(&operators), operators }
+        Self { input, lineage: TableLineage::of_operators(&operators), operators, selection: None }
     }
 
     pub fn output(&self) -> Shape {
         self.operators.last().map_or_else(|| self.input.clone(), |last| last.output())
+    }
+
+    /// What the lineage calls a column of the output.
+    pub fn inner_name<'a>(&'a self, column: &'a str) -> &'a str {
+        let mut outputs = self.selection.iter().flat_map(|selection| &selection.outputs);
+        outputs.find(|(name, _)| name == column).map_or(column, |(_, inner)| inner)
     }
 
     /// Each with its operator's number.

@@ -7,13 +7,13 @@ use tenon_core::settings::WriteMode;
 use tenon_core::{Error, ErrorKind, Keys, Name, Result, Shape, Stream, types};
 use tenon_spec::Overview;
 
-use crate::{Chain, Plan, TablePlan};
+use crate::{Chain, TablePlan};
 
 /// No file may be written twice, or written and used as a reference.
-pub fn check_files_are_distinct(plan: &Plan, overview: &Overview) -> Result<()> {
+pub fn check_files_are_distinct<'a>(tables: impl Iterator<Item = &'a TablePlan>, overview: &Overview) -> Result<()> {
     let resolve =
         |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.to_owned());
-    let references = plan.tables.iter().flat_map(TablePlan::references);
+    let references = tables.flat_map(TablePlan::references);
     let read = references.filter_map(|reference| reference.origin.external()?.file());
     let mut taken: HashSet<PathBuf> = read.map(resolve).collect();
     match overview.written_files.iter().find(|path| !taken.insert(resolve(path))) {
@@ -73,7 +73,9 @@ pub fn check_mode_allows_repair(table: &TablePlan, mode: WriteMode) -> Result<()
 /// A repair has only the target's rows to go by, so they must still hold the input of every operator.
 pub fn check_target_keeps_inputs(chain: &Chain) -> Result<()> {
     let mut input = chain.input.clone();
-    for (at, operator) in chain.operators.iter().enumerate().filter(|_| chain.lineage.is_repaired()) {
+    for (at, operator) in
+        chain.operators.iter().enumerate().filter(|_| chain.lineage.is_repaired() && chain.selection.is_none())
+    {
         let output = operator.output();
         let lineage = chain.lineage.of(at);
         if let (Shape::Rows(before), Shape::Rows(after)) = (&input, &output)

@@ -2,13 +2,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenon_core::settings::SourceTable;
-use tenon_core::{Error, Name};
-use tenon_ops::lookup::MESSAGE_KEY;
-use tenon_ops::{ReferenceUse, Step};
+use tenon_core::settings::{SourceTable, WriteMode};
+use tenon_core::{Error, Name, Span};
+use tenon_ops::lookup::{MESSAGE_KEY, NamedReference, OnChange};
+use tenon_ops::{Needs, ReferenceUse, Step};
 use tenon_spec::{Connectors, Ends, Overview, SinkEnd, SourceEnd, TableOverview, TargetSpec};
+use tenon_sql::Statement;
 
 use crate::TableLineage;
+use crate::selection::Selection;
 
 /// A pipeline that passed every check that needs no server. Its paths no longer depend on the spec's folder.
 pub struct Plan {
@@ -19,6 +21,8 @@ pub struct Plan {
     pub commit_interval: Duration,
     pub dead_letter: Option<DeadLetterPlan>,
     pub tables: Vec<TablePlan>,
+    /// Those of `references`.
+    pub reference_names: Vec<String>,
     pub warnings: Vec<Error>,
     /// How long a server that is down at the start is waited for, if the command line says.
     pub wait: Option<Duration>,
@@ -29,15 +33,28 @@ pub enum DeadLetterPlan {
     Topic(String),
 }
 
+#[derive(Clone)]
 pub struct TablePlan {
     pub main: Transfer,
     pub steps: Vec<Arc<dyn Step>>,
     /// For each step that follows a table, by the step's number: that table's copy in the sink, from which a later
     /// run takes it up.
     pub mirrors: Vec<(usize, Transfer)>,
+    /// Until it is resolved into steps, which takes its tables' columns.
+    pub query: Option<Arc<TableQuery>>,
+    /// What those steps make.
+    pub selection: Option<Arc<Selection>>,
+}
+
+pub struct TableQuery {
+    pub statement: Statement,
+    pub span: Span,
+    /// Those of the spec's `references` that it may use.
+    pub references: Vec<NamedReference>,
 }
 
 /// One table of the source, and the target that it goes to.
+#[derive(Clone)]
 pub struct Transfer {
     pub source: SourceTable,
     /// Its full name.
@@ -61,9 +78,23 @@ impl TablePlan {
         self.steps.iter().filter_map(|step| step.reference())
     }
 
+    /// Those of its steps, and of the joins that its query will have.
+    pub fn needs(&self) -> impl Iterator<Item = Needs> {
+        let named = self.query.iter().flat_map(|query| &query.references).map(|reference| reference.on_miss.needs());
+        self.steps.iter().map(|step| step.needs()).chain(named)
+    }
+
+    /// Errs toward yes for a query that is not resolved.
+    fn may_be_repaired(&self) -> bool {
+        let source = &self.main.source;
+        let mut named = self.query.iter().flat_map(|query| &query.references);
+        let is_upsert = source.write_mode(source.primary_key.is_some()) == WriteMode::Upsert;
+        self.lineage().is_repaired() || (is_upsert && named.any(|reference| reference.on_change == OnChange::Repair))
+    }
+
     /// Where its notifications and bad records go.
     pub fn side_topics(&self, dead_letter: Option<&DeadLetterPlan>) -> Vec<String> {
-        let notified = self.steps.iter().filter_map(|step| step.needs().topic);
+        let notified = self.needs().filter_map(|needs| needs.topic);
         notified.chain(dead_letter.and_then(DeadLetterPlan::topic).cloned()).collect()
     }
 }
@@ -81,7 +112,7 @@ impl Plan {
     fn can_be_shared(&self) -> bool {
         self.source.kind.can.be_divided
             && self.sink.kind.can.take_workers
-            && !self.tables.iter().any(|table| table.lineage().is_repaired())
+            && !self.tables.iter().any(TablePlan::may_be_repaired)
     }
 
     pub fn overview(&self, once: bool) -> Overview {

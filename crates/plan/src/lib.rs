@@ -6,16 +6,21 @@
 mod chain;
 mod checks;
 mod columns;
+mod from_sql;
 mod from_yaml;
 mod ir;
 mod lineage;
+mod mirror;
+mod selection;
 
 pub use chain::Chain;
 pub use checks::{check_files_are_distinct, check_key, check_mode_allows_repair, check_target_keeps_inputs};
 pub use columns::Columns;
+pub use from_sql::{Surroundings, resolve};
 pub use from_yaml::{grammar, parse};
 pub use ir::{DeadLetterPlan, Plan, TablePlan, Transfer};
 pub use lineage::{Operators, TableLineage};
+pub use selection::{Needed, Selection, Trace};
 
 #[cfg(test)]
 mod tests;

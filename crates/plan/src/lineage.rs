@@ -26,6 +26,10 @@ impl TableLineage {
         &self.0[operator]
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Lineage> {
+        self.0.iter()
+    }
+
     pub fn that(&self, test: impl Fn(&Lineage) -> bool) -> Operators {
         (0..self.0.len()).filter(|&at| test(&self.0[at])).collect()
     }

@@ -9,6 +9,7 @@ use tenon_core::{Error, Result, Span};
 use crate::expand::Environment;
 use crate::mask::mask;
 use crate::reader::{SpecReader, Value};
+use crate::script::Included;
 use crate::{text, yaml};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,11 +24,12 @@ pub struct SpecFile {
     text: String,
     /// The text as diagnostics quote it.
     masked: OnceLock<String>,
+    included: Included,
 }
 
 impl SpecFile {
     pub fn new(path: impl Into<PathBuf>, text: impl Into<String>) -> Self {
-        Self { path: path.into(), text: text.into(), masked: OnceLock::new() }
+        Self { path: path.into(), text: text.into(), masked: OnceLock::new(), included: Included::default() }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -42,7 +44,8 @@ impl SpecFile {
         read: impl FnOnce(Value<'_>) -> Option<T>,
     ) -> Result<(T, Vec<Error>)> {
         let root = yaml::parse(&self.text)?;
-        let reader = SpecReader::new(self.path.parent().unwrap_or(Path::new("")), environment);
+        let reader =
+            SpecReader::new(self.path.parent().unwrap_or(Path::new("")), &self.text, &self.included, environment);
         let made = read(reader.root(&root));
         let (mut problems, warnings) = reader.finish();
         problems.sort_by_key(|problem| problem.span().map(|span| span.start));
@@ -53,22 +56,28 @@ impl SpecFile {
 
     /// The message, the line that it is about, and the fix.
     pub fn render(&self, severity: Severity, problem: &Error) -> String {
-        let masked = self.masked.get_or_init(|| mask(&self.text));
+        let included = problem.span().and_then(|span| self.included.at(span.start));
+        let included = included.map(|(start, path, text)| (start, path, mask(&text)));
+        let (offset, path, masked) = match &included {
+            Some((start, path, masked)) => (*start, path, masked),
+            None => (0, &self.path, self.masked.get_or_init(|| mask(&self.text))),
+        };
+        let within = |Span { start, end }| Span { start: start - offset, end: end.saturating_sub(offset) };
         let mut diagnostic = match severity {
             Severity::Error => Diagnostic::error(),
             Severity::Warning => Diagnostic::warning(),
         };
         diagnostic.message = problem.message().to_owned();
-        diagnostic.labels.extend(problem.span().map(|span| Label::primary((), first_line(masked, span))));
+        diagnostic.labels.extend(problem.span().map(|span| Label::primary((), first_line(masked, within(span)))));
         diagnostic.notes.extend(problem.help().map(|help| format!("help: {help}")));
-        let file = SimpleFile::new(self.path.display().to_string(), masked);
+        let file = SimpleFile::new(path.display().to_string(), masked);
         term::emit_into_string(&term::Config::default(), &file, &diagnostic)
             .map_or_else(|_| problem.to_string(), |text| text.trim_end().to_owned())
     }
 }
 
 fn first_line(text: &str, span: Span) -> std::ops::Range<usize> {
-    let start = span.start.min(text.len());
-    let quoted = text.get(start..span.end.max(start)).unwrap_or_default();
+    let start = text.floor_char_boundary(span.start);
+    let quoted = text.get(start..text.ceil_char_boundary(span.end).max(start)).unwrap_or_default();
     start..start + quoted.lines().next().map_or(0, str::len)
 }

@@ -49,6 +49,8 @@ pub enum Composed {
     Sink,
     SinkType,
     Reference,
+    /// A reference with the settings of its joins.
+    NamedReference,
     Table,
 }
 

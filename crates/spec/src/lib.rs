@@ -12,6 +12,7 @@ mod key;
 mod mask;
 mod reader;
 mod schema;
+mod script;
 mod text;
 mod yaml;
 
@@ -25,4 +26,5 @@ pub use file::{Severity, SpecFile};
 pub use key::{Absent, Composed, Form, Key};
 pub use reader::{Section, SpecReader, Value, all};
 pub use schema::Grammar;
+pub use script::Script;
 pub use text::{decode, read_text};

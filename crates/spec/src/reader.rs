@@ -12,18 +12,22 @@ use tenon_core::{Error, ErrorKind, Name, Result, Span, suggest};
 
 use crate::expand::{Environment, expand};
 use crate::key::{Absent, Form, Key};
+use crate::script::{Included, Script};
+use crate::text::read_text;
 use crate::yaml::{Content, Node};
 
 pub struct SpecReader<'a> {
     folder: &'a Path,
+    text: &'a str,
+    included: &'a Included,
     environment: Environment<'a>,
     problems: RefCell<Vec<Error>>,
     warnings: RefCell<Vec<Error>>,
 }
 
 impl<'a> SpecReader<'a> {
-    pub(crate) fn new(folder: &'a Path, environment: Environment<'a>) -> Self {
-        Self { folder, environment, problems: RefCell::default(), warnings: RefCell::default() }
+    pub(crate) fn new(folder: &'a Path, text: &'a str, included: &'a Included, environment: Environment<'a>) -> Self {
+        Self { folder, text, included, environment, problems: RefCell::default(), warnings: RefCell::default() }
     }
 
     pub(crate) fn root(&'a self, node: &'a Node) -> Value<'a> {
@@ -132,6 +136,21 @@ impl<'a> Value<'a> {
             return self.refuse(format!("`{}` is empty", self.key), "give it a value");
         }
         Some(text)
+    }
+
+    pub fn script(self) -> Option<Script> {
+        self.text()?;
+        let Held::Text(text) = self.held else { return None };
+        let written = self.reader.text.get(self.span.start..self.span.end).unwrap_or_default();
+        self.checked(Script::within(text, written, self.span.start).expanded(self.reader.environment))
+    }
+
+    /// The text of the file at this path.
+    pub fn script_in_file(self) -> Option<Script> {
+        let path = self.path()?;
+        let text = self.checked(read_text(&path))?;
+        let start = self.reader.included.add(self.reader.text.len(), path, text.clone());
+        self.checked(Script::whole(text, start).expanded(self.reader.environment))
     }
 
     pub fn name(self) -> Option<Name> {
@@ -284,6 +303,12 @@ impl<'a> Section<'a> {
         let others = self.keys.iter().map(|key| key.name).filter(|name| keys.iter().all(|key| key.name != *name));
         self.forbid(&Vec::from_iter(others), reason);
         Self { keys, ..self }
+    }
+
+    /// Takes these keys out, into a section of their own.
+    pub fn split_off(&mut self, keys: &[Key]) -> Self {
+        let entries = self.entries.extract_if(.., |(name, _)| keys.iter().any(|key| key.name == name.value)).collect();
+        Self { whole: self.whole, keys: keys.to_vec(), entries, misspelt: self.misspelt.clone() }
     }
 
     /// For a key that only some specs need.

@@ -9,6 +9,8 @@ pub struct Grammar {
     pub root: &'static [Key],
     /// Those of an entry of `tables`, without the sinks' own.
     pub table: Vec<Key>,
+    /// Those of an entry of `references`, without the connectors' own.
+    pub named_reference: &'static [Key],
     pub connectors: Connectors,
 }
 
@@ -44,6 +46,10 @@ impl Grammar {
             Form::Section(keys) => keys.iter().map(|key| (None, *key)).collect(),
             Form::Composed(Composed::Table) => {
                 self.table.iter().map(|key| (None, *key)).chain(self.connectors.keys_of(Composed::Table)).collect()
+            }
+            Form::Composed(Composed::NamedReference) => {
+                let own = self.named_reference.iter().map(|key| (None, *key));
+                own.chain(self.connectors.keys_of(Composed::Reference)).collect()
             }
             Form::Composed(section) => self.connectors.keys_of(section),
             _ => Vec::new(),

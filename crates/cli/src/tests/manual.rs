@@ -16,7 +16,10 @@ struct Row {
 
 impl Row {
     fn is_about(&self, path: &[&str], key: &Key) -> bool {
-        let full = [path, &[key.name]].concat().join(".");
+        // An entry of `references` shares the connectors' keys with a step's `source`.
+        let is_shared = path.first() == Some(&"references") && self.heading != "`references`";
+        let path = &if is_shared { [&["enrich", "source"], &path[1..]].concat() } else { path.to_vec() };
+        let full = [path, &[key.name][..]].concat().join(".");
         self.keys.iter().any(|written| match self.heading {
             "Top level" => full == *written,
             "File options" | "Kafka options" => {

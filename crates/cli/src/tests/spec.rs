@@ -53,7 +53,6 @@ fn what_a_connector_cannot_do_is_refused_with_those_that_can() {
     let files = SPEC.replace("target: orders", "target: orders.csv") + "sink: {type: file}\n";
     for (spec, expected) in [
         (files.replace("joinType: left", "joinType: left\n        onChange: repair"), "which must be in Iceberg"),
-        (files.replace("uri: customers.csv", "follow: customers"), "write to Iceberg or Kafka"),
         (files.replace("    enrich", "    partitionBy: [id]\n    enrich"), "does not apply to a file sink"),
         (files.replace("    enrich", "    writeMode: upsert\n    enrich"), "files cannot be upserted"),
         (format!("{SPEC}deadLetter: {{topic: bad}}"), "needs a Kafka source or sink"),

@@ -64,8 +64,10 @@ pub fn statement<S: Server>(
         clauses.join(", "),
         server.spell(table, stop)?
     );
-    let is_read_alike = |table: &Table| {
-        table.kept().all(|column| S::is_read_alike_by_queries(column) && !table.reads_as_text(&column.name))
-    };
-    Ok(captured.into_iter().all(is_read_alike).then_some(statement))
+    Ok(captured.into_iter().all(is_read_alike::<S>).then_some(statement))
+}
+
+/// Whether a query gives its values as the log does.
+pub fn is_read_alike<S: Server>(table: &Table) -> bool {
+    table.kept().all(|column| S::is_read_alike_by_queries(column) && !table.reads_as_text(&column.name))
 }

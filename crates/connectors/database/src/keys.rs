@@ -1,6 +1,6 @@
 //! The keys that database sources and references share.
 
-use tenon_core::{Name, Secret};
+use tenon_core::{Error, Name, Result, Secret};
 use tenon_spec::{Form, Key, Section, Value};
 
 use crate::{Address, CopySettings, Scheme};
@@ -48,12 +48,18 @@ pub fn copy(source: &Section<'_>) -> Option<CopySettings> {
     Some(CopySettings { chunk_rows: source.read("chunkRows", Value::count)?, workers })
 }
 
-/// With its namespace, which is `default` if the spec gives none.
 pub fn table_name(value: Value<'_>, default: Option<&str>) -> Option<Name> {
-    let name = value.name()?;
+    value.checked(full_name(value.name()?, default))
+}
+
+/// With its namespace, which is `default` if the spec gives none.
+pub fn full_name(name: Name, default: Option<&str>) -> Result<Name> {
     match default {
-        _ if name.contains('.') => Some(name),
-        Some(namespace) => Some(Name { value: format!("{namespace}.{name}"), ..name }),
-        None => value.refuse(format!("`{name}` names no database"), format!("write database.{name}")),
+        _ if name.contains('.') => Ok(name),
+        Some(namespace) => Ok(Name { value: format!("{namespace}.{name}"), ..name }),
+        None => {
+            Err(Error::spec(name.span, format!("`{name}` names no database"))
+                .with_help(format!("write database.{name}")))
+        }
     }
 }

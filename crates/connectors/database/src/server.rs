@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use arrow_schema::Schema;
+use tenon_core::catalog::Catalog;
 use tenon_core::collation::Collation;
 use tenon_core::settings::SourceTable;
 use tenon_core::{Acknowledge, Error, Gauge, Reference, Result, Stop};
@@ -106,6 +107,9 @@ pub trait Server: Send + Sync + Sized {
 
     /// An expression that compares as a column of this collation does.
     fn collate(expression: &str, collation: &Collation) -> String;
+
+    /// On a connection of its own, with the settings that a user's would have.
+    fn catalog(&self, stop: &Stop) -> Result<Box<dyn Catalog>>;
 
     /// A statement of Tenon's own, in which a value that its type cannot hold is null.
     fn query(&self, sql: &str, stop: &Stop) -> Box<dyn Reference>;

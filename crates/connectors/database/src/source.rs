@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGua
 use std::thread;
 use std::time::Instant;
 
+use tenon_core::catalog::Catalog;
 use tenon_core::settings::{SourceTable, WriteMode};
 use tenon_core::{
     Acknowledge, Context, Edits, Error, Event, Feed, Gauge, JoinedStep, Progress, Recall, Reference, Reread, Reshape,
@@ -268,6 +269,14 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
     fn joined(&self, table: usize, steps: &[JoinedStep], stop: &Stop) -> Result<Option<Box<dyn Reference>>> {
         let server = self.server();
         Ok(joined::statement(&*server, &self.tables, table, steps, stop)?.map(|sql| server.query(&sql, stop)))
+    }
+
+    fn catalog(&self, stop: &Stop) -> Result<Option<Box<dyn Catalog>>> {
+        self.server().catalog(stop).map(Some)
+    }
+
+    fn answer(&self, tables: &[usize], sql: &str, stop: &Stop) -> Option<Box<dyn Reference>> {
+        tables.iter().all(|&at| joined::is_read_alike::<S>(&self.tables[at])).then(|| self.server().query(sql, stop))
     }
 
     fn rereader(&self, table: usize) -> Option<Box<dyn Reread>> {

@@ -122,6 +122,12 @@ impl Table {
                 false => Error::new(ErrorKind::Replan, change),
             });
         }
+        let names = |of: &Definition| {
+            BTreeSet::from_iter(of.columns.iter().map(|column| column.name.clone()).filter(|name| self.keeps(name)))
+        };
+        if self.settings.is_queried && names(now) != names(&self.at_start) {
+            return Err(Error::new(ErrorKind::Replan, "the columns that its query reads have changed"));
+        }
         match self.retyped_since_binding(now) {
             Some(name) => Err(Error::new(ErrorKind::Replan, format!("`{name}` has changed its type"))),
             None => Ok(()),
@@ -132,11 +138,13 @@ impl Table {
     pub(crate) fn retyped_since_binding<'a>(&self, other: &'a Definition) -> Option<&'a str> {
         let is_retyped = |column: &&SourceColumn| {
             let bound = self.kept().find(|bound| bound.name == column.name).and_then(|bound| self.field(bound).ok());
-            bound.zip(self.field(column).ok()).is_some_and(|(bound, other)| match self.is_followed() {
-                true => bound.data_type() != other.data_type(),
-                false => {
-                    self.settings.lookup_columns.contains(&column.name)
-                        && !types::are_compatible(bound.data_type(), other.data_type())
+            bound.zip(self.field(column).ok()).is_some_and(|(bound, other)| {
+                match self.is_followed() || self.settings.is_queried {
+                    true => bound.data_type() != other.data_type(),
+                    false => {
+                        self.settings.lookup_columns.contains(&column.name)
+                            && !types::are_compatible(bound.data_type(), other.data_type())
+                    }
                 }
             })
         };

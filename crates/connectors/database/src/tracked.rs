@@ -131,7 +131,7 @@ impl<P: Point> Tracked<P> {
         edits
     }
 
-    /// The columns of a followed table that the spec knows by a name which the log has yet to give them.
+    /// The columns of a followed or queried table that the spec knows by a name which the log has yet to give them.
     fn renames_to_come(&self) -> Vec<(String, String)> {
         let today = &self.table.at_start.columns;
         let later_name = |&at: &usize| {
@@ -144,7 +144,11 @@ impl<P: Point> Tracked<P> {
             let same = same.filter(|same| is_gone && self.missing_columns().any(|name| name == same.name))?;
             Some((column.name.clone(), same.name.clone()))
         };
-        self.kept.iter().filter(|_| self.table.is_followed()).filter_map(later_name).collect()
+        self.kept.iter().filter(|_| self.goes_by_names()).filter_map(later_name).collect()
+    }
+
+    fn goes_by_names(&self) -> bool {
+        self.table.is_followed() || self.table.settings.is_queried
     }
 
     /// Works out from `definition` what is captured.
@@ -314,10 +318,11 @@ impl<P: Point> Tracked<P> {
         let is_needed = |name: &String| self.table.kept().any(|column| column.name == *name);
         let loses_names =
             change.renamed.iter().any(|rename| !foreseen.contains(rename)) || change.dropped.iter().any(is_needed);
+
         // Rows under keys that were rewritten would stay behind.
         let replaces = swap.is_some() || rewritten.iter().any(|at| next.key.contains(at));
         rewritten.retain(|at| next.kept.contains(at));
-        if replaces || (was_being_copied && !change.renamed.is_empty()) || (self.table.is_followed() && loses_names) {
+        if replaces || (was_being_copied && !change.renamed.is_empty()) || (self.goes_by_names() && loses_names) {
             let waits = swap == Some(Swap::Rebuilt) && !loses_names && self.copy.as_ref().is_none_or(|owed| owed.waits);
             next.owe_copy(replaces);
             if let Some(owed) = &mut next.copy {

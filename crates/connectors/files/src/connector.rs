@@ -13,9 +13,9 @@ use tenon_spec::{
 
 use crate::keys::{self, INPUT, OPTIONS};
 use crate::listing::InputFolder;
-use crate::naming::{format_of, output_format};
+use crate::naming::{STANDARD_STREAM, format_of, output_format};
 use crate::reference::FileReference;
-use crate::sink::file_target;
+use crate::sink::{Mirror, file_target};
 use crate::source::FileSource;
 
 const FOLDER: Key = Key::new("uri", Form::Text, "The folder of the files.").or_else("the spec's folder");
@@ -75,6 +75,22 @@ impl SinkSpec for Folder {
 
     fn address(&self) -> String {
         std::path::absolute(&self.path).unwrap_or_default().display().to_string()
+    }
+
+    fn mirror(&self, _: &str, target: &str, step: &str) -> Option<(String, Arc<dyn TargetSpec>)> {
+        let path = Path::new(target);
+        let name = path.with_file_name(format!(".{}.{step}.mirror", path.file_name()?.display()));
+        let kept_at = (target != STANDARD_STREAM).then(|| self.path.join(&name));
+        Some((name.display().to_string(), Arc::new(MirrorPath(kept_at))))
+    }
+}
+
+/// `None` beside standard output, which keeps no position.
+struct MirrorPath(Option<PathBuf>);
+
+impl TargetSpec for MirrorPath {
+    fn connect(&self, plan: TargetPlan, _: &TableOverview<'_>, _: &Overview, _: &Stop) -> Result<Box<dyn Target>> {
+        Ok(Box::new(Mirror::new(self.0.clone(), plan.contract)))
     }
 }
 

@@ -20,14 +20,8 @@ const COMMIT_INTERVAL: &str = "10s";
 const MOST_SNAPSHOTS_IN_BIGLAKE: usize = 300;
 const FILE_EXTENSIONS: [&str; 6] = [".csv", ".tsv", ".json", ".jsonl", ".parquet", ".gz"];
 
-const CAPABILITIES: SinkCapabilities = SinkCapabilities {
-    upsert: true,
-    take_workers: true,
-    hold_mirrors: true,
-    revisit: true,
-    be_scanned: true,
-    ..SinkCapabilities::NONE
-};
+const CAPABILITIES: SinkCapabilities =
+    SinkCapabilities { upsert: true, take_workers: true, revisit: true, be_scanned: true, ..SinkCapabilities::NONE };
 
 pub const CONNECTOR: Connector = Connector {
     sources: &[],

@@ -163,7 +163,7 @@ impl Target for IcebergTarget {
         let Some(table) = remote.load()? else { return Ok(None) };
         let Position { progress, epochs, .. } = remote.position(&table)?;
         if progress.resync {
-            return Ok(None);
+            return Ok((!progress.awaits_resync()).then_some(Holding { progress, ..Default::default() }));
         }
         // The log may yet bring the table to the columns that a database has today, unless a user has made the table.
         let is_unsettled = |name: &str| !epochs.is_empty() && remote.target.follows_type_of(name);

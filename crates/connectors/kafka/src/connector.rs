@@ -38,7 +38,6 @@ pub const CONNECTOR: Connector = Connector {
             take_documents: true,
             merge_tables: true,
             take_workers: true,
-            hold_mirrors: true,
             carry_messages: true,
             ..SinkCapabilities::NONE
         },

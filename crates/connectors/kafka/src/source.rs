@@ -201,8 +201,13 @@ impl Source for KafkaSource {
     }
 
     fn has_lost_part_of(&mut self, table: usize, _: &Progress, stop: &Stop) -> Result<bool> {
-        let (_, extents) = self.measure(table..table + 1, stop)?;
+        let (admin, extents) = self.measure(table..table + 1, stop)?;
+        self.admin = Some(admin);
         Ok(extents.iter().flat_map(|extent| &extent.bounds).any(|(first, _)| *first > 0))
+    }
+
+    fn starts_at_the_end(&self) -> bool {
+        self.options.start_from == StartFrom::Latest
     }
 
     fn estimate_rows(&mut self, table: usize, _: &Stop) -> Option<u64> {

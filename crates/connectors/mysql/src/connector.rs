@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tenon_core::catalog::Dialect;
 use tenon_core::{Name, Result, Source, Stop};
 use tenon_database::{Address, CopySettings, DatabaseSource, Query, keys};
 use tenon_spec::{
@@ -55,6 +56,14 @@ fn read_source(source: &Section<'_>) -> Option<Arc<dyn SourceSpec>> {
 impl SourceSpec for Log {
     fn table_names(&self, value: Value<'_>) -> Option<Vec<Name>> {
         keys::table_name(value, self.address.database.as_deref()).map(|name| vec![name])
+    }
+
+    fn dialect(&self) -> Dialect {
+        Dialect::MySql
+    }
+
+    fn full_name(&self, name: Name) -> Result<Name> {
+        keys::full_name(name, self.address.database.as_deref())
     }
 
     fn own_query<'a>(&self, reference: &'a dyn ReferenceSpec) -> Option<&'a str> {

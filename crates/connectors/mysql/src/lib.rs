@@ -27,6 +27,7 @@ mod results;
 mod server;
 mod settings;
 mod snapshot;
+mod sql_catalog;
 mod temporal;
 mod uri;
 mod variables;

@@ -32,6 +32,12 @@ pub struct PreparedQuery {
     folding_zone: Option<String>,
 }
 
+/// The name of the collation of a column, be it an expression.
+pub fn collation_of(connection: &mut Connection, query: &Nested, column: &str) -> Result<String> {
+    let [name] = connection.values(&query.select(&format!("COLLATION(MAX({}))", query.column(column)?), "FALSE"))?;
+    Ok(name)
+}
+
 impl PreparedQuery {
     pub fn open(address: &Address, sql: &Name, wanted: &Wanted, stop: &Stop) -> Result<Self> {
         let mut connection = Connection::for_reference(address, stop)?;
@@ -63,12 +69,9 @@ impl PreparedQuery {
         Nested::new(Nested::NAME, sql, self.columns.iter().map(|column| &column.name), quote)
     }
 
-    /// The name of the collation of a column, be it an expression.
     pub fn collation_of(&mut self, column: &str) -> Result<String> {
         let nested = self.nested(&self.sql);
-        let [name] =
-            self.connection.values(&nested.select(&format!("COLLATION(MAX({}))", nested.column(column)?), "FALSE"))?;
-        Ok(name)
+        collation_of(&mut self.connection, &nested, column)
     }
 
     fn is_ambiguous(&self, column: &ColumnDefinition) -> bool {

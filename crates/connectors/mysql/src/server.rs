@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use tenon_core::catalog::Catalog;
 use tenon_core::collation::Collation;
 use tenon_core::settings::{SourceTable, WriteMode};
 use tenon_core::{Context, Error, ErrorKind, RESYNC, Reference, Result, Stop};
@@ -18,6 +19,7 @@ use crate::instance::Instance;
 use crate::point::{Commit, Point};
 use crate::ranges::TableReader;
 use crate::reference::MysqlReference;
+use crate::sql_catalog::SqlCatalog;
 use crate::variables::variable;
 use crate::wire::{Connection, LOG_REFUSED, quote};
 use crate::{Dialect, catalog, collation, preflight, settings};
@@ -197,7 +199,8 @@ impl Server for Mysql {
     }
 
     fn is_searchable(column: &SourceColumn) -> bool {
-        let kinds = ["tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "binary", "varbinary", "uuid"];
+        let kinds =
+            ["tinyint", "smallint", "mediumint", "int", "bigint", "decimal", "binary", "varbinary", "uuid", "date"];
         column.charset.is_some() || kinds.iter().any(|kind| column.declared_type.starts_with(kind))
     }
 
@@ -211,6 +214,10 @@ impl Server for Mysql {
 
     fn collate(expression: &str, collation: &Collation) -> String {
         collation::collated(expression, &collation.name)
+    }
+
+    fn catalog(&self, stop: &Stop) -> Result<Box<dyn Catalog>> {
+        Ok(Box::new(SqlCatalog::open(&self.instance.address, self.instance.dialect, stop)?))
     }
 
     fn query(&self, sql: &str, stop: &Stop) -> Box<dyn Reference> {

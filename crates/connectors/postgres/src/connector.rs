@@ -71,6 +71,10 @@ impl SourceSpec for Log {
         keys::table_name(value, Some("public")).map(|name| vec![name])
     }
 
+    fn full_name(&self, name: Name) -> Result<Name> {
+        keys::full_name(name, Some("public"))
+    }
+
     fn own_query<'a>(&self, reference: &'a dyn ReferenceSpec) -> Option<&'a str> {
         Query::at(&self.address, reference)
     }

@@ -23,6 +23,7 @@ mod settings;
 mod slot;
 mod snapshot;
 mod sql;
+mod sql_catalog;
 mod types;
 mod uri;
 mod values;

@@ -22,6 +22,7 @@ use crate::ranges::TableReader;
 use crate::reference::{PostgresReference, planned_rows};
 use crate::slot::Slot;
 use crate::sql::WITH_TABLE;
+use crate::sql_catalog::SqlCatalog;
 use crate::wire::{quote, quoted};
 use crate::{contents, lineage, preflight, settings, snapshot, types};
 
@@ -195,6 +196,10 @@ impl Server for Postgres {
     /// Those that Tenon follows belong to types.
     fn collate(expression: &str, collation: &Collation) -> String {
         format!("{expression}::{}", collation.name)
+    }
+
+    fn catalog(&self, stop: &Stop) -> Result<Box<dyn tenon_core::catalog::Catalog>> {
+        Ok(Box::new(SqlCatalog::open(&self.instance.address, &self.publication.name, stop)?))
     }
 
     fn query(&self, sql: &str, stop: &Stop) -> Box<dyn Reference> {

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use crate::catalog::Catalog;
 use crate::settings::{Retention, SourceTable, WriteMode};
 use crate::{
     Edits, Error, Event, Group, JoinedStep, Origins, Progress, Reference, Replay, Reread, Result, Shape, Share, Stop,
@@ -56,6 +57,10 @@ pub struct Recall<'a> {
     pub rows: &'a mut dyn Replay,
     /// The columns that steps have written, which therefore need not be the source's.
     pub written: Vec<String>,
+    /// The source's columns that the target lacks, though its rows depend on them.
+    pub hidden: Vec<String>,
+    /// Whether a repair may give the target rows that the source has not sent since.
+    pub regains_rows: bool,
     /// Whether a step may have kept rows out.
     pub drops_rows: bool,
 }
@@ -123,7 +128,7 @@ pub trait Source: Send {
     }
 
     /// What `columnFilter` has gained and lost since a target came to hold this, if the source keeps track of that.
-    /// The renames are those of a followed table that lie in the log after it, and that the spec has taken up.
+    /// The renames are those of a followed or queried table that lie in the log after it, and that the spec has taken up.
     fn edits(&self, _table: usize, _held: &Progress) -> Result<Edits> {
         Ok(Edits::default())
     }
@@ -131,6 +136,11 @@ pub trait Source: Send {
     /// Whether it has let go of something that a target with this progress was sent, such as a file or old messages.
     fn has_lost_part_of(&mut self, _table: usize, _held: &Progress, _stop: &Stop) -> Result<bool> {
         Ok(false)
+    }
+
+    /// Whether a new target gets only what comes from now on.
+    fn starts_at_the_end(&self) -> bool {
+        false
     }
 
     /// Set if its server can answer for a table as it does for a query.
@@ -142,6 +152,16 @@ pub trait Source: Send {
     /// number of the first step that drops the row, if any does.
     fn joined(&self, _table: usize, _steps: &[JoinedStep], _stop: &Stop) -> Result<Option<Box<dyn Reference>>> {
         Ok(None)
+    }
+
+    /// Set if it is a database.
+    fn catalog(&self, _stop: &Stop) -> Result<Option<Box<dyn Catalog>>> {
+        Ok(None)
+    }
+
+    /// Set if its server can run a query of these tables, and would give their values as it sends them.
+    fn answer(&self, _tables: &[usize], _sql: &str, _stop: &Stop) -> Option<Box<dyn Reference>> {
+        None
     }
 
     /// Set if its rows can be read again by their values.

@@ -6,11 +6,13 @@
 mod outline;
 mod pointer;
 mod scan;
+mod texts;
 mod write;
 
 pub use outline::{Outline, Outliner};
 pub use pointer::Pointer;
 pub use scan::{MAX_DEPTH, Member, Members, SyntaxError, items, members, text_of, value_end};
+pub use texts::texts_of;
 pub use write::{DocumentsBuilder, JsonColumn, RowEncoder, write_string};
 
 #[cfg(test)]

@@ -19,8 +19,10 @@ const VERSION: u32 = 1;
 const SHARED_VERSION: u32 = 2;
 /// Adds `fileLog`, without which a release would deliver those files again. Only a position with that member has it.
 const FILE_LOG_VERSION: u32 = 3;
+const QUERY: &str = "query ";
+const MIRROR: &str = "query mirror ";
 /// The members that are not the source's bookmark.
-const OWN_MEMBERS: [&str; 14] = [
+const OWN_MEMBERS: [&str; 15] = [
     "version",
     "pipeline",
     "table",
@@ -35,6 +37,7 @@ const OWN_MEMBERS: [&str; 14] = [
     "formerKey",
     "topics",
     "columns",
+    "unrepaired",
 ];
 
 /// What to do when a target cannot carry on from its position.
@@ -74,7 +77,7 @@ pub struct Contract {
     pub write_mode: WriteMode,
     /// Empty in append mode.
     pub primary_key: Vec<String>,
-    /// Each step's `joinType` and `on`, such as `left customers on customer_id=id`.
+    /// Each step's `joinType` and `on`, such as `left customers on customer_id=id`. Or the digest of a query.
     pub joins: Vec<String>,
     /// Whether the key is the database table's own, and so changes with that. It is not stored.
     #[serde(skip)]
@@ -170,6 +173,13 @@ impl Position {
         if self.progress.is_nothing() {
             self.contract.joins.clone_from(&contract.joins);
         }
+        if contract.is_another_query_than(&self.contract) && !self.progress.resync {
+            // A history keeps what the former one gave.
+            if contract.write_mode == WriteMode::Upsert {
+                self.progress = Progress { of_former_query: Some(self.progress.into()), ..Progress::resync() };
+            }
+            self.contract.joins.clone_from(&contract.joins);
+        }
         if contract.follows_key && !self.progress.resync && self.contract.primary_key != contract.primary_key {
             let former_key = std::mem::replace(&mut self.contract.primary_key, contract.primary_key.clone());
             contract.check_same_settings(&self.contract)?;
@@ -218,6 +228,23 @@ impl Position {
 }
 
 impl Contract {
+    /// What stands in `joins` for a query.
+    pub fn query(digest: u64) -> String {
+        format!("{QUERY}{digest:016x}")
+    }
+
+    /// The same for a query's mirror, with a digest of all on which its rows depend.
+    pub fn query_mirror(digest: u64) -> String {
+        format!("{MIRROR}{digest:016x}")
+    }
+
+    fn is_another_query_than(&self, stored: &Contract) -> bool {
+        let is_mirror = self.joins.iter().any(|own| own.starts_with(MIRROR));
+        let is_query = |contract: &Contract| contract.joins.iter().any(|own| own.starts_with(QUERY));
+        let is_alike = (&self.table, self.write_mode) == (&stored.table, stored.write_mode);
+        (is_mirror || (is_alike && is_query(self) && is_query(stored))) && self.joins != stored.joins
+    }
+
     fn check_owns(&self, stored: &Contract) -> Result<()> {
         if self.pipeline != stored.pipeline {
             return Err(Error::failed(format!("it holds rows of another pipeline, `{}`", stored.pipeline))

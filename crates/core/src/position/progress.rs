@@ -24,6 +24,12 @@ pub struct Progress {
     /// The engine adds these to a checkpoint, and takes them out before a source sees it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub columns: Origins,
+    /// Whether a query's rows await a repair that was put off. The engine adds this too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unrepaired: bool,
+    /// Set beside `resync` if nobody asked for that, and the rows that stood here are those of another query.
+    #[serde(skip)]
+    pub of_former_query: Option<Box<Progress>>,
     #[serde(skip)]
     pub bookmark: Bookmark,
 }
@@ -46,6 +52,11 @@ impl Progress {
 
     pub fn at(bookmark: &impl Serialize) -> Result<Self> {
         Ok(Self { bookmark: Bookmark::new(bookmark)?, ..Default::default() })
+    }
+
+    /// Whether `tenon resync` has asked for a copy, or one has been begun for another reason.
+    pub fn awaits_resync(&self) -> bool {
+        self.resync && self.of_former_query.is_none()
     }
 
     pub fn is_nothing(&self) -> bool {

@@ -46,9 +46,12 @@ pub struct Described<'a> {
 }
 
 impl<'a> Assembler<'a> {
-    pub fn describe(&mut self, transfer: &'a Transfer) -> Result<Described<'a>> {
+    /// `added` is set if the source has taken it on already.
+    pub fn describe(&mut self, transfer: &'a Transfer, added: Option<Stream>) -> Result<Described<'a>> {
         let source = &transfer.source;
-        let stream = self.pipeline.source.add_table(source).map_err(|error| error.at(source.name.span))?;
+        let stream = added
+            .map_or_else(|| self.pipeline.source.add_table(source), Ok)
+            .map_err(|error| error.at(source.name.span))?;
         self.pipeline.replayable &= stream.replayable;
         self.pipeline.warnings.extend(stream.warnings.iter().cloned());
         self.described += 1;

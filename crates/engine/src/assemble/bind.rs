@@ -99,12 +99,15 @@ impl<'a> Assembler<'a> {
             operators.push(operator);
         }
         Some(Bound {
-            chain: Chain::new(stream.shape.clone(), operators),
+            chain: Chain { selection: table.selection.clone(), ..Chain::new(stream.shape.clone(), operators) },
             output: shape,
             steps,
             followed: followed_tables,
             references,
-            as_sql: as_sql.into_iter().collect::<Option<Vec<_>>>().filter(|steps| !steps.is_empty()),
+            as_sql: as_sql
+                .into_iter()
+                .collect::<Option<Vec<_>>>()
+                .filter(|steps| !steps.is_empty() && table.selection.is_none()),
         })
     }
 
@@ -126,7 +129,7 @@ impl<'a> Assembler<'a> {
         let Some((_, mirror)) = table.mirrors.iter().find(|(at, _)| *at == step) else {
             return Ok(Some(Found::default()));
         };
-        let followed = self.describe(mirror)?;
+        let followed = self.describe(mirror, None)?;
         let Stream { shape: Shape::Rows(columns), primary_key, .. } = &followed.stream else {
             return Ok(Some(Found::default()));
         };

@@ -2,16 +2,18 @@
 
 mod assembler;
 mod bind;
+mod queries;
 mod targets;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tenon_core::{Context, Error, ErrorKind, Result, Resync};
-use tenon_plan::{Plan, TablePlan, check_files_are_distinct};
+use tenon_plan::{Plan, check_files_are_distinct};
 
 use self::assembler::Assembler;
 pub use self::assembler::Purpose;
+use self::queries::Resolver;
 use crate::Pipeline;
 use crate::patience::Patience;
 use crate::reference::Loaders;
@@ -61,7 +63,7 @@ pub fn assemble(plan: &Plan, purpose: Purpose<'_>, monitor: &Monitor) -> Result<
     };
     let patience = Patience::new(plan, once, &monitor.stop);
     let overview = &plan.overview(once);
-    check_files_are_distinct(plan, overview)?;
+    check_files_are_distinct(plan.tables.iter(), overview)?;
     let tables = plan.tables.iter().filter(|table| only.is_none_or(|only| table.main.target.value == only));
     // References and targets are waited for where they are asked, since standard input cannot be described twice.
     patience.retry(|| {
@@ -70,12 +72,17 @@ pub fn assemble(plan: &Plan, purpose: Purpose<'_>, monitor: &Monitor) -> Result<
         let patience = Patience::new(plan, once, &halt);
         let rejects = || Rejects::new(plan, overview, purpose.is_dry_run(), &halt);
 
-        let source = plan.source.spec.connect(overview, &halt).map_err(|error| error.at(plan.source.span));
+        let mut source = plan.source.spec.connect(overview, &halt).map_err(|error| error.at(plan.source.span));
         if let Some(error) = source.as_ref().err().filter(|error| error.kind() == ErrorKind::Transient) {
             return Err(error.clone());
         }
-        let uses = Vec::from_iter(tables.clone().flat_map(TablePlan::references));
+        let resolver = Resolver { plan, overview, patience: &patience, halt: &halt };
+        let (tables, unresolved) =
+            resolver.resolve(tables.clone(), source.as_mut().ok().map(|source| source.as_mut() as _));
+        check_files_are_distinct(tables.iter().map(|(table, _)| table), overview)?;
+        let uses = Vec::from_iter(tables.iter().flat_map(|(table, _)| table.references()));
         let (loaders, mut problems) = Loaders::describe(&uses, overview, &rejects, monitor, &patience, &halt);
+        problems.extend(unresolved);
         let pipeline = Pipeline {
             source: source.map_err(|error| error.and(problems.clone()))?,
             warnings: plan.warnings.clone(),
@@ -91,7 +98,7 @@ pub fn assemble(plan: &Plan, purpose: Purpose<'_>, monitor: &Monitor) -> Result<
             halt: halt.clone(),
         };
         let mut assembler = Assembler { plan, overview, purpose, patience, pipeline, described: 0 };
-        problems.extend(tables.clone().filter_map(|table| assembler.add_table(table).err()));
+        problems.extend(tables.iter().filter_map(|(table, stream)| assembler.add_table(table, stream.clone()).err()));
         let mut pipeline = assembler.pipeline;
         if matches!(purpose, Purpose::Run { .. }) {
             // A target that could not be asked may hold something.

@@ -1,21 +1,22 @@
 //! Checks a table, and connects it and its mirrors to their targets.
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Context, Contract, Error, ErrorKind, Result, Shape, TargetPlan};
-use tenon_plan::{Columns, TablePlan, check_key, check_mode_allows_repair, check_target_keeps_inputs};
+use tenon_core::{Context, Contract, Error, ErrorKind, RESYNC, Result, Shape, Stream, TargetPlan};
+use tenon_plan::{Columns, Selection, TablePlan, check_key, check_mode_allows_repair, check_target_keeps_inputs};
 
 use super::assembler::{Assembler, Described, Purpose};
 use super::bind::Bound;
 use crate::deliver::Idle;
 use crate::edit::{Editor, Reach};
 use crate::infer;
+use crate::reference::Feeder;
 use crate::repair::Repairer;
 use crate::status::{StepStatus, TargetStatus};
 use crate::table::{Mirror, Output, Table};
 
 impl<'a> Assembler<'a> {
-    pub fn add_table(&mut self, table: &'a TablePlan) -> Result<()> {
-        let main = self.describe(&table.main)?;
+    pub fn add_table(&mut self, table: &'a TablePlan, added: Option<Stream>) -> Result<()> {
+        let main = self.describe(&table.main, added)?;
         let records_operations =
             table.main.target_spec.records_operations(&self.plan.table_overview(table, &table.main), self.overview);
         let marks_ops = main.mode == WriteMode::Append && main.stream.has_changes && !records_operations;
@@ -29,22 +30,32 @@ impl<'a> Assembler<'a> {
         problems.extend(check_target_keeps_inputs(&chain).err());
         problems.extend(check_key(table, &main.stream, main.mode, &chain).err());
         if output == Shape::Documents && table.main.source.needs_columns {
-            problems.push(infer::needs_columns(self.plan, &table.main.source, self.overview, &self.pipeline.halt));
+            problems.push(infer::needs_columns(self.plan, table, self.overview, &self.pipeline.halt));
         }
         Error::all(problems)?;
 
-        let joins = table.steps.iter().filter_map(|step| step.signature()).collect();
+        let selection = table.selection.as_deref();
+        let signatures = || table.steps.iter().filter_map(|step| step.signature()).collect();
+        let joins = selection.map_or_else(signatures, |selection| vec![Contract::query(selection.digest)]);
         let is_described = self.plan.source.kind.can.describe_tables;
-        let columns = output.columns().map(|_| Columns::of(&chain, &table.main.source, is_described, &references));
+        let columns = output
+            .columns()
+            .filter(|_| selection.is_none())
+            .map(|_| Columns::of(&chain, &table.main.source, is_described, &references));
         let mut plan = self.target_plan(&main, output, joins, marks_ops);
         plan.followed_columns =
             followed.iter().flat_map(|(_, feeder)| chain.lineage.of(feeder.operator).writes.clone()).collect();
+        if let Some(selection) = selection {
+            let key = main.stream.primary_key.iter().map(|name| selection.visible_as(name).cloned());
+            plan = with_fixed_columns(plan, key.collect::<Option<_>>().unwrap_or_default());
+        }
         let mut output = self.connect(table, &main, plan, columns, steps)?;
+        self.check_can_be_replaced(table, &output)?;
         let mut mirrors = Vec::new();
         for (followed, mut feeder) in followed {
-            let plan = self.target_plan(&followed, followed.stream.shape.clone(), Vec::new(), false);
+            let plan = self.mirror_plan(&followed, &feeder, selection);
             let mirror = self.connect(table, &followed, plan, None, Vec::new())?;
-            if let Some(holding) = &mirror.editor.holding {
+            if let Some(holding) = mirror.editor.holding.as_ref().filter(|_| feeder.deriver.is_none()) {
                 feeder.renamed = self.pipeline.source.edits(mirror.number, &holding.progress)?.renamed;
             }
             if let Some(columns) = &mut output.editor.columns {
@@ -52,12 +63,55 @@ impl<'a> Assembler<'a> {
             }
             mirrors.push(Mirror { output: mirror, feeder });
         }
-        let repairer = chain
-            .lineage
-            .is_repaired()
-            .then(|| Repairer::new(&table.main.source.name, chain.clone(), self.pipeline.source.rereader(main.number)));
-        self.pipeline.tables.push(Table { output, chain, repairer, mirrors, as_sql });
+        let repairer = chain.lineage.is_repaired().then(|| {
+            Repairer::new(
+                &table.main.source.name,
+                chain.clone(),
+                &output.plan.key,
+                self.pipeline.source.rereader(main.number),
+            )
+        });
+        let renames_to_come = match output.editor.holding.as_ref().filter(|_| selection.is_some()) {
+            Some(holding) => self.pipeline.source.edits(output.number, &holding.progress)?.renamed,
+            None => Vec::new(),
+        };
+        self.pipeline.tables.push(Table { output, chain, renames_to_come, repairer, mirrors, as_sql });
         Ok(())
+    }
+
+    /// A query's mirror is copied again when it is to hold something else.
+    fn mirror_plan(&self, followed: &Described<'_>, feeder: &Feeder, selection: Option<&Selection>) -> TargetPlan {
+        let digest = selection.and_then(|selection| selection.mirror_digests.get(&feeder.operator));
+        let joins = Vec::from_iter(digest.copied().map(Contract::query_mirror));
+        let plan = self.target_plan(followed, followed.stream.shape.clone(), joins, false);
+        match &feeder.deriver {
+            Some(deriver) => with_fixed_columns(
+                TargetPlan { shape: Shape::Rows(deriver.schema.clone()), ..plan },
+                followed.stream.primary_key.clone(),
+            ),
+            None => plan,
+        }
+    }
+
+    /// A changed query replaces its target unasked only where the new copy can have all that the old one had.
+    fn check_can_be_replaced(&mut self, table: &TablePlan, output: &Output) -> Result<()> {
+        let former = output.editor.holding.as_ref().and_then(|holding| holding.progress.of_former_query.as_deref());
+        let Some(former) = former.filter(|former| !former.is_nothing() && !self.purpose.is_dry_run()) else {
+            return Ok(());
+        };
+        let loss = match table.selection.as_ref().is_some_and(|selection| !selection.historic.is_empty()) {
+            true => "the values that `onChange: ignore` has kept",
+            false if self.pipeline.source.starts_at_the_end() => "all rows so far, under `startFrom: latest`",
+            false if self.pipeline.source.has_lost_part_of(output.number, former, &self.pipeline.halt)? => {
+                "the rows that its source no longer has"
+            }
+            false => return Ok(()),
+        };
+        let message = format!(
+            "{}: its query, or a type that it uses, has changed, and a new copy would lose {loss}",
+            output.plan.name
+        );
+        Err(Error::spec(table.main.target.span, message).with_help(format!("restore what it was, or {RESYNC}")))
     }
 
     fn target_plan(&self, described: &Described<'_>, shape: Shape, joins: Vec<String>, marks_ops: bool) -> TargetPlan {
@@ -121,8 +175,20 @@ impl<'a> Assembler<'a> {
         };
         let opened = self.patience.retry(|| open().within(&transfer.target));
         let (target, holding) = opened.map_err(|error| error.at(transfer.target.span))?;
-        let reach = Reach::of(*mode, self.plan.sink.kind.can.revisit, self.plan.source.kind.can.reread);
+        let reach = match table.selection.is_some() && plan.changing_columns == 0 {
+            true => Reach::Nothing,
+            false => Reach::of(*mode, self.plan.sink.kind.can.revisit, self.plan.source.kind.can.reread),
+        };
         let sources = transfer.source.topics().map(|name| name.value.clone()).collect();
         Ok(Output { number: *number, sources, plan, target, meter, editor: Editor { reach, columns, holding } })
     }
+}
+
+/// For columns that a query makes, which no change of the source's moves. `key` is by their names.
+fn with_fixed_columns(mut plan: TargetPlan, key: Vec<String>) -> TargetPlan {
+    if plan.contract.write_mode == WriteMode::Upsert {
+        plan.contract.primary_key.clone_from(&key);
+    }
+    plan.contract.follows_key = false;
+    TargetPlan { key, changing_columns: 0, followed_columns: Vec::new(), ..plan }
 }

@@ -53,8 +53,9 @@ impl<'a> Deliverer<'a> {
         if outlet.wait(*interval).is_none() || (route.mirror.is_some() && !outlet.is_new && !is_leader_settled) {
             return Ok(());
         }
-        rejects.flush()?;
         let Outlet { number, plan, .. } = *outlet;
+        outlet.repair(rejects, stop).within(&plan.name)?;
+        rejects.flush()?;
         if let (Some(progress), Some(acknowledge)) = (outlet.commit(stop).within(&plan.name)?, acknowledge) {
             acknowledge(number, progress);
         }
@@ -112,7 +113,8 @@ impl<'a> Deliverer<'a> {
         self.routes.iter().try_for_each(|&route| self.commit(route))
     }
 
-    fn deliver(&mut self, Delivery { route, event, counts, messages }: Delivery) -> Result<()> {
+    fn deliver(&mut self, Delivery { route, event, counts, messages, rejected }: Delivery) -> Result<()> {
+        rejected.into_iter().try_for_each(|record| self.reject(route, record))?;
         let stop = self.stop;
         let can_wait = matches!(event, Event::Changes(_) | Event::Checkpoint(_) | Event::Counted { .. });
         if !can_wait || self.outlet(route).incomplete.is_full() {
@@ -141,7 +143,12 @@ impl<'a> Deliverer<'a> {
         }
         let outlet = self.outlet(route);
         let outcome = match event {
-            Event::Changes(batch) if is_recopied => outlet.write_recopied(batch, counts, stop),
+            Event::Changes(batch) if is_recopied => {
+                let rejected = outlet.write_recopied(batch, counts, stop).within(&outlet.plan.name)?;
+                let refused = outlet.writer.take_refused();
+                rejected.into_iter().try_for_each(|record| self.reject(route, record))?;
+                return self.reject_written(route, refused);
+            }
             Event::Changes(batch) => outlet.write_batch(&batch, &counts, &messages),
             Event::Truncate => {
                 outlet.plan.counter.add(Count::Truncations, 1);
@@ -191,12 +198,6 @@ impl<'a> Deliverer<'a> {
         if self.rejects.stops_the_run() {
             self.commit_all()?;
         }
-        let outlet = self.tables[route.table].get(route.mirror);
-        match &self.rejects.topic_in_transaction {
-            Some(topic) => outlet.publish(&record.to_message(topic))?,
-            None => self.rejects.set_aside(record)?,
-        }
-        outlet.plan.counter.add(Count::BadRecords, 1);
-        Ok(())
+        self.tables[route.table].get(route.mirror).set_aside(record, self.rejects)
     }
 }

@@ -1,5 +1,8 @@
 //! Looks after the rows that a target already holds, when the spec is edited and when a copy replaces them.
 
+use std::collections::BTreeSet;
+
+use arrow_array::RecordBatch;
 use tenon_core::settings::WriteMode;
 use tenon_core::{Batch, Change, Edits, Origins, Progress, Reshape, Result, Stop, TargetPlan, Writer, declared};
 use tenon_ops::{Outcome, Pass, View};
@@ -7,7 +10,7 @@ use tenon_plan::Chain;
 
 use crate::edit::{Pending, Reach, with_foreign};
 use crate::landed::Landed;
-use crate::repair::{mend, rejoin};
+use crate::repair::{Rerun, mend, rejoin};
 
 pub struct Keeper {
     /// For the columns that the source has here. A mirror has none.
@@ -74,7 +77,7 @@ impl Keeper {
         writer.write(Change::Reshape(&with_foreign(&own, foreign)))?;
         declared(writer.as_revisit())?.revisit(None, &mut |rows| {
             stop.check()?;
-            Ok(mend(chain, &rows, &edits.filled, Pass::new(View::Settled, WriteMode::Upsert, stop))?.0)
+            Ok(mend(chain, &rows, &edits.filled, Pass::new(View::Settled, WriteMode::Upsert, stop))?.changes)
         })?;
         writer.write(Change::Reshape(&Reshape::to(own)))
     }
@@ -87,6 +90,14 @@ impl Keeper {
     /// Nothing may be uncommitted.
     pub fn read_landed(&mut self, writer: &mut dyn Writer, plan: &TargetPlan, stop: &Stop) -> Result<()> {
         let chain = declared(self.chain.as_ref())?;
+        // To stop would leave only a resync, which joins every row again.
+        for column in unseen_inputs(chain) {
+            let name = &plan.name;
+            tracing::warn!(
+                target = name,
+                "{name}: it lacks `{column}`, so its rows keep the values of `onChange: ignore` even where that has changed unseen"
+            );
+        }
         let key = &plan.contract.primary_key;
         let mut unmade = self.pending.edits.clone();
         // A part of the key that has left the table was renamed, if the key is otherwise as it was.
@@ -102,8 +113,12 @@ impl Keeper {
     pub fn rejoin(&self, batch: Batch, stop: &Stop) -> Result<(Batch, Vec<Outcome>)> {
         let (chain, landed) = declared(self.chain.as_ref().zip(self.landed.as_ref()))?;
         wait_for_references(chain, stop)?;
-        let stored = landed.recall(batch.rows()?)?;
-        rejoin(chain, batch, &stored, &chain.lineage.that(|_| true), Pass::new(View::Settled, WriteMode::Upsert, stop))
+        let stored = landed.recall(&key_as_landed(chain, batch.rows()?)?)?;
+        let pass = Pass::new(View::Settled, WriteMode::Upsert, stop);
+        match &chain.selection {
+            Some(selection) => Rerun::new(chain, selection, &stored)?.run(batch, pass),
+            None => rejoin(chain, batch, &stored, &chain.lineage.that(|_| true), pass),
+        }
     }
 
     pub fn reach(&mut self, checkpoint: &Progress) {
@@ -121,6 +136,22 @@ impl Keeper {
     }
 }
 
+/// The stream's columns on which a query's `onChange: ignore` depends, and whose changes its target cannot show.
+fn unseen_inputs(chain: &Chain) -> BTreeSet<&str> {
+    let Some(selection) = &chain.selection else { return BTreeSet::new() };
+    let operators = chain.lineage.upstream(selection.historic.clone());
+    let inputs = operators.iter().flat_map(|&at| &chain.lineage.of(at).reads).map(String::as_str);
+    inputs.filter(|name| chain.input.has_column(name) && selection.visible_as(name).is_none()).collect()
+}
+
 fn wait_for_references(chain: &Chain, stop: &Stop) -> Result<()> {
     chain.slots().try_for_each(|(_, slot)| slot.wait_until_ready(stop))
+}
+
+/// A query may have another name for the key of its stream.
+fn key_as_landed(chain: &Chain, rows: &RecordBatch) -> Result<RecordBatch> {
+    let Some(selection) = &chain.selection else { return Ok(rows.clone()) };
+    let shown =
+        selection.outputs.iter().filter_map(|(name, inner)| Some((name, rows.column_by_name(inner)?.clone(), true)));
+    Ok(RecordBatch::try_from_iter_with_nullable(shown)?)
 }

@@ -8,8 +8,10 @@ mod idle;
 mod keeper;
 mod open;
 mod outlet;
+mod recall;
 mod unchanged;
 
 pub use deliverer::Deliverer;
 pub use idle::Idle;
-pub use open::{Lease, offer_rows, open_all, wait_for_fills};
+pub use open::{Lease, open_all, wait_for_fills};
+pub use recall::offer_rows;

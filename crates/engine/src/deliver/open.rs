@@ -1,8 +1,7 @@
 //! Takes up all targets for an attempt, and finds what each holds.
 
-use tenon_core::settings::WriteMode;
 use tenon_core::{
-    Change, Context, Error, Fenced, Opened, Partitions, Progress, Recall, Result, Share, Source, Start, Stop,
+    Boundary, Change, Context, Error, Fenced, Opened, Partitions, Progress, Result, Share, Source, Start, Stop,
     TargetPlan, declared,
 };
 use tenon_plan::Chain;
@@ -56,31 +55,6 @@ pub fn wait_for_fills(tables: &mut [TableOutlets<'_>], starts: &[Start], stop: &
         .within(&awaited.plan.name))
 }
 
-/// Lets the source read what each upsert target holds.
-pub fn offer_rows(
-    tables: &mut [TableOutlets<'_>],
-    starts: &[Start],
-    source: &mut dyn Source,
-    stop: &Stop,
-) -> Result<()> {
-    for outlet in tables.iter_mut().flat_map(|table| [&mut table.main].into_iter().chain(&mut table.mirrors)) {
-        let start = &starts[outlet.number];
-        let (WriteMode::Upsert, Some(held), Some(rows)) = (start.mode, start.held(), outlet.writer.as_replay()) else {
-            continue;
-        };
-        let chain = outlet.keeper.chain.iter();
-        let steps = Vec::from_iter(chain.flat_map(|chain| (0..chain.operators.len()).map(|at| chain.lineage.of(at))));
-        let recall = Recall {
-            held,
-            rows,
-            written: steps.iter().flat_map(|step| step.writes.clone()).collect(),
-            drops_rows: steps.iter().any(|step| step.drops_rows),
-        };
-        source.recall(outlet.number, recall, stop).within(&outlet.plan.name)?;
-    }
-    Ok(())
-}
-
 struct FencedTable<'a> {
     output: FencedOutput<'a>,
     chain: &'a Chain,
@@ -97,11 +71,15 @@ impl<'a> FencedTable<'a> {
     }
 
     fn open(mut self, source: &dyn Source, starts: &mut Vec<Start>) -> Result<TableOutlets<'a>> {
-        let (mut main, start) = self.output.open(source, Some(self.chain))?;
+        let (mut main, mut start) = self.output.open(source, Some(self.chain))?;
         let leader_holds_rows = start.held().is_some();
         if let Some(repairer) = &mut self.repairer {
             repairer.begin(self.chain, start.held());
         }
+        if let Some(progress) = &mut start.progress {
+            progress.unrepaired = false;
+        }
+        let held = start.held().cloned();
         main.repairer = self.repairer;
         // What a worker finds may be only the offsets of others.
         if let Some(held) = start.held().filter(|_| start.share.is_none()) {
@@ -123,6 +101,17 @@ impl<'a> FencedTable<'a> {
             }
             mirrors.push(outlet);
             starts.push(start);
+        }
+        // A new mirror cannot tell what has changed, and it is committed first, so the target has to remember that.
+        if let Some((repairer, held)) =
+            main.repairer.as_mut().zip(held).filter(|_| mirrors.iter().any(|mirror| mirror.is_new))
+        {
+            repairer.doubt_all();
+            if repairer.has_to_be_remembered() {
+                main.writer
+                    .commit(Boundary::Checkpoint(&Progress { unrepaired: true, ..held }))
+                    .within(&main.plan.name)?;
+            }
         }
         Ok(TableOutlets { main, mirrors })
     }
@@ -161,6 +150,20 @@ impl<'a> FencedOutput<'a> {
         let mut former_key = Vec::new();
         // To the source, a target that awaits a resync holds nothing.
         if let Some(progress) = progress.as_mut().filter(|progress| progress.resync) {
+            if progress.of_former_query.is_some() {
+                if share.is_some()
+                    && editor.holding.as_ref().is_none_or(|at_start| at_start.progress.of_former_query.is_none())
+                {
+                    return Err(Error::failed("another worker has changed its query")
+                        .within(&plan.name)
+                        .with_help("give every worker the same spec"));
+                }
+                tracing::info!(
+                    target = plan.name,
+                    "{}: its query has changed, so a new copy replaces its rows",
+                    plan.name
+                );
+            }
             former_key = std::mem::take(progress).former_key;
             // After a change of key the source gives the word, so that what was joined to the rows can be kept.
             if former_key.is_empty() {

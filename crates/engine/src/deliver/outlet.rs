@@ -12,6 +12,7 @@ use super::keeper::Keeper;
 use super::unchanged::Incomplete;
 use crate::message::Note;
 use crate::reference::Feeder;
+use crate::rejects::Rejects;
 use crate::repair::{Filters, Repairer};
 use crate::status::{Counts, Meter, TargetStatus};
 
@@ -53,6 +54,7 @@ pub struct Outlet<'a> {
     last_log: Option<Instant>,
     pub last_commit: Instant,
     pub commit_time: Duration,
+    repair_time: Duration,
 }
 
 impl<'a> Outlet<'a> {
@@ -81,13 +83,14 @@ impl<'a> Outlet<'a> {
             last_log: None,
             last_commit: Instant::now(),
             commit_time: Duration::ZERO,
+            repair_time: Duration::ZERO,
         }
     }
 
     pub fn carry_on(&mut self, held: &Progress) {
         self.is_new = false;
         // A source whose columns change has yet to say which it had there.
-        self.checkpoint = (self.plan.changing_columns == 0).then(|| held.clone());
+        self.checkpoint = self.plan.contract.table.is_none().then(|| held.clone());
     }
 
     /// The writer, for something that no checkpoint covers yet.
@@ -158,13 +161,23 @@ impl<'a> Outlet<'a> {
         self.keeper.read_landed(self.writer.as_mut(), self.plan, stop)
     }
 
-    /// Takes rows that have not been joined, since that depends on what the target had for them.
-    pub fn write_recopied(&mut self, batch: Batch, mut counts: Counts, stop: &Stop) -> Result<()> {
+    pub fn set_aside(&mut self, record: BadRecord, rejects: &mut Rejects) -> Result<()> {
+        match &rejects.topic_in_transaction {
+            Some(topic) => self.publish(&record.to_message(topic))?,
+            None => rejects.set_aside(record)?,
+        }
+        self.plan.counter.add(Count::BadRecords, 1);
+        Ok(())
+    }
+
+    /// Takes rows that have not been joined, since that depends on what the target had for them. Returns the bad ones.
+    pub fn write_recopied(&mut self, batch: Batch, mut counts: Counts, stop: &Stop) -> Result<Vec<BadRecord>> {
         let (batch, outcomes) = self.keeper.rejoin(batch, stop)?;
         counts.tallies = outcomes.iter().map(|outcome| outcome.tally).collect();
         self.write_batch(&batch, &counts, &[])?;
         let dropped = Filters::of(declared(self.keeper.chain.as_ref())?).dropped_keys(0, &batch, &outcomes)?;
-        dropped.map_or(Ok(()), |keys| self.note(Note::Dropped(keys)))
+        dropped.map_or(Ok(()), |keys| self.note(Note::Dropped(keys)))?;
+        Ok(outcomes.into_iter().flat_map(|outcome| outcome.rejected).map(|(_, record)| record).collect())
     }
 
     pub fn reach(&mut self, checkpoint: Progress) {
@@ -174,7 +187,9 @@ impl<'a> Outlet<'a> {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.is_committed && self.checkpoint.is_some()
+        self.is_committed
+            && self.checkpoint.is_some()
+            && !self.repairer.as_ref().is_some_and(|repairer| repairer.leaves_keys_to_the_log())
     }
 
     /// How long after the last commit the next is due, if one could be made.
@@ -189,22 +204,34 @@ impl<'a> Outlet<'a> {
         }
     }
 
+    /// Comes just before a commit, and leaves the target at its checkpoint unless it fails.
+    pub fn repair(&mut self, rejects: &mut Rejects, stop: &Stop) -> Result<()> {
+        let Some(progress) = self.checkpoint.take() else { return Ok(()) };
+        self.edit(stop)?;
+        let started = Instant::now();
+        let repair = |repairer: &mut &mut Repairer| repairer.run(self.writer.as_mut(), &progress, stop);
+        for record in self.repairer.as_mut().map(repair).transpose()?.unwrap_or_default() {
+            self.set_aside(record, rejects)?;
+        }
+        self.repair_time = started.elapsed();
+        self.checkpoint = Some(progress);
+        Ok(())
+    }
+
     /// Returns the progress that it has stored, unless the writer holds that back.
     pub fn commit(&mut self, stop: &Stop) -> Result<Option<&Progress>> {
         let Some(progress) = self.checkpoint.take() else { return Ok(None) };
         self.edit(stop)?;
         let name = &self.plan.name;
         let started = Instant::now();
-        if let Some(repairer) = &mut self.repairer {
-            repairer.run(self.writer.as_mut(), &progress, stop)?;
-        }
-        let stored = Progress { columns: self.keeper.origins(), ..progress.clone() };
+        let unrepaired = self.repairer.as_ref().is_some_and(|repairer| repairer.has_to_be_remembered());
+        let stored = Progress { columns: self.keeper.origins(), unrepaired, ..progress.clone() };
         let answer = self.writer.commit(Boundary::Checkpoint(&stored))?;
         tracing::debug!(target = name, read = self.uncommitted.read, ?answer, "offered a commit");
         if answer != Commit::Stored {
             return Ok(None);
         }
-        self.commit_time = started.elapsed();
+        self.commit_time = started.elapsed() + std::mem::take(&mut self.repair_time);
         self.meter.with(|target| {
             target.commits += 1;
             target.commit_time += self.commit_time;

@@ -4,20 +4,17 @@
 //! until the next commit, and the old rows are fetched together.
 
 use std::collections::HashMap;
-use std::hash::BuildHasher;
 
-use arrow_array::{Array, RecordBatch, UInt32Array};
+use arrow_array::{Array, RecordBatch};
 use arrow_select::interleave::interleave;
-use foldhash::quality::FixedState;
-use tenon_core::{BadRecord, Batch, Data, Detail, Keys, Op, Result, Revisit, Search};
+use tenon_core::{BadRecord, Batch, Data, Detail, Op, Result, Revisit};
 
+use crate::by_key::{digests, each_key, rows_by_key};
 use crate::rejects::without_old_value;
 
 /// The values that fill gaps are long, and count toward no batch's size.
 const MOST_GAPS: usize = 1024;
 const MOST_BYTES: usize = 32 << 20;
-/// No step has this number.
-const BY_PRIMARY_KEY: usize = usize::MAX;
 
 /// Which of several batches, and a row of it.
 type Place = (usize, usize);
@@ -111,27 +108,6 @@ impl Incomplete {
             let has_gap = batch.details.bytes(Detail::Unchanged);
             wanted.extend((0..batch.len()).filter(|&row| has_gap(row).is_some()).map(|row| all.value(row)));
         }
-        let search =
-            Search { step: BY_PRIMARY_KEY, columns: key.to_vec(), digest: Box::new(digests), digests: &wanted };
-        let mut found = Vec::new();
-        target.revisit(Some(&[search]), &mut |rows| {
-            found.push(rows.clone());
-            Ok(Batch::inserts(rows.slice(0, 0)))
-        })?;
-        Ok(found)
+        rows_by_key(target, key, &wanted)
     }
-}
-
-fn each_key(key: &RecordBatch, mut on_key: impl FnMut(usize, &[u8])) -> Result<()> {
-    match Keys::encode(key.columns())? {
-        Keys::Int(keys) => (0..keys.len()).for_each(|row| on_key(row, &keys.value(row).to_le_bytes())),
-        Keys::Bytes(keys) => (0..keys.len()).for_each(|row| on_key(row, keys.value(row))),
-    }
-    Ok(())
-}
-
-fn digests(key: &RecordBatch) -> Result<UInt32Array> {
-    let mut digests = Vec::new();
-    each_key(key, |_, key| digests.push(FixedState::default().hash_one(key) as u32))?;
-    Ok(digests.into())
 }

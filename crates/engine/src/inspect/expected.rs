@@ -7,7 +7,7 @@ use arrow_array::types::Int64Type;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
 use tenon_core::settings::WriteMode;
-use tenon_core::{Details, Event, Op, Result};
+use tenon_core::{Details, Event, Op, Result, declared};
 use tenon_ops::lookup::JoinType;
 use tenon_ops::{Pass, View};
 
@@ -39,6 +39,10 @@ impl Pipeline {
                 let (joined, outcomes) = chain.run(batch, Pass::new(View::AsOfEvent, WriteMode::Upsert, &halt))?;
                 let anti = chain.slots().filter(|(_, slot)| slot.settings().join_type == JoinType::Anti);
                 let hits = Vec::from_iter(anti.filter_map(|(at, _)| outcomes[at].dropped.as_ref()));
+                let mut failed = outcomes.iter().flat_map(|outcome| &outcome.rejected);
+                if let Some((_, record)) = failed.next().filter(|_| stops_at_bad_records) {
+                    return Err(record.error.clone().within(&record.position));
+                }
                 let kind = |row: usize| match (before[row], joined.ops[row]) {
                     (Op::Delete, _) => DELETED,
                     (_, Op::Delete) if hits.iter().any(|dropped| dropped.value(row)) => DROPPED_AS_A_HIT,
@@ -53,8 +57,33 @@ impl Pipeline {
         })
     }
 
+    /// It gives no row that it drops, so it cannot be the judge where one of those may rightly stay.
+    fn query_in_database(&self, table: usize, on_expected: OnExpected<'_>) -> Result<bool> {
+        let whole @ Table { chain, .. } = &self.tables[table];
+        let selection = declared(chain.selection.as_ref())?;
+        let sql = selection
+            .for_database
+            .as_ref()
+            .filter(|_| selection.historic.iter().all(|&at| !chain.lineage.of(at).drops_rows));
+        let numbers = Vec::from_iter(whole.outputs().map(|output| output.number));
+        let Some(mut answer) = sql.and_then(|sql| self.source.answer(&numbers, sql, &self.halt)) else {
+            return Ok(false);
+        };
+        answer.load(usize::MAX, &mut |rows| {
+            let named =
+                selection.outputs.iter().zip(rows.columns()).map(|((name, _), column)| (name, column.clone(), true));
+            on_expected(Expected::Rows(&RecordBatch::try_from_iter_with_nullable(named)?, &Details::default(), &|_| {
+                JOINED
+            }))
+        })?;
+        Ok(true)
+    }
+
     /// Returns false if the database cannot be asked.
     pub(super) fn join_in_database(&mut self, table: usize, on_expected: OnExpected<'_>) -> Result<bool> {
+        if self.tables[table].chain.selection.is_some() {
+            return self.query_in_database(table, on_expected);
+        }
         let Table { output, chain, as_sql: Some(steps), .. } = &self.tables[table] else { return Ok(false) };
         let Some(mut joined) = self.source.joined(output.number, steps, &self.halt)? else { return Ok(false) };
         let own = chain.input.columns().into_iter().flat_map(|schema| schema.fields()).map(|field| field.name());

@@ -57,6 +57,8 @@ pub struct Layout {
     /// For each column, whether a step looks it up in the source's rows.
     is_looked_up: Vec<bool>,
     may_keep_dropped_rows: bool,
+    /// Whether a dropped row comes with no values but its key.
+    blanks_dropped_rows: bool,
     hasher: RandomState,
 }
 
@@ -65,18 +67,24 @@ impl Layout {
         let Shape::Rows(output) = chain.output() else { return Err(Error::failed("it has no columns")) };
         let lineage = &chain.lineage;
         let metadata = lineage.that(|one| one.describes_change);
-        let compared = output.fields().iter().filter(|field| !lineage.is_written_by(&metadata, field.name()));
+        let compared =
+            output.fields().iter().filter(|field| !lineage.is_written_by(&metadata, chain.inner_name(field.name())));
         let schema = SchemaRef::new(Schema::new(Vec::from_iter(compared.cloned())));
         let lagging = lineage.downstream(lineage.that(|one| one.may_lag));
         Ok(Self {
             key: key.iter().map(|name| schema.index_of(name)).collect::<Result<_, _>>()?,
-            may_be_older: schema.fields().iter().map(|field| lineage.is_written_by(&lagging, field.name())).collect(),
+            may_be_older: schema
+                .fields()
+                .iter()
+                .map(|field| lineage.is_written_by(&lagging, chain.inner_name(field.name())))
+                .collect(),
             is_looked_up: schema
                 .fields()
                 .iter()
-                .map(|field| lineage.source_columns().any(|name| name == field.name()))
+                .map(|field| lineage.source_columns().any(|name| name == chain.inner_name(field.name())))
                 .collect(),
             may_keep_dropped_rows: lagging.iter().any(|&at| lineage.of(at).drops_rows),
+            blanks_dropped_rows: chain.selection.is_some(),
             schema,
             hasher: RandomState::default(),
         })
@@ -150,7 +158,7 @@ impl Layout {
         let digests = expected.chunks(DIGEST_BYTES).zip(row.stored.chunks(DIGEST_BYTES));
         let differing = digests.enumerate().filter(|(_, (ours, theirs))| ours != theirs && **ours != UNCHANGED);
         let columns = Vec::from_iter(differing.map(|(at, _)| at));
-        let is_older = columns.iter().all(|&at| self.may_be_older[at]);
+        let is_older = (*kind != JOINED && self.blanks_dropped_rows) || columns.iter().all(|&at| self.may_be_older[at]);
         Some(match (*kind, row.copies) {
             (JOINED, 0) => (Verdict::Missing, Vec::new()),
             (_, 0) => return None,

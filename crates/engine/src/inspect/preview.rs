@@ -46,7 +46,7 @@ pub fn preview(plan: &Plan, sample: usize) -> Result<Vec<Preview>> {
                 Event::Rejected(record) => preview.bad_records.push(record.error.within(record.position)),
                 _ => {}
             }
-            if preview.sampled.max(preview.bad_records.len()) == sample { Err(Error::stopped()) } else { Ok(()) }
+            if preview.sampled.max(preview.bad_records.len()) >= sample { Err(Error::stopped()) } else { Ok(()) }
         });
         match scanned {
             Err(error) if error.kind() != ErrorKind::Stopped || pipeline.halt.is_raised() => Err(error),
@@ -66,6 +66,8 @@ impl Preview {
             step.tally += outcomes[at].tally;
             step.misses.append(&mut outcomes[at].misses);
         }
+        let rejected = outcomes.into_iter().flat_map(|outcome| outcome.rejected);
+        self.bad_records.extend(rejected.map(|(_, record)| record.error.within(record.position)));
         self.output.push(joined);
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Context, Edits, Result, Scan, TargetPlan};
+use tenon_core::{Context, Edits, Error, Result, Scan, TargetPlan};
 use tenon_plan::Plan;
 
 use super::layout::{Layout, Verdict};
@@ -49,6 +49,13 @@ pub fn verify(plan: &Plan, sink: &dyn Scan, asked: Verification<'_>) -> Result<V
             return Ok(comparison);
         }
         comparison.drops_rows = !chain.lineage.that(|one| one.drops_rows && !one.is_repaired).is_empty();
+        if let Some(selection) = &chain.selection {
+            comparison.drops_rows = selection.historic.iter().any(|&at| chain.lineage.of(at).drops_rows);
+        }
+        if output.is_of_former_query() {
+            let error = Error::failed(format!("{name} holds the result of an earlier query"));
+            return Err(error.with_help("run the pipeline, which replaces its rows"));
+        }
         let edits = output.editor.foreseen(pipeline.source.as_ref(), output.number).within(&name)?;
         let is_edited =
             |column: &String| edits.dropped.contains(column) || edits.renamed.iter().any(|(from, _)| from == column);

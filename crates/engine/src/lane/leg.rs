@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use arrow_schema::{FieldRef, Schema};
 use tenon_core::settings::WriteMode;
-use tenon_core::{Batch, Context, Data, ErrorKind, Event, RESYNC, Reshape, Result, Shape, Stop, types};
+use tenon_core::{
+    Batch, Context, Data, Error, ErrorKind, Event, RESYNC, Reshape, Result, Shape, Stop, declared, types,
+};
 use tenon_ops::{Pass, View};
 use tenon_plan::Chain;
 
+use super::names::BoundNames;
 use crate::convert::rows_as;
 use crate::message::{Delivery, Note};
 use crate::reference::Feeder;
@@ -27,9 +30,11 @@ pub struct Leg {
     bound: Vec<FieldRef>,
     /// Whether rows arrive with other types for those.
     converts: bool,
+    names: BoundNames,
     /// The operators that it applies.
     range: Range<usize>,
     is_first: bool,
+    gains_columns: bool,
     mode: WriteMode,
     /// For each of the table's mirrors, if the operator that follows it is among these.
     feeders: Vec<Option<Feeder>>,
@@ -53,9 +58,11 @@ impl Leg {
                 chain: table.chain.clone(),
                 bound: bound.clone(),
                 converts: false,
+                names: BoundNames::new(&table.renames_to_come),
                 feeders: feeders.map(|feeder| range.contains(&feeder.operator).then(|| feeder.clone())).collect(),
                 range,
                 is_first: stage == 0,
+                gains_columns: table.output.plan.gains_columns,
                 mode: table.output.mode(),
                 filters: Filters::of(&table.chain),
                 meter: table.output.meter.clone(),
@@ -82,6 +89,19 @@ impl Leg {
             }
             return Ok((delivery, None));
         }
+        if let (true, Some(_), Shape::Rows(bound)) = (self.is_first, &self.chain.selection, &self.chain.input) {
+            match &mut delivery.event {
+                Event::Changes(batch) => batch.data = Data::Rows(self.names.rows_as(batch.rows()?, bound)?),
+                Event::Reshape(change) => {
+                    self.check_query_fits(bound, &change.schema)?;
+                    self.names.follow(&change.renamed);
+                    let output = Reshape::to(declared(self.chain.output().columns().cloned())?);
+                    let own = std::mem::replace(change, output).schema;
+                    return Ok((delivery, Some(Note::Columns(own))));
+                }
+                _ => {}
+            }
+        }
         match delivery.event {
             // The deliverer joins these, with what the target has for them.
             Event::Changes(ref batch)
@@ -104,6 +124,7 @@ impl Leg {
                 for outcome in outcomes {
                     delivery.counts.tallies.push(outcome.tally);
                     delivery.messages.extend(outcome.messages);
+                    delivery.rejected.extend(outcome.rejected.into_iter().map(|(_, record)| record));
                 }
                 if !self.is_first {
                     self.count_waiting(self.range.start, |waiting| waiting - events);
@@ -111,11 +132,26 @@ impl Leg {
                 self.look_ahead(&mut batch, stop)?;
                 Ok((Delivery { event: Event::Changes(batch), ..delivery }, dropped.map(Note::Dropped)))
             }
-            Event::Reshape(change) => {
+            Event::Reshape(change) if self.chain.selection.is_none() => {
                 let event = Event::Reshape(self.reshape(change)?);
                 Ok((Delivery { event, ..delivery }, self.is_first.then(|| Note::Reshaped(self.chain.clone().into()))))
             }
             _ => Ok((delivery, None)),
+        }
+    }
+
+    /// A database says itself when a query has to be bound anew. A topic's schemas only ever widen a column.
+    fn check_query_fits(&self, bound: &Schema, now: &Schema) -> Result<()> {
+        let is_wider = |field: &&FieldRef| {
+            bound.field_with_name(field.name()).is_ok_and(|own| {
+                own.data_type() != field.data_type() && types::widens(own.data_type(), field.data_type())
+            })
+        };
+        match now.fields().iter().find(is_wider).filter(|_| self.gains_columns) {
+            Some(field) => {
+                Err(Error::new(ErrorKind::Replan, format!("{}: `{}` has a wider type", self.source, field.name())))
+            }
+            None => Ok(()),
         }
     }
 

@@ -5,6 +5,7 @@
 
 mod inlet;
 mod leg;
+mod names;
 mod stage;
 
 pub use inlet::Inlet;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, Schema, SchemaRef};
-use tenon_core::{Batch, Context, Data, Event, Op, Recopy, Replay, Result};
+use tenon_core::{Batch, Context, Data, Event, Op, Recopy, Replay, Reshape, Result};
 use tenon_ops::lookup::{Slot, Under};
-use tenon_ops::{Loading, ReferenceUse};
+use tenon_ops::{Deriver, Loading, ReferenceUse};
 
 use super::demand::{check_max_rows, check_min_rows};
 use crate::convert::{column_as, either, rows_as};
@@ -22,6 +22,10 @@ pub struct Feeder {
     slot: Arc<Slot>,
     /// The columns to which that was bound.
     schema: SchemaRef,
+    /// Set if the mirror holds what a query derives. `schema` is then its output.
+    pub deriver: Option<Arc<Deriver>>,
+    /// The table's own columns, as they were at the start.
+    described: SchemaRef,
     /// Those that the table has at this point of the log.
     mirrored: SchemaRef,
     /// From and to: the columns that the mirror or the log may still have under an earlier name.
@@ -46,18 +50,27 @@ impl Feeder {
             monitor.add_reference(ReferenceStatus { name: name.clone(), is_followed: true, ..Default::default() });
         // It is never behind the events, so there is no load to wait for.
         slot.announce_change();
+        let held = reference.deriver.as_ref().map_or(&schema, |deriver| &deriver.schema).clone();
         Self {
             name,
             operator,
             slot,
-            mirrored: schema.clone(),
-            schema,
+            mirrored: held.clone(),
+            schema: held,
+            deriver: reference.deriver.clone(),
+            described: schema,
             renamed: Vec::new(),
             loading: reference.loading,
             is_being_copied: false,
             before: Vec::new(),
             meter,
         }
+    }
+
+    /// Those that are read, and that the mirror lacks.
+    pub fn hidden_columns(&self) -> Vec<String> {
+        let read = self.described.fields().iter().map(|field| field.name());
+        read.filter(|name| self.schema.index_of(name).is_err()).cloned().collect()
     }
 
     /// Starts again from a mirror, or with nothing if a copy is to come.
@@ -87,6 +100,13 @@ impl Feeder {
 
     fn follow(&mut self, mut event: Event) -> Result<Event> {
         self.is_being_copied |= matches!(event, Event::Replace);
+        match (&self.deriver, &mut event) {
+            (Some(deriver), Event::Changes(batch)) => {
+                *batch = deriver.changes(&self.with_columns(batch, &self.described)?)?
+            }
+            (Some(_), Event::Reshape(change)) => *change = Reshape::to(self.schema.clone()),
+            _ => {}
+        }
         match &mut event {
             Event::Changes(batch) => match batch.details.recopy.take() {
                 Some(Recopy::Columns(only)) => *batch = self.overlay(batch, &only)?,

@@ -20,7 +20,8 @@ pub fn narrow(table: &mut SourceTable, uses: &[&ReferenceUse], wanted: &Wanted) 
     table.lookup_columns = uses.iter().flat_map(|used| &used.key).map(|name| name.value.clone()).collect();
     table.details.extend(table.lookup_columns.iter().any(|name| name == MESSAGE_KEY).then_some(Detail::KeyText));
     table.is_matched_by_time = uses.iter().all(|used| used.is_matched_by_time);
-    table.recalls_values = true;
+    // What was derived from a value cannot give it back.
+    table.recalls_values = uses.iter().all(|used| used.deriver.is_none());
     if let Wanted::Named(names) = wanted {
         let members = names.iter().flat_map(|name| [name.clone(), Pointer::new(name).first().to_owned()]);
         table.column_filter = Some(members.map(|value| Name { value, ..Default::default() }).collect());

@@ -19,8 +19,9 @@ pub struct Filters {
 }
 
 impl Filters {
-    pub fn of(Chain { lineage, input, .. }: &Chain) -> Self {
-        let operators = lineage.upstream(&lineage.reached_by_repair() & &lineage.that(|one| one.drops_rows));
+    pub fn of(Chain { lineage, input, selection, .. }: &Chain) -> Self {
+        let operators =
+            lineage.upstream(&lineage.reached_by_repair() & &lineage.that(|one| one.drops_rows && selection.is_none()));
         let read = operators.iter().flat_map(|&at| &lineage.of(at).reads);
         let columns = read.filter(|name| input.has_column(name)).cloned().collect();
         Self { operators, columns }

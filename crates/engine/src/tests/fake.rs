@@ -34,7 +34,7 @@ const CONNECTOR: Connector = Connector {
         about: ABOUT,
         commit_interval: "1h",
         table_keys: &[],
-        can: SinkCapabilities { upsert: true, hold_mirrors: true, revisit: true, ..SinkCapabilities::NONE },
+        can: SinkCapabilities { upsert: true, revisit: true, ..SinkCapabilities::NONE },
         read: |_| Some(Fake::current()),
     }],
 };

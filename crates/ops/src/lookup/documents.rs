@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryArray, UInt32Array};
 use arrow_schema::{DataType, Fields};
 use tenon_core::json::{self, DocumentsBuilder, Member, Outline, Pointer, RowEncoder};
-use tenon_core::{ColumnBuilder, Result, Value};
+use tenon_core::{ColumnBuilder, Result};
 
 use super::join::EventKey;
 use super::{Join, Merge};
@@ -223,17 +223,4 @@ impl<'m, 'a> Names<'m, 'a> {
             Self::Many(members) => members.get(&name).copied(),
         }
     }
-}
-
-/// JSON values as a text column: strings lose their quotes, and anything else stays as it was written.
-pub fn json_to_text(column: &ArrayRef) -> Result<ArrayRef> {
-    let mut text = ColumnBuilder::new(&DataType::Utf8);
-    let mut scratch = Vec::new();
-    for value in column.as_string::<i32>() {
-        text.push(match value.map(str::as_bytes) {
-            None | Some(b"null") => Value::Null,
-            Some(value) => Value::Bytes(json::text_of(value, &mut scratch).unwrap_or(value)),
-        })?;
-    }
-    text.finish()
 }

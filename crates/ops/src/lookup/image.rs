@@ -3,9 +3,10 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Int64Type};
-use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use arrow_array::{Array, ArrayRef, RecordBatch, StringArray, UInt32Array};
 use arrow_buffer::{BooleanBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field};
+use tenon_core::json::texts_of;
 use tenon_core::types::{self, TextKind};
 use tenon_core::{Error, Keys, Result};
 
@@ -13,6 +14,7 @@ use super::index::Index;
 use super::join::{Join, Output};
 use super::key::Misfit;
 use super::numbers::Spelling;
+use super::settings::MESSAGE_KEY;
 use super::{Duplicates, OnChange, documents};
 use crate::compare::comparison;
 
@@ -96,7 +98,14 @@ pub(super) fn payload(join: &Join, rows: usize, column: impl Fn(&Field) -> Resul
         Output::Rows { .. } => {
             let columns = join.selected.iter().zip(selected).map(|(selected, column)| {
                 let is_json = TextKind::of(&selected.reference) == Some(TextKind::Json);
-                if is_json { documents::json_to_text(&column) } else { Ok(column) }
+                match column.as_binary_opt::<i32>().filter(|_| selected.reference.name() == MESSAGE_KEY) {
+                    Some(keys) => {
+                        Ok(Arc::new(StringArray::from_iter(keys.iter().map(|key| key.map(String::from_utf8_lossy))))
+                            as _)
+                    }
+                    None if is_json => texts_of(&column),
+                    None => Ok(column),
+                }
             });
             columns.collect()
         }

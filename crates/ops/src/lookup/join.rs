@@ -119,13 +119,17 @@ impl Join {
         let keys = settings.on.iter().map(|pair| key(pair, input, find_key(&pair.reference), settings.ignore_case));
         let keys: Vec<Key> = keys.filter_map(|key| key.map_err(|error| problems.push(error)).ok()).collect();
 
+        let find_selected = |name: &Name| match input {
+            Shape::Rows(_) if name.value == MESSAGE_KEY => find_key(name),
+            _ => find(name),
+        };
         let fields: Vec<Field> = match &settings.select {
             Select::All => {
                 problems.extend(settings.renames.iter().filter_map(|(from, _)| find(from).err()));
                 reference.fields().iter().map(|field| (**field).clone()).collect()
             }
             Select::Columns(names) => {
-                names.iter().filter_map(|name| find(name).map_err(|error| problems.push(error)).ok()).collect()
+                names.iter().filter_map(|name| find_selected(name).map_err(|error| problems.push(error)).ok()).collect()
             }
         };
         let selected: Vec<Selected> = fields

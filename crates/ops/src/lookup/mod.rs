@@ -28,15 +28,19 @@ mod settings;
 mod sides;
 mod slot;
 mod sql;
+mod stale;
 mod step;
+mod trace;
 
 pub use image::Image;
 pub use join::Join;
 pub use live::{LiveImage, Under};
 pub use probe::{Against, Matches};
-pub use read::ENRICH;
-pub use settings::{Duplicates, JoinSettings, JoinType, KeyPair, MESSAGE_KEY, Merge, OnChange, Select};
-pub use slot::{Load, Size, Slot, Stale};
+pub use read::{ENRICH, NAMED_REFERENCE, NamedReference};
+pub use settings::{ColdStart, Duplicates, JoinSettings, JoinType, KeyPair, MESSAGE_KEY, Merge, OnChange, Select};
+pub use slot::{Load, Size, Slot};
+pub use stale::Stale;
+pub use step::Enrich;
 
 #[cfg(test)]
 mod tests;

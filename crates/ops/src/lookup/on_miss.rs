@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::needs::Needs;
 use arrow_array::BinaryArray;
 use arrow_buffer::BooleanBuffer;
 use tenon_core::{Batch, Detail, Headers, Message, Resend, json, now_millis};
@@ -32,6 +33,16 @@ pub enum Retry {
 }
 
 impl OnMiss {
+    pub fn needs(&self) -> Needs {
+        let topic = self.notify.as_ref().map(|notify| notify.topic.clone());
+        match self.retry {
+            Some(Retry::Resend { interval, .. }) => {
+                Needs { details: RESEND_DETAILS.into(), resend_interval: interval, topic }
+            }
+            _ => Needs { topic, ..Default::default() },
+        }
+    }
+
     /// The longest wait, if events wait in place.
     pub fn hold(&self) -> Option<Duration> {
         if let Some(Retry::Hold { max_wait }) = self.retry { Some(max_wait) } else { None }

@@ -91,6 +91,8 @@ pub struct JoinSettings {
     pub within: Option<Duration>,
     pub rekey: bool,
     pub on_change: OnChange,
+    /// The parts of the key, among the selected columns too, whose values a repair is told when they change.
+    pub traced: Vec<usize>,
 }
 
 impl JoinSettings {

@@ -10,36 +10,18 @@ use arrow_buffer::BooleanBuffer;
 use tenon_core::{Batch, Progress, Result, Stop, now_millis};
 
 use super::found::hits_of;
+use super::stale::Stale;
 use super::{Against, Image, Join, JoinSettings, LiveImage, OnChange, Under};
-
-/// The keys of a reference whose rows in the target may be out of date.
-#[derive(Clone, Default)]
-pub struct Stale {
-    pub all: bool,
-    pub digests: Vec<u32>,
-}
-
-impl Stale {
-    pub const ALL: Self = Self { all: true, digests: Vec::new() };
-
-    pub fn is_empty(&self) -> bool {
-        !self.all && self.digests.is_empty()
-    }
-
-    pub fn add(&mut self, more: Self) {
-        self.all |= more.all;
-        if self.all { self.digests = Vec::new() } else { self.digests.extend(more.digests) }
-    }
-}
+use crate::deriver::Deriver;
 
 /// One load of a reference, indexed and not yet in use.
 pub struct Load {
     loaded: Loaded,
-    changed: Vec<u32>,
+    changed: Stale,
 }
 
 pub(super) struct Loaded {
-    image: Image,
+    pub image: Image,
     pub rows: usize,
     /// It has every row that could be seen by then.
     pub began: Instant,
@@ -61,6 +43,7 @@ pub struct Size {
 pub struct Slot {
     /// As it was first bound. An image serves the step under any later columns of its events.
     join: Arc<Join>,
+    deriver: Option<Arc<Deriver>>,
     /// The last load of a reference that is read whole.
     loaded: ArcSwapOption<Loaded>,
     /// The image of a reference that is a stream of changes, or the rows that have been found since the last load.
@@ -75,9 +58,10 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub(super) fn new(join: Arc<Join>) -> Self {
+    pub(super) fn new(join: Arc<Join>, deriver: Option<Arc<Deriver>>) -> Self {
         Self {
             join,
+            deriver,
             loaded: ArcSwapOption::empty(),
             live: RwLock::default(),
             version: AtomicU64::new(0),
@@ -104,6 +88,17 @@ impl Slot {
     /// The digest of each row's lookup key, from its columns in the order of `on`.
     pub fn digests(&self, key: &RecordBatch) -> Result<UInt32Array> {
         self.join.digests(key)
+    }
+
+    pub(super) fn join(&self) -> &Join {
+        &self.join
+    }
+
+    /// The selected columns of all its rows, and of some that it had, in pieces that share its memory.
+    pub(super) fn payloads(&self) -> Vec<Vec<ArrayRef>> {
+        let mut pieces = self.live.read().unwrap_or_else(PoisonError::into_inner).payloads();
+        pieces.extend(self.loaded().map(|loaded| loaded.image.payload.clone()));
+        pieces
     }
 
     pub fn take_marks(&self) -> Stale {
@@ -156,12 +151,13 @@ impl Slot {
 /// For a reference that is read whole.
 impl Slot {
     pub fn build(&self, whole: &RecordBatch, began: Instant) -> Result<Load> {
-        let image = Image::build(&self.join, whole)?;
+        let derived = self.deriver.as_ref().map(|deriver| deriver.rows(whole)).transpose()?;
+        let image = Image::build(&self.join, derived.as_ref().unwrap_or(whole))?;
         let changed = match self.loaded() {
             Some(before) if self.settings().on_change == OnChange::Repair => {
                 image.changed_since(&self.join, &before.image)?
             }
-            _ => Vec::new(),
+            _ => Stale::default(),
         };
         Ok(Load { loaded: Loaded { image, rows: whole.num_rows(), began, took: began.elapsed() }, changed })
     }
@@ -170,12 +166,12 @@ impl Slot {
     pub fn store(&self, Load { loaded, mut changed }: Load) -> Result<()> {
         let mut found = self.live();
         found.expire(&self.join, now_millis() - loaded.began.elapsed().as_millis() as i64 - 1)?;
-        changed.append(&mut found.changed);
+        changed.add(std::mem::take(&mut found.changed));
         self.widest_row.store(loaded.image.widest_row(), Ordering::Relaxed);
         self.loaded.store(Some(Arc::new(loaded)));
         drop(found);
         self.announce_change();
-        self.mark(Stale { all: false, digests: changed });
+        self.mark(changed);
         Ok(())
     }
 
@@ -207,8 +203,9 @@ impl Slot {
 
     /// Returns how many rows were skipped for want of a key of the right type.
     pub fn apply(&self, changes: &Batch) -> Result<usize> {
+        let derived = self.deriver.as_ref().map(|deriver| deriver.changes(changes)).transpose()?;
         let mut image = self.live();
-        let skipped = image.apply(&self.join, changes)?;
+        let skipped = image.apply(&self.join, derived.as_ref().unwrap_or(changes))?;
         self.widest_row.store(image.widest_row, Ordering::Relaxed);
         Ok(skipped)
     }
@@ -231,7 +228,7 @@ impl Slot {
 
     /// The keys that have changed since the last call.
     pub fn take_changed(&self) -> Stale {
-        Stale { all: false, digests: std::mem::take(&mut self.live().changed) }
+        std::mem::take(&mut self.live().changed)
     }
 
     pub fn clear(&self) {
@@ -259,7 +256,7 @@ impl Slot {
     /// Ends the transactions so far, once all events up to them have been joined, and marks what they changed.
     pub fn settle(&self) -> Result<()> {
         let mut image = self.live();
-        self.mark(Stale { all: image.settle()?, digests: std::mem::take(&mut image.changed) });
+        self.mark(Stale { all: image.settle()?, ..std::mem::take(&mut image.changed) });
         Ok(())
     }
 

@@ -8,10 +8,12 @@ use tenon_spec::Ends;
 
 use super::ask::Asker;
 use super::join::guess_output;
-use super::on_miss::{OnMiss, RESEND_DETAILS, Retry};
+use super::on_miss::OnMiss;
 use super::operator::Lookup;
 use super::settings::ColdStart;
 use super::{Join, JoinSettings, JoinType, MESSAGE_KEY, Merge, OnChange, Select, Slot};
+use crate::deriver::DerivingFinder;
+use crate::step::Line;
 use crate::{Binding, Lineage, Needs, Operator, ReferenceShape, ReferenceUse, Step};
 
 pub struct Enrich {
@@ -84,15 +86,22 @@ impl Step for Enrich {
             pair.collation.clone_from(collation);
         }
         let reference = binding.reference.ok_or_else(|| Error::failed("its reference has not been described"))?;
-        let join = Arc::new(match reference {
+        let deriver = self.reference.deriver.clone();
+        let derived = deriver.as_ref().map(|deriver| reference.with_columns(deriver.schema.clone()));
+        let join = Arc::new(match derived.as_ref().unwrap_or(reference) {
             ReferenceShape::Refreshed(columns) => Join::new(settings, input, columns),
             ReferenceShape::Live(shape) => Join::live(settings, input, shape),
             ReferenceShape::Followed { columns, key } => Join::followed(settings, input, columns, key),
         }?);
-        let line = self.on_miss.asks_reference.then(binding.line).flatten();
+        let line = self.on_miss.asks_reference.then(binding.line).flatten().map(|line| match (line, &deriver) {
+            (Line::Query(finder), Some(deriver)) => Line::Query(Box::new(DerivingFinder(finder, deriver.clone()))),
+            (line, _) => line,
+        });
+        // A followed table's rows are derived on their way to its mirror.
+        let deriver = deriver.filter(|_| self.reference.origin.external().is_some());
         let on_miss = if binding.is_dry_run { OnMiss::default() } else { self.on_miss.clone() };
         Ok(Arc::new(Lookup {
-            slot: Arc::new(Slot::new(join.clone())),
+            slot: Arc::new(Slot::new(join.clone(), deriver)),
             asker: line.map(|line| Arc::new(Asker::new(line, self.reference.loading.max_rows).into())),
             join,
             is_live: !matches!(reference, ReferenceShape::Refreshed(_)),
@@ -124,13 +133,7 @@ impl Step for Enrich {
     }
 
     fn needs(&self) -> Needs {
-        let topic = self.on_miss.notify.as_ref().map(|notify| notify.topic.clone());
-        match self.on_miss.retry {
-            Some(Retry::Resend { interval, .. }) => {
-                Needs { details: RESEND_DETAILS.into(), resend_interval: interval, topic }
-            }
-            _ => Needs { topic, ..Default::default() },
-        }
+        self.on_miss.needs()
     }
 
     fn obstacle_to_repair(&self, is_reached: bool, ends: Ends<'_>) -> Option<Error> {

@@ -48,6 +48,7 @@ pub fn settings(on: &[(&str, &str)], join_type: JoinType) -> JoinSettings {
         within: None,
         rekey: false,
         on_change: OnChange::Ignore,
+        traced: Vec::new(),
     }
 }
 

@@ -1,14 +1,16 @@
 //! Reads the keys that belong to no connector and no operator, and has those read theirs.
 
 mod between_tables;
-mod mirror;
+mod query;
 mod table;
 
 use std::collections::HashMap;
 
 use tenon_core::Result;
+use tenon_ops::lookup::NAMED_REFERENCE;
 use tenon_spec::{Composed, Connectors, Ends, Environment, Form, Grammar, Key, SpecFile, Value, all};
 
+use crate::mirror::add_mirrors;
 use crate::{DeadLetterPlan, Plan, TablePlan};
 
 const KEYS: &[Key] = &[
@@ -18,6 +20,11 @@ const KEYS: &[Key] = &[
         .required("add source: {kind: ..., uri: ...}"),
     Key::new("sink", Form::Composed(Composed::Sink), "Where they go.").or_else("a sink with all of its defaults"),
     Key::new("deadLetter", Form::Section(DEAD_LETTER_KEYS), "Where bad records go. Without it, one stops the run."),
+    Key::new(
+        "references",
+        Form::Map(&Form::Composed(Composed::NamedReference)),
+        "By their names, what queries join besides the source's tables.",
+    ),
     Key::new("tables", Form::List(&Form::Composed(Composed::Table)), "What to read, join and write.")
         .required("list at least one table, with its `source` and `target`"),
 ];
@@ -28,7 +35,7 @@ const DEAD_LETTER_KEYS: &[Key] = &[
 ];
 
 pub fn grammar(connectors: Connectors) -> Grammar {
-    Grammar { root: KEYS, table: table::keys(), connectors }
+    Grammar { root: KEYS, table: table::keys(), named_reference: NAMED_REFERENCE, connectors }
 }
 
 /// Fails with every problem, in the order of the file.
@@ -48,14 +55,18 @@ fn pipeline(root: Value<'_>, connectors: Connectors) -> Option<Plan> {
     let ends = Ends { connectors, source: source.as_ref(), sink: sink.as_ref().map(|(sink, _)| sink) };
     let dead_letter = spec.read("deadLetter", |value| dead_letter(value, ends));
 
+    let references = spec.get("references").map_or(Some(Vec::new()), |entries| query::references(entries, ends));
     let mut tables = spec.read("tables", |listed| match listed.list()? {
         items if items.is_empty() => listed.refuse("`tables` is empty", "list at least one table"),
-        items => Some(Vec::from_iter(items.into_iter().map(|item| table::read(item, ends)))),
+        items => Some(Vec::from_iter(items.into_iter().map(|item| table::read(item, references.as_deref(), ends)))),
     })?;
     let pipeline = name.as_deref().unwrap_or_default();
     assign_ids(pipeline, tables.iter_mut().flatten());
     for table in tables.iter_mut().flatten() {
-        mirror::add_mirrors(pipeline, table, ends);
+        add_mirrors(pipeline, table, ends);
+    }
+    if let Some(references) = references.as_ref().filter(|_| tables.iter().all(Option::is_some)) {
+        query::warn_of_unused(root.reader, references, tables.iter().flatten());
     }
     between_tables::check(root.reader, &Vec::from_iter(tables.iter().flatten()), dead_letter.as_ref(), ends);
 
@@ -69,6 +80,7 @@ fn pipeline(root: Value<'_>, connectors: Connectors) -> Option<Plan> {
         commit_interval,
         dead_letter,
         tables,
+        reference_names: references?.into_iter().map(|reference| reference.name.value).collect(),
         wait: None,
         warnings: Vec::new(),
     })

@@ -4,18 +4,19 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tenon_core::settings::{SourceTable, WriteMode};
-use tenon_core::{Detail, Error, Located, Result, Stop, Target, TargetPlan};
-use tenon_ops::lookup::MESSAGE_KEY;
+use tenon_core::{Detail, Error, Located, Name, Result, Stop, Target, TargetPlan};
+use tenon_ops::lookup::{MESSAGE_KEY, NamedReference};
 use tenon_ops::{STEP_KINDS, Step};
 use tenon_spec::{
     Composed, Ends, Form, Key, Overview, Section, SpecReader, TableOverview, TargetSpec, Value, all, columns,
 };
 
+use super::query;
 use crate::{TableLineage, TablePlan, Transfer};
 
 const KEYS: &[Key] = &[
     Key::new("source", Form::Names, "A table, one or more topics, or a file, a glob or \"-\".")
-        .required("name the table, the topics or the files to read"),
+        .or_else("from a database, the first table of `query`"),
     Key::new("target", Form::Text, "A table, a topic, or a file or \"-\".")
         .required("name the table, the topic or the file to write"),
     Key::new("primaryKey", Form::Names, "The key of an upsert.").or_else("the source table's"),
@@ -24,6 +25,7 @@ const KEYS: &[Key] = &[
         .or_else("upsert if there is a primary key"),
     Key::new("createIfNotExists", Form::Flag, "Whether a missing target is created.").or("true"),
     columns::KEY,
+    query::KEY,
     Key::new("columnFilter", Form::Names, "The columns to keep, before `enrich`.").or_else("all"),
 ];
 
@@ -34,13 +36,13 @@ pub fn keys() -> Vec<Key> {
     KEYS.iter().chain(STEP_KINDS.iter().flat_map(|kind| kind.keys)).copied().collect()
 }
 
-pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TablePlan> {
+pub fn read(value: Value<'_>, references: Option<&[NamedReference]>, ends: Ends<'_>) -> Option<TablePlan> {
     let mut table = ends.connectors.section(value, Composed::Table, &keys())?;
     if let Some(sink) = ends.sink {
         table = table.narrowed([&keys(), sink.kind.table_keys].concat(), &format!("to {}", sink.kind.about.called));
     }
-    let names = table
-        .read("source", |names| ends.source.map_or_else(|| names.names(), |source| source.spec.table_names(names)));
+    let query = table.get("query").map(|value| query::read(&table, value, references, ends));
+    let names = source_names(&table, query.as_ref().map(|query| query.as_ref().map(|(_, stream)| stream)), ends);
     let target = table.read("target", |name| match ends.sink {
         Some(sink) => sink.spec.target(name, &table),
         None => Some((name.name()?, Arc::new(NoSink) as _)),
@@ -59,11 +61,8 @@ pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TablePlan> {
     check_repair(value.reader, &steps, &lineage, ends);
 
     let mut names = names?;
-    let needs = Vec::from_iter(steps.iter().map(|step| step.needs()));
+    let query = query.map_or(Some(None), |query| Some(Some(Arc::new(query?.0))))?;
     let (target, target_spec) = target?;
-    let mut details = BTreeSet::from_iter(needs.iter().flat_map(|needs| needs.details.iter().copied()));
-    details.extend(target_spec.details());
-    details.extend(lineage.source_columns().any(|name| name == MESSAGE_KEY).then_some(Detail::KeyText));
     let source = SourceTable {
         name: names.remove(0),
         more_topics: names,
@@ -74,13 +73,48 @@ pub fn read(value: Value<'_>, ends: Ends<'_>) -> Option<TablePlan> {
         assume_unique,
         column_filter,
         lookup_columns: lineage.source_columns().filter(|name| *name != MESSAGE_KEY).cloned().collect(),
-        details: details.into_iter().collect(),
-        resend_interval: needs.iter().map(|needs| needs.resend_interval).max().unwrap_or_default(),
-        needs_columns: ends.sink_cannot(|can| can.take_documents).is_some() || target_spec.needs_columns(),
+        needs_columns: query.is_some()
+            || ends.sink_cannot(|can| can.take_documents).is_some()
+            || target_spec.needs_columns(),
         recalls_values: ends.sink_cannot(|can| can.revisit).is_none(),
         ..Default::default()
     };
-    Some(TablePlan { main: Transfer { source, target, target_spec, create }, steps, mirrors: Vec::new() })
+    let mut table = TablePlan {
+        main: Transfer { source, target, target_spec, create },
+        steps,
+        mirrors: Vec::new(),
+        query,
+        selection: None,
+    };
+    ask_for_details(&mut table);
+    Some(table)
+}
+
+/// `stream` is set under `query`, and has the first table of that unless it had problems.
+fn source_names(table: &Section<'_>, stream: Option<Option<&Name>>, ends: Ends<'_>) -> Option<Vec<Name>> {
+    if let Some(stream) = stream.filter(|_| ends.source_cannot(|can| can.describe_tables).is_none()) {
+        table.forbid(&["source"], "beside `query`, whose first table is the stream");
+        let full = ends.source?.spec.full_name(stream?.clone());
+        return full.map(|name| vec![name]).map_err(|error| table.reader().report_error(error)).ok();
+    }
+    let names = table.require("source", "name the table, the topics or the files to read")?;
+    ends.source.map_or_else(|| names.names(), |source| source.spec.table_names(names))
+}
+
+fn ask_for_details(table: &mut TablePlan) {
+    let mut details = BTreeSet::from_iter(table.needs().flat_map(|needs| needs.details));
+    // An update's old row would show what a query hides.
+    details.extend(
+        table
+            .main
+            .target_spec
+            .details()
+            .into_iter()
+            .filter(|detail| table.query.is_none() || *detail != Detail::Before),
+    );
+    details.extend(table.lineage().source_columns().any(|name| name == MESSAGE_KEY).then_some(Detail::KeyText));
+    table.main.source.resend_interval = table.needs().map(|needs| needs.resend_interval).max().unwrap_or_default();
+    table.main.source.details = details.into_iter().collect();
 }
 
 fn write_mode(table: &Section<'_>, ends: Ends<'_>) -> Option<Located<WriteMode>> {

@@ -92,8 +92,6 @@ pub struct SinkCapabilities {
     pub merge_tables: bool,
     /// Its targets fence each worker's share apart.
     pub take_workers: bool,
-    /// It has `SinkSpec::mirror`, and its writers `Replay`.
-    pub hold_mirrors: bool,
     /// Its writers have `Revisit`.
     pub revisit: bool,
     /// It has `SinkSpec::scanner`.
@@ -108,7 +106,6 @@ impl SinkCapabilities {
         take_documents: false,
         merge_tables: false,
         take_workers: false,
-        hold_mirrors: false,
         revisit: false,
         be_scanned: false,
         carry_messages: false,

@@ -57,7 +57,9 @@ impl Connectors {
         let (common, kinds): (_, Vec<_>) = match section {
             Composed::Source => (SOURCE_KEYS, self.sources().map(|kind| own(&kind.about)).collect()),
             Composed::Sink => (SINK_KEYS, self.sinks().map(|kind| (kind.about.title, kind.keys())).collect()),
-            Composed::Reference => (REFERENCE_KEYS, self.references().map(|kind| own(&kind.about)).collect()),
+            Composed::Reference | Composed::NamedReference => {
+                (REFERENCE_KEYS, self.references().map(|kind| own(&kind.about)).collect())
+            }
             Composed::Table => (&[], self.sinks().map(|kind| (kind.about.title, kind.table_keys.to_vec())).collect()),
             Composed::SourceKind | Composed::SinkType => return Vec::new(),
         };

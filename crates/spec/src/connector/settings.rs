@@ -4,6 +4,7 @@ use std::any::Any;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tenon_core::catalog::Dialect;
 use tenon_core::settings::{Format, SourceTable};
 use tenon_core::{DeadLetter, Detail, Name, Outbox, Reference, Result, Scan, Source, Stop, Target, TargetPlan};
 
@@ -15,6 +16,16 @@ pub trait SourceSpec: Send + Sync {
     fn table_names(&self, value: Value<'_>) -> Option<Vec<Name>>;
 
     fn connect(&self, overview: &Overview, stop: &Stop) -> Result<Box<dyn Source>>;
+
+    /// That of the queries which read it.
+    fn dialect(&self) -> Dialect {
+        Dialect::default()
+    }
+
+    /// A database's full name for a table that a query names.
+    fn full_name(&self, name: Name) -> Result<Name> {
+        Ok(name)
+    }
 
     /// The SQL of a reference that is a query on its own database.
     fn own_query<'a>(&self, _reference: &'a dyn ReferenceSpec) -> Option<&'a str> {

@@ -46,6 +46,13 @@ pub struct Roster {
 }
 
 impl Roster {
+    /// Every held row then differs from what the database has.
+    pub fn forget_imprints(&mut self) {
+        for imprint in self.held.iter_mut().flatten() {
+            *imprint = imprint.checked_add(1).unwrap_or(Imprint::MIN);
+        }
+    }
+
     /// `changeable` includes the key.
     pub fn new(key: SchemaRef, changeable: SchemaRef) -> Result<Self> {
         let key = Coder::new(key)?;

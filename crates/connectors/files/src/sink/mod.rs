@@ -3,6 +3,8 @@
 mod direct;
 mod draft;
 mod encoder;
+mod journal;
+mod mirror;
 mod parts;
 mod standard;
 mod whole;
@@ -13,6 +15,7 @@ use tenon_codec::CsvOptions;
 use tenon_core::settings::Format;
 use tenon_core::{Result, Target, TargetPlan};
 
+pub use self::mirror::Mirror;
 use crate::naming::STANDARD_STREAM;
 
 pub fn file_target(folder: &Path, format: Format, csv: &CsvOptions, target: TargetPlan) -> Result<Box<dyn Target>> {

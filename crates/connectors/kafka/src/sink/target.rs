@@ -47,7 +47,7 @@ impl Target for KafkaSink {
                 .map(|()| None);
         }
         let progress = positions::combine(own, &self.target.contract)?.progress;
-        Ok((!progress.resync).then_some(Holding { progress, ..Default::default() }))
+        Ok((!progress.awaits_resync()).then_some(Holding { progress, ..Default::default() }))
     }
 
     /// Running workers come back when they are fenced, and may get in first.

@@ -15,7 +15,7 @@ use tenon_core::collation::{Collation, Rule, Weights};
 use tenon_database::Address;
 
 use self::scale::Scale;
-pub use self::scale::collated;
+pub use self::scale::{changed_by, collated};
 use crate::wire::Connection;
 
 /// Every pair of these is in the sample.

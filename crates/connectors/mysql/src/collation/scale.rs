@@ -9,6 +9,7 @@ use crate::wire::{Connection, Cursor, malformed, quote};
 /// Between two characters it has no weight, and keeps them from being one.
 const GRAPHEME_JOINER: &str = "\u{34f}";
 const TEXTS_A_QUERY: usize = 500;
+const CHARACTERS: &str = "(SELECT CONVERT(CHAR(page.n + place.n USING utf32) USING utf8mb4) t FROM page, place)";
 
 /// A text in the collation's character set, and under it.
 pub fn collated(expression: &str, collation: &str) -> String {
@@ -18,6 +19,30 @@ pub fn collated(expression: &str, collation: &str) -> String {
 
 fn literal(text: &str) -> String {
     format!("_utf8mb4 X'{}'", Literal::hex(text.as_bytes()))
+}
+
+/// What `CHARACTERS` needs before it.
+fn with_code_points() -> String {
+    let numbers = |numbers: &mut dyn Iterator<Item = usize>| {
+        Vec::from_iter(numbers.map(|number| format!("SELECT {number} n"))).join(" UNION ALL ")
+    };
+    let is_surrogate = |page: &usize| char::from_u32(*page as u32).is_none();
+    let pages = numbers(
+        &mut Weights::RANGES.into_iter().flat_map(|range| range.step_by(512)).filter(|page| !is_surrogate(page)),
+    );
+    format!("WITH page AS ({pages}), place AS ({}) ", numbers(&mut (0..512)))
+}
+
+/// The characters that `LOWER` or `UPPER` changes under a collation, each with what it becomes.
+pub fn changed_by(connection: &mut Connection, function: &str, collation: &str) -> Result<Vec<[String; 2]>> {
+    let text = collated("t", collation);
+    let [own, changed] =
+        [text.clone(), format!("{function}({text})")].map(|text| format!("CONVERT({text} USING utf8mb4)"));
+    let is_changed = format!("HEX({own}) = HEX(t) AND HEX({changed}) <> HEX(t)");
+    connection.query_with(
+        &format!("{}SELECT t, {changed} FROM {CHARACTERS} texts WHERE {is_changed}", with_code_points()),
+        &[],
+    )
 }
 
 /// With the one column `t`.
@@ -61,17 +86,8 @@ impl<'a> Scale<'a> {
     }
 
     pub fn weigh_characters(&mut self) -> Result<Vec<(char, Levels)>> {
-        let numbers = |numbers: &mut dyn Iterator<Item = usize>| {
-            Vec::from_iter(numbers.map(|number| format!("SELECT {number} n"))).join(" UNION ALL ")
-        };
-        let is_surrogate = |page: &usize| char::from_u32(*page as u32).is_none();
-        let pages = numbers(
-            &mut Weights::RANGES.into_iter().flat_map(|range| range.step_by(512)).filter(|page| !is_surrogate(page)),
-        );
-        let with = format!("WITH page AS ({pages}), place AS ({}) ", numbers(&mut (0..512)));
-        let table = "(SELECT CONVERT(CHAR(page.n + place.n USING utf32) USING utf8mb4) t FROM page, place)";
         let mut weighed = Vec::new();
-        self.weigh_table(&with, table, |text, levels| {
+        self.weigh_table(&with_code_points(), CHARACTERS, |text, levels| {
             weighed.extend(text.chars().next().map(|first| (first, levels)))
         })?;
         Ok(weighed)

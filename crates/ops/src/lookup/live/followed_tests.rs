@@ -93,7 +93,7 @@ proptest! {
             assert_sees(&join, Against::Settled(&image), usize::MAX / 2, &settled);
 
             image.settle().unwrap();
-            let marked = std::mem::take(&mut image.changed);
+            let marked = std::mem::take(&mut image.changed).digests;
             let digests = join.digests(&every_code()).unwrap();
             for code in (0..CODES).filter(|&code| zone(&settled, code, duplicates) != zone(&table, code, duplicates)) {
                 prop_assert!(marked.contains(&digests.value(code as usize)));

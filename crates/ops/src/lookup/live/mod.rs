@@ -17,6 +17,7 @@ use tenon_core::{BATCH_ROWS, Batch, Detail, Op, Result, now_millis};
 use self::history::{Held, History};
 use self::index::LiveIndex;
 use self::segment::{JOIN_KEY, Place, RECORD_KEY, Segment, Segments, column_of};
+use super::stale::Stale;
 use crate::lookup::find::{Slot, find_all};
 use crate::lookup::found::Found;
 use crate::lookup::join::Identity;
@@ -47,8 +48,10 @@ pub struct LiveImage {
     pub(in crate::lookup) spellings: Vec<Spelling>,
     /// What it was before it was emptied, until the next `settle`.
     emptied: Option<Box<Self>>,
-    /// The digests of the keys that have changed, if the join repairs.
-    pub changed: Vec<u32>,
+    /// The keys that have changed, if the join repairs.
+    pub changed: Stale,
+    /// The rows whose traced values have yet to be added to those.
+    untraced: Vec<Place>,
     /// The most bytes that any hit has ever added.
     pub widest_row: usize,
 }
@@ -108,10 +111,25 @@ impl LiveImage {
                 twins.label = Some(join.key_of_row(|field| column_of(batch, field), row as usize)?);
             }
         }
+        self.trace(join)?;
         if self.history.is_empty() {
             self.reclaim()?;
         }
         Ok(skipped)
+    }
+
+    /// Comes before any row is moved.
+    fn trace(&mut self, join: &Join) -> Result<()> {
+        let places = std::mem::take(&mut self.untraced);
+        if !places.is_empty() {
+            let values = join.traced().map(|at| self.segments.gather(&places, |segment| &segment.payload[at]));
+            self.changed.values.push(values.collect::<Result<_>>()?);
+        }
+        Ok(())
+    }
+
+    pub(in crate::lookup) fn payloads(&self) -> Vec<Vec<ArrayRef>> {
+        self.segments.iter().map(|(_, segment)| segment.payload.clone()).collect()
     }
 
     /// An event that found a key by another spelling may no longer do so.
@@ -119,7 +137,7 @@ impl LiveImage {
         self.spellings.resize_with(more.len(), Spelling::default);
         let changes = self.spellings.iter_mut().zip(more).map(|(known, more)| known.add(more));
         if changes.filter(|has_changed| *has_changed).count() > 0 && join.settings.on_change == OnChange::Repair {
-            self.changed.extend(Vec::from_iter(self.keys().map(|key| join.digest(key))));
+            self.changed.digests.extend(Vec::from_iter(self.keys().map(|key| join.digest(key))));
         }
     }
 
@@ -138,7 +156,8 @@ impl LiveImage {
                 && old.zip(new).is_some_and(|(old, new)| !segments.differ(old, new))
         };
         if join.settings.on_change == OnChange::Repair && !is_repeat() {
-            self.changed.extend(keys.into_iter().flatten().map(|key| join.digest(key)));
+            self.changed.digests.extend(keys.into_iter().flatten().map(|key| join.digest(key)));
+            self.untraced.extend([old, new].into_iter().flatten().filter(|_| !join.settings.traced.is_empty()));
         }
         if let Some(old) = old {
             index.remove(segments, &join.settings, old);
@@ -158,6 +177,7 @@ impl LiveImage {
         for old in Vec::from_iter(self.index.tables[JOIN_KEY].iter().copied().filter(is_old)) {
             self.replace(join, Some(old), None, None);
         }
+        self.trace(join)?;
         self.reclaim()
     }
 

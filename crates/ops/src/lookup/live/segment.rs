@@ -153,7 +153,7 @@ impl Segments {
         (0..columns).map(|at| self.gather(places, |segment| &segment.payload[at])).collect()
     }
 
-    fn gather<'a>(&'a self, places: &[Place], column: impl Fn(&'a Segment) -> &'a dyn Array) -> Result<ArrayRef> {
+    pub fn gather<'a>(&'a self, places: &[Place], column: impl Fn(&'a Segment) -> &'a dyn Array) -> Result<ArrayRef> {
         let mut arrays = Vec::new();
         let mut positions = vec![None; self.0.len()];
         let rows = places.iter().map(|&(segment, row)| {

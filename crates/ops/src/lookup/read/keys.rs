@@ -5,7 +5,7 @@ use tenon_spec::{Composed, Form, Key};
 use crate::lookup::{Duplicates, JoinType, Merge, OnChange};
 
 /// Row numbers are 32 bits wide.
-const MOST_ROWS: u64 = 2_000_000_000;
+pub const MOST_ROWS: u64 = 2_000_000_000;
 
 pub const STEP: &[Key] = &[
     Key::new("table", Form::Text, "The step's name, and the prefix of its columns.")

@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use tenon_core::Located;
-use tenon_spec::{Composed, Ends, Section, Value, columns};
+use tenon_spec::{Ends, Section, Value, columns};
 
-use super::keys::{BUFFER_LIMITS, COLD_STARTS, Policy};
+use super::keys::{BUFFER_LIMITS, COLD_STARTS, MOST_ROWS, Policy};
 use crate::lookup::JoinType;
 use crate::lookup::settings::ColdStart;
 use crate::{Loading, Origin};
 
-pub fn origin(value: Value<'_>, ends: Ends<'_>) -> Option<Located<Origin>> {
-    let source = ends.connectors.section(value, Composed::Reference, &[columns::KEY])?;
+pub fn origin(source: Section<'_>, ends: Ends<'_>) -> Option<Located<Origin>> {
     let Some(table) = source.get("follow") else {
         let Located { value, span } = ends.connectors.read_reference(source)?;
         return Some(Located { value: Origin::External(value), span });
@@ -23,19 +22,13 @@ pub fn origin(value: Value<'_>, ends: Ends<'_>) -> Option<Located<Origin>> {
             "use a `query`, or a topic that has the table's changes",
         );
     }
-    if let Some(sink) = ends.sink_cannot(|can| can.hold_mirrors) {
-        return table.refuse(
-            format!("`follow` keeps a mirror of the table in the sink, which {} cannot hold", sink.title),
-            format!("write to {}, or use a `query`", ends.connectors.sinks_that(|can| can.hold_mirrors)),
-        );
-    }
     let name = ends.source.map_or_else(|| table.name(), |source| source.spec.table_names(table)?.pop())?;
     let overrides = source.read("columns", columns::read_overrides).unwrap_or_default();
     Some(Located { value: Origin::Followed(name, overrides), span: table.span() })
 }
 
 pub fn loading(step: &Section<'_>) -> Option<Loading> {
-    let max_rows = step.read("maxRows", Value::count)?;
+    let max_rows = step.read("maxRows", Value::count).unwrap_or(MOST_ROWS);
     let min_rows = step.read("minRows", |rows| rows.count_within(0..=max_rows))?;
     let refresh = step.read("refresh", Value::duration)?;
     Some(Loading { min_rows: min_rows as usize, max_rows: max_rows as usize, refresh })

@@ -3,16 +3,19 @@
 mod columns;
 mod keys;
 mod loading;
+mod named;
 mod on_miss;
 
 use std::sync::Arc;
 
-use tenon_spec::{Ends, Form, Key, Section, Value, all};
+use tenon_spec::{Composed, Ends, Form, Key, Section, Value, all};
 
 use self::keys::{COMPARISONS, DUPLICATES, JOIN_TYPES, MERGES, ON_CHANGE, STEP};
 use super::step::Enrich;
 use super::{Duplicates, JoinSettings, JoinType, Merge, OnChange, Select};
 use crate::{Origin, ReferenceUse, Step, StepKind};
+
+pub use self::named::{NAMED_REFERENCE, NamedReference};
 
 pub const ENRICH: StepKind =
     StepKind { keys: &[Key::new("enrich", Form::List(&Form::Section(STEP)), "Joins, in order.")], read };
@@ -30,15 +33,19 @@ fn read(table: &Section<'_>, ends: Ends<'_>) -> Option<Vec<Arc<dyn Step>>> {
 fn step(value: Value<'_>, ends: Ends<'_>, has_message_key: &mut bool) -> Option<Enrich> {
     let step = value.section(STEP)?;
     let table = step.read("table", Value::name);
-    let origin = step.read("source", |source| loading::origin(source, ends));
+    let origin = step.read("source", |source| {
+        loading::origin(ends.connectors.section(source, Composed::Reference, &[tenon_spec::columns::KEY])?, ends)
+    });
     if let Some(origin) = &origin {
         forbid_unsuited_keys(&step, origin, ends);
     }
-    let on = columns::on(&step, origin.as_deref().map(is_topic), *has_message_key);
+    let on = columns::on(&step, origin.as_deref().map(Origin::is_topic), *has_message_key);
     let rekey = step.read("rekey", Value::flag)?;
     *has_message_key |= rekey;
     let within = step.read("within", Value::duration);
-    let on_miss = on_miss::read(&step, table.as_ref().map_or("", |table| table), origin.as_deref(), ends);
+    let name = table.as_ref().map_or("", |table| table);
+    let joiner = step.read("name", Value::text).unwrap_or_else(|| name.to_owned());
+    let on_miss = on_miss::read(&step, name, &joiner, origin.as_deref(), ends);
     let join_type = step.read("joinType", |join_type| join_type.choice(&JOIN_TYPES));
     let merge = step.read("merge", |merge| merge.choice(&MERGES))?;
     let ignore_case = step.read("ignoreCase", Value::flag)?;
@@ -67,6 +74,7 @@ fn step(value: Value<'_>, ends: Ends<'_>, has_message_key: &mut bool) -> Option<
         within,
         rekey,
         on_change,
+        traced: Vec::new(),
     };
     let reference = ReferenceUse {
         name: join.table.clone(),
@@ -76,12 +84,9 @@ fn step(value: Value<'_>, ends: Ends<'_>, has_message_key: &mut bool) -> Option<
         is_collated,
         is_matched_by_time: within.is_some(),
         loading,
+        deriver: None,
     };
     Some(Enrich { join, reference, cold_start, on_miss: on_miss? })
-}
-
-fn is_topic(origin: &Origin) -> bool {
-    origin.external().is_some_and(|reference| reference.topic().is_some())
 }
 
 fn forbid_unsuited_keys(step: &Section<'_>, origin: &Origin, ends: Ends<'_>) {
@@ -90,7 +95,7 @@ fn forbid_unsuited_keys(step: &Section<'_>, origin: &Origin, ends: Ends<'_>) {
             &["within", "refresh", "onColdStart", "bufferLimits"],
             "to a followed table, which keeps step with the events",
         ),
-        _ if !is_topic(origin) => step.forbid(&["within"], "to a query or a file, whose rows have no time"),
+        _ if !origin.is_topic() => step.forbid(&["within"], "to a query or a file, whose rows have no time"),
         _ => {
             step.forbid(&["refresh"], "to a topic, which is followed live");
             if let Some(source) = ends.source_cannot(|can| can.tell_time) {
@@ -116,7 +121,7 @@ fn duplicates(step: &Section<'_>, join_type: Option<JoinType>, origin: Option<&O
     if let Some(join_type) = join_type.filter(|join_type| !join_type.projects()) {
         step.forbid(&["duplicates"], &format!("to `{}`, for which any row of a key will do", join_type.name()));
     }
-    let default = if origin.is_some_and(is_topic) { Duplicates::Last } else { Duplicates::Fail };
+    let default = if origin.is_some_and(Origin::is_topic) { Duplicates::Last } else { Duplicates::Fail };
     step.read("duplicates", |duplicates| duplicates.choice(&DUPLICATES)).unwrap_or(default)
 }
 

@@ -7,8 +7,7 @@ use crate::lookup::on_miss::{Notify, OnMiss, Retry};
 /// Where Enricher's responders listen.
 const NOTIFICATION_TOPIC: &str = "__enricher_queryable";
 
-pub fn read(step: &Section<'_>, table: &str, origin: Option<&Origin>, ends: Ends<'_>) -> Option<OnMiss> {
-    let joiner = step.read("name", Value::text).unwrap_or_else(|| table.to_owned());
+pub fn read(step: &Section<'_>, table: &str, joiner: &str, origin: Option<&Origin>, ends: Ends<'_>) -> Option<OnMiss> {
     let Some(value) = step.get("onMiss") else { return Some(OnMiss { asks_reference: true, ..Default::default() }) };
     let on_miss = value.section(ON_MISS)?;
     let reference = origin.and_then(|origin| origin.external()?.topic());
@@ -26,7 +25,7 @@ pub fn read(step: &Section<'_>, table: &str, origin: Option<&Origin>, ends: Ends
             );
         }
         let table = reference.map_or(table, |(_, topic)| topic).to_owned();
-        Some(Notify { topic, joiner: joiner.clone(), table })
+        Some(Notify { topic, joiner: joiner.to_owned(), table })
     });
     let asks_reference = on_miss.read("lookup", Value::flag)?;
     Some(OnMiss { asks_reference, notify, retry: retry(&on_miss, origin, ends) })

@@ -21,7 +21,17 @@ impl<P: Point> Family<P> {
     ) -> Result<()> {
         let graph = &self.graph;
         let narrow = self.watched[0].tracked.as_ref().ok_or_else(unindexed)?;
-        let landed = narrow.schema.fields().iter().filter_map(|field| own.schema.index_of(field.name()).ok());
+        // The rows that a repair brings are news to the index, as are those that the target no longer shows.
+        let has_forgotten = has_forgotten || recall.regains_rows;
+        let can_change = |name: &String| {
+            let keys = graph.edges.iter().filter(|edge| edge.child == 0).map(|edge| &edge.key);
+            keys.filter(|key| key.columns.contains(name))
+                .any(|key| key.on_update != Action::None || key.on_delete == Action::SetNull)
+        };
+        let landed = narrow.schema.fields().iter().map(|field| field.name());
+        let landed = landed
+            .filter(|name| !recall.hidden.contains(name) || can_change(name))
+            .filter_map(|name| own.schema.index_of(name).ok());
         let landed = SchemaRef::new(own.schema.project(&Vec::from_iter(landed))?);
         let roster = Roster::new(own.schema.project(&own.key_in_schema()?)?.into(), landed.clone())?;
 
@@ -49,8 +59,14 @@ impl<P: Point> Family<P> {
             index.link(graph, 0, batch.rows()?, &numbers, is_there)
         })?;
 
+        if landed.fields().iter().any(|field| recall.hidden.contains(field.name())) {
+            index.roster.forget_imprints();
+        }
+
         let decides = |columns: &[String]| recall.drops_rows && overlap(columns, &own.table.settings.lookup_columns);
-        let has_landed = |name: &String| landed.index_of(name).is_ok() && !recall.written.contains(name);
+        let has_landed = |name: &String| {
+            landed.index_of(name).is_ok() && !recall.written.contains(name) && !recall.hidden.contains(name)
+        };
         let is_recalled = graph.edges.iter().enumerate().map(|(at, edge)| {
             // A row that a step has kept out is found by its new key, and a null cannot be searched for.
             let admits_nulls =

@@ -11,7 +11,9 @@ pub fn add_mirrors(pipeline: &str, table: &mut TablePlan, ends: Ends<'_>) {
     for (at, step) in table.steps.iter().enumerate() {
         if let Some(mut mirror) = step.reference().and_then(|reference| mirror(pipeline, &table.main, reference, ends))
         {
-            mirror.source.keeps_history = !step.lineage().is_repaired;
+            // A query's repairs do not make up for a mirror that is ahead, since they do not begin by comparing all rows.
+            mirror.source.keeps_history = !step.lineage().is_repaired || table.selection.is_some();
+            mirror.source.is_queried = table.selection.is_some();
             table.mirrors.push((at, mirror));
             table.main.source.role = Role::Follows;
         }

@@ -1,0 +1,67 @@
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use tenon_core::{Batch, Detail, Result, Shape};
+
+use super::stream::QueriedStream;
+use crate::{Binding, Lineage, Operator, Outcome, Pass, Step};
+
+/// Deals with the values that an update from Debezium leaves out. The target has those that are selected as they are.
+#[derive(Clone)]
+pub struct Gaps {
+    /// The stream's columns that an expression or a join reads.
+    pub needed: BTreeSet<String>,
+    /// Each column of the target, with the batch's column that it is.
+    pub outputs: Vec<(String, String)>,
+    pub stream: Arc<QueriedStream>,
+}
+
+impl Step for Gaps {
+    fn lineage(&self) -> Lineage {
+        Lineage::default()
+    }
+
+    fn bind(&self, input: &Shape, _: &Binding<'_>) -> Result<Arc<dyn Operator>> {
+        Ok(Arc::new(Bridging(self.clone(), input.clone())))
+    }
+}
+
+struct Bridging(Gaps, Shape);
+
+impl fmt::Display for Bridging {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an update")
+    }
+}
+
+impl Operator for Bridging {
+    fn output(&self) -> Shape {
+        self.1.clone()
+    }
+
+    fn lineage(&self) -> Lineage {
+        Lineage::default()
+    }
+
+    fn apply(&self, mut batch: Batch, _: Pass<'_>) -> Result<(Batch, Outcome)> {
+        let Gaps { needed, outputs, stream } = &self.0;
+        let mut faults = Vec::new();
+        let mut renamed = Vec::new();
+        for row in (0..batch.len()).filter(|_| batch.details.get(Detail::Unchanged).is_some()) {
+            let is_left_out = |name: &&String| batch.details.unchanged(row).any(|own| own == name.as_bytes());
+            if let Some(name) = needed.iter().find(is_left_out) {
+                faults.push((
+                    row,
+                    format!("Debezium left out `{name}`, which did not change and which the query needs").into(),
+                ));
+            }
+            let names = outputs.iter().filter(|(_, own)| is_left_out(&own)).map(|(name, _)| format!("{name}\0"));
+            renamed.extend(Some((row, String::from_iter(names))).filter(|(_, names)| !names.is_empty()));
+        }
+        batch.details.remove(Detail::Unchanged);
+        batch.details.set_sparse(Detail::Unchanged, batch.len(), renamed);
+        let outcome = stream.reject(&batch, faults, "an update", "set REPLICA IDENTITY FULL on its table")?;
+        Ok((batch, outcome))
+    }
+}

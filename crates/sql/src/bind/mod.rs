@@ -1,0 +1,13 @@
+//! Resolves a statement's names against its tables, and its operators and functions against their types.
+//!
+//! Subqueries are inlined on the way. What is left is a list of tables, their conditions, and the selected expressions.
+
+mod binder;
+mod expression;
+mod operators;
+mod precedence;
+mod scope;
+mod select;
+mod subquery;
+
+pub use binder::{Binder, BoundTable, Position, Relation, Tables};
