@@ -14,5 +14,5 @@ def test_the_quickstart_shows_enriched_rows_and_can_be_repeated(tenon: Tenon) ->
     warehouse = tenon.folder / "warehouse"
     tenon.env |= {"TENON_BIN": str(tenon.binary), "QUICKSTART_WAREHOUSE": str(warehouse)}
     for _ in range(2):
-        assert "customers.name" in tenon.spawn(ROOT / "scripts/quickstart").finish().stdout
+        assert "Harbour Bakery" in tenon.spawn(ROOT / "scripts/quickstart").finish().stdout
     assert (warehouse / "catalog.db").exists()

@@ -20,6 +20,7 @@ NAMES = {
     "sqlite": r"sqlite",
 }
 THE_LIST = ROOT / "crates/cli/src/connectors.rs"
+DIALECTS = (ROOT / "crates/sql", ROOT / "crates/core/src/catalog.rs")
 
 Module = tuple[str, ...]
 
@@ -121,6 +122,7 @@ def test_only_its_own_crate_and_the_list_name_a_connector(connector: str) -> Non
         for crate in CRATES
         if crate.name not in allowed
         for path, text in sources(crate)
+        if connector not in ("mysql", "postgres") or not any(map(path.is_relative_to, DIALECTS))
         for line in text.splitlines()
         if path != THE_LIST and re.search(NAMES[connector], line.replace(CONNECTS_TYPES, ""), re.I)
     ]

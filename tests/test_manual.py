@@ -28,7 +28,7 @@ def completed(example: Spec | list[Spec]) -> Spec:
     table = {"source": "shop.orders", "target": "orders"}
     source = {"kind": "file"} if "columns" in part else {"kind": "mysql", "uri": "mysql://u@h/shop"}
     spec = {"pipeline": "p", "source": source, "tables": [table]}
-    (spec if part.keys() & {"source", "sink", "tables"} else table).update(part)
+    (spec if part.keys() & {"source", "sink", "references", "tables"} else table).update(part)
     return spec
 
 

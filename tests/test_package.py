@@ -39,7 +39,7 @@ def assert_usable(tenon: Tenon, program: Path, manual: Path) -> None:
     example = shutil.copytree(manual / "examples/quickstart", tenon.folder / "quickstart")
     assert not (example / "warehouse").exists()
     tenon.spawn(program, "run", example / "pipeline.yaml").finish()
-    rows = Lake.embedded(example / "warehouse", "shop").rows("orders", "id", "customers.name")
+    rows = Lake.embedded(example / "warehouse", "shop").rows("orders", "id", "customer")
     assert len(rows) == 6
     assert (1001, "Harbour Bakery") in rows
     for link in re.findall(r"\]\((?!https?:)([^)#]+)", (manual / "README.md").read_text()):

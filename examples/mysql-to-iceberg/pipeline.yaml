@@ -1,4 +1,4 @@
-# Copies shop.orders, then follows its changes into a REST catalog. setup.sql creates the tables and the user.
+# Keeps a table in a REST catalog equal to a query. setup.sql creates the tables and the user.
 pipeline: orders-enriched
 source:
   kind: mysql
@@ -11,14 +11,9 @@ sink:
   clientSecret: ${CATALOG_CLIENT_SECRET:-change-me}
   scope: PRINCIPAL_ROLE:ALL
 tables:
-  - source: shop.orders
-    target: orders
-    enrich:
-      - table: customers
-        source:
-          uri: mysql://tenon:${MYSQL_PASSWORD:-change-me}@127.0.0.1:3306/shop
-          query: SELECT id, name, tier FROM customers
-        on: {customer_id: id}
-        select: [name, tier]
-        joinType: left
-        refresh: 1m
+  - target: orders
+    query: |
+      SELECT o.id, c.name AS customer, md5(c.email) AS who, o.amount, o.created_at
+      FROM orders o
+      JOIN customers c ON c.id = o.customer_id
+      WHERE o.status <> 'test'

@@ -1,4 +1,4 @@
-# Copies public.orders, then follows its changes into a REST catalog. setup.sql creates the tables and the role.
+# Keeps a table in a REST catalog equal to a query. setup.sql creates the tables and the role.
 pipeline: orders-enriched
 source:
   kind: postgres
@@ -12,16 +12,10 @@ sink:
   clientSecret: ${CATALOG_CLIENT_SECRET:-change-me}
   scope: PRINCIPAL_ROLE:ALL
 tables:
-  - source: public.orders
-    target: orders
+  - target: orders
     partitionBy: ["month(created_at)"]
-    enrich:
-      - table: customers
-        source:
-          uri: postgres://tenon@127.0.0.1:5432/shop
-          password: ${POSTGRES_PASSWORD:-change-me}
-          query: SELECT id, name, tier FROM customers
-        on: {customer_id: id}
-        select: [name, tier]
-        joinType: left
-        refresh: 1m
+    query: |
+      SELECT o.id, c.name AS customer, md5(c.email) AS who, o.amount, o.created_at
+      FROM orders o
+      JOIN customers c ON c.id = o.customer_id
+      WHERE o.status <> 'test'

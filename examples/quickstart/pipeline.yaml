@@ -7,6 +7,9 @@ source:
 sink:
   type: iceberg
   uri: ${QUICKSTART_WAREHOUSE:-warehouse}
+references:
+  customers: {uri: customers.csv}
+  products: {uri: products.jsonl}
 tables:
   - source: order-changes.jsonl
     target: shop.orders
@@ -18,15 +21,9 @@ tables:
       amount: decimal(10,2)
       status: string
       ordered_on: {type: date, format: epochDays}
-    enrich:
-      - table: customers
-        source: {uri: customers.csv}
-        on: {customer_id: id}
-        select: [name, tier]
-        joinType: left
-      - table: products
-        source: {uri: products.jsonl}
-        on: {sku: sku}
-        select: [title]
-        as: {products.title: product}
-        joinType: left
+    query: |
+      SELECT o.id, o.customer_id, c.name AS customer, o.sku, p.title AS product,
+             o.amount, round(o.amount * 0.23, 2) AS tax, o.status, o.ordered_on
+      FROM orders o
+      LEFT JOIN customers c ON c.id = o.customer_id
+      LEFT JOIN products p ON p.sku = o.sku

@@ -21,8 +21,8 @@ RELEASES = {"8.0": "8.0.33", "8.4": "8.4", "9": "9.6.0"}
 REPLICATION_GRANTS = "SELECT, REPLICATION SLAVE, REPLICATION CLIENT"
 
 
-def program() -> Program:
-    version = os.environ.get("TENON_MYSQL_VERSION") or "8.4"
+def program(series: str | None = None) -> Program:
+    version = series or os.environ.get("TENON_MYSQL_VERSION") or "8.4"
     if version not in RELEASES:
         raise ValueError(f"TENON_MYSQL_VERSION must be one of {', '.join(RELEASES)}")
     release = RELEASES[version]
@@ -39,6 +39,8 @@ class MySql(Server):
 
     user = "repl"
     password = "replpass"
+    series: str | None = None
+    """A key of `RELEASES`, for a subclass that needs one version."""
     bin: Path
     """The folder of mysqld, where `mysql` and `mysqlbinlog` are too."""
 
@@ -51,7 +53,7 @@ class MySql(Server):
 
     def initialize(self) -> None:
         """Locates the program and creates the data folder."""
-        self.bin = program().locate().parent
+        self.bin = program(self.series).locate().parent
         # Without `auto.cnf`, each server makes up a UUID of its own.
         shared = shutil.ignore_patterns("auto.cnf", ".complete")
         shutil.copytree(_empty_data(self.bin / "mysqld"), self.folder / "data", ignore=shared)

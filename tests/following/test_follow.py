@@ -6,7 +6,7 @@ from support.database import MYSQL
 from support.faulty_catalog import FaultyCatalog
 from support.lake import Lake
 from support.process import BAD_SPEC, FAILED, Tenon
-from support.specs import TO_FILES, ZONE, Spec, from_files, step, table
+from support.specs import ZONE, Spec, from_files, step, table
 from testbed import RestCatalog
 
 from .network import POSTGRES, Source, followed, on, pipeline, start
@@ -269,7 +269,6 @@ def from_mysql(*tables: Spec, sink: Spec | None = None) -> Spec:
     ("spec", "expected"),
     [
         (from_files(table("a.csv", "a", followed()), sink=None), "this source is not a database"),
-        (from_mysql(table("a", "a.csv", followed()), sink=TO_FILES), "which files cannot hold"),
         (from_mysql(table("a", "a", followed(refresh="1s"))), "`refresh` does not apply"),
         (
             from_mysql(table("a", "a", step({"follow": "d", "query": "q"}))),

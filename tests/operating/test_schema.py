@@ -48,6 +48,8 @@ def test_each_section_has_the_keys_that_the_reader_knows_and_the_manual_lists(
             kafka = "kafka://127.0.0.1:9"
             spec["source"], spec["sink"] = {"kind": "kafka", "uri": kafka}, {"uri": kafka}
             spec["tables"][0]["enrich"][0]["source"] = {"uri": kafka, "topic": "depots"}
+        if "references" in place:
+            spec["references"] = {"any": dict(spec["tables"][0]["enrich"][0]["source"])}
         section = spec
         for key in place:
             section = section[key] if isinstance(key, int) else section.setdefault(key, {})
