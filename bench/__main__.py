@@ -49,6 +49,7 @@ STUDIES = {
     endurance.NAME: Study(lambda setup, args: endurance.run(setup, args.commits)),
 }
 CONTENDERS = {name: each.contenders for name, each in (WORKLOADS | STUDIES).items()}
+DEFAULT = [name for name, workload in WORKLOADS.items() if workload.by_default]
 
 
 def parse() -> argparse.Namespace:
@@ -62,8 +63,8 @@ def parse() -> argparse.Namespace:
     )
     add = parser.add_argument
     choices = (
-        f"by default {', '.join(WORKLOADS)}, where the part before a hyphen names a group; "
-        f"only if named, {', '.join(STUDIES)}; or all"
+        f"by default {', '.join(DEFAULT)}, where the part before a hyphen names a group; "
+        f"only if named, {', '.join(name for name in CONTENDERS if name not in DEFAULT)}; or all"
     )
     add("workloads", nargs="*", metavar="WORKLOAD", help=choices)
     add("--scale", type=float, default=1.0, metavar="F", help="multiplies row counts (default 1)")
@@ -101,7 +102,7 @@ def parse() -> argparse.Namespace:
     if args.commits < endurance.FEWEST_COMMITS:
         parser.error(f"--commits must be at least {endurance.FEWEST_COMMITS}")
     try:
-        args.workloads = choose(args.workloads or list(WORKLOADS), set(args.only))
+        args.workloads = choose(args.workloads or DEFAULT, set(args.only))
     except BenchError as error:
         parser.error(str(error))
     if args.hold and (studies := STUDIES.keys() & args.workloads):
@@ -162,8 +163,10 @@ def hold(setups: list[Setup]) -> None:
 def runs_tenon(args: argparse.Namespace) -> bool:
     if args.only and not any(map(report.is_tenon, args.only)):
         return False
-    # Even under --hold, it makes the table that the changes go to.
-    return "changes" in args.workloads if args.hold else args.workloads != [probe.NAME]
+    # Even under --hold, it makes the tables that the changes go to.
+    if args.hold:
+        return any(name.endswith("changes") for name in args.workloads)
+    return any(name != probe.NAME for name in args.workloads)
 
 
 def main() -> None:

@@ -65,7 +65,7 @@ NOTHING = Digest((), 0, 0)
 
 def of_query(query: str) -> Digest:
     with duckdb.connect() as db:
-        return _of_relation(db.sql(query))
+        return of_relation(db.sql(query))
 
 
 def of_parquet(path: Path, names: list[str] | None = None) -> Digest:
@@ -81,7 +81,7 @@ def of_jsonl(path: Path) -> Digest:
     options = pyarrow.json.ParseOptions(JSON_SCHEMA, unexpected_field_behavior="error")
     with duckdb.connect() as db:
         rows = db.from_arrow(pyarrow.json.open_json(path, parse_options=options))
-        return _of_relation(rows.select(f"* REPLACE ({CENTS})"))
+        return of_relation(rows.select(f"* REPLACE ({CENTS})"))
 
 
 def of_mysql_batch(path: Path, like: str) -> Digest:
@@ -92,7 +92,7 @@ def of_mysql_batch(path: Path, like: str) -> Digest:
         rows = db.read_csv(
             str(path), header=True, sep="\t", quotechar="", na_values="NULL", dtype=types
         )
-        return _of_relation(rows)
+        return of_relation(rows)
 
 
 def of_messages(batches: Iterable[Messages]) -> Digest:
@@ -108,7 +108,7 @@ def of_messages(batches: Iterable[Messages]) -> Digest:
             )[0]
             rows = pyarrow.json.read_json(pa.BufferReader(lines.as_buffer()), parse_options=options)
             rows = rows.append_column("key", keys).append_column("value", values)
-            total += _of_relation(db.from_arrow(rows).select(columns))
+            total += of_relation(db.from_arrow(rows).select(columns))
     return total
 
 
@@ -119,7 +119,7 @@ def of_avro_files(batches: Iterable[tuple[pa.StringArray, Path]]) -> Digest:
         for keys, path in batches:
             rows = db.table_function("read_avro", [str(path)]).to_arrow_table()
             keyed = db.from_arrow(rows.append_column("key", keys))
-            total += _of_relation(keyed.select(f"* REPLACE ({UNSCALED_CENTS})"))
+            total += of_relation(keyed.select(f"* REPLACE ({UNSCALED_CENTS})"))
     return total
 
 
@@ -130,7 +130,14 @@ def of_iceberg(folder: Path, table: str) -> Digest:
 def of_iceberg_by_duckdb(folder: Path, table: str) -> Digest:
     """Faster than pyiceberg, on a large table."""
     with scanning(warehouse.load(folder, table).metadata_location) as rows:
-        return _of_relation(rows)
+        return of_relation(rows)
+
+
+def of_iceberg_through(folder: Path, table: str, query: str) -> Digest:
+    """That of a query, which calls the table `landed`."""
+    with duckdb.connect() as db:
+        db.register("landed", warehouse.load(folder, table).scan().to_arrow_batch_reader())
+        return of_relation(db.sql(query))
 
 
 @contextmanager
@@ -151,10 +158,10 @@ def _extended(*extensions: str) -> Iterator[duckdb.DuckDBPyConnection]:
 
 def _of_batches(batches: pa.RecordBatchReader) -> Digest:
     with duckdb.connect() as db:
-        return _of_relation(db.from_arrow(batches))
+        return of_relation(db.from_arrow(batches))
 
 
-def _of_relation(relation: duckdb.DuckDBPyRelation) -> Digest:
+def of_relation(relation: duckdb.DuckDBPyRelation) -> Digest:
     columns = sorted(zip(relation.columns, map(str, relation.types), strict=True))
     values = ", ".join(f'"{name}"' for name, _ in columns)
     # The outer hash mixes the columns; without it, values could swap rows and keep the sum.

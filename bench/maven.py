@@ -12,7 +12,7 @@ from bench.race import BenchError
 
 def build(project: Path, cache: Path) -> Path:
     """The folder with the project's `classes` and `dependency` jars. Changed sources rebuild it."""
-    sources = [project / "pom.xml", *sorted(project.glob("src/**/*.java"))]
+    sources = [project / "pom.xml", *sorted(filter(Path.is_file, project.glob("src/**/*")))]
     tag = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
 
     def make(folder: Path) -> None:

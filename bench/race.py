@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,8 +12,9 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 from bench import measure
+from bench.cache import clear, remove
 from bench.digest import Digest
-from bench.output import Output
+from bench.output import Output, Restored
 
 
 class BenchError(Exception):
@@ -83,6 +85,17 @@ def run(race: Race, runs: int) -> dict[str, list[Sample]]:
             race.output.reset()
             samples[contender.name].append(sample)
     return samples
+
+
+def copy_first(contenders: Sequence[Contender], output: Restored) -> None:
+    """A table's files name their own folder, so the copies are made there and then put aside."""
+    clear(output.path)
+    for contender in contenders:
+        done = subprocess.run(contender.command, capture_output=True, text=True)
+        if done.returncode:
+            raise BenchError(f"the first copy of {contender.name} failed:\n{done.stderr}")
+    remove(output.image)
+    shutil.move(output.path, output.image)
 
 
 def time(contender: Contender, output: Output) -> Sample:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bench.race import Race, Setup
-from bench.workloads import changes, files, snapshot, topics
+from bench.workloads import changes, files, query, snapshot, topics
 
 
 @dataclass(frozen=True)
@@ -14,12 +14,15 @@ class Workload:
     prepare: Callable[[Setup], AbstractContextManager[Race]]
     contenders: tuple[str, ...]
     """Their names, which are needed before any server is started."""
+    by_default: bool = True
 
 
 WORKLOADS = {
     "snapshot-mysql": Workload(snapshot.from_mysql, snapshot.MYSQL_CONTENDERS),
     "snapshot-postgres": Workload(snapshot.from_postgres, snapshot.POSTGRES_CONTENDERS),
     "changes": Workload(changes.prepare, changes.CONTENDERS),
+    "query-copy": Workload(query.first_copy, query.COPY_CONTENDERS, by_default=False),
+    "query-changes": Workload(query.changes, query.CHANGES_CONTENDERS, by_default=False),
     "topics": Workload(topics.in_json, topics.CONTENDERS),
     "avro": Workload(topics.in_avro, topics.CONTENDERS),
     "files-jsonl": Workload(partial(files.to_disk, extension="jsonl"), files.CONTENDERS),

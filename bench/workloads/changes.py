@@ -1,17 +1,13 @@
 """A backlog of logged changes, upserted into a table that has been copied."""
 
-import inspect
-import shutil
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
 from bench import debezium, digest, tenon
-from bench.cache import clear, remove
 from bench.data import Dataset
 from bench.output import Restored
-from bench.race import BenchError, Contender, Race, Setup
+from bench.race import Contender, Race, Setup, copy_first
 from bench.shop import Shop
 from bench.workloads.snapshot import ORDERS
 
@@ -40,10 +36,10 @@ def prepare(setup: Setup) -> Iterator[Race]:
             copiers.append(debezium.contender(setup, shop, data.orders))
             contenders.append(debezium.contender(setup, shop, changes))
         output = Restored(setup.output, setup.folder / "copied")
-        _copy(copiers, output)
+        copy_first(copiers, output)
         old_logs = _logs(shop)
-        recipe = (inspect.getsource(_change), transactions, UPDATES, INSERTS, DELETES, STRIDE)
-        shop.advance(recipe, partial(_change, shop, data, transactions))
+        _change(shop, data, transactions)
+        shop.settle()
         shop.warm()
         contenders.append(_decoder(shop, [log for log in _logs(shop) if log not in old_logs]))
         description = (
@@ -67,17 +63,6 @@ def _tenon(
     spec = shop.spec(target, follows, repairs, maintains=maintains)
     read = partial(digest.of_iceberg, setup.output, target)
     return tenon.contender(setup, spec, settings, read, name)
-
-
-def _copy(contenders: list[Contender], output: Restored) -> None:
-    """A table's files name their own folder, so the copies are made there and then put aside."""
-    clear(output.path)
-    for contender in contenders:
-        done = subprocess.run(contender.command, capture_output=True, text=True)
-        if done.returncode:
-            raise BenchError(f"the first copy of {contender.name} failed:\n{done.stderr}")
-    remove(output.image)
-    shutil.move(output.path, output.image)
 
 
 def _change(shop: Shop, data: Dataset, transactions: int) -> None:
