@@ -17,9 +17,11 @@ pub struct Surroundings<'a> {
     pub catalog: Option<&'a dyn Catalog>,
     /// Set if it is not.
     pub stream: Option<&'a Stream>,
-    /// Gives all of a reference's columns, and whether it is a database.
-    pub describe: &'a dyn Fn(&dyn ReferenceSpec) -> Result<(Shape, bool)>,
+    pub describe: Describe<'a>,
 }
+
+/// Gives all of a reference's columns, and whether it is a database.
+type Describe<'a> = &'a dyn Fn(&dyn ReferenceSpec) -> Result<(Shape, bool)>;
 
 pub struct Opened {
     pub table: SqlTable,

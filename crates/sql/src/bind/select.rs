@@ -22,9 +22,11 @@ pub enum Use {
     Nothing,
 }
 
+type Outputs = Vec<(Name, Expr)>;
+
 impl<'a> Binder<'a> {
     /// Returns the selected columns, and the conditions that a row has to meet.
-    pub fn whole(&mut self) -> Result<(Vec<(Name, Expr)>, Vec<Expr>)> {
+    pub fn whole(&mut self) -> Result<(Outputs, Vec<Expr>)> {
         let mut filters = Vec::new();
         let items = self.query(&self.statement.query, None, Position::Inner, Use::Columns, &mut filters)?;
         let repeated =

@@ -268,13 +268,14 @@ impl Library<'_> {
                 let is_zoned = matches!(value.ty, Type::Instant(_)) && !self.is_mysql();
                 let kernel = texts(move |row, out| {
                     let [local, own] = [row.whole(0)?, row.whole(1)?];
-                    Some(write_date(local.div_euclid(DAY), out, |out| {
+                    write_date(local.div_euclid(DAY), out, |out| {
                         out.push(' ');
                         write_time(local.rem_euclid(DAY), digits, out);
                         if is_zoned {
                             write_offset(local - own, out);
                         }
-                    }))
+                    });
+                    Some(())
                 });
                 Expr::call(Role::Implicit, text, [self.as_local(value.clone())?, value], kernel)
             }

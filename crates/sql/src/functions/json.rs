@@ -8,7 +8,7 @@ use arrow_select::nullif::nullif;
 use tenon_core::catalog::TextType;
 use tenon_core::{Name, Result, json, types};
 
-use super::library::{Library, constant_text, wrong_type};
+use super::library::{Library, constant_text, give, wrong_type};
 use super::reading::is_json;
 use crate::eval::loaded;
 use crate::expr::Expr;
@@ -181,7 +181,7 @@ impl Library<'_> {
             let own = row.text(0).filter(|own| is_mysql || *own != "null")?;
             let is_quoted = own.len() > 1 && own.starts_with('"') && own.ends_with('"');
             match if is_quoted && !is_json(own) { Err(NOT_JSON) } else { unquote(own, out) } {
-                Err(_) if is_mariadb => Some(Ok(out.push_str(own))),
+                Err(_) if is_mariadb => Some(give(out, own)),
                 outcome => Some(outcome),
             }
         });
@@ -218,7 +218,7 @@ impl Library<'_> {
         let kernel = texts(move |row, out| {
             let own = row.text(0)?;
             Some(if own.bytes().next().is_some_and(|first| starts.contains(&first)) {
-                Ok(out.push_str(own))
+                give(out, own)
             } else {
                 Err("a JSON value has another type")
             })

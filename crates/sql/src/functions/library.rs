@@ -8,7 +8,10 @@ use tenon_core::collation::Collation;
 use tenon_core::{Error, ErrorKind, Result};
 
 use crate::expr::Expr;
+use crate::kernel::Fault;
 use crate::types::{Claim, Text, Type};
+
+type LettersByCollation = HashMap<(Arc<str>, Case), Arc<Letters>>;
 
 /// The functions of one database.
 pub struct Library<'a> {
@@ -16,7 +19,7 @@ pub struct Library<'a> {
     pub session: Session,
     /// Whether any expression so far depends on the session's time zone.
     pub uses_time_zone: Cell<bool>,
-    letters: RefCell<HashMap<(Arc<str>, Case), Arc<Letters>>>,
+    letters: RefCell<LettersByCollation>,
 }
 
 impl<'a> Library<'a> {
@@ -93,6 +96,12 @@ pub fn wrong_type(expr: &Expr, wanted: &str) -> Error {
 pub fn constant_text<'a>(expr: &'a Expr, what: &str) -> Result<&'a str> {
     let text = expr.as_text().filter(|_| matches!(expr.ty, Type::Unknown | Type::Text(_)));
     text.ok_or_else(|| expr.refusal(format!("{what} must be a constant text"), "write it in single quotes"))
+}
+
+/// For a kernel that may fail on other rows.
+pub fn give(out: &mut String, text: &str) -> Result<(), Fault> {
+    out.push_str(text);
+    Ok(())
 }
 
 pub fn append(out: &mut String, value: impl Display) {

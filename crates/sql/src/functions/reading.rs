@@ -7,7 +7,7 @@ use super::arithmetic::within;
 use super::calendar::{DAY, parse_time, parse_timestamp};
 use super::cast::no_cast;
 use super::coerce::parse_float;
-use super::library::{Library, append};
+use super::library::{Library, append, give};
 use crate::expr::Expr;
 use crate::kernel::{Fault, Kernel, OUT_OF_RANGE, bytes, flags, floats, texts, wholes};
 use crate::number::{Finite, Number};
@@ -68,7 +68,7 @@ impl Library<'_> {
             Type::Bytes => bytes(|row, out| Some(unescape_bytes(row.bytes(0)?, out).ok_or("a text is not a bytea"))),
             Type::Json { is_binary: false } => texts(|row, out| {
                 let own = row.text(0)?;
-                Some(if is_json(own) { Ok(out.push_str(own)) } else { Err("a text is not JSON") })
+                Some(if is_json(own) { give(out, own) } else { Err("a text is not JSON") })
             }),
             Type::Labels { has_one_spelling: true, .. } if text.ty == Type::Unknown => {
                 return Ok(text.retyped(to.clone()));

@@ -3,7 +3,7 @@
 use tenon_core::catalog::{Case, Integer, TextType};
 use tenon_core::{Name, Result};
 
-use super::library::{Library, wrong_type};
+use super::library::{Library, give, wrong_type};
 use crate::expr::Expr;
 use crate::kernel::{Fault, Kernel, flags, slices, texts, wholes};
 use crate::types::{Claim, Text, Type};
@@ -232,11 +232,11 @@ impl Library<'_> {
         let kernel = texts(move |row, out| {
             let [text, old] = [row.text(0)?, row.text(1)?];
             if (is_mariadb && old.is_empty()) || (searches_first && !text.contains(old)) {
-                return Some(Ok(out.push_str(text)));
+                return Some(give(out, text));
             }
             let new = row.text(2)?;
             if old.is_empty() {
-                return Some(Ok(out.push_str(text)));
+                return Some(give(out, text));
             }
             for (at, kept) in text.split(old).enumerate() {
                 out.extend([if at > 0 { new } else { "" }, kept]);
@@ -304,11 +304,7 @@ impl Library<'_> {
             let text = row.text(0)?;
             let count =
                 row.whole(1).map(|count| if text.is_empty() { 0 } else { count.clamp(0, i32::MAX.into()) as usize })?;
-            Some(if text.len() * count > MOST_BYTES {
-                Err(TOO_LONG)
-            } else {
-                Ok(out.extend(std::iter::repeat_n(text, count)))
-            })
+            Some(if text.len() * count > MOST_BYTES { Err(TOO_LONG) } else { give(out, &text.repeat(count)) })
         });
         self.of_texts("repeat", args, 1, kernel)
     }

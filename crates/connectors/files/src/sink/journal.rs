@@ -13,7 +13,7 @@ pub const HEADER: &[u8] = b"tenon mirror 1\n";
 
 pub enum Entry {
     /// `R`: an Arrow stream of one batch, and then a byte for each row that is 1 for a delete.
-    Rows(Batch),
+    Rows(Box<Batch>),
     /// `T`: no body.
     Truncate,
     /// `P`: its JSON.
@@ -48,7 +48,7 @@ impl Entry {
                 let rows = StreamReader::try_new(body, None)?.next().ok_or_else(damaged)??;
                 let flags = &body[body.len().saturating_sub(rows.num_rows())..];
                 let ops = flags.iter().map(|flag| if *flag == 1 { Op::Delete } else { Op::Insert }).collect();
-                Ok(Self::Rows(Batch::new(Data::Rows(rows), ops)))
+                Ok(Self::Rows(Batch::new(Data::Rows(rows), ops).into()))
             }
             b'T' => Ok(Self::Truncate),
             b'P' => Ok(Self::Position(Position::decode(&String::from_utf8_lossy(body))?.into())),

@@ -16,7 +16,7 @@ use tenon_core::{
 use super::journal::{self, Entry, HEADER};
 
 /// A smaller file is not worth rewriting.
-const SMALL_BYTES: u64 = if cfg!(test) { 0 } else { 4 << 20 };
+const SMALL_BYTES: u64 = if cfg!(test) { 1 } else { 4 << 20 };
 
 pub struct Mirror {
     /// `None` if nothing is kept.
@@ -126,7 +126,7 @@ impl Journal<'_> {
             let is_last =
                 self.keys(&batch)?.into_iter().enumerate().map(|(row, key)| Some(last.get(&key) == Some(&(end, row))));
             let kept = batch.filter(&is_last.collect())?;
-            if kept.is_empty() { Ok(()) } else { Entry::Rows(kept).write(&mut out) }
+            if kept.is_empty() { Ok(()) } else { Entry::Rows(kept.into()).write(&mut out) }
         })?;
         Entry::Position(self.position.clone().into()).write(&mut out)?;
         self.file = out.into_inner().map_err(|error| error.into_error())?;
@@ -153,7 +153,7 @@ impl Journal<'_> {
 impl Writer for Journal<'_> {
     fn write(&mut self, change: Change<'_>) -> Result<()> {
         match change {
-            Change::Rows(batch) => Entry::Rows(self.without_deleted_values(batch)?).write(&mut self.file),
+            Change::Rows(batch) => Entry::Rows(self.without_deleted_values(batch)?.into()).write(&mut self.file),
             Change::Truncate => Entry::Truncate.write(&mut self.file),
             Change::Replace => {
                 self.has_replaced = true;
@@ -186,7 +186,7 @@ impl Writer for Journal<'_> {
 impl Replay for Journal<'_> {
     fn replay(&mut self, _: &SchemaRef, on_event: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
         journal::read(&self.file, |entry, _| match entry {
-            Entry::Rows(batch) => on_event(Event::Changes(batch)),
+            Entry::Rows(batch) => on_event(Event::Changes(*batch)),
             Entry::Truncate => on_event(Event::Truncate),
             Entry::Position(_) => Ok(()),
         })
