@@ -90,3 +90,12 @@ def test_parts_follow_a_table_through_a_mirror_beside_them(tenon: Tenon, shop: S
     assert ordered(pick(records, "id", "customer_id", "name")) == expected
     tenon.resync(spec, "names.parquet")
     assert not mirror.exists()
+
+
+@on(MYSQL, full=[MARIADB])
+def test_a_choice_shows_the_value_that_the_server_takes(tenon: Tenon, shop: Shop) -> None:
+    sql = """SELECT id, GREATEST(concat(sku, ' ') COLLATE utf8mb4_bin, sku) AS tie,
+        concat(IF(id = 1, quantity * 0.125, 1)) AS shown, concat(IF(FALSE, id * 0.125, 1)) AS fixed
+        FROM orders"""
+    tenon.once(shop.keeping({"choices": sql}))
+    shop.assert_equal({"choices": sql})

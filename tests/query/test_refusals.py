@@ -182,9 +182,14 @@ def test_a_database_lends_its_tables_keys_and_dialect(tenon: Tenon, shop: Shop) 
 
 
 @on(MARIADB)
-def test_a_float_that_mariadb_has_rounded_needs_a_cast(tenon: Tenon, shop: Shop) -> None:
+def test_a_rounded_float_needs_a_cast_and_a_leading_interval_brackets(
+    tenon: Tenon, shop: Shop
+) -> None:
     spec = shop.spec(entry("t", IN_FILE))
     rounded = "round(sqrt(quantity))"
     assert_refused(tenon, spec, f"SELECT id, 1 / «COALESCE({rounded}, 1)» AS v FROM orders", "cast")
     tenon.write("q.sql", f"SELECT id, 1 / CAST({rounded} AS DOUBLE) AS v FROM orders")
     tenon.check(spec)
+    day = "DATE '2024-01-31'"
+    unclear = f"SELECT id, «INTERVAL 1 MONTH + {day}» + INTERVAL quantity MONTH AS v FROM orders"
+    assert_refused(tenon, spec, unclear, "brackets")

@@ -113,10 +113,10 @@ impl Expr {
         if expr.tables == 0 && !expr.args.is_empty() { expr.folded() } else { expr }
     }
 
-    /// A loose one keeps what it was as its argument, for the digits that it is shown with.
+    /// A loose or retyped number keeps what it was as its argument, for the digits that it is shown with.
     fn folded(self) -> Self {
         let Ok(value) = self.value() else { return self };
-        let args = Vec::from_iter(self.ty.is_loose().then(|| self.clone()));
+        let args = Vec::from_iter((self.ty.is_loose() || self.is_retyped_number()).then(|| self.clone()));
         Self(Arc::new(Parts { args, span: self.span, ..Parts::clone(&Self::constant(value, self.ty.clone())) }))
     }
 
@@ -184,8 +184,13 @@ impl Expr {
 
     /// For a wide number: itself with the digits that it had before it met others.
     pub(crate) fn before_retyping(&self) -> &Self {
-        let is_retyped = self.role() == Some(Role::Retype) && matches!(self.args[0].ty, Type::Numeric { .. });
-        if is_retyped { self.args[0].before_retyping() } else { self }
+        let is_folded = self.as_constant().is_some() && self.args.first().is_some_and(Self::is_retyped_number);
+        if is_folded || self.is_retyped_number() { self.args[0].before_retyping() } else { self }
+    }
+
+    fn is_retyped_number(&self) -> bool {
+        self.role() == Some(Role::Retype)
+            && [self, &self.args[0]].iter().all(|own| matches!(own.ty, Type::Numeric { .. }))
     }
 
     pub(crate) fn as_constant(&self) -> Option<&ArrayRef> {

@@ -5,6 +5,8 @@ use tenon_core::Result;
 
 use super::binder::Binder;
 
+const SUM: u8 = 9;
+
 struct Operation<'a> {
     /// A higher one binds more tightly.
     rank: u8,
@@ -24,7 +26,7 @@ fn operation(expr: &ast::Expr, is_mysql: bool) -> Option<Operation<'_>> {
                 BinaryOperator::And => 3,
                 BinaryOperator::Eq | BinaryOperator::NotEq | BinaryOperator::Spaceship => 6,
                 BinaryOperator::Lt | BinaryOperator::LtEq | BinaryOperator::Gt | BinaryOperator::GtEq => 6,
-                BinaryOperator::Plus | BinaryOperator::Minus => 9,
+                BinaryOperator::Plus | BinaryOperator::Minus => SUM,
                 BinaryOperator::Multiply
                 | BinaryOperator::Divide
                 | BinaryOperator::Modulo
@@ -61,7 +63,10 @@ impl Binder<'_> {
         let right = own
             .right
             .filter(|right| of(right).is_some_and(|right| right.left.is_some() && right.rank < least_on_the_right));
-        match left.or(right) {
+        // MySQL adds a leading interval last, which matters at the end of a month.
+        let first = own.left.and_then(of).and_then(|sum| sum.left);
+        let is_added_last = self.library.is_mysql() && own.rank == SUM && matches!(first, Some(ast::Expr::Interval(_)));
+        match left.or(right).or(own.left.filter(|_| is_added_last)) {
             Some(operand) => {
                 Err(self.statement.script.refusal(operand, "the order of these operators is not clear", "add brackets"))
             }

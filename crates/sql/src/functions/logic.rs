@@ -99,7 +99,11 @@ impl Library<'_> {
         if let Some(null) = values.iter().find(|value| self.is_mysql() && value.ty == Type::Null) {
             return Err(null.refusal("with this, the result is always null", "remove it"));
         }
-        let values = if self.is_mysql() { self.comparable(values)? } else { self.unify(values)? };
+        let mut values = if self.is_mysql() { self.comparable(values)? } else { self.unify(values)? };
+        // Of texts that differ only in their padding, MySQL takes the last.
+        if beats == Comparison::AtLeast && self.is_mysql() && !self.is_mariadb() && values[0].ty.text().is_some() {
+            values.reverse();
+        }
         let mut branches = Vec::new();
         for (at, value) in values.iter().enumerate() {
             let mut wins = vec![is_present(value.clone())];
