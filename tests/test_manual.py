@@ -104,7 +104,7 @@ def test_the_grants_for_mysql_suffice(tenon: Tenon, db: Database, lake: Lake) ->
 def test_the_statements_for_postgres_set_a_pipeline_up_and_retire_it(
     tenon: Tenon, postgres: Postgres, lake: Lake
 ) -> None:
-    _, _, grants, *upkeep = blocks("sql")
+    _, _, grants, *upkeep = blocks("sql", DOCS / "databases.md", DOCS / "operations.md")
     with PgDatabase(postgres) as pg:
         pg.create("orders", "id bigint PRIMARY KEY, note text", (1, "a"), identity="DEFAULT")
         pg.run(*statements(grants.replace("'...'", f"'{postgres.password}'")))

@@ -111,7 +111,9 @@ def test_a_mirror_whose_commit_failed_catches_up_from_the_log(
     tenon: Tenon, source: Source, lake: Lake, copied: Spec, open_catalog: RestCatalog
 ) -> None:
     # Between two transactions a commit could fall, and end the run early.
-    source.run("BEGIN", "UPDATE depot SET zone = 'south'", "INSERT INTO parcel VALUES (2, 7)", "COMMIT")
+    source.run(
+        "BEGIN", "UPDATE depot SET zone = 'south'", "INSERT INTO parcel VALUES (2, 7)", "COMMIT"
+    )
     with FaultyCatalog(open_catalog) as relay:
         relay.chosen = f"/{MIRROR} HTTP/1.1\n{{"  # A request with a body.
         # The first commit of a run only claims the table.

@@ -162,12 +162,25 @@ def test_within_matches_only_records_that_are_close_in_time(tenon: Tenon, kafka:
     assert hits == [(89, False), (90, True), (95, True), (110, True), (111, False)]
 
 
-def test_within_counts_from_the_keys_latest_record(tenon: Tenon, kafka: Cluster) -> None:
-    for second in (100, 200):
+def test_within_takes_the_latest_record_before_an_event_or_else_the_first_after(
+    tenon: Tenon, kafka: Cluster
+) -> None:
+    for second in (95, 100, 105, 200, 205):
         kafka.table.send("K", {"y": second}, timestamp=second * 1000)
+    for second in (103, 150, 196):
         kafka.stream.send("K", {"at": second}, timestamp=second * 1000)
     tenon.once(kafka.joining(kafka.joiner(within="10s")))
-    assert kafka.output.values() == [{"at": 100}, {"at": 200, "y": 200}]
+    assert kafka.output.values() == [{"at": 103, "y": 100}, {"at": 150}, {"at": 196, "y": 200}]
+
+
+def test_records_that_are_no_longer_within_reach_do_not_count_towards_max_rows(
+    tenon: Tenon, kafka: Cluster
+) -> None:
+    for second in range(1, 201):
+        kafka.table.send(str(second), {"y": second}, timestamp=second * 1000)
+        kafka.stream.send(str(second), {"at": second}, timestamp=second * 1000)
+    tenon.once(kafka.joining(kafka.joiner(within="5s", maxRows=20)))
+    assert kafka.output.values() == [{"at": second, "y": second} for second in range(1, 201)]
 
 
 def test_rekey_gives_later_steps_and_the_output_the_lookup_key(

@@ -1,5 +1,8 @@
 """A row on which an expression fails."""
 
+import pymysql
+import pytest
+
 from following.network import POSTGRES, start
 from support.database import MYSQL
 from support.envelopes import SET_ASIDE, dead_letters
@@ -97,3 +100,13 @@ def test_a_mirror_keeps_the_fault_of_a_date_that_its_column_cannot_hold(
     tenon.once(shop.keeping({"since": sql}) | SET_ASIDE)
     shop.assert_equal({"since": f"{sql} WHERE o.id <> 2"})
     assert "out of range" in dead_letters(tenon)[0]["error"]
+
+
+@on(MYSQL)
+def test_the_least_bigint_is_no_quotient_in_mysql(tenon: Tenon, shop: Shop) -> None:
+    shop.source.create("wide", "id INT PRIMARY KEY, n BIGINT", (1, -LARGEST - 1), (2, -LARGEST))
+    sql = "SELECT id, n DIV 1 AS whole FROM wide"
+    with pytest.raises(pymysql.OperationalError, match="out of range"):
+        shop.source.rows(sql)
+    tenon.once(shop.keeping({"wholes": sql}) | SET_ASIDE)
+    assert shop.lake.rows("wholes") == [(2, -LARGEST)]

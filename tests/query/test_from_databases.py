@@ -99,3 +99,14 @@ def test_a_choice_shows_the_value_that_the_server_takes(tenon: Tenon, shop: Shop
         FROM orders"""
     tenon.once(shop.keeping({"choices": sql}))
     shop.assert_equal({"choices": sql})
+
+
+@on(POSTGRES)
+def test_a_distant_epoch_is_rounded_as_the_server_rounds_it(tenon: Tenon, shop: Shop) -> None:
+    shop.source.create("old", "id INT PRIMARY KEY, at TIMESTAMP", (1, "0001-01-01 22:12:55.050636"))
+    shop.run(
+        "INSERT INTO old SELECT n, at + n * INTERVAL '1 us' FROM old, generate_series(2, 20) n"
+    )
+    queries = {"epochs": "SELECT id, date_part('epoch', at) AS seconds FROM old"}
+    tenon.once(shop.keeping(queries))
+    shop.assert_equal(queries)

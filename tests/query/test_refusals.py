@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from following.network import POSTGRES
+from kafka.cluster import Cluster
 from support.database import MARIADB, MYSQL
 from support.lake import Lake
 from support.process import BAD_SPEC, Run, Tenon
@@ -72,7 +73,39 @@ REFUSALS = [
     ("SELECT id FROM orders «UNION SELECT id FROM customers»", "UNION"),
     (f"SELECT o.id FROM orders o «RIGHT JOIN customers c» {ON}", "RIGHT"),
     (f"SELECT o.id FROM orders o «FULL JOIN customers c» {ON}", "FULL"),
-    ("SELECT o.id FROM orders o «JOIN customers c ON c.id > o.id»", "equal"),
+    ("SELECT o.id FROM orders o «JOIN customers c ON c.id <> o.id»", "equal"),
+    (
+        "SELECT «(SELECT name FROM customers WHERE id < o.id LIMIT 2)» AS n FROM orders o",
+        "first row",
+    ),
+    (
+        "SELECT (SELECT «name» FROM customers WHERE id = o.id GROUP BY id) AS n FROM orders o",
+        "GROUP BY",
+    ),
+    (
+        "SELECT (SELECT «sum(o.quantity)» FROM customers WHERE id = o.id) AS n FROM orders o",
+        "outer",
+    ),
+    (
+        """SELECT o.id FROM orders o «JOIN (SELECT id, name FROM customers GROUP BY id, name) c
+            ON c.id = o.id»""",
+        "multiply",
+    ),
+    (
+        """SELECT «(SELECT count(*) FROM customers a JOIN customers b USING (name)
+            WHERE a.id = o.id)» AS n FROM orders o""",
+        "one table",
+    ),
+    (
+        """SELECT (SELECT json_agg(c) FROM (SELECT name FROM customers WHERE id = o.id
+            «ORDER BY name») c) AS names FROM orders o""",
+        "move it into the aggregate",
+    ),
+    (
+        """WITH sorted AS (SELECT * FROM customers «ORDER BY name»)
+            SELECT (SELECT name FROM sorted WHERE id = o.id LIMIT 1) AS name FROM orders o""",
+        "beside the LIMIT",
+    ),
     ("SELECT o.id FROM orders o«, customers c»", "equal"),
     ("SELECT id FROM orders WHERE «customer_id NOT IN (SELECT id FROM customers)»", "NOT EXISTS"),
 ]
@@ -181,6 +214,15 @@ def test_a_database_lends_its_tables_keys_and_dialect(tenon: Tenon, shop: Shop) 
     assert "`source`" in tenon.check(with_source, "--offline", status=BAD_SPEC).errors
 
 
+def test_a_topic_with_history_must_be_bounded_in_time(tenon: Tenon, kafka: Cluster) -> None:
+    shown = kafka.reference(columns={"id": "long"}, history={})
+    clicks = entry("t", IN_FILE, source=kafka.stream.name, columns={"id": "long"})
+    spec = kafka.pipeline(clicks, sink=TO_OUTPUT) | {"references": {"shown": shown}}
+    earlier = 'id = c.id AND "$time" <= c."$time"'
+    marked = f"SELECT «(SELECT count(*) FROM shown WHERE {earlier})» AS n FROM clicks c"
+    assert_refused(tenon, spec, marked, "both sides")
+
+
 @on(MARIADB)
 def test_a_rounded_float_needs_a_cast_and_a_leading_interval_brackets(
     tenon: Tenon, shop: Shop
@@ -188,6 +230,7 @@ def test_a_rounded_float_needs_a_cast_and_a_leading_interval_brackets(
     spec = shop.spec(entry("t", IN_FILE))
     rounded = "round(sqrt(quantity))"
     assert_refused(tenon, spec, f"SELECT id, 1 / «COALESCE({rounded}, 1)» AS v FROM orders", "cast")
+    assert_refused(tenon, spec, "SELECT id, FROM_UNIXTIME(«id / 7») AS v FROM orders", "round it")
     tenon.write("q.sql", f"SELECT id, 1 / CAST({rounded} AS DOUBLE) AS v FROM orders")
     tenon.check(spec)
     day = "DATE '2024-01-31'"

@@ -35,8 +35,8 @@ pub use builder::{ColumnBuilder, StructMembers};
 pub use connector::{
     Acknowledge, Boundary, Change, Commit, DeadLetter, Effort, EndGauge, Feed, Fenced, Finder, Gauge, Holding,
     JoinedKey, JoinedStep, JoinedTable, Maintain, Mend, Opened, Outbox, Publish, Recall, Reference, Replay, Reread,
-    Rereading, Resync, Revisit, Scan, Search, Selected, Source, Start, Stream, Target, TargetPlan, Wanted, Writer,
-    declared,
+    Rereading, Resync, Revisit, Scan, Search, Selected, Source, Start, Stream, Stretch, Target, TargetPlan, Wanted,
+    Writer, declared,
 };
 pub use count::{Count, Counter, KEY_BY_PRIMARY_KEY};
 pub use details::{Detail, Details, DetailsBuilder, Recopy, now_micros, now_millis};

@@ -57,6 +57,8 @@ pub struct SourceTable {
     pub recalls_values: bool,
     /// Of a reference: whether only its recent records can match.
     pub is_matched_by_time: bool,
+    /// Whether its partitions are read abreast, by their messages' times.
+    pub is_read_by_time: bool,
 }
 
 /// A table that follows others is added to its source just before them.

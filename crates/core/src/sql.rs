@@ -15,6 +15,34 @@ pub struct Among {
     pub values: BTreeSet<Literal>,
 }
 
+/// A condition: the column's value lies in one of these. A time is in UTC, if the column has a zone.
+#[derive(Debug)]
+pub struct Between {
+    pub column: String,
+    pub intervals: Vec<Interval>,
+}
+
+/// With its ends. One that is `None` is open.
+#[derive(Debug, Default)]
+pub struct Interval {
+    pub low: Option<Literal>,
+    pub high: Option<Literal>,
+}
+
+impl Between {
+    /// `column` is as a statement has it. `None` if every value passes.
+    pub fn condition(&self, column: &str, spell: impl Fn(&Literal) -> String) -> Option<String> {
+        let condition = |Interval { low, high }: &Interval| {
+            let ends = [(low, ">="), (high, "<=")].into_iter();
+            let ends = Vec::from_iter(
+                ends.filter_map(|(end, sign)| Some(format!("{column} {sign} {}", spell(end.as_ref()?)))),
+            );
+            (!ends.is_empty()).then(|| ends.join(" AND "))
+        };
+        Some(format!("({})", self.intervals.iter().map(condition).collect::<Option<Vec<_>>>()?.join(" OR ")))
+    }
+}
+
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Literal {
     /// Only a sign, digits and a point.

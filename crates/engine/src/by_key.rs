@@ -11,7 +11,13 @@ const BY_PRIMARY_KEY: usize = usize::MAX;
 
 /// Those whose keys have these digests. `key` is by the places of its columns.
 pub fn rows_by_key(target: &mut dyn Revisit, key: &[usize], wanted: &[u32]) -> Result<Vec<RecordBatch>> {
-    let search = Search { step: BY_PRIMARY_KEY, columns: key.to_vec(), digest: Box::new(digests), digests: wanted };
+    let search = Search {
+        step: BY_PRIMARY_KEY,
+        columns: key.to_vec(),
+        digest: Box::new(digests),
+        digests: wanted,
+        stretches: None,
+    };
     let mut found = Vec::new();
     target.revisit(Some(&[search]), &mut |rows| {
         found.push(rows.clone());

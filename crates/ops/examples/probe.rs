@@ -52,6 +52,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         ignore_case: false,
         duplicates: Duplicates::Fail,
         within: None,
+        search: None,
         rekey: false,
         on_change: OnChange::Ignore,
         traced: Vec::new(),

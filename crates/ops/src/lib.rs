@@ -24,7 +24,7 @@ pub use needs::Needs;
 pub use operator::{LookAhead, Operator, Pass, View, run};
 pub use outcome::{Cause, Miss, Outcome};
 pub use rejoin::{Recalled, Rejoin, Stored};
-pub use step::{Binding, Line, Loading, Origin, ReferenceShape, ReferenceUse, Step, StepKind};
+pub use step::{Binding, Line, Loading, Origin, ReferenceShape, ReferenceUse, Step, StepKind, WindowUse};
 pub use tally::Tally;
 
 /// In the order in which a table applies them.

@@ -52,6 +52,7 @@ pub trait Step: Send + Sync {
     }
 }
 
+#[derive(Clone)]
 pub struct ReferenceUse {
     /// What this step calls it.
     pub name: Name,
@@ -62,14 +63,27 @@ pub struct ReferenceUse {
     pub key: Vec<Name>,
     /// Whether those compare as the reference's database has them do.
     pub is_collated: bool,
-    /// Whether only records near the event's time can match.
-    pub is_matched_by_time: bool,
+    /// Set if only records near the event's time can match. It then has a reader to itself, which goes at its pace.
+    pub window: Option<Arc<WindowUse>>,
     pub loading: Loading,
     /// Set if the step holds other rows and columns than the reference has.
     pub deriver: Option<Arc<Deriver>>,
 }
 
+pub struct WindowUse {
+    pub lateness: Duration,
+    /// Otherwise it is of `within`.
+    pub is_history: bool,
+    pub is_by_message_time: bool,
+}
+
 impl ReferenceUse {
+    /// Whether one loader can serve both.
+    pub fn shares_with(&self, other: &Self) -> bool {
+        self.origin.external() == other.origin.external()
+            && self.window.as_ref().map(Arc::as_ptr) == other.window.as_ref().map(Arc::as_ptr)
+    }
+
     pub fn wanted(&self) -> Wanted {
         let names = |columns: &Vec<Name>| Wanted::Named(columns.iter().map(|name| name.value.clone()).collect());
         self.columns.as_ref().map_or(Wanted::All, names)

@@ -80,7 +80,7 @@ impl TablePlan {
 
     /// Those of its steps, and of the joins that its query will have.
     pub fn needs(&self) -> impl Iterator<Item = Needs> {
-        let named = self.query.iter().flat_map(|query| &query.references).map(|reference| reference.on_miss.needs());
+        let named = self.query.iter().flat_map(|query| &query.references).map(NamedReference::needs);
         self.steps.iter().map(|step| step.needs()).chain(named)
     }
 

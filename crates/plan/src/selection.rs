@@ -37,10 +37,12 @@ pub struct Trace {
     pub through: Option<usize>,
     /// That one's, for each traced part of the key.
     pub columns: Vec<String>,
+    /// The stream's column that says which of a key's rows a change concerns, under a time or a range.
+    pub ranged: Option<String>,
 }
 
 /// What it takes to have some columns of the batch again, from a row of the target.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Needed {
     pub computing: Operators,
     /// By their names in the target.

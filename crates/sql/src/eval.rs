@@ -5,10 +5,11 @@ use std::sync::Arc;
 use arrow_arith::boolean::{and_kleene, is_not_null, or_kleene};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Int32Type, Int64Type};
-use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow_array::{Array, ArrayRef, BooleanArray, Decimal128Array, RecordBatch, RecordBatchOptions};
 use arrow_buffer::BooleanBuffer;
 use arrow_cast::cast;
 use arrow_schema::{DataType, Schema};
+use arrow_select::nullif::nullif;
 use arrow_select::zip::zip;
 use tenon_core::{Error, Result};
 
@@ -57,6 +58,14 @@ impl Expr {
         Ok(Evaluated { values: stored(values, self.field("").data_type())?, faults })
     }
 
+    /// For one that is evaluated as a whole number. It is null where it fails.
+    pub fn ordinals(&self, rows: &RecordBatch) -> Result<Decimal128Array> {
+        let mut faults = Faults::new();
+        let ordinals = self.whole_column(rows, &mut faults)?;
+        let is_faulty = BooleanArray::from(faulty(&faults, rows.num_rows()));
+        Ok(if faults.is_empty() { ordinals } else { nullif(&ordinals, &is_faulty)? }.as_primitive().clone())
+    }
+
     /// Of one that reads no column.
     pub(crate) fn value(&self) -> Result<ArrayRef> {
         let one_row = RecordBatchOptions::new().with_row_count(Some(1));
@@ -72,7 +81,7 @@ impl Expr {
             Node::Column { name, .. } => {
                 loaded(rows.column(rows.schema_ref().index_of(name)?), &self.ty.evaluated_as())?
             }
-            Node::Found { .. } => {
+            Node::Found { .. } | Node::Result { .. } => {
                 return Err(Error::failed("a join was not lowered").with_help("this is a bug in Tenon"));
             }
             Node::And => self.connect(false, rows, faults)?,
@@ -159,7 +168,8 @@ pub(crate) fn loaded(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(Arc::new(wholes.with_data_type(WHOLE)))
 }
 
-fn stored(values: ArrayRef, to: &DataType) -> Result<ArrayRef> {
+/// Undoes `loaded`.
+pub(crate) fn stored(values: ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let Some(wholes) = values.as_primitive_opt::<Decimal128Type>() else { return Ok(cast(&values, to)?) };
     // Each function has checked its own range.
     Ok(match to {

@@ -26,6 +26,8 @@ pub struct Parts {
     /// A bit for each table that it reads. The stream's is the lowest.
     pub(crate) tables: u64,
     pub may_fail: bool,
+    /// Whether it reads the result of an aggregate, and so has no value for a single row.
+    pub(crate) reads_results: bool,
     /// How many nodes an evaluation visits, and how deep.
     pub(crate) size: usize,
     pub(crate) depth: usize,
@@ -40,6 +42,11 @@ pub enum Node {
     /// Not null where the table has a row for the stream's.
     Found {
         table: usize,
+    },
+    /// That of one of the aggregates over the table.
+    Result {
+        table: usize,
+        number: usize,
     },
     Constant(ArrayRef),
     And,
@@ -68,6 +75,17 @@ pub enum Role {
     Equality,
     /// Gives the form in which a text is compared.
     CollationKey,
+    /// The same for `<`, `<=`, `>` and `>=`.
+    Order(Comparison),
+    /// Gives the form in which an IP address is compared.
+    NetworkKey,
+    /// They give the ends of a network, as ordinals.
+    FirstAddress,
+    LastAddress,
+    /// Its arguments are the members of a struct.
+    Row {
+        is_named: bool,
+    },
     Arithmetic(Operator),
 }
 
@@ -82,6 +100,16 @@ pub enum Operator {
     Remainder,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Comparison {
+    Equal,
+    Unequal,
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+}
+
 impl Deref for Expr {
     type Target = Parts;
 
@@ -94,7 +122,7 @@ impl Expr {
     /// One that reads no table becomes a constant, unless it fails.
     pub(crate) fn new(node: Node, ty: Type, args: Vec<Self>) -> Self {
         let own = match node {
-            Node::Column { table, .. } | Node::Found { table } => 1 << table,
+            Node::Column { table, .. } | Node::Found { table } | Node::Result { table, .. } => 1 << table,
             _ => 0,
         };
         let may_fail = matches!(&node, Node::Raise | Node::Call(_, Kernel { may_fail: true, .. }));
@@ -103,6 +131,7 @@ impl Expr {
         let expr = Self(Arc::new(Parts {
             tables: args.iter().fold(own, |tables, arg| tables | arg.tables),
             may_fail: may_fail || (!matches!(node, Node::Lenient) && args.iter().any(|arg| arg.may_fail)),
+            reads_results: matches!(node, Node::Result { .. }) || args.iter().any(|arg| arg.reads_results),
             size: args.iter().fold(1, |size: usize, arg| size.saturating_add(arg.size)),
             depth: args.iter().map(|arg| arg.depth).max().unwrap_or(0) + 1,
             span: span.unwrap_or_default(),
@@ -174,12 +203,43 @@ impl Expr {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// Whether it is sure to have the same values. Kernels cannot be compared, but a conversion is known by its types.
+    pub(crate) fn is_alike(&self, other: &Self) -> bool {
+        let is_plain = |ty: &Type| ty.is_number() || ty.has_date();
+        let has_same_node = match (&self.node, &other.node) {
+            (Node::Column { table, name }, Node::Column { table: theirs, name: other }) => {
+                (table, name) == (theirs, other)
+            }
+            (Node::Call(_, own), Node::Call(_, theirs)) if Arc::ptr_eq(&own.apply, &theirs.apply) => true,
+            (Node::Call(role, _), Node::Call(theirs, _)) if role == theirs => match role {
+                Role::Implicit => self.args.len() == 1 && is_plain(&self.ty) && is_plain(&self.args[0].ty),
+                _ => matches!(role, Role::Retype | Role::Rescale | Role::NetworkKey),
+            },
+            _ => false,
+        };
+        let has_same_args = || {
+            self.args.len() == other.args.len()
+                && self.args.iter().zip(&other.args).all(|(own, theirs)| own.is_alike(theirs))
+        };
+        self.is_same(other) || (has_same_node && self.ty == other.ty && has_same_args())
+    }
+
+    /// For a call whose arguments cannot make it fail.
+    pub(crate) fn never_failing(self) -> Self {
+        let Node::Call(role, kernel) = &self.node else { return self };
+        Self::call(*role, self.ty.clone(), self.args.clone(), Kernel { may_fail: false, ..kernel.clone() })
+    }
+
     pub(crate) fn role(&self) -> Option<Role> {
         if let Node::Call(role, _) = self.node { Some(role) } else { None }
     }
 
     pub(crate) fn is_implicit(&self) -> bool {
-        matches!(self.role(), Some(Role::Implicit | Role::Retype | Role::Rescale | Role::CollationKey))
+        use Role::{CollationKey, FirstAddress, Implicit, LastAddress, NetworkKey, Rescale, Retype, Row};
+        matches!(
+            self.role(),
+            Some(Implicit | Retype | Rescale | CollationKey | NetworkKey | FirstAddress | LastAddress | Row { .. })
+        )
     }
 
     /// For a wide number: itself with the digits that it had before it met others.

@@ -7,6 +7,7 @@
 //! An expression that fails on a row gives a **fault** for that row and goes on. `CASE`, `AND` and `OR` forget the faults of
 //! what they did not need, so whole columns can be evaluated, and parts of an expression ahead of the rest.
 
+mod address;
 mod bind;
 mod eval;
 mod expr;
@@ -15,6 +16,7 @@ mod kernel;
 mod lower;
 mod no_database;
 mod number;
+mod search;
 mod statement;
 #[cfg(test)]
 mod tests;
@@ -26,4 +28,5 @@ pub use expr::Expr;
 pub use kernel::Faults;
 pub use lower::{Derivation, Derived, Join, JoinKey, JoinKind, Query, Stage, UsedTable};
 pub use no_database::NoDatabase;
+pub use search::{Anchor, Direction, Drift, Search, Take, Window};
 pub use statement::Statement;

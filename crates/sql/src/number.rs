@@ -87,6 +87,15 @@ impl Number {
     }
 
     #[must_use]
+    pub fn plus(&self, other: &Self) -> Self {
+        let (Self::Finite(a), Self::Finite(b)) = (self, other) else {
+            return Self::Special(self.sign() + other.sign());
+        };
+        let (a, b, scale) = a.aligned(b);
+        Self::Finite(Finite { unscaled: a + b, scale })
+    }
+
+    #[must_use]
     pub fn rounded(self, scale: i32, rounding: Rounding) -> Self {
         if let Self::Finite(finite) = self { Self::Finite(finite.rounded(scale, rounding)) } else { self }
     }

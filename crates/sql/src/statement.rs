@@ -14,8 +14,7 @@ const MOST_BYTES: usize = 256 << 10;
 const MOST_TOKENS: usize = 20_000;
 const MOST_BRACKETS: usize = 32;
 pub const MOST_DEPTH: usize = 128;
-pub const ONE_ROW_EACH: &str =
-    "each row of a target belongs to one row of the first table; do the rest when you read the target";
+pub const ONE_ROW_EACH: &str = "each row of a target belongs to one row of the first table. To join to many rows, use a subquery that aggregates them, or has ORDER BY ... LIMIT 1";
 
 /// The parser makes a chain such as `a + b + c` as deep as it is long, and recurses through it to say where it stands.
 pub fn with_deep_stack<T>(walk: impl FnOnce() -> T) -> T {
@@ -116,7 +115,7 @@ impl Statement {
         let grammar: &dyn sqlparser::dialect::Dialect =
             if dialect.is_mysql() { &MySqlDialect {} } else { &PostgreSqlDialect {} };
         let tokens = Tokenizer::new(grammar, &script.text).tokenize_with_location();
-        let tokens = tokens.map_err(|error| script.syntax_error(&error.to_string()))?;
+        let tokens = with_network_operators(tokens.map_err(|error| script.syntax_error(&error.to_string()))?);
         script.check_limits(&tokens)?;
         let words = tokens.iter().filter_map(|token| match &token.token {
             Token::Whitespace(_) | Token::SemiColon => None,
@@ -149,7 +148,7 @@ impl Statement {
         let mut named = Vec::new();
         loop {
             named.extend(query.with.iter().flat_map(|with| &with.cte_tables));
-            query = match &self.select_of(query)?.from[0].relation {
+            query = match &self.select_of(query, false)?.from[0].relation {
                 ast::TableFactor::Derived { subquery, .. } => subquery,
                 ast::TableFactor::Table { name, .. } => {
                     let name = self.table_name(name);
@@ -193,11 +192,11 @@ impl Statement {
         )
     }
 
-    /// Refuses all that does more than to filter, join and project.
-    pub(crate) fn select_of<'q>(&self, query: &'q ast::Query) -> Result<&'q ast::Select> {
+    /// Refuses all that does more than to filter, join and project, or in a reference's subquery to reduce.
+    pub(crate) fn select_of<'q>(&self, query: &'q ast::Query, may_reduce: bool) -> Result<&'q ast::Select> {
         let select = match &*query.body {
             ast::SetExpr::Select(select) => select,
-            ast::SetExpr::Query(inner) if inner.with.is_none() => self.select_of(inner)?,
+            ast::SetExpr::Query(inner) if inner.with.is_none() => self.select_of(inner, false)?,
             ast::SetExpr::SetOperation { op, right, .. } => {
                 return Err(self.script.refusal(
                     &**right,
@@ -212,24 +211,31 @@ impl Statement {
         let whole = select.select_token.0.span;
         let groups =
             !matches!(&select.group_by, ast::GroupByExpr::Expressions(by, more) if by.is_empty() && more.is_empty());
-        let clauses = [
-            ("WITH RECURSIVE", query.with.as_ref().filter(|with| with.recursive).map(|with| with.with_token.0.span)),
+        let reducing = [
             (
                 "DISTINCT",
                 matches!(select.distinct, Some(ast::Distinct::Distinct | ast::Distinct::On(_))).then_some(whole),
             ),
             ("GROUP BY", groups.then(|| select.group_by.span())),
-            ("HAVING", select.having.as_ref().or(select.qualify.as_ref()).map(Spanned::span)),
+            ("HAVING", select.having.as_ref().map(Spanned::span)),
             ("ORDER BY", query.order_by.as_ref().map(Spanned::span)),
             ("LIMIT", query.limit_clause.as_ref().map(Spanned::span)),
-            ("FETCH", (query.fetch.is_some() || select.top.is_some()).then_some(whole)),
+            ("FETCH", query.fetch.is_some().then_some(whole)),
+        ];
+        let others = [
+            ("WITH RECURSIVE", query.with.as_ref().filter(|with| with.recursive).map(|with| with.with_token.0.span)),
             ("INTO", select.into.as_ref().map(Spanned::span)),
             ("FOR UPDATE", (!query.locks.is_empty() || query.for_clause.is_some()).then_some(whole)),
             ("a SELECT with no FROM", select.from.is_empty().then_some(whole)),
             ("a SELECT of no columns", select.projection.is_empty().then_some(whole)),
             ("this form of SELECT", has_foreign_clause(select).then_some(whole)),
         ];
-        match clauses.into_iter().find_map(|(clause, span)| Some((clause, span?))) {
+        match reducing
+            .into_iter()
+            .filter(|_| !may_reduce)
+            .chain(others)
+            .find_map(|(clause, span)| Some((clause, span?)))
+        {
             Some((clause, span)) => {
                 Err(Error::spec(self.script.place(span), format!("Tenon does not take {clause}"))
                     .with_help(ONE_ROW_EACH))
@@ -239,9 +245,30 @@ impl Statement {
     }
 }
 
+/// Only the tokenizer for Postgres knows `<<=` and `>>=`.
+fn with_network_operators(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    tokens.dedup_by(|next, first| {
+        let is_one = next.token == Token::Eq && matches!(first.token, Token::ShiftLeft | Token::ShiftRight);
+        if is_one {
+            *first = TokenWithSpan::new(
+                Token::CustomBinaryOperator(format!("{}=", first.token)),
+                first.span.union(&next.span),
+            );
+        }
+        is_one
+    });
+    tokens
+}
+
 /// The parser takes some clauses of other databases in every dialect.
 fn has_foreign_clause(select: &ast::Select) -> bool {
     let ast::Select { lateral_views, connect_by, cluster_by, distribute_by, sort_by, .. } = select;
     let lengths = [lateral_views.len(), connect_by.len(), cluster_by.len(), distribute_by.len(), sort_by.len()];
-    lengths != [0; 5] || select.prewhere.is_some() || select.exclude.is_some()
+    let is_plainly_grouped = matches!(&select.group_by, ast::GroupByExpr::Expressions(_, more) if more.is_empty());
+    lengths != [0; 5]
+        || !is_plainly_grouped
+        || select.top.is_some()
+        || select.qualify.is_some()
+        || select.prewhere.is_some()
+        || select.exclude.is_some()
 }

@@ -45,6 +45,10 @@ pub enum Type {
     Json {
         is_binary: bool,
     },
+    /// `inet` or `cidr`.
+    Network {
+        is_cidr: bool,
+    },
     Bytes,
     Uuid,
     Date,
@@ -112,6 +116,9 @@ impl Type {
     pub fn of(column: &SqlColumn, default: &Text) -> Self {
         let data_type = column.field.data_type();
         match (&column.declared, data_type) {
+            (Declared::Opaque(name), DataType::Utf8) if name == "inet" || name == "cidr" => {
+                Self::Network { is_cidr: name == "cidr" }
+            }
             (Declared::Opaque(name), _) => Self::Opaque(name.clone(), data_type.clone()),
             (Declared::Integer(integer), _) => Self::Int(*integer),
             (&Declared::WideDecimal(precision, scale), _) => Self::exact(precision - scale, scale),
@@ -181,6 +188,7 @@ impl Type {
             | Self::Numeric { .. }
             | Self::Text(_)
             | Self::Labels { .. }
+            | Self::Network { .. }
             | Self::Json { .. } => DataType::Utf8,
             Self::Bytes | Self::Uuid => DataType::Binary,
             Self::Opaque(_, data_type) => data_type.clone(),
@@ -231,6 +239,10 @@ impl Type {
         matches!(self, Self::Null | Self::Unknown)
     }
 
+    pub fn is_mariadb_address(&self) -> bool {
+        matches!(self, Self::Labels { name, has_one_spelling: false } if name.starts_with("inet"))
+    }
+
     pub fn text(&self) -> Option<&Text> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
@@ -247,6 +259,7 @@ impl fmt::Display for Type {
             Self::Float { .. } => "float",
             Self::Labels { name, .. } | Self::Opaque(name, _) => name,
             Self::Json { .. } => "JSON",
+            Self::Network { .. } => "IP address",
             Self::Bytes => "binary",
             Self::Uuid => "uuid",
             Self::Date => "date",

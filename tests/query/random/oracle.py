@@ -22,6 +22,7 @@ POSTGRES_FAMILIES = {
     **dict.fromkeys((1082, 1114, 1184), "moment"),
     **{16: "boolean", 17: "bytea", 700: "single", 701: "double"},
     **{1042: "padded", 1083: "time", 2950: "uuid"},
+    **dict.fromkeys((1005, 1007, 1016), "integers"),
 }
 MYSQL_FAMILIES = {
     getattr(FIELD_TYPE, name): family
@@ -135,7 +136,8 @@ class Oracle:
                 if isinstance(cursor, psycopg.Cursor):
                     known, rows = POSTGRES_FAMILIES, _texts(cursor.pgresult)
                 else:
-                    known, rows = MYSQL_FAMILIES, cursor.fetchall()
+                    bags = {FIELD_TYPE.JSON: "bag"} if "JSON_ARRAYAGG" in sql else {}
+                    known, rows = MYSQL_FAMILIES | bags, cursor.fetchall()
                 return [
                     (each[0], known.get(each[1], "")) for each in cursor.description or ()
                 ], rows

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from .expressions import Expression, Writer
 from .forms import TO_DECIMAL
+from .relations import Relation
+from .searches import Searches, Selected
 from .tables import LINKS, Table, Tables
 
 KEY = "k"
@@ -29,19 +31,7 @@ KEYS = (
     ("day", ("due", "day"), ("{r} = {l}", "{l} = {r}", "{r} = {l} + INTERVAL '1' DAY")),
 )
 KEPT = ("id", "code", "serial", "day", "zone", "seat", "link", "tag", "due", "version")
-
-
-@dataclass
-class Relation:
-    """A table in a query, or a subquery of one."""
-
-    table: Table
-    alias: str
-    sql: str
-    columns: dict[str, Expression]
-
-    def column(self, suffix: str) -> str:
-        return self.columns[f"{self.table.name[0]}_{suffix}"].sql
+KEPT += ("low", "high", "spot", "first", "last", "network", "address")
 
 
 @dataclass
@@ -63,7 +53,8 @@ class Query:
         return self._where(self.conditions)
 
     def for_keys(self, keys: Sequence[int]) -> str:
-        chosen = f"{self.stream_key} IN ({', '.join(map(str, keys))})"
+        # With one key MySQL takes the row for a constant, and then finds 3 when it looks up 2.5.
+        chosen = f"{self.stream_key} IN ({', '.join(map(str, [*keys, -1]))})"
         return self._where([chosen, *self.conditions])
 
     def _where(self, conditions: Sequence[str]) -> str:
@@ -78,6 +69,10 @@ class Draft:
     """One query, while it is drawn."""
 
     def __init__(self, tables: Tables) -> None:
+        self._searches = Searches(tables, self._member, self._test, self._value)
+        self._searching = tables.dice.choice((0, 0.3, 0.7))
+        """The share of its joins and subqueries that go beyond equality."""
+        self._results: list[Selected] = []
         self._tables = tables
         self._dice = tables.dice
         self._with: list[str] = []
@@ -94,6 +89,9 @@ class Draft:
         scope, clauses, conditions = [stream], [f"FROM {stream.sql}"], []
         commas = dice.chance(0.12)
         for _ in range(dice.choice((0, 1, 1, 1, 2, 2, 3))):
+            if not commas and dice.chance(self._searching):
+                clauses.append(self._search(scope))
+                continue
             other = self._relation(dice.choice(list(self._tables.by_name)))
             if commas:
                 clauses.append(f", {other.sql}")
@@ -103,6 +101,12 @@ class Draft:
             scope.append(other)
         for _ in range(dice.choice((0, 0, 1, 1, 2))):
             conditions.append(self._subquery(scope) if dice.chance(0.45) else self._test(scope))
+        if dice.chance(self._searching):
+            self._results.append(self._searches.scalar(scope))
+        if dice.chance(self._searching / 3):
+            conditions.append(self._searches.exists(scope))
+        compared = (result for result in self._results if result.may_be_compared)
+        conditions += [f"{result.sql} > 0" for result in compared if dice.chance(0.08)]
         dice.shuffle(conditions)
 
         query = Query(stream.table, stream.column("id"), "", conditions)
@@ -131,12 +135,37 @@ class Draft:
                 sql = f"w{alias} {alias}"
         elif dice.chance(0.15) and all(other.alias != name for other in self._relations):
             alias = sql = name
-        columns = {
-            column: Expression(kind, f"{alias}.{column}", column=(alias, column))
-            for column, kind in kinds.items()
-        }
-        self._relations.append(Relation(table, alias, sql, columns))
+        self._relations.append(Relation.of(table, alias, sql, kinds))
         return self._relations[-1]
+
+    def _member(self) -> Relation:
+        """The table of a subquery."""
+        table = self._dice.choice(list(self._tables.by_name.values()))
+        alias = f"m{len(self._relations)}"
+        kinds = {column: type_.kind for column, type_ in table.types.items()}
+        self._relations.append(Relation.of(table, alias, f"{table.name} {alias}", kinds))
+        return self._relations[-1]
+
+    def _value(self, scope: Sequence[Relation], kind: str) -> Expression:
+        self._risks.append(self._writer(scope).draw(kind, self._dice.choice((0, 0, 1))))
+        return self._risks[-1]
+
+    def _search(self, scope: list[Relation]) -> str:
+        dice = self._dice
+        self._has_constants = True
+        if dice.chance(0.35):
+            clause, results = self._searches.grouped(scope)
+            self._results += results
+        elif dice.chance(0.6):
+            clause, other = self._searches.first(scope)
+            self._relations.append(other)
+            scope.append(other)
+        else:
+            other = self._relation(dice.choice(list(self._tables.by_name)))
+            on = " AND ".join(self._searches.in_range(scope, other))
+            clause = f"{dice.one('JOIN', 'LEFT JOIN')} {other.sql} ON {on}"
+            scope.append(other)
+        return clause
 
     def _derived(self, table: Table) -> tuple[str, dict[str, str]]:
         dice, letter = self._dice, table.name[0]
@@ -234,7 +263,7 @@ class Draft:
     def _selection(self, scope: Sequence[Relation], query: Query) -> list[str]:
         dice, stream = self._dice, scope[0]
         names = [name for relation in scope for name in relation.columns]
-        if dice.chance(0.2) and len(names) - len(set(names)) == self._merged:
+        if dice.chance(0.2) and not self._results and len(names) - len(set(names)) == self._merged:
             query.key = stream.table.id
             return ["*"]
         selection, taken = [f"{query.stream_key} AS {KEY}"], set()
@@ -256,6 +285,7 @@ class Draft:
             selection.append(text)
             query.constants |= set() if expression.aliases else {name}
             query.joined[name] = bool(expression.aliases - {stream.alias})
+        selection += [f"{result.sql} AS r{at}" for at, result in enumerate(self._results)]
         dice.shuffle(selection)
         return selection
 

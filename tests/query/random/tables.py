@@ -24,6 +24,14 @@ Change = tuple[str, int]
 SIZES = {"orders": 40, "customers": 14, "products": 14, "regions": 8}
 LINKS = {"orders": ("c_id", "p_id"), "customers": ("r_id",)}
 LINK_RANGE = 15
+NETWORKS = (
+    *("0.0.0.0/0", "10.0.0.0/8", "::/0", "2001:db8::/32", "10.0.0.0/16", "10.0.2.0/23"),
+    *("2001:db8:2::/47", "10.0.1.7/32", "::ffff:10.0.0.0/104", "ffff::/16", "255.0.0.0/8"),
+)
+
+
+def address(number: int, host: int) -> str:
+    return f"10.0.{number}.{host}" if number % 3 else f"2001:db8:{number:x}::{host:x}"
 
 
 @dataclass
@@ -105,7 +113,10 @@ class Tables:
         return sql, lambda number: f"{dice.choice(stems)}{number}{dice.maybe(' ', 0.12)}"
 
     def _add_keys(self, table: Table) -> None:
-        """`_code`, `_serial`, `_day` and `_zone` with `_seat` are unique. Others point at them."""
+        """`_code`, `_serial`, `_day` and `_zone` with `_seat` are unique. Others point at them.
+
+        No two rows overlap from `_low` to `_high`, or from `_first` to `_last`.
+        """
         dice, letter = self.dice, table.name[0]
         number = dice.one(self._integer(), "decimal(6,0)", "decimal(8,2)")
         code_sql, code = self._code()
@@ -125,7 +136,15 @@ class Tables:
             "serial": key(serial=str),
             "day": key(day=day),
             "place": key(zone=lambda n: "NESW"[n % 4], seat=lambda n: n // 4),
+            "range": key(low=lambda n: 3 * n, high=lambda n: 3 * n + dice.randrange(3)),
+            "block": key(first=lambda n: address(n, 4), last=lambda n: address(n, 9)),
         }
+        inet, cidr = ("inet", "cidr") if self.dialect == "postgres" else ("varchar(45)",) * 2
+
+        def host() -> str:
+            odd = ("10.0.0.0/8", "10.0.1.7/24", "::ffff:10.0.0.1", "::1.2.3.4", "255.255.255.255")
+            return dice.choice(odd) if dice.chance(0.2) else address(link(), dice.randint(3, 10))
+
         own = {
             "code": Type("text", code_sql, str),
             "serial": Type("dec" if "decimal" in number else "int", number, str),
@@ -135,6 +154,13 @@ class Tables:
             "link": Type("int", self._integer(), lambda: str(link())),
             "tag": Type("text", tag_sql, lambda: tag(link())),
             "due": Type("date", "date", lambda: day(link())),
+            "low": Type("int", dice.one(self._integer(), "decimal(6,0)"), str),
+            "high": Type("int", self._integer(), str),
+            "spot": Type("int", self._integer(), lambda: str(dice.randrange(3 * LINK_RANGE))),
+            "first": Type("address", inet, str),
+            "last": Type("address", inet, str),
+            "address": Type("address", inet, host),
+            "network": Type("address", cidr, lambda: dice.choice(NETWORKS)),
             "version": Type("int", "int", lambda: str(self._version)),
         }
         table.types |= {f"{letter}_{name}": type_ for name, type_ in own.items()}

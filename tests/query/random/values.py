@@ -1,5 +1,6 @@
 """Brings the server's text and Tenon's values to one form, by the family of the server's type."""
 
+import json
 import re
 import struct
 import uuid
@@ -65,6 +66,12 @@ def _real(family: str, value: float) -> object:
     return value
 
 
+def _bag(text: str) -> object:
+    """MySQL's `JSON_ARRAYAGG` has no order but that of its plan."""
+    items = json.loads(text, parse_float=str)
+    return tuple(sorted(map(repr, items))) if isinstance(items, list) else text
+
+
 def from_server(family: str, text: str | bytes | None) -> object:
     if not isinstance(text, str):
         return text
@@ -83,6 +90,10 @@ def from_server(family: str, text: str | bytes | None) -> object:
             return text == "t"
         case "padded":
             return text.rstrip(" ")
+        case "integers":
+            return tuple(None if item == "NULL" else int(item) for item in text[1:-1].split(","))
+        case "bag":
+            return _bag(text)
         case "bytea":
             return bytes.fromhex(text[2:])
         case "uuid":
@@ -100,7 +111,9 @@ def from_tenon(family: str, value: object, offset: int) -> object:
         return _real(family, value)
     if family == "number" and isinstance(value, str):
         return _number(value)
-    return value
+    if family == "bag" and isinstance(value, str):
+        return _bag(value)
+    return tuple(value) if isinstance(value, list) else value
 
 
 def plain(column: pyarrow.ChunkedArray) -> list[object]:

@@ -111,6 +111,11 @@ fn add_reference(mut series: Series<'_>, reference: &ReferenceStatus) {
         "Its records that went to the dead letter.",
         reference.bad_records as f64,
     );
+    series.add(
+        "reference_late_records_total",
+        "Its records, and the events joined to them, that came later than its lateness.",
+        reference.late_records as f64,
+    );
 }
 
 struct Series<'a> {

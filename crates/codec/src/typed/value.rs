@@ -1,16 +1,13 @@
 //! A datum as one of Tenon's values, and as plain JSON.
 
 use arrow_schema::DataType;
-use tenon_core::text::{self, EpochUnit, MICROS_PER_DAY};
+use tenon_core::text::{self, EpochUnit, FIRST_DAY, LAST_DAY, MICROS_PER_DAY};
 use tenon_core::{ColumnBuilder, Context, Error, Result, Value, json, saved, types};
 
 use super::decimal::{unscaled, write_digits};
 use super::{Codec, Datum, Meaning, Wire, printed};
 use crate::avro::Cursor;
 
-/// 0001-01-01 and 9999-12-31, which stand for the infinities.
-const FIRST_DAY: i64 = -719_162;
-const LAST_DAY: i64 = 2_932_896;
 const FIRST_MOMENT: i64 = FIRST_DAY * MICROS_PER_DAY;
 const LAST_MOMENT: i64 = (LAST_DAY + 1) * MICROS_PER_DAY - 1;
 /// What Debezium writes for them, which depends on the unit and on its version.

@@ -139,7 +139,8 @@ impl<S: Server> Copier<'_, S> {
         let (definition, mut reader) = self.server.reader(table, self.stop)?;
         let now = Tracked::new(tracked.number, table.clone(), tracked.held.clone(), definition)?;
         check_has_columns(&now)?;
-        let range = Range { table, schema: &now.schema, order: &[], after: None, end: End::OfTable, among: &[] };
+        let range =
+            Range { table, schema: &now.schema, order: &[], after: None, end: End::OfTable, among: &[], between: None };
         self.read(
             tracked.number,
             &mut reader,
@@ -233,7 +234,15 @@ impl<S: Server> Copier<'_, S> {
         let columns = owed.as_ref().and_then(|owed| owed.columns.clone());
         let mut after = owed.filter(|owed| owed.key == key && !owed.after.is_empty()).map(|owed| owed.after);
         loop {
-            let range = Range { table, schema: &tracked.schema, order: &order, after, end: End::OfTable, among: &[] };
+            let range = Range {
+                table,
+                schema: &tracked.schema,
+                order: &order,
+                after,
+                end: End::OfTable,
+                among: &[],
+                between: None,
+            };
             let wave = self.read_wave(tracked.number, range, readers, &marks);
             // A range that failed, or was read under other columns, is tried again once the log has explained why.
             if table.mode == WriteMode::Upsert {

@@ -49,7 +49,7 @@ impl<S: Server> Present<S::Point> for Live<'_, S> {
         let is_alike = S::reads_alike(definition, &now, schema);
         if is_alike {
             self.server.await_commits(&mut reader, after, self.stop)?;
-            read_among::<S>(&mut reader, (table, &now), schema, among, on_batch, self.stop)?;
+            read_among::<S>(&mut reader, (table, &now), schema, (among, None), on_batch, self.stop)?;
             if !S::reads_alike(definition, &reader.definition(table)?, schema) {
                 return Err(changed());
             }

@@ -2,7 +2,7 @@
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use tenon_core::sql::Among;
+use tenon_core::sql::{Among, Between};
 use tenon_core::{Error, Result};
 
 use crate::{Definition, Table, Unfits};
@@ -27,6 +27,7 @@ pub struct Range<'a> {
     pub end: End,
     /// Further conditions on its rows.
     pub among: &'a [Among],
+    pub between: Option<&'a Between>,
 }
 
 pub type OnRows<'a> = &'a mut dyn FnMut(RecordBatch, Unfits) -> Result<()>;

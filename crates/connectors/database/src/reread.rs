@@ -7,7 +7,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::{DataType, SchemaRef};
-use tenon_core::sql::{Among, Literal};
+use tenon_core::sql::{Among, Between, Literal};
 use tenon_core::{Context, OnBatch, Reread, Rereading, Result, Stop, text};
 
 use crate::range::changed;
@@ -31,7 +31,14 @@ impl<S: Server> Rereader<S> {
         let Some((definition, mut reader)) = reader.filter(|(now, _)| S::agree(&tracked.definition, now)) else {
             return Ok(false);
         };
-        read_among::<S>(&mut reader, (table, &definition), wanted.schema, wanted.among, on_batch, stop)?;
+        read_among::<S>(
+            &mut reader,
+            (table, &definition),
+            wanted.schema,
+            (wanted.among, wanted.between),
+            on_batch,
+            stop,
+        )?;
         if S::agree(&tracked.definition, &reader.definition(table)?) { Ok(true) } else { Err(changed()) }
     }
 }
@@ -47,7 +54,7 @@ pub(crate) fn read_among<S: Server>(
     reader: &mut S::Reader,
     (table, definition): (&Table, &Definition),
     schema: &SchemaRef,
-    among: Option<&RecordBatch>,
+    (among, between): (Option<&RecordBatch>, Option<&Between>),
     on_batch: OnBatch<'_>,
     stop: &Stop,
 ) -> Result<()> {
@@ -56,7 +63,7 @@ pub(crate) fn read_among<S: Server>(
         queries = vec![Vec::new()];
     }
     for among in &queries {
-        let range = Range { table, schema, order: &[], after: None, end: End::OfTable, among };
+        let range = Range { table, schema, order: &[], after: None, end: End::OfTable, among, between };
         reader.read(&range, &mut |rows, unfit| match rows.schema_ref() == schema {
             true => stop.check().and_then(|()| on_batch(unfit.screen(table, rows)?.0)),
             false => Err(changed()),

@@ -237,7 +237,7 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
         let table = &self.tables[number];
         let schema = &table.schema_of(table.kept())?;
         let (_, mut reader) = self.server().reader(table, stop)?;
-        let range = Range { table, schema, order: &[], after: None, end: End::OfTable, among: &[] };
+        let range = Range { table, schema, order: &[], after: None, end: End::OfTable, among: &[], between: None };
         let read = reader.read(&range, &mut |rows, unfit| match rows.schema_ref() == schema {
             true => stop.check().and_then(|()| unfit.send(table, rows, |_| (), |event| feed.send(number, event))),
             false => Err(changed()),

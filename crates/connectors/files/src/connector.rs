@@ -13,7 +13,8 @@ use tenon_spec::{
 
 use crate::keys::{self, INPUT, OPTIONS};
 use crate::listing::InputFolder;
-use crate::naming::{STANDARD_STREAM, format_of, output_format};
+use crate::mmdb::NetworkFile;
+use crate::naming::{STANDARD_STREAM, extension, format_of, output_format};
 use crate::reference::FileReference;
 use crate::sink::{Mirror, file_target};
 use crate::source::FileSource;
@@ -153,6 +154,9 @@ fn read_reference(reference: &Section<'_>) -> Option<Arc<dyn ReferenceSpec>> {
 impl ReferenceSpec for ReferenceFile {
     fn connect(&self, overview: &Overview, stop: &Stop) -> Result<Connected> {
         let Self { folder, path, options, columns } = self;
+        if extension(&path.to_string_lossy()) == "mmdb" {
+            return Ok(Connected::Refreshed(Box::new(NetworkFile::new(path.clone(), columns.clone(), stop))));
+        }
         let pattern = path.strip_prefix(folder).unwrap_or(path).to_string_lossy().into_owned();
         let folder = InputFolder::new(folder.clone(), &overview.written_files);
         Ok(Connected::Refreshed(Box::new(FileReference::new(folder, pattern, options.clone(), columns.clone(), stop))))

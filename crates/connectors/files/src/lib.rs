@@ -9,6 +9,7 @@ mod estimate;
 mod fileset;
 mod keys;
 mod listing;
+mod mmdb;
 mod naming;
 mod reference;
 mod sink;

@@ -1,15 +1,16 @@
 //! Finds the rows that use some keys of a reference, and has them mended.
 //!
 //! A file never changes, so its lookup keys are read once, when it is first searched, into a sorted list of eight
-//! bytes a row. A search then reads only the pages that hold its rows.
+//! or sixteen bytes a row. A search then reads only the pages that hold its rows.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::SchemaRef;
 use roaring::RoaringBitmap;
-use tenon_core::{Data, Mend, Op, Result, Search, nested};
+use tenon_core::{Data, Mend, Op, Result, Search, Stretch, nested};
 
 use crate::catalog::Table;
 use crate::contents::File;
@@ -17,8 +18,12 @@ use crate::open::Open;
 use crate::scan;
 use crate::schema::Columns;
 
-/// The digest of each row's lookup key, above its position.
-struct Listing(Vec<u64>);
+struct Listing {
+    /// The digest of each row's lookup key, above its number.
+    entries: Vec<u64>,
+    /// For a join by time or by range, where each lies on the line. Those of one digest are then in this order.
+    positions: Vec<f64>,
+}
 
 /// By the file's path and the step.
 #[derive(Default)]
@@ -60,7 +65,7 @@ impl Finder {
                     self.0
                         .get(&(file.path().to_owned(), search.step))
                         .into_iter()
-                        .flat_map(|listing| listing.rows(search.digests))
+                        .flat_map(|listing| listing.rows(search))
                 })),
             }
             if !rows.is_empty() {
@@ -90,23 +95,44 @@ impl Finder {
 impl Listing {
     fn read(table: &Table, file: &File, columns: &Columns, key: &SchemaRef, search: &Search<'_>) -> Result<Self> {
         let mut entries = Vec::new();
+        let mut placed = Vec::new();
         scan::read_file(table, file, columns, &mut |arrays, first| {
-            let digests = (search.digest)(&typed(arrays, key)?)?;
-            entries.extend(
-                digests.iter().zip(first..).filter_map(|(digest, row)| Some(u64::from(digest?) << 32 | u64::from(row))),
-            );
+            let keys = typed(arrays, key)?;
+            let digests = (search.digest)(&keys)?;
+            let own = digests.iter().zip(first..).map(|(digest, row)| Some(u64::from(digest?) << 32 | u64::from(row)));
+            match &search.stretches {
+                Some((locate, _)) => {
+                    placed.extend(own.zip(&locate(&keys)?).filter_map(|(entry, position)| entry.zip(position)))
+                }
+                None => entries.extend(own.flatten()),
+            }
             Ok(())
         })?;
         entries.shrink_to_fit();
         entries.sort_unstable();
-        Ok(Self(entries))
+        placed.sort_unstable_by(|a, b| (a.0 >> 32).cmp(&(b.0 >> 32)).then(a.1.total_cmp(&b.1)));
+        let (entries, positions) = if placed.is_empty() { (entries, Vec::new()) } else { placed.into_iter().unzip() };
+        Ok(Self { entries, positions })
     }
 
-    fn rows<'a>(&'a self, digests: &'a [u32]) -> impl Iterator<Item = u32> + 'a {
-        digests.iter().map(|&digest| u64::from(digest)).flat_map(|digest| {
-            let from = &self.0[self.0.partition_point(|entry| entry >> 32 < digest)..];
-            from.iter().take_while(move |entry| *entry >> 32 == digest).map(|entry| *entry as u32)
-        })
+    fn of_digest(&self, digest: u32) -> Range<usize> {
+        let first = self.entries.partition_point(|entry| entry >> 32 < digest.into());
+        first..first + self.entries[first..].partition_point(|entry| entry >> 32 == u64::from(digest))
+    }
+
+    fn of_stretch(&self, Stretch { digest, positions }: &Stretch) -> Range<usize> {
+        let all = self.of_digest(*digest);
+        let before =
+            |is_before: &dyn Fn(&f64) -> bool| all.start + self.positions[all.clone()].partition_point(is_before);
+        before(&|own| own < positions.start())..before(&|own| own <= positions.end())
+    }
+
+    fn rows(&self, search: &Search<'_>) -> impl Iterator<Item = u32> {
+        let places = match &search.stretches {
+            Some((_, stretches)) => Vec::from_iter(stretches.iter().map(|stretch| self.of_stretch(stretch))),
+            None => search.digests.iter().map(|digest| self.of_digest(*digest)).collect(),
+        };
+        places.into_iter().flatten().map(|at| self.entries[at] as u32)
     }
 }
 

@@ -9,6 +9,7 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use tenon_core::{Error, ErrorKind, Feed, Result, Stop};
 
 use crate::client::{Consumer, failure};
+use crate::merge::Merge;
 use crate::native::describe;
 use crate::offsets::{Extent, for_group, oldest};
 use crate::table::TableReader;
@@ -29,6 +30,8 @@ pub struct Follower<'a> {
     stop: &'a Stop,
     /// Resent messages with the times at which they are due. Their partitions are paused meanwhile.
     withheld: Vec<(Instant, BorrowedMessage<'a>)>,
+    /// For the topics that are joined by time.
+    merge: Merge<'a>,
 }
 
 impl<'a> Follower<'a> {
@@ -39,9 +42,17 @@ impl<'a> Follower<'a> {
         feed: &'a mut dyn Feed,
         stop: &'a Stop,
     ) -> Result<Self> {
-        let starts = for_group(&oldest(tables.iter().map(|table| &table.progress)))?;
-        consumer.assign(&starts).map_err(|error| failure(&error))?;
-        Ok(Self { consumer, extents, tables, feed, stop, withheld: Vec::new() })
+        let starts = oldest(tables.iter().map(|table| &table.progress));
+        consumer.assign(&for_group(&starts)?).map_err(|error| failure(&error))?;
+        let by_time =
+            tables.iter().filter(|table| table.settings.is_read_by_time && table.settings.resend_interval.is_zero());
+        let by_time = oldest(by_time.map(|table| &table.progress));
+        let has_more = |place: &(String, usize)| {
+            extents.iter().any(|extent| extent.name == place.0 && starts[place] < extent.bounds[place.1].1)
+        };
+        let merged = by_time.keys().filter(|_| by_time.len() > 1);
+        let merge = Merge::new(merged.map(|place| (place.0.clone(), place.1 as i32, has_more(place))));
+        Ok(Self { consumer, extents, tables, feed, stop, withheld: Vec::new(), merge })
     }
 
     /// Reads until the stop is raised, or, if `until_caught_up`, to the ends that the topics had at the start.
@@ -59,6 +70,8 @@ impl<'a> Follower<'a> {
             };
             // Offsets alone fall short where compaction has removed a partition's last records.
             if until_caught_up && self.partitions_behind().all(has_all_ends) {
+                self.merge.reach_end(None);
+                self.release_merged()?;
                 return self.pass_to_ends();
             }
             if last_watch.elapsed() > WATCH_INTERVAL {
@@ -82,15 +95,37 @@ impl<'a> Follower<'a> {
         let mut messages = 0;
         for polled in std::iter::from_fn(|| consumer.poll(std::mem::take(&mut wait))).take(256) {
             match polled {
-                Ok(message) => self.take(message).map(|()| messages += 1)?,
+                Ok(message) => {
+                    messages += 1;
+                    self.merge.push(message).map_or(Ok(()), |message| self.take(message))?;
+                }
                 Err(KafkaError::PartitionEOF(partition)) => {
                     ends_seen.iter_mut().for_each(|seen| seen.push(partition as usize));
+                    self.merge.reach_end(Some(partition));
+                    self.release_merged()?;
                     self.pass_markers()?;
                 }
                 Err(error) => self.judge(&error)?,
             }
         }
-        Ok(messages)
+        self.release_merged().map(|()| messages)
+    }
+
+    fn release_merged(&mut self) -> Result<()> {
+        if self.merge.is_empty() {
+            return Ok(());
+        }
+        while let Some(message) = self.merge.pop() {
+            self.take(message)?;
+        }
+        for (topic, partition, is_full) in self.merge.steer() {
+            let mut list = TopicPartitionList::new();
+            list.add_partition(&topic, partition);
+            if is_full { self.consumer.pause(&list) } else { self.consumer.resume(&list) }
+                .map_err(|error| failure(&error))?;
+        }
+        // The ends that they came to while they had messages waiting.
+        if self.merge.is_empty() { self.pass_markers() } else { Ok(()) }
     }
 
     #[inline]
@@ -141,6 +176,7 @@ impl<'a> Follower<'a> {
         for place in self.consumer.position().map_err(|error| failure(&error))?.elements() {
             if let Offset::Offset(next) = place.offset()
                 && !self.is_paused(place.topic(), place.partition())
+                && !self.merge.holds(place.topic(), place.partition())
             {
                 self.tables.iter_mut().for_each(|table| table.advance(place.topic(), place.partition(), next));
             }

@@ -16,6 +16,7 @@ mod follow;
 mod key_watch;
 mod limit;
 mod member;
+mod merge;
 mod message_details;
 mod message_keys;
 mod messages;

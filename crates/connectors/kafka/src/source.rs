@@ -102,14 +102,20 @@ impl KafkaSource {
     ) -> Result<TableReader<'a>> {
         let table = &self.tables[number];
         let SourceOptions { start_from, role, is_partial, sink_has_registry, .. } = &self.options;
-        let start_from = if is_scan { StartFrom::Earliest } else { *start_from };
+        let start_from =
+            if is_scan { StartFrom::Earliest } else { start.from_time.map_or(*start_from, StartFrom::Time) };
         let is_seeded = !is_scan && matches!(role, Role::Stream { takes_over: true, .. });
         let selection = selection(table, role, start.mode);
         let mut progress = Progress::default();
         let mut watches = Vec::new();
         for extent in extents.iter().filter(|extent| table.settings.topics().any(|topic| topic.value == extent.name)) {
+            let mut held = start.progress.as_ref().and_then(|held| held.topics.get(&extent.name)).cloned();
+            // Such a reference rests while no events come, and retention may overtake it.
+            for (offset, (first, _)) in held.iter_mut().flat_map(|held| &mut held.offsets).zip(&extent.bounds) {
+                *offset = if table.settings.is_matched_by_time { *first.max(offset) } else { *offset };
+            }
             let mut offsets = extent.resume(
-                start.progress.as_ref().and_then(|held| held.topics.get(&extent.name)),
+                held.as_ref(),
                 |partition| start.share.as_ref().is_none_or(|share| share.partitions.contains(&extent.name, partition)),
                 || extent.start(admin, start_from, is_seeded),
             )?;

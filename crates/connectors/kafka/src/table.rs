@@ -23,7 +23,7 @@ const MAX_MESSAGE_BYTES: usize = 16 << 20;
 pub struct TableReader<'a> {
     number: usize,
     table: &'a Surveyed,
-    settings: &'a SourceTable,
+    pub settings: &'a SourceTable,
     decoder: RecordDecoder,
     details: MessageDetails<'a>,
     pub progress: Progress,

@@ -31,13 +31,16 @@ fn compare(order: &[String], sign: char, or_equal: bool, key: &Key, bound: &mut 
 }
 
 /// Text goes as hex, which no `sql_mode` reads otherwise, and gives way to the column's collation.
-pub fn is_among(column: &str, among: &Among) -> String {
-    let values = among.values.iter().map(|value| match value {
+fn spelled(value: &Literal) -> String {
+    match value {
         Literal::Number(digits) => digits.clone(),
         Literal::Text(text) => format!("_utf8mb4 X'{}'", Literal::hex(text.as_bytes())),
         Literal::Bytes(bytes) => format!("X'{}'", Literal::hex(bytes)),
-    });
-    format!("{column} IN ({})", Vec::from_iter(values).join(", "))
+    }
+}
+
+pub fn is_among(column: &str, among: &Among) -> String {
+    format!("{column} IN ({})", Vec::from_iter(among.values.iter().map(spelled)).join(", "))
 }
 
 impl TableReader {
@@ -60,11 +63,12 @@ impl TableReader {
             let upper =
                 if let End::At(key) = end { compare(order, '<', true, key, &mut bound)? } else { "TRUE".to_owned() };
             sql += &format!(" FORCE INDEX (PRIMARY) WHERE {lower} AND {upper} ORDER BY {}", list(*order));
-        } else if !range.among.is_empty() {
-            sql += &format!(
-                " WHERE {}",
-                Vec::from_iter(range.among.iter().map(|among| is_among(&quote(&among.column), among))).join(" AND ")
-            );
+        } else {
+            let among = range.among.iter().map(|among| is_among(&quote(&among.column), among));
+            let between = range.between.and_then(|between| between.condition(&quote(&between.column), spelled));
+            for (at, condition) in among.chain(between).enumerate() {
+                sql += &format!(" {} {condition}", if at == 0 { "WHERE" } else { "AND" });
+            }
         }
         if let End::AfterRows(rows) = end {
             sql += &format!(" LIMIT {skipped}, {rows}");

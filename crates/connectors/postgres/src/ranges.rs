@@ -59,6 +59,15 @@ impl TableReader {
                 Literal::Bytes(bytes) => format!("\\x{}", Literal::hex(bytes)),
             }));
         }
+        // A parameter would take the column's type, which a number need not fit.
+        let spell = |end: &Literal| match end {
+            Literal::Number(digits) => digits.clone(),
+            Literal::Text(text) => format!("'{}'", text.replace('\'', "''")),
+            Literal::Bytes(bytes) => format!("decode('{}', 'hex')", Literal::hex(bytes)),
+        };
+        if let Some(condition) = range.between.and_then(|between| between.condition(&quote(&between.column), spell)) {
+            sql += &format!(" AND {condition}");
+        }
         if !range.order.is_empty() {
             sql += &format!(
                 " ORDER BY {}",

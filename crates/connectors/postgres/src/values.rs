@@ -3,15 +3,11 @@
 use std::collections::HashSet;
 
 use arrow_schema::{DataType, Schema};
-use tenon_core::text::{self, MICROS_PER_DAY, MICROS_PER_SECOND};
+use tenon_core::text::{self, FIRST_DAY, LAST_DAY, MICROS_PER_DAY, MICROS_PER_SECOND};
 use tenon_core::{ColumnBuilder, Context, Error, Result, RowsBuilder, Value, types};
 use tenon_database::Unfits;
 
 use crate::types::{ColumnType, Scalar};
-
-/// 0001-01-01 and 9999-12-31 stand for the infinities, since some readers take no date beyond them.
-const FIRST_DAY: i64 = -719_162;
-const LAST_DAY: i64 = 2_932_896;
 
 pub struct RowDecoder {
     types: Vec<ColumnType>,

@@ -9,7 +9,7 @@ mod target;
 
 pub use joined::{JoinedKey, JoinedStep, JoinedTable, Selected};
 pub use reference::{Finder, Reference, Wanted};
-pub use repair::{Mend, Reread, Rereading, Revisit, Search};
+pub use repair::{Mend, Reread, Rereading, Revisit, Search, Stretch};
 pub use side::{DeadLetter, Outbox};
 pub use source::{Acknowledge, EndGauge, Feed, Gauge, Recall, Source, Start, Stream};
 pub use target::{

@@ -1,11 +1,22 @@
 //! What `onChange: repair` needs of a target and of a source.
 
-use arrow_array::{BooleanArray, RecordBatch, UInt32Array};
+use std::ops::RangeInclusive;
+
+use arrow_array::{BooleanArray, Float64Array, RecordBatch, UInt32Array};
 use arrow_schema::{FieldRef, SchemaRef};
 
+use crate::sql::Between;
 use crate::{Batch, OnBatch, Progress, Result, Stop};
 
 type Digester<'a> = Box<dyn Fn(&RecordBatch) -> Result<UInt32Array> + Sync + 'a>;
+type Locator<'a> = Box<dyn Fn(&RecordBatch) -> Result<Float64Array> + Sync + 'a>;
+
+/// Of the rows that use one key, those whose time or number lies between two.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stretch {
+    pub digest: u32,
+    pub positions: RangeInclusive<f64>,
+}
 
 /// Picks the rows whose lookup key has one of some digests.
 pub struct Search<'a> {
@@ -16,6 +27,8 @@ pub struct Search<'a> {
     /// Takes those columns, and gives null for a row that has no key.
     pub digest: Digester<'a>,
     pub digests: &'a [u32],
+    /// Set if only some of a key's rows are wanted: what gives each row's position from the same columns, and where they lie.
+    pub stretches: Option<(Locator<'a>, &'a [Stretch])>,
 }
 
 /// Takes rows that a target holds, and returns the changes to make to them.
@@ -40,6 +53,7 @@ pub struct Rereading<'a> {
     pub schema: &'a SchemaRef,
     /// Values of some columns. The rows that have them are wanted, or with `None` all; others may come too.
     pub among: Option<&'a RecordBatch>,
+    pub between: Option<&'a Between>,
 }
 
 /// A source table whose rows can be read as they are now.

@@ -38,11 +38,13 @@ pub struct Start {
     pub sends_all_again: Option<Origins>,
     /// Whether the target's rows no longer fit their table, so that the source has to replace them with a copy.
     pub is_outgrown: bool,
+    /// For a topic with no progress: the time of its first message that is needed, in milliseconds.
+    pub from_time: Option<i64>,
 }
 
 impl Start {
     pub fn alone(progress: Option<Progress>, mode: WriteMode) -> Self {
-        Self { progress, mode, share: None, sends_all_again: None, is_outgrown: false }
+        Self { progress, mode, share: None, sends_all_again: None, is_outgrown: false, from_time: None }
     }
 
     /// `None` if the target has nothing yet.

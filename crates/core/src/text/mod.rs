@@ -16,6 +16,9 @@ pub use write::{TextColumn, cell};
 
 pub const MICROS_PER_SECOND: i64 = 1_000_000;
 pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
+/// 0001-01-01 and 9999-12-31 stand for the infinities, since some readers take no date beyond them.
+pub const FIRST_DAY: i64 = -719_162;
+pub const LAST_DAY: i64 = 2_932_896;
 
 /// The start of a value, fit to be quoted in a message.
 pub fn excerpt(bytes: &[u8]) -> String {

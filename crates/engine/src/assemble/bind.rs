@@ -52,8 +52,7 @@ impl<'a> Assembler<'a> {
         for (at, step) in table.steps.iter().enumerate() {
             let found = step.reference().map_or(Ok(Some(Found::default())), |used| self.find(table, at, used));
             let found = found.map_err(|error| problems.push(error)).ok()??;
-            let external = step.reference().and_then(|used| used.origin.external());
-            let loader = external.and_then(|spec| self.pipeline.loaders.find(spec));
+            let loader = step.reference().and_then(|used| self.pipeline.loaders.find(used));
             let line = || loader.as_ref()?.line(&self.pipeline.halt);
             let is_searched = matches!(line(), Some(Line::Query(_)));
             let binding = Binding {
@@ -114,7 +113,7 @@ impl<'a> Assembler<'a> {
     /// `None` if its problems have been reported.
     fn find(&mut self, table: &'a TablePlan, step: usize, used: &ReferenceUse) -> Result<Option<Found<'a>>> {
         if let Origin::External(spec) = &*used.origin {
-            let Some(loader) = self.pipeline.loaders.find(spec.as_ref()) else { return Ok(None) };
+            let Some(loader) = self.pipeline.loaders.find(used) else { return Ok(None) };
             let shape = loader.shape();
             let collations = collations(used, &shape, loader.reference())?;
             let table = match (self.plan.source.spec.own_query(spec.as_ref()), &shape) {

@@ -175,7 +175,8 @@ impl<'a> FencedOutput<'a> {
         let pending = Pending { former_key, ..editor.pending(source, number, held)? };
         let sends_all_again = pending.needs_copy.then(|| pending.after.clone());
         let progress = progress.map(|held| Progress { columns: Default::default(), ..held });
-        let start = Start { progress, mode: plan.contract.write_mode, share, sends_all_again, is_outgrown };
+        let start =
+            Start { progress, mode: plan.contract.write_mode, share, sends_all_again, is_outgrown, from_time: None };
         tracing::debug!(target = plan.name, resumes = start.held().is_some(), is_idle, "opened");
         Ok((Outlet::new(writer, plan, number, meter, Keeper::new(chain.cloned(), editor.reach, pending)), start))
     }

@@ -121,6 +121,7 @@ impl Fix<'_> {
         let place = |&at: &usize| self.rows.schema_ref().index_of(self.layout.schema.field(at).name());
         let search = Search {
             step: 0,
+            stretches: None,
             columns: self.layout.key.iter().map(place).collect::<Result<_, _>>()?,
             digest: Box::new(|keys| {
                 let mut digests = Vec::new();

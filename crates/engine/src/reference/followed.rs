@@ -87,7 +87,7 @@ impl Feeder {
                 Ok(())
             }
         })?;
-        self.slot.take_changed();
+        self.slot.take_changed()?;
         let rows = self.slot.size().rows;
         tracing::info!(reference = self.name, rows, "reference {}: loaded {rows} rows from its mirror", self.name);
         Ok(())

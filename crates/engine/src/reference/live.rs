@@ -10,7 +10,7 @@ use tenon_core::{
     Stop, Wanted,
 };
 use tenon_ops::ReferenceUse;
-use tenon_ops::lookup::{MESSAGE_KEY, Size, Slot, Stale, Under};
+use tenon_ops::lookup::{MESSAGE_KEY, Reading, Size, Slot, Under};
 
 use super::demand::{Demand, check_max_rows, check_min_rows};
 use crate::rejects::{Rejects, without_old_value};
@@ -19,7 +19,8 @@ use crate::rejects::{Rejects, without_old_value};
 pub fn narrow(table: &mut SourceTable, uses: &[&ReferenceUse], wanted: &Wanted) {
     table.lookup_columns = uses.iter().flat_map(|used| &used.key).map(|name| name.value.clone()).collect();
     table.details.extend(table.lookup_columns.iter().any(|name| name == MESSAGE_KEY).then_some(Detail::KeyText));
-    table.is_matched_by_time = uses.iter().all(|used| used.is_matched_by_time);
+    table.is_matched_by_time = uses.iter().all(|used| used.window.is_some());
+    table.is_read_by_time = table.is_matched_by_time;
     // What was derived from a value cannot give it back.
     table.recalls_values = uses.iter().all(|used| used.deriver.is_none());
     if let Wanted::Named(names) = wanted {
@@ -31,9 +32,15 @@ pub fn narrow(table: &mut SourceTable, uses: &[&ReferenceUse], wanted: &Wanted) 
 pub fn run(source: &mut dyn Source, demand: &mut Demand, rejects: &mut Rejects, stop: &Stop) -> Result<()> {
     let mut updater = Updater { demand, rejects, progress: None, has_warned: false };
     let mut backoff = Backoff::default();
+    let mut reading = updater.begin_reading(stop);
     loop {
         let before = updater.progress.clone();
-        let error = match source.run(&[Start::alone(before.clone(), WriteMode::Upsert)], &mut updater, stop) {
+        let start = Start { from_time: reading.from_time, ..Start::alone(before.clone(), WriteMode::Upsert) };
+        let error = match source.run(&[start], &mut updater, &reading.stop) {
+            Err(_) if reading.stop.is_raised() && !stop.is_raised() => {
+                reading = updater.begin_reading(stop);
+                continue;
+            }
             Err(error) if error.kind() == ErrorKind::Transient => error,
             outcome => return outcome,
         };
@@ -56,6 +63,25 @@ struct Updater<'a> {
 }
 
 impl Updater<'_> {
+    /// A window may ask for another pass through the topic. It has its loader to itself.
+    fn begin_reading(&mut self, stop: &Stop) -> Reading {
+        self.progress = None;
+        let of_window = self.demand.slots.iter().find_map(|slot| slot.begin_reading(stop));
+        of_window.unwrap_or_else(|| Reading { stop: stop.clone(), from_time: None })
+    }
+
+    /// At the topic's end, or once a window has as much as it wants for now.
+    fn finish_loading(&mut self) -> Result<()> {
+        if !self.demand.is_loaded {
+            let rows = self.demand.slots.iter().map(|slot| slot.counted_rows()[0]).max().unwrap_or(0);
+            self.demand.record_load(rows);
+            for slot in &self.demand.slots {
+                slot.announce_change();
+            }
+        }
+        Ok(())
+    }
+
     /// An update that leaves values out goes alone, after the changes before it, and takes them from the image.
     fn apply_in_turn(&mut self, batch: &Batch) -> Result<()> {
         let Some(gaps) = batch.details.get(Detail::Unchanged) else { return self.apply(Some(batch)) };
@@ -83,14 +109,18 @@ impl Updater<'_> {
     fn apply(&mut self, batch: Option<&Batch>) -> Result<()> {
         let mut skipped = 0;
         let mut total = Size::default();
+        let mut counted = 0;
         for slot in &self.demand.slots {
             match batch {
                 Some(batch) => skipped += slot.apply(batch)?,
-                None => slot.clear(),
+                None if slot.window().is_none() => slot.clear(),
+                None => {}
             }
             let size = slot.size();
             total = Size { rows: total.rows.max(size.rows), bytes: total.bytes + size.bytes };
-            let stale = Stale { all: batch.is_none(), ..slot.take_changed() };
+            counted = counted.max(slot.counted_rows()[1]);
+            let mut stale = slot.take_changed()?;
+            stale.all |= batch.is_none();
             // No slot is ready until the stream has been caught up with.
             if self.demand.is_loaded {
                 slot.mark(stale);
@@ -106,7 +136,7 @@ impl Updater<'_> {
         }
         self.demand.record_read(batch.map_or(0, Batch::len));
         self.demand.meter.with(|reference| reference.record_size(total.rows, total.bytes));
-        check_max_rows(&self.demand.loading, total.rows)
+        check_max_rows(&self.demand.loading, counted)
     }
 }
 
@@ -138,17 +168,22 @@ impl Feed for Updater<'_> {
                     slot.reach(&progress);
                 }
                 self.progress = Some(progress);
-            }
-            Event::Rejected(record) => self.reject(record)?,
-            Event::Complete if !self.demand.is_loaded => {
-                let rows = self.demand.meter.with(|reference| reference.rows);
-                check_min_rows(&self.demand.loading, rows)?;
-                self.demand.record_load(rows);
-                for slot in &self.demand.slots {
-                    slot.announce_change();
+                for slot in self.demand.slots.clone() {
+                    slot.pace(&mut || self.finish_loading())?;
                 }
             }
-            Event::Complete | Event::Counted { .. } => {}
+            Event::Rejected(record) => self.reject(record)?,
+            Event::Complete => {
+                let rows = self.demand.slots.iter().map(|slot| slot.counted_rows()[0]).max().unwrap_or(0);
+                if !self.demand.is_loaded {
+                    check_min_rows(&self.demand.loading, rows)?;
+                }
+                for window in self.demand.slots.iter().filter_map(|slot| slot.window()) {
+                    window.catch_up();
+                }
+                self.finish_loading()?;
+            }
+            Event::Counted { .. } => {}
             Event::Reshape(_) | Event::Replace => {
                 return Err(Error::new(ErrorKind::Replan, "its columns have changed"));
             }

@@ -7,13 +7,13 @@ use arrow_schema::SchemaRef;
 use tenon_core::{Context, Error, Reference, Result, Shape, Source, Stop};
 use tenon_ops::lookup::Slot;
 use tenon_ops::{Line, Origin, ReferenceShape, ReferenceUse};
-use tenon_spec::{Connected, Overview, ReferenceSpec};
+use tenon_spec::{Connected, Overview};
 
 use super::demand::Demand;
 use super::{live, refresh};
 use crate::patience::Patience;
 use crate::rejects::Rejects;
-use crate::status::{Load, Monitor, ReferenceStatus};
+use crate::status::{Load, Meter, Monitor, ReferenceStatus};
 
 enum Described {
     Refreshed(Box<dyn Reference>, SchemaRef),
@@ -24,7 +24,8 @@ enum Described {
 pub struct Loaders(pub Vec<Loader>);
 
 pub struct Loader {
-    spec: Arc<dyn ReferenceSpec>,
+    /// The first that it serves.
+    used: ReferenceUse,
     reference: Described,
     demand: Demand,
     /// Whether its first load begins only once the source has. All of a first copy or a backlog is then older than that,
@@ -46,7 +47,7 @@ impl Loaders {
         let mut problems = Vec::new();
         for (number, first) in uses.iter().enumerate() {
             let Origin::External(spec) = &*first.origin else { continue };
-            let is_same = |other: &&&ReferenceUse| other.origin.external() == Some(spec.as_ref());
+            let is_same = |other: &&&ReferenceUse| other.shares_with(first);
             if uses[..number].iter().any(|earlier| is_same(&earlier)) {
                 continue;
             }
@@ -86,15 +87,28 @@ impl Loaders {
                         is_loaded: false,
                         patience: patience.clone(),
                     };
-                    loaders.push(Loader { spec: spec.clone(), reference, demand, awaits_source: false });
+                    loaders.push(Loader { used: (*first).clone(), reference, demand, awaits_source: false });
                 }
             }
         }
         (Self(loaders), problems)
     }
 
-    pub fn find(&mut self, spec: &dyn ReferenceSpec) -> Option<&mut Loader> {
-        self.0.iter_mut().find(|loader| *loader.spec == *spec)
+    pub fn find(&mut self, used: &ReferenceUse) -> Option<&mut Loader> {
+        self.0.iter_mut().find(|loader| loader.used.shares_with(used))
+    }
+}
+
+fn count_late(meter: &Meter<ReferenceStatus>, count: u64) {
+    let first = meter.with(|reference| {
+        reference.late_records += count;
+        (reference.late_records == count).then(|| reference.name.clone())
+    });
+    if let Some(name) = first {
+        tracing::warn!(
+            reference = name,
+            "reference {name}: records or events are later than its `lateness`, and lose their matches (raise it)"
+        );
     }
 }
 
@@ -120,6 +134,10 @@ impl Loader {
 
     /// Keeps the slot filled from now on. Returns the reference's place in the status.
     pub fn serve(&mut self, slot: Arc<Slot>) -> usize {
+        if let Some(window) = slot.window() {
+            let meter = self.demand.meter.clone();
+            window.on_late.get_or_init(|| Box::new(move |count| count_late(&meter, count)));
+        }
         self.demand.slots.push(slot);
         self.demand.meter.number
     }

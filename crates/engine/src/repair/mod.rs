@@ -12,6 +12,7 @@ mod readback;
 mod repairer;
 mod requery;
 mod rerun;
+mod search;
 
 pub use filters::Filters;
 pub use mend::{mend, rejoin};

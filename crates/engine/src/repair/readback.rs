@@ -97,7 +97,7 @@ impl Readback {
         };
         let is_done = match among.as_ref() {
             Some(keys) if keys.num_rows() == 0 => Ok(true),
-            among => self.table.read(&Rereading { held, schema, among }, &mut on_batch, pass.stop),
+            among => self.table.read(&Rereading { held, schema, among, between: None }, &mut on_batch, pass.stop),
         };
         if among.is_none() {
             self.most_keys = MANY_KEYS.max(dropped.len() * 2);

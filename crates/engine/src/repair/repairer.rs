@@ -127,9 +127,8 @@ impl Repairer {
         if !self.is_due(at) {
             return Ok(rejected);
         }
-        for Stale { digests, .. } in &mut self.stale {
-            digests.sort_unstable();
-            digests.dedup();
+        for stale in &mut self.stale {
+            stale.put_in_order();
         }
         let pass = Pass::new(View::Settled, WriteMode::Upsert, stop);
         let repaired = stop.check().and_then(|()| match self.requery.as_ref().zip(self.chain.selection.as_deref()) {
@@ -194,21 +193,33 @@ impl Repairer {
 /// `None` if any row may be out of date.
 fn searches<'a>(chain: &'a Chain, stale: &'a [Stale]) -> Result<Option<Vec<Search<'a>>>> {
     let output = chain.output();
-    let Some(schema) = output.columns().filter(|_| stale.iter().all(|stale| !stale.all)) else { return Ok(None) };
+    // A join that reads nothing of a row gives all rows the same.
+    let concerns_all =
+        |(at, stale): (usize, &Stale)| stale.all || (!stale.is_empty() && chain.lineage.of(at).reads.is_empty());
+    let Some(schema) = output.columns().filter(|_| !stale.iter().enumerate().any(concerns_all)) else {
+        return Ok(None);
+    };
     let searches = chain.slots().filter(|(at, _)| !stale[*at].is_empty()).map(|(at, slot)| {
         let needed = chain.selection.as_ref().map(|selection| selection.needed_by(&chain.lineage, &[at].into()));
         let columns = needed
             .as_ref()
             .map_or_else(|| chain.lineage.of(at).reads.clone(), |needed| Vec::from_iter(needed.visible.clone()));
-        let digest = move |keys: &RecordBatch| match chain.selection.as_ref().zip(needed.as_ref()) {
-            Some((selection, needed)) => slot.digests(&computed_key(chain, selection, at, &needed.computing, keys)?),
-            None => slot.digests(keys),
+        let inputs = move |shown: &RecordBatch| match chain.selection.as_ref().zip(needed.as_ref()) {
+            Some((selection, needed)) => computed_key(chain, selection, at, &needed.computing, shown),
+            None => Ok(shown.clone()),
         };
+        let digest = {
+            let inputs = inputs.clone();
+            move |shown: &RecordBatch| slot.digests(&inputs(shown)?)
+        };
+        let locate =
+            slot.anchor().map(|anchor| Box::new(move |shown: &RecordBatch| anchor.positions(&inputs(shown)?)) as _);
         Ok(Search {
             step: at,
             columns: columns.iter().map(|name| schema.index_of(name)).collect::<Result<_, _>>()?,
             digest: Box::new(digest),
             digests: &stale[at].digests,
+            stretches: locate.zip(Some(&stale[at].stretches[..])),
         })
     });
     searches.collect::<Result<_>>().map(Some)

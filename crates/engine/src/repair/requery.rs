@@ -5,14 +5,10 @@
 
 use std::collections::HashMap;
 
-use arrow_array::{Array, BooleanArray, RecordBatch, new_null_array};
+use arrow_array::{Array, RecordBatch, new_null_array};
 use arrow_buffer::BooleanBuffer;
-use arrow_ord::sort::{SortColumn, lexsort_to_indices};
 use arrow_schema::SchemaRef;
-use arrow_select::concat::concat_batches;
-use arrow_select::filter::filter_record_batch;
 use arrow_select::interleave::interleave_record_batch;
-use arrow_select::take::take_record_batch;
 use tenon_core::{
     BadRecord, Batch, Change, Data, ErrorKind, Op, Progress, Reread, Rereading, Result, Writer, declared,
 };
@@ -21,6 +17,7 @@ use tenon_ops::{Pass, Stored, differing_rows};
 use tenon_plan::{Chain, Selection};
 
 use super::rerun::Rerun;
+use super::search::Search;
 use crate::by_key::{digests, each_key, rows_by_key};
 use crate::convert::rows_as;
 
@@ -53,8 +50,8 @@ impl Requery {
     /// Returns false if the table cannot be read yet.
     pub fn run(&self, round: &mut Round<'_>, held: &Progress) -> Result<bool> {
         let Some(searches) = round.searches()? else { return self.read(round, held, None) };
-        for among in &searches {
-            match self.read(round, held, Some(among)) {
+        for search in &searches {
+            match self.read(round, held, Some(search)) {
                 Ok(true) => {}
                 // It may be a text that the column's character set lacks.
                 Err(error) if error.kind() == ErrorKind::Failed && error.code().is_some() => {
@@ -66,7 +63,7 @@ impl Requery {
         Ok(true)
     }
 
-    fn read(&self, round: &mut Round<'_>, held: &Progress, among: Option<&RecordBatch>) -> Result<bool> {
+    fn read(&self, round: &mut Round<'_>, held: &Progress, search: Option<&Search>) -> Result<bool> {
         let input = declared(round.chain.input.columns())?;
         let keeps_some = !round.selection.historic.is_empty()
             || round.chain.operators.last().is_some_and(|last| !last.lineage().writes.is_empty());
@@ -86,7 +83,10 @@ impl Requery {
             }
             Ok(())
         };
-        let is_read = self.table.read(&Rereading { held, schema: &self.columns, among }, &mut on_batch, stop)?;
+        let among = search.and_then(|search| search.among.as_ref());
+        let between = search.and_then(|search| search.between.as_ref());
+        let is_read =
+            self.table.read(&Rereading { held, schema: &self.columns, among, between }, &mut on_batch, stop)?;
         self.compare(round, waiting).map(|()| is_read)
     }
 
@@ -131,7 +131,7 @@ impl Round<'_> {
     }
 
     /// Values of the stream's columns, among whose rows are all that use a changed key. `None` if it takes a scan.
-    fn searches(&self) -> Result<Option<Vec<RecordBatch>>> {
+    fn searches(&self) -> Result<Option<Vec<Search>>> {
         let mut values = Vec::from_iter(self.stale.iter().map(|stale| stale.values.clone()));
         let mut searches = Vec::new();
         for (at, slot) in Vec::from_iter(self.chain.slots()).into_iter().rev() {
@@ -144,24 +144,12 @@ impl Round<'_> {
                     Some(earlier) => values[earlier].extend(
                         declared(self.chain.operators[earlier].slot())?.leading_to(slot, &own, &trace.columns)?,
                     ),
-                    None => {
-                        let named = |piece: &Vec<_>| {
-                            Ok(RecordBatch::try_from_iter_with_nullable(
-                                trace
-                                    .columns
-                                    .iter()
-                                    .zip(slot.as_events_have(piece)?)
-                                    .map(|(name, column)| (name, column, true)),
-                            )?)
-                        };
-                        searches.push(in_order(&own.iter().map(named).collect::<Result<Vec<_>>>()?)?);
-                    }
+                    None => searches.extend(Search::all_of(slot, trace, &own)?),
                 },
                 _ => {}
             }
         }
-        searches.retain(|keys| keys.num_rows() > 0);
-        Ok(Some(searches).filter(|searches| searches.iter().map(RecordBatch::num_rows).sum::<usize>() <= MOST_KEYS))
+        Ok(Some(searches).filter(|searches| searches.iter().map(Search::cost).sum::<usize>() <= MOST_KEYS))
     }
 
     /// Writes those that use a changed key, unless the target is known to have them as they come out.
@@ -207,21 +195,16 @@ impl Round<'_> {
         for (at, slot) in self.chain.slots().filter(|(at, _)| !self.stale[*at].digests.is_empty()) {
             let key = self.chain.lineage.of(at).reads.iter().map(|name| joined.schema_ref().index_of(name));
             let digests = slot.digests(&joined.project(&key.collect::<Result<Vec<_>, _>>()?)?)?;
-            let is_stale =
-                |row: usize| digests.is_valid(row) && self.stale[at].digests.binary_search(&digests.value(row)).is_ok();
+            let positions = slot.anchor().map(|anchor| anchor.positions(joined)).transpose()?;
+            let is_stale = |row: usize| match &positions {
+                _ if digests.is_null(row) => false,
+                Some(positions) => {
+                    positions.is_valid(row) && self.stale[at].has_stretch_at(digests.value(row), positions.value(row))
+                }
+                None => self.stale[at].digests.binary_search(&digests.value(row)).is_ok(),
+            };
             uses |= &BooleanBuffer::collect_bool(joined.num_rows(), is_stale);
         }
         Ok(uses)
     }
-}
-
-/// As one batch, without those that have a null, and sorted so that each search reads one stretch of an index.
-fn in_order(pieces: &[RecordBatch]) -> Result<RecordBatch> {
-    let keys = concat_batches(pieces[0].schema_ref(), pieces)?;
-    let is_whole = BooleanArray::from_iter(
-        (0..keys.num_rows()).map(|row| Some(keys.columns().iter().all(|part| part.is_valid(row)))),
-    );
-    let keys = filter_record_batch(&keys, &is_whole)?;
-    let order = Vec::from_iter(keys.columns().iter().map(|part| SortColumn { values: part.clone(), options: None }));
-    Ok(take_record_batch(&keys, &lexsort_to_indices(&order, None)?)?)
 }

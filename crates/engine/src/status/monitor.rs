@@ -74,6 +74,8 @@ pub struct ReferenceStatus {
     pub loads: u64,
     pub failed_refreshes: u64,
     pub bad_records: u64,
+    /// Its records and the events that came later than its `lateness`.
+    pub late_records: u64,
     /// When it was last loaded or changed.
     pub updated: Option<Instant>,
     /// Set during its first load.

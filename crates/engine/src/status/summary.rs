@@ -22,8 +22,8 @@ impl fmt::Display for Status {
             others.iter().try_for_each(|(reason, count)| writeln!(f, "  {count} {reason}"))?;
         }
         let references = self.references.iter().filter(|reference| !reference.is_followed);
-        for ReferenceStatus { name, rows, loads, failed_refreshes, bad_records, .. } in references {
-            let bad = if_any(*bad_records, "bad records");
+        for ReferenceStatus { name, rows, loads, failed_refreshes, bad_records, late_records, .. } in references {
+            let bad = if_any(*bad_records, "bad records") + &if_any(*late_records, "late records");
             writeln!(f, "reference {name}: {rows} rows, {loads} loads, {failed_refreshes} failed refreshes{bad}")?;
         }
         Ok(())

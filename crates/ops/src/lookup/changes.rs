@@ -10,7 +10,7 @@ use arrow_select::take::take;
 use foldhash::quality::FixedState;
 use tenon_core::{Result, text};
 
-use super::key::{Misfit, as_bytes};
+use super::key::{Misfit, as_bytes, bytes_of};
 use super::stale::Stale;
 use super::{Image, Join};
 use crate::compare::comparison;
@@ -58,7 +58,8 @@ impl Join {
     pub fn digests(&self, columns: &RecordBatch) -> Result<UInt32Array> {
         let keys = self.keys.iter().zip(columns.schema_ref().fields()).zip(columns.columns());
         let keys = keys.map(|((key, field), column)| key.form.convert(field, column, Misfit::Miss));
-        Ok(as_bytes(&keys.collect::<Result<Vec<_>>>()?)?.iter().map(|key| key.map(|key| self.digest(key))).collect())
+        let keys = self.encode(&keys.collect::<Result<Vec<_>>>()?, columns.num_rows())?;
+        Ok(bytes_of(keys)?.iter().map(|key| key.map(|key| self.digest(key))).collect())
     }
 
     /// An untyped number may find another spelling of itself, so all its spellings have one digest.

@@ -17,6 +17,13 @@ impl Join {
     /// One for each event that was looked up and missed.
     pub fn explain_misses(&self, batch: &Batch, matches: &Matches, lookup: Against<'_>) -> Result<Vec<Miss>> {
         let missed = matches.missed();
+        if let (Some(_), Ok(events)) = (&self.settings.search, batch.rows()) {
+            let values = |event| Vec::from_iter(self.event_values(events, event).map(|(_, value)| value)).join(", ");
+            return Ok(missed
+                .set_indices()
+                .map(|event| Miss { key: Some(values(event).into()), cause: None })
+                .collect());
+        }
         let written = self.key_texts(batch, &missed)?;
         let keys = as_bytes(&self.event_keys(batch)?.0)?;
         let mut near: HashMap<_, Option<Vec<u8>>> =
@@ -27,6 +34,7 @@ impl Join {
             _ if !self.keys.iter().any(|key| key.form.is_text()) || missed.count_set_bits() == 0 => {}
             Against::Image(image, _) => image.byte_keys().for_each(&mut look_at),
             Against::Live(image) | Against::Settled(image) => image.keys().for_each(&mut look_at),
+            Against::Sorted(image, _) => image.byte_keys().for_each(&mut look_at),
             Against::AllMiss | Against::AllDropped => {}
         }
         let miss = |event: usize| {

@@ -7,9 +7,10 @@ use tenon_core::json::Pointer;
 use tenon_core::saved::NameIndex;
 use tenon_core::types::{self, TextKind};
 use tenon_core::{Error, Name, Result, Shape};
+use tenon_sql::Search;
 
 use super::key::KeyForm;
-use super::{JoinSettings, KeyPair, MESSAGE_KEY, Merge, Select};
+use super::{JoinSettings, KeyPair, MESSAGE_KEY, MESSAGE_TIME, Merge, Select, message_time_field};
 
 /// The columns after a step that has problems, so that the steps after it can still be checked.
 pub fn guess_output(settings: &JoinSettings, input: &Schema, reference: &Schema) -> SchemaRef {
@@ -25,7 +26,11 @@ pub fn guess_output(settings: &JoinSettings, input: &Schema, reference: &Schema)
 pub struct Join {
     pub(super) settings: JoinSettings,
     pub(super) keys: Vec<Key>,
+    /// What its image holds, and what a hit adds. They differ only under a search.
     pub(super) selected: Vec<Selected>,
+    pub(super) added: Vec<Selected>,
+    /// Those of its settings.
+    pub(super) reads: Vec<String>,
     pub(super) output: Output,
     /// Whether a hit adds every member of a document, whose names are not known beforehand.
     pub(super) takes_whole_documents: bool,
@@ -99,7 +104,7 @@ impl Join {
         let join = Self::new(settings, input, reference)?;
         let is_on = |name: &String| join.keys.iter().any(|key| key.reference.name() == name && !key.form.is_loose());
         // A delete may have no other columns than those of the key.
-        if key.iter().all(is_on) && join.keys.len() == key.len() {
+        if key.iter().all(is_on) && join.keys.len() == key.len() && !join.settings.is_sorted() {
             return Ok(Self { identity: Identity::JoinKey, ..join });
         }
         let fields = key.iter().map(|name| reference.field_with_name(name).cloned());
@@ -121,6 +126,7 @@ impl Join {
 
         let find_selected = |name: &Name| match input {
             Shape::Rows(_) if name.value == MESSAGE_KEY => find_key(name),
+            _ if name.value == MESSAGE_TIME && input.columns().is_some() => find(name).or(Ok(message_time_field())),
             _ => find(name),
         };
         let fields: Vec<Field> = match &settings.select {
@@ -138,11 +144,14 @@ impl Join {
             .collect();
         problems.extend(ambiguous_names(&settings, reference, &keys, &selected));
 
-        let output = output(&settings, input, &selected, &mut problems);
+        let added = added(&settings, &selected);
+        let output = output(&settings, input, &added, &mut problems);
         Error::all(problems)?;
         let is_on_message_key = keys.iter().all(|key| key.reference.name() == MESSAGE_KEY && !key.form.is_loose());
         Ok(Self {
-            identity: if is_on_message_key { Identity::JoinKey } else { Identity::MessageKey },
+            identity: if is_on_message_key && !settings.is_sorted() { Identity::JoinKey } else { Identity::MessageKey },
+            reads: settings.reads(),
+            added,
             settings,
             keys,
             selected,
@@ -153,7 +162,7 @@ impl Join {
 
     /// The same step for events with other columns. It probes the images that were built for this one.
     pub fn with_input(&self, input: &Shape) -> Result<Self> {
-        let Self { settings, selected, takes_whole_documents, .. } = self;
+        let Self { settings, selected, added, reads, takes_whole_documents, .. } = self;
         let keys = self.keys.iter().zip(&settings.on).map(|(old, pair)| {
             let new = key(pair, input, Ok(old.reference.clone()), settings.ignore_case)?;
             if !new.form.encodes_as(&old.form) {
@@ -163,12 +172,14 @@ impl Join {
         });
         let keys = keys.collect::<Result<_>>()?;
         let mut problems = Vec::new();
-        let output = output(settings, input, selected, &mut problems);
+        let output = output(settings, input, added, &mut problems);
         Error::all(problems)?;
         Ok(Self {
             settings: settings.clone(),
             keys,
             selected: selected.clone(),
+            added: added.clone(),
+            reads: reads.clone(),
             output,
             takes_whole_documents: *takes_whole_documents,
             identity: self.identity.clone(),
@@ -189,8 +200,16 @@ impl Join {
     /// The columns to which a hit gives its values.
     pub(super) fn written_columns(&self) -> impl Iterator<Item = &Selected> {
         let is_written = |at: usize| !matches!(&self.output, Output::Rows { places, .. } if places[at].is_none());
-        self.selected.iter().enumerate().filter(move |(at, _)| is_written(*at)).map(|(_, one)| one)
+        self.added.iter().enumerate().filter(move |(at, _)| is_written(*at)).map(|(_, one)| one)
     }
+}
+
+/// A search adds those that the query reads, then its results, and last the sign of a hit.
+fn added(settings: &JoinSettings, selected: &[Selected]) -> Vec<Selected> {
+    let Some(search) = &settings.search else { return selected.to_vec() };
+    let results = search.result_fields().into_iter().chain([Field::new(Search::HIT, DataType::Boolean, true)]);
+    let results = results.map(|field| Selected { name: settings.output_name(field.name()), reference: field });
+    selected.iter().filter(|own| search.added.contains(own.reference.name())).cloned().chain(results).collect()
 }
 
 /// Under `select: ["*"]` a CSV file is told no names, so its header keeps its own case and spaces.

@@ -260,7 +260,11 @@ fn mismatch(pair: &KeyPair, event: &DataType, reference: &DataType) -> Error {
 
 /// Converted keys as bytes, whatever their type.
 pub(super) fn as_bytes(columns: &[ArrayRef]) -> Result<BinaryArray> {
-    Ok(match Keys::encode(columns)? {
+    bytes_of(Keys::encode(columns)?)
+}
+
+pub(super) fn bytes_of(keys: Keys) -> Result<BinaryArray> {
+    Ok(match keys {
         Keys::Bytes(keys) => keys,
         Keys::Int(keys) => BinaryArray::try_new(
             OffsetBuffer::from_repeated_length(8, keys.len()),

@@ -3,10 +3,11 @@
 //! A probe turns a batch's keys into one nullable row number for each event, and reference columns are
 //! gathered from those last. An [`Image`] never changes once it is built, so a refresh builds another and a
 //! batch sees only one. The price is room for two images while a refresh runs. A [`LiveImage`] is changed
-//! in place instead, between batches.
+//! in place instead, between batches. A join that a key alone does not answer has a sorted image, for every kind of reference.
 
 mod ask;
 mod changes;
+mod changing;
 mod diagnosis;
 mod documents;
 mod duplicates;
@@ -24,23 +25,32 @@ mod on_miss;
 mod operator;
 mod probe;
 mod read;
+mod records;
 mod settings;
 mod sides;
 mod slot;
+mod sorted;
 mod sql;
 mod stale;
 mod step;
 mod trace;
+mod window;
 
+pub use changing::{Changing, Under};
 pub use image::Image;
 pub use join::Join;
-pub use live::{LiveImage, Under};
+pub use live::LiveImage;
 pub use probe::{Against, Matches};
 pub use read::{ENRICH, NAMED_REFERENCE, NamedReference};
-pub use settings::{ColdStart, Duplicates, JoinSettings, JoinType, KeyPair, MESSAGE_KEY, Merge, OnChange, Select};
+pub use records::message_times;
+pub use settings::{
+    ColdStart, Duplicates, History, JoinSettings, JoinType, KeyPair, MESSAGE_KEY, MESSAGE_TIME, Merge, OnChange,
+    Select, message_time_field,
+};
 pub use slot::{Load, Size, Slot};
 pub use stale::Stale;
 pub use step::Enrich;
+pub use window::{Reading, Window};
 
 #[cfg(test)]
 mod tests;

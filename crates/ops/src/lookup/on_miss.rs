@@ -37,7 +37,7 @@ impl OnMiss {
         let topic = self.notify.as_ref().map(|notify| notify.topic.clone());
         match self.retry {
             Some(Retry::Resend { interval, .. }) => {
-                Needs { details: RESEND_DETAILS.into(), resend_interval: interval, topic }
+                Needs { details: RESEND_DETAILS.into(), resend_interval: interval, topic, ..Default::default() }
             }
             _ => Needs { topic, ..Default::default() },
         }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use arrow_array::Int64Array;
+use arrow_buffer::BooleanBuffer;
 use tenon_core::{
     Batch, Detail, Error, JoinedStep, JoinedTable, Message, Outbox, Reshape, Result, Shape, Stop, now_millis,
 };
@@ -48,6 +49,14 @@ impl Lookup {
     }
 
     fn probe_and_ask(&self, batch: &Batch, is_settled: bool, stop: &Stop) -> Result<Matches> {
+        if self.slot.window().is_some() {
+            return self.slot.probe_in_window(&self.join, batch, self.on_miss.hold().is_none(), stop);
+        }
+        // A topic's next record may change what a search has found, and not only mend a miss.
+        if let Some(asker) = self.asker.as_ref().filter(|_| self.is_live && self.join.settings().is_sorted()) {
+            let all = BooleanBuffer::new_set(batch.len());
+            asker.lock().unwrap_or_else(PoisonError::into_inner).ask(&self.slot, &self.join, batch, &all, stop)?;
+        }
         let probe = || self.slot.with_image(is_settled, |image| self.join.probe(batch, image));
         let version = self.slot.version();
         let matches = probe()?;
@@ -90,7 +99,11 @@ impl Lookup {
 
     fn join_event(&self, batch: Batch, stop: &Stop) -> Result<(Batch, Outcome)> {
         if self.on_miss.hold().is_some() {
-            let matches = self.hold(&batch, stop)?;
+            let mut matches = self.hold(&batch, stop)?;
+            // Only now may the records go that these events have needed.
+            if self.slot.window().is_some() && self.slot.is_ready() {
+                matches = self.slot.probe_in_window(&self.join, &batch, true, stop)?;
+            }
             return self.join.merge(batch, matches, None);
         }
         let matches = self.probe(&batch, stop)?;

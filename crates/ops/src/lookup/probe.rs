@@ -7,17 +7,20 @@ use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_n
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 use arrow_select::filter::filter;
+use arrow_select::nullif::nullif;
 use arrow_select::zip::zip;
 use tenon_core::json::Outline;
 use tenon_core::{Batch, Data, Detail, Result};
+use tenon_sql::Take;
 
-use super::found::{Found, either, hits_of};
+use super::found::{Found, concat_pieces, either, hits_of};
 use super::gather::gather;
 use super::join::{Output, wrong_shape};
 use super::key::{message_keys, raw_message_keys};
 use super::live::BEFORE_ALL;
 use super::numbers::Spelling;
-use super::{Image, Join, JoinType, LiveImage, documents};
+use super::sorted::SortedImage;
+use super::{Image, Join, JoinType, LiveImage, OnChange, documents};
 use crate::{Outcome, Tally};
 
 /// What a batch is joined against.
@@ -28,6 +31,8 @@ pub enum Against<'a> {
     Live(&'a LiveImage),
     /// A live image without the changes of transactions that may not have ended.
     Settled(&'a LiveImage),
+    /// With whether it is to be seen as `Settled` would be.
+    Sorted(&'a SortedImage, bool),
     /// No image yet, and every event misses.
     AllMiss,
     /// No image yet, and every event but a delete is dropped.
@@ -52,9 +57,38 @@ impl Matches {
         &self.asked & &!&self.hits
     }
 
+    /// Those of several stretches of one batch.
+    pub(super) fn concat(mut all: Vec<Self>) -> Result<Self> {
+        if let [_] = all[..] {
+            return Ok(all.remove(0));
+        }
+        let flags = |own: fn(&Self) -> &BooleanBuffer| all.iter().flat_map(own).collect();
+        let mut rows = Vec::new();
+        let mut before = 0;
+        for part in &all {
+            rows.extend(part.rows.iter().map(|row| row.map(|row| row + before)));
+            before += part.payload.first().map_or(0, |column| column.len() as u32);
+        }
+        Ok(Self {
+            rows: rows.into(),
+            payload: concat_pieces(&Vec::from_iter(all.iter().map(|part| part.payload.clone())))?,
+            clashes: all.iter().map(|part| part.clashes.as_deref()).collect::<Option<Vec<_>>>().map(|all| all.concat()),
+            hits: flags(|own| &own.hits),
+            asked: flags(|own| &own.asked),
+            drops_all: false,
+            unanswered: flags(|own| &own.unanswered),
+        })
+    }
+
+    /// Whether the column has a row for each event already.
+    fn is_in_place(&self, column: &ArrayRef) -> bool {
+        column.len() == self.rows.len() && self.hits.set_indices().all(|event| self.rows.value(event) as usize == event)
+    }
+
     /// For each event, its value of one selected column.
     fn column(&self, selected: usize, data_type: &DataType) -> Result<ArrayRef> {
         Ok(match self.payload.get(selected) {
+            Some(own) if self.is_in_place(own) => nullif(own, &BooleanArray::from(!&self.hits))?,
             Some(reference) if self.hits.count_set_bits() > 0 => gather(reference, &self.rows)?,
             _ => new_null_array(data_type, self.rows.len()),
         })
@@ -73,6 +107,7 @@ impl Join {
         let spellings: &[Spelling] = match lookup {
             Against::Image(image, _) => &image.spellings,
             Against::Live(image) | Against::Settled(image) => &image.spellings,
+            Against::Sorted(image, _) => &image.spellings,
             Against::AllMiss | Against::AllDropped => &[],
         };
         if let Some(respelled) = self.respelled(batch, &keys, &(&answerable & &!&hits_of(&rows)), spellings) {
@@ -99,6 +134,20 @@ impl Join {
             }
             Against::Live(image) => image.probe(self, keys, asked, batch, &batch.details.numbers(Detail::Transaction)),
             Against::Settled(image) => image.settled().probe(self, keys, asked, batch, &|_| Some(BEFORE_ALL)),
+            Against::Sorted(image, is_settled) => {
+                let keys = self.encode(keys, batch.len())?;
+                let Some(search) = &self.settings.search else {
+                    return image.nearest(self, self.settings.within.unwrap_or_default(), batch, &keys, asked);
+                };
+                match is_settled {
+                    true => image.settled().search(self, search, batch, &keys, asked, &|_| Some(BEFORE_ALL)),
+                    // A repair would bring the row there anyway, and so a large group is not added up for each transaction.
+                    _ if search.take == Take::All && self.settings.on_change == OnChange::Repair => {
+                        image.search(self, search, batch, &keys, asked, &|_| None)
+                    }
+                    _ => image.search(self, search, batch, &keys, asked, &batch.details.numbers(Detail::Transaction)),
+                }
+            }
             Against::AllMiss | Against::AllDropped => Ok((UInt32Array::new_null(batch.len()), Vec::new())),
         }
     }

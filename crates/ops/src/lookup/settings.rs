@@ -1,13 +1,28 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenon_core::Name;
+use arrow_schema::Field;
 use tenon_core::collation::Collation;
+use tenon_core::{Name, types};
+use tenon_sql::Search;
 
 use crate::Lineage;
 
 /// Stands for the message key on either side of `on`.
 pub const MESSAGE_KEY: &str = "$key";
+/// What a query calls a message's timestamp.
+pub const MESSAGE_TIME: &str = "$time";
+
+pub fn message_time_field() -> Field {
+    Field::new(MESSAGE_TIME, types::timestamptz(), true)
+}
+
+/// For a topic of which every record counts, and not each key's last.
+#[derive(Clone)]
+pub struct History {
+    pub time: Name,
+    pub lateness: Duration,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JoinType {
@@ -77,7 +92,7 @@ impl KeyPair {
 }
 
 /// One step of `enrich`, without its reference's source.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct JoinSettings {
     pub table: Name,
     pub on: Vec<KeyPair>,
@@ -89,6 +104,7 @@ pub struct JoinSettings {
     pub ignore_case: bool,
     pub duplicates: Duplicates,
     pub within: Option<Duration>,
+    pub search: Option<Arc<Search>>,
     pub rekey: bool,
     pub on_change: OnChange,
     /// The parts of the key, among the selected columns too, whose values a repair is told when they change.
@@ -110,6 +126,24 @@ impl JoinSettings {
         Some(self.on.iter().map(|pair| &pair.reference).chain(selected).cloned().collect())
     }
 
+    pub fn is_sorted(&self) -> bool {
+        self.search.is_some() || self.within.is_some()
+    }
+
+    pub fn is_windowed(&self) -> bool {
+        self.within.is_some() || self.search.as_ref().is_some_and(|search| search.window.is_some())
+    }
+
+    /// The event's columns on which a match depends, with the key's first.
+    pub fn reads(&self) -> Vec<String> {
+        let Select::Columns(selected) = &self.select else {
+            return self.on.iter().map(|pair| pair.event.value.clone()).collect();
+        };
+        let searched = self.search.iter().flat_map(|search| &search.bound_inputs() | &search.pair_inputs());
+        let searched = searched.filter(|name| selected.iter().all(|own| self.output_name(own) != *name));
+        self.on.iter().map(|pair| pair.event.value.clone()).chain(searched).collect()
+    }
+
     /// Whether two rows of one key can be told apart, and must not be.
     pub fn fails_on_duplicates(&self) -> bool {
         self.duplicates == Duplicates::Fail && self.join_type.projects()
@@ -120,7 +154,7 @@ impl JoinSettings {
         writes.extend(self.rekey.then(|| MESSAGE_KEY.to_owned()));
         Lineage {
             span: self.table.span,
-            reads: self.on.iter().map(|pair| pair.event.value.clone()).collect(),
+            reads: self.reads(),
             writes,
             drops_rows: self.join_type != JoinType::Left,
             is_repaired: self.on_change == OnChange::Repair,

@@ -1,9 +1,9 @@
 //! The keys of both sides of a join, in the form in which they are compared.
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use arrow_schema::Field;
 use tenon_core::json::Outline;
-use tenon_core::{Batch, Context, Data, Result};
+use tenon_core::{Batch, Context, Data, Keys, Result, text};
 
 use super::join::{EventKey, wrong_shape};
 use super::key::{KeyForm, Misfit, message_keys};
@@ -52,6 +52,23 @@ impl Join {
             Ok((keys.within(format_args!("key `{}`", field.name()))?, spelling))
         });
         keys.collect()
+    }
+
+    /// With no parts, all rows have one key.
+    pub(super) fn encode(&self, keys: &[ArrayRef], rows: usize) -> Result<Keys> {
+        if keys.is_empty() { Ok(Keys::Int(Int64Array::from_value(0, rows))) } else { Keys::encode(keys) }
+    }
+
+    /// The columns of an event on which its match depends, as a message can name them.
+    pub(super) fn event_values<'a>(
+        &'a self,
+        events: &'a RecordBatch,
+        row: usize,
+    ) -> impl Iterator<Item = (&'a String, String)> {
+        let named = self.reads.iter().filter(|name| !name.contains('#'));
+        named.filter_map(move |name| {
+            Some((name, text::excerpt(text::cell(events.column_by_name(name)?, row).as_bytes())))
+        })
     }
 
     /// Undoes `Keys::encode`, and gives each part with its form.

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use arrow_schema::Schema;
 use tenon_core::{Error, Outbox, Result, Shape};
 use tenon_spec::Ends;
+use tenon_sql::Search;
 
 use super::ask::Asker;
 use super::join::guess_output;
 use super::on_miss::OnMiss;
 use super::operator::Lookup;
 use super::settings::ColdStart;
+use super::window::{Patience, Rules, Window, micros};
 use super::{Join, JoinSettings, JoinType, MESSAGE_KEY, Merge, OnChange, Select, Slot};
 use crate::deriver::DerivingFinder;
 use crate::step::Line;
-use crate::{Binding, Lineage, Needs, Operator, ReferenceShape, ReferenceUse, Step};
+use crate::{Binding, Lineage, Needs, Operator, ReferenceShape, ReferenceUse, Step, WindowUse};
 
 pub struct Enrich {
     pub join: JoinSettings,
@@ -30,6 +32,26 @@ impl Enrich {
         let notify = on_miss.notify.as_ref().filter(|_| sends_itself)?;
         let broker = binding.ends.broker().or_else(|| Some(self.reference.origin.external()?.topic()?.0))?;
         Some(broker.outbox(&notify.topic, binding.overview, binding.stop))
+    }
+
+    fn window(&self, binding: &Binding<'_>) -> Option<Window> {
+        let WindowUse { lateness, is_history, is_by_message_time } = **self.reference.window.as_ref()?;
+        let Line::Topic(gauge) = (binding.line)()? else { return None };
+        let lateness = micros(lateness);
+        let reach = self.join.search.as_ref().and_then(|search| search.window.as_ref()).map(|window| window.reach);
+        let rules = Rules {
+            reach: reach.map_or([-lateness, lateness], |own| [own.least.floor() as i64, own.most.ceil() as i64]),
+            lateness,
+            is_history,
+            is_by_message_time,
+            catches_up: self.on_miss.asks_reference,
+            patience: match binding.overview.once {
+                _ if binding.is_dry_run => Patience::None,
+                true => Patience::Once,
+                false => Patience::Endless,
+            },
+        };
+        Some(Window::new(rules, gauge))
     }
 
     fn obstacle(&self, is_reached: bool, ends: Ends<'_>) -> Option<(String, &'static str)> {
@@ -72,6 +94,11 @@ impl Step for Enrich {
     fn lineage(&self) -> Lineage {
         let join = &self.join;
         match &join.select {
+            Select::Columns(_) if let Some(search) = &join.search => {
+                let results = search.result_fields().into_iter().map(|field| field.name().clone());
+                let added = search.added.iter().cloned().chain(results).chain([Search::HIT.to_owned()]);
+                join.lineage(added.map(|column| join.output_name(&column)).collect())
+            }
             Select::Columns(columns) => join.lineage(columns.iter().map(|column| join.output_name(column)).collect()),
             Select::All => Lineage {
                 writes_prefixed: Some(join.output_name("")),
@@ -93,15 +120,18 @@ impl Step for Enrich {
             ReferenceShape::Live(shape) => Join::live(settings, input, shape),
             ReferenceShape::Followed { columns, key } => Join::followed(settings, input, columns, key),
         }?);
-        let line = self.on_miss.asks_reference.then(binding.line).flatten().map(|line| match (line, &deriver) {
-            (Line::Query(finder), Some(deriver)) => Line::Query(Box::new(DerivingFinder(finder, deriver.clone()))),
-            (line, _) => line,
+        let window = self.window(binding);
+        let line = (self.on_miss.asks_reference && window.is_none()).then(binding.line).flatten().map(|line| {
+            match (line, &deriver) {
+                (Line::Query(finder), Some(deriver)) => Line::Query(Box::new(DerivingFinder(finder, deriver.clone()))),
+                (line, _) => line,
+            }
         });
         // A followed table's rows are derived on their way to its mirror.
         let deriver = deriver.filter(|_| self.reference.origin.external().is_some());
         let on_miss = if binding.is_dry_run { OnMiss::default() } else { self.on_miss.clone() };
         Ok(Arc::new(Lookup {
-            slot: Arc::new(Slot::new(join.clone(), deriver)),
+            slot: Arc::new(Slot::new(join.clone(), deriver, window)),
             asker: line.map(|line| Arc::new(Asker::new(line, self.reference.loading.max_rows).into())),
             join,
             is_live: !matches!(reference, ReferenceShape::Refreshed(_)),
@@ -133,7 +163,7 @@ impl Step for Enrich {
     }
 
     fn needs(&self) -> Needs {
-        self.on_miss.needs()
+        self.on_miss.needs().by_time(self.reference.window.is_some())
     }
 
     fn obstacle_to_repair(&self, is_reached: bool, ends: Ends<'_>) -> Option<Error> {

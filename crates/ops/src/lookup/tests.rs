@@ -46,6 +46,7 @@ pub fn settings(on: &[(&str, &str)], join_type: JoinType) -> JoinSettings {
         ignore_case: false,
         duplicates: Duplicates::Fail,
         within: None,
+        search: None,
         rekey: false,
         on_change: OnChange::Ignore,
         traced: Vec::new(),

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use arrow_array::{ArrayRef, BinaryArray, BooleanArray};
+use arrow_buffer::BooleanBuffer;
 use arrow_schema::Field;
 use arrow_select::filter::filter;
 use tenon_core::types::TextKind;
@@ -19,6 +20,12 @@ impl Join {
         let text: Field = TextKind::Untyped.field("");
         let parts = self.settings.traced.iter().zip(columns);
         parts.map(|(&part, column)| self.keys[part].form.convert(&text, column, Misfit::Miss)).collect()
+    }
+
+    /// One piece of `Stale::values`, of some rows of the selected columns. `None` of none.
+    pub(super) fn traced_among(&self, payload: &[ArrayRef], rows: BooleanBuffer) -> Result<Option<Vec<ArrayRef>>> {
+        let rows = Some(BooleanArray::from(rows)).filter(|rows| rows.true_count() > 0);
+        Ok(rows.map(|rows| self.traced().map(|at| filter(&payload[at], &rows)).collect()).transpose()?)
     }
 
     fn compared_bytes(&self, columns: &[ArrayRef]) -> Result<BinaryArray> {
@@ -41,13 +48,13 @@ impl Slot {
         let changed = values.iter().map(|piece| later.join().compared_bytes(piece)).collect::<Result<Vec<_>>>()?;
         let changed = HashSet::<_, foldhash::fast::RandomState>::from_iter(changed.iter().flatten().flatten());
         let places = declared(columns.iter().map(|name| self.join().place_of(name)).collect::<Option<Vec<_>>>())?;
-        let mut found = Vec::new();
-        for payload in self.payloads() {
+        let pick = |payload: &[ArrayRef]| {
             let keys = later.join().compared_bytes(&Vec::from_iter(places.iter().map(|&at| payload[at].clone())))?;
-            let leads = BooleanArray::from_unary(&keys, |key| changed.contains(key));
-            if leads.true_count() > 0 {
-                found.push(self.join().traced().map(|at| filter(&payload[at], &leads)).collect::<Result<_, _>>()?);
-            }
+            Ok(keys.iter().map(|key| key.is_some_and(|key| changed.contains(key))).collect())
+        };
+        let mut found = self.read().traced_where(self.join(), &pick)?;
+        if let Some(image) = self.loaded().as_ref().and_then(|loaded| loaded.image.as_ref()) {
+            found.extend(self.join().traced_among(&image.payload, pick(&image.payload)?)?);
         }
         Ok(found)
     }

@@ -2,12 +2,16 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use tenon_core::{Batch, Detail, Result, Shape};
+use arrow_array::RecordBatch;
+use arrow_schema::Schema;
+use tenon_core::{Batch, Data, Detail, Result, Shape, declared};
 
 use super::stream::QueriedStream;
+use crate::lookup::{MESSAGE_TIME, message_time_field, message_times};
 use crate::{Binding, Lineage, Operator, Outcome, Pass, Step};
 
 /// Deals with the values that an update from Debezium leaves out. The target has those that are selected as they are.
+/// As the first step, it also makes a column of the messages' times.
 #[derive(Clone)]
 pub struct Gaps {
     /// The stream's columns that an expression or a join reads.
@@ -19,11 +23,17 @@ pub struct Gaps {
 
 impl Step for Gaps {
     fn lineage(&self) -> Lineage {
-        Lineage::default()
+        Lineage {
+            writes: Vec::from_iter(self.stream.reads_time.then(|| MESSAGE_TIME.to_owned())),
+            ..Default::default()
+        }
     }
 
     fn bind(&self, input: &Shape, _: &Binding<'_>) -> Result<Arc<dyn Operator>> {
-        Ok(Arc::new(Bridging(self.clone(), input.clone())))
+        let fields = declared(input.columns())?.fields().iter().cloned();
+        let timed =
+            self.stream.reads_time.then(|| Schema::new(Vec::from_iter(fields.chain([message_time_field().into()]))));
+        Ok(Arc::new(Bridging(self.clone(), timed.map_or(input.clone(), |timed| Shape::Rows(timed.into())))))
     }
 }
 
@@ -41,7 +51,7 @@ impl Operator for Bridging {
     }
 
     fn lineage(&self) -> Lineage {
-        Lineage::default()
+        self.0.lineage()
     }
 
     fn apply(&self, mut batch: Batch, _: Pass<'_>) -> Result<(Batch, Outcome)> {
@@ -62,6 +72,10 @@ impl Operator for Bridging {
         batch.details.remove(Detail::Unchanged);
         batch.details.set_sparse(Detail::Unchanged, batch.len(), renamed);
         let outcome = stream.reject(&batch, faults, "an update", "set REPLICA IDENTITY FULL on its table")?;
+        if let (true, Shape::Rows(schema)) = (stream.reads_time, &self.1) {
+            let columns = [batch.rows()?.columns(), &[message_times(&batch)]].concat();
+            batch.data = Data::Rows(RecordBatch::try_new(schema.clone(), columns)?);
+        }
         Ok((batch, outcome))
     }
 }

@@ -12,6 +12,8 @@ pub struct QueriedStream {
     pub key: Vec<String>,
     /// The batch's columns that are the stream's.
     pub columns: Vec<String>,
+    /// Whether the query reads its messages' times.
+    pub reads_time: bool,
 }
 
 impl QueriedStream {

@@ -76,6 +76,15 @@ impl Resolved<'_> {
                 "this drops rows by a reference that can change, and only a database can give them again".to_owned(),
                 format!("use LEFT JOIN and filter when you read the target, {OR_IGNORE}"),
             ),
+            // No expression of the query names these.
+            (Some(source), ..) if missing.iter().any(|name| name.contains(".#")) => refusal(
+                first,
+                format!(
+                    "a repair needs what one join found for a later one, and {} cannot give the row again",
+                    source.called
+                ),
+                format!("write the two as one subquery, or let the later join use only selected columns, {OR_IGNORE}"),
+            ),
             (Some(source), ..) => refusal(
                 first,
                 format!(
@@ -117,13 +126,12 @@ impl Resolved<'_> {
         for (at, join) in self.joins().filter(|(_, join)| self.is_repaired(join)) {
             let found = || join.keys.iter().enumerate().filter_map(|(part, key)| Some((part, key.found_in.as_ref()?)));
             // Of a key that spans tables, the part from the last says most.
-            let Some(table) = found().map(|(_, (table, _))| *table).filter(|table| step_of.contains_key(table)).max()
-            else {
-                continue;
-            };
+            let last = found().map(|(_, (table, _))| *table).filter(|table| step_of.contains_key(table)).max();
+            let ranged = join.search.as_ref().and_then(|search| search.anchor.as_ref()?.column());
+            let Some(table) = ranged.map(|_| 0).or(last) else { continue };
             let (parts, columns) =
                 found().filter(|(_, (own, _))| *own == table).map(|(part, (_, column))| (part, column.clone())).unzip();
-            traces.insert(at, Trace { through: step_of[&table], columns });
+            traces.insert(at, Trace { through: step_of[&table], columns, ranged: ranged.map(str::to_owned) });
             traced.insert(at, parts);
             step_of.insert(join.table, Some(at));
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use tenon_core::settings::WriteMode;
 use tenon_core::{Error, ErrorKind, Name, Result};
 use tenon_ops::Origin;
-use tenon_ops::lookup::{Duplicates, NamedReference, OnChange};
+use tenon_ops::lookup::{Duplicates, MESSAGE_TIME, NamedReference, OnChange};
 use tenon_ops::query::QueriedStream;
 use tenon_sql::{Join, NoDatabase, Query, Stage};
 use xxhash_rust::xxh3::xxh3_64;
@@ -59,7 +59,12 @@ fn resolve_query(
             .then(|| columns.iter().map(|name| Name { value: name.clone(), span: source.name.span }).collect());
         source.is_queried = true;
     }
-    let stream = QueriedStream { name: source.name.value.clone(), key: own.primary_key.clone(), columns };
+    let stream = QueriedStream {
+        name: source.name.value.clone(),
+        key: own.primary_key.clone(),
+        reads_time: query.tables[0].columns.contains(MESSAGE_TIME) && !columns.iter().any(|name| name == MESSAGE_TIME),
+        columns,
+    };
     let can_reread = plan.ends().source_cannot(|can| can.reread).is_none();
     let resolved = Resolved { query: &query, tables, stream: stream.into(), is_upsert, can_reread };
     let mut steps = resolved.steps(&BTreeMap::new())?;
@@ -78,7 +83,7 @@ fn resolve_query(
         sees_all_changes: resolved.joins().all(|(_, join)| is_followed(join) || !resolved.is_repaired(join)),
         digest: digest(&query, tables),
         mirror_digests: resolved.joins().map(|(at, join)| (at, mirror_digest(join, &tables[join.table]))).collect(),
-        for_database: query.for_database.clone(),
+        for_database: query.for_database.clone().filter(|_| query.is_determined),
         ..Default::default()
     };
     if resolved.check_repair(&selection, &lineage, plan.ends())? {

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use arrow_schema::Schema;
 use tenon_core::{Name, Result, declared};
 use tenon_ops::lookup::{
-    ColdStart, Duplicates, Enrich, JoinSettings, JoinType, KeyPair, MESSAGE_KEY, Merge, OnChange, Select,
+    ColdStart, Duplicates, Enrich, History, JoinSettings, JoinType, KeyPair, MESSAGE_KEY, MESSAGE_TIME, Merge,
+    OnChange, Select,
 };
 use tenon_ops::query::{Compute, Filter, Gaps, Project, QueriedStream};
-use tenon_ops::{Deriver, ReferenceUse, Step};
+use tenon_ops::{Deriver, ReferenceUse, Step, WindowUse};
 use tenon_sql::{Expr, Join, JoinKind, Query, Stage};
 
 use super::tables::Opened;
@@ -31,7 +32,7 @@ impl Resolved<'_> {
     }
 
     pub fn joins(&self) -> impl Iterator<Item = (usize, &Join)> {
-        self.stages().filter_map(|(at, stage)| if let Stage::Join(join) = stage { Some((at, join)) } else { None })
+        self.stages().filter_map(|(at, stage)| if let Stage::Join(join) = stage { Some((at, &**join)) } else { None })
     }
 
     pub fn outputs(&self) -> Vec<(String, String)> {
@@ -102,15 +103,18 @@ impl Resolved<'_> {
             ignore_case: false,
             duplicates: if join.kind == JoinKind::Any { Duplicates::First } else { named.duplicates },
             within: None,
+            search: join.search.clone(),
             rekey: false,
             on_change: if self.is_repaired(join) { OnChange::Repair } else { OnChange::Ignore },
             traced,
         };
         // The columns that decide under which key a row is held, and whether at all.
-        let mut key = Vec::from_iter(join.keys.iter().map(|key| key.reference.clone()).filter(is_own));
+        let ends = join.search.iter().flat_map(|search| search.start.iter().chain(&search.end)).flat_map(Expr::inputs);
+        let ends = ends.map(|name| name[used.alias.len() + 1..].to_owned());
+        let deciding = Vec::from_iter(join.keys.iter().map(|key| key.reference.clone()).chain(ends));
+        let mut key = Vec::from_iter(deciding.iter().filter(|name| is_own(name)).cloned());
         if let Some(derivation) = &join.derivation {
-            let computed =
-                derivation.columns.iter().filter(|column| join.keys.iter().any(|key| key.reference == column.name));
+            let computed = derivation.columns.iter().filter(|column| deciding.contains(&column.name));
             key.extend(computed.map(|column| &column.value).chain(&derivation.filter).flat_map(|value| value.inputs()));
         }
         key.extend(used.columns.get(MESSAGE_KEY).cloned());
@@ -124,7 +128,10 @@ impl Resolved<'_> {
             columns: (!takes_all).then(|| used.columns.iter().map(name).collect()),
             key: key.iter().map(name).collect(),
             is_collated,
-            is_matched_by_time: false,
+            window: named.history.as_ref().map(|History { time, lateness }| {
+                WindowUse { lateness: *lateness, is_history: true, is_by_message_time: time.value == MESSAGE_TIME }
+                    .into()
+            }),
             loading: named.loading,
             deriver: join.derivation.clone().map(|derivation| Deriver::new(derivation, &schema).into()),
         };

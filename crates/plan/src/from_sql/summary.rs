@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use tenon_ops::Origin;
-use tenon_sql::{Derived, Join, JoinKind, Stage};
+use tenon_sql::{Derived, Expr, Join, JoinKind, Stage, Take};
 
 use super::steps::Resolved;
 use crate::selection::Selection;
@@ -31,7 +31,10 @@ impl Resolved<'_> {
             return lines;
         };
         let key = &self.stream.key;
-        let searched = traces.values().filter(|trace| trace.through.is_none()).map(|trace| &trace.columns);
+        let searched = traces
+            .values()
+            .filter(|trace| trace.through.is_none())
+            .map(|trace| Vec::from_iter(trace.columns.iter().chain(&trace.ranged).cloned()));
         let indexes = BTreeSet::from_iter(
             searched.filter(|columns| !key.starts_with(columns)).map(|columns| format!("({})", listed(columns))),
         );
@@ -67,7 +70,16 @@ impl Resolved<'_> {
             Origin::Followed(name, _) => (format!("follows {name}"), "its mirror holds"),
             Origin::External(_) => (format!("loads {}", reference.name), "it holds"),
         };
-        let key = listed(join.keys.iter().map(|key| outline(&key.reference)));
+        let ends = join.search.iter().flat_map(|search| search.start.iter().chain(&search.end)).flat_map(Expr::inputs);
+        let ends = BTreeSet::from_iter(ends.map(|name| outline(&name[used.alias.len() + 1..].to_owned())));
+        let key = [
+            (!join.keys.is_empty())
+                .then(|| format!(" by {}", listed(join.keys.iter().map(|key| outline(&key.reference))))),
+            (!ends.is_empty()).then(|| format!(" in the order of {}", listed(ends))),
+            join.search.as_ref().filter(|search| search.take == Take::All).map(|_| " in groups".to_owned()),
+            reference.history.as_ref().map(|_| " within a window".to_owned()),
+        ];
+        let key = Vec::from_iter(key.into_iter().flatten()).join(",");
         let repairs = if self.is_repaired(join) { ", and repairs" } else { "" };
         let held = match &join.derivation {
             Some(_) => listed(derived().map(|Derived { value, .. }| value.outline())),
@@ -77,6 +89,6 @@ impl Resolved<'_> {
         let filter = String::from_iter(
             filter.map(|filter| format!(", of the rows that pass a filter by {}", listed(filter.inputs()))),
         );
-        vec![format!("{kind} {}: {what} by {key}{repairs}", used.alias), format!("  {holder} {held}{filter}")]
+        vec![format!("{kind} {}: {what}{key}{repairs}", used.alias), format!("  {holder} {held}{filter}")]
     }
 }

@@ -1,10 +1,12 @@
 //! Finds what a query's names stand for: the stream, entries of `references`, and tables of the source.
 
+use arrow_schema::{DataType, Schema};
 use tenon_core::catalog::{Catalog, SqlTable};
 use tenon_core::sql::without_semicolon;
+use tenon_core::types::{self, TextKind};
 use tenon_core::{Error, Name, Result, Shape, Stream, declared, suggest};
 use tenon_ops::Origin;
-use tenon_ops::lookup::{Duplicates, MESSAGE_KEY, NamedReference};
+use tenon_ops::lookup::{Duplicates, History, MESSAGE_KEY, MESSAGE_TIME, NamedReference, message_time_field};
 use tenon_spec::ReferenceSpec;
 use tenon_sql::{Relation, Tables};
 
@@ -100,16 +102,39 @@ impl Tables for Opener<'_> {
         if self.opened.is_empty() {
             let table = self.stream()?;
             self.opened.push(Opened { table: table.clone(), reference: None, compares_keys_itself: false });
-            return Ok(Relation { table, is_in_catalog: self.surroundings.catalog.is_some(), ..Default::default() });
+            let has_messages = self.plan.ends().source_cannot(|can| can.carry_messages).is_none();
+            let envelope = Vec::from_iter(has_messages.then(message_time_field));
+            return Ok(Relation {
+                table,
+                envelope,
+                is_in_catalog: self.surroundings.catalog.is_some(),
+                ..Default::default()
+            });
         }
         let reference = self.reference(name)?;
         let (mut table, compares_keys_itself) = self.describe(&reference)?;
         let picks_duplicates = reference.duplicates != Duplicates::Fail;
         table.spelled.take_if(|_| picks_duplicates || !reference.is_collated);
+        let mut envelope = Vec::new();
+        if reference.origin.is_topic() {
+            envelope = vec![TextKind::Untyped.field(MESSAGE_KEY), message_time_field()];
+            table.unique_keys.extend(reference.history.is_none().then(|| vec![MESSAGE_KEY.to_owned()]));
+        }
+        if let Some(History { time, .. }) = reference.history.as_ref().filter(|own| own.time.value != MESSAGE_TIME) {
+            let columns = Schema::new(Vec::from_iter(table.columns.iter().map(|column| column.field.clone())));
+            if !matches!(
+                columns.field(types::find_column(&columns, time, &format!("`{name}`"))?).data_type(),
+                DataType::Timestamp(..)
+            ) {
+                return Err(Error::spec(time.span, format!("`{time}` is no timestamp"))
+                    .with_help("declare it as a timestamptz in `columns`"));
+            }
+        }
         let relation = Relation {
             table: table.clone(),
             is_in_catalog: reference.origin.external().is_none(),
-            message_key: reference.origin.is_topic().then_some(MESSAGE_KEY),
+            envelope,
+            history: reference.history.as_ref().map(|history| history.time.value.clone()),
             compares_keys_itself,
             compares_keys_by_bytes: !reference.is_collated,
             picks_duplicates,

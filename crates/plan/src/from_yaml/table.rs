@@ -114,6 +114,8 @@ fn ask_for_details(table: &mut TablePlan) {
     );
     details.extend(table.lineage().source_columns().any(|name| name == MESSAGE_KEY).then_some(Detail::KeyText));
     table.main.source.resend_interval = table.needs().map(|needs| needs.resend_interval).max().unwrap_or_default();
+    let is_by_time = table.needs().any(|needs| needs.is_by_time);
+    table.main.source.is_read_by_time = is_by_time;
     table.main.source.details = details.into_iter().collect();
 }
 

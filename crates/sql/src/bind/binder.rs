@@ -1,10 +1,12 @@
 use std::collections::BTreeMap;
 
+use arrow_schema::Field;
 use sqlparser::ast;
 use tenon_core::catalog::{SqlColumn, SqlTable};
 use tenon_core::types::TextKind;
-use tenon_core::{Name, Result};
+use tenon_core::{Name, Result, Span};
 
+use super::reduction::{Calls, Reduction};
 use crate::expr::{Expr, Node};
 use crate::functions::Library;
 use crate::statement::Statement;
@@ -20,8 +22,10 @@ pub struct Relation {
     pub table: SqlTable,
     /// Whether it is a table of the source, whose columns have exact names.
     pub is_in_catalog: bool,
-    /// The name under which a join can use its records' message keys.
-    pub message_key: Option<&'static str>,
+    /// What its messages have beside their columns: their key, and their time.
+    pub envelope: Vec<Field>,
+    /// The column of its records' times, if it keeps each for as long as a join can need it.
+    pub history: Option<String>,
     /// Whether another database says how its keys compare.
     pub compares_keys_itself: bool,
     pub compares_keys_by_bytes: bool,
@@ -46,6 +50,20 @@ pub struct BoundTable {
     pub conditions: Vec<Expr>,
     /// Whether a `*` takes its columns.
     pub takes_all: bool,
+    /// Whether it stands in an expression, and not in a `FROM`.
+    pub is_subquery: bool,
+    /// The place of an `ORDER BY` that only sorts it, in a subquery or a `WITH`.
+    pub sorted_at: Option<Span>,
+    /// Set if one row is made of its many. `conditions` are then of that row.
+    pub reduction: Option<Reduction>,
+}
+
+impl BoundTable {
+    /// A bit for each table that its own conditions depend on.
+    pub fn reads(&self) -> u64 {
+        let reducing = self.reduction.iter().flat_map(Reduction::expressions);
+        self.conditions.iter().chain(reducing).fold(0, |all, own| all | own.tables)
+    }
 }
 
 pub struct Binder<'a> {
@@ -61,6 +79,8 @@ pub struct Binder<'a> {
     pub written: Vec<(u64, String)>,
     /// The clauses of `WITH` that can be seen.
     pub named: Vec<&'a ast::Cte>,
+    /// Set where an aggregate may stand.
+    pub calls: Option<Calls>,
     pub depth: usize,
 }
 
@@ -74,10 +94,13 @@ impl Binder<'_> {
 
     /// Whether it is a column of a file that nobody gave a type, or a message key.
     pub fn is_untyped(&self, expr: &Expr) -> bool {
-        match self.column_of(expr) {
-            Some((_, column)) => matches!(TextKind::of(&column.field), Some(TextKind::Untyped | TextKind::Json)),
-            None => expr.as_column().is_some(),
-        }
+        let Node::Column { table, name } = &expr.node else { return false };
+        let Relation { table, envelope, .. } = &self.tables[*table].relation;
+        let mut fields = table.columns.iter().map(|column| &column.field).chain(envelope);
+        matches!(
+            fields.find(|field| field.name() == name).and_then(TextKind::of),
+            Some(TextKind::Untyped | TextKind::Json)
+        )
     }
 
     /// The query as the source's database can run it, if that has all of its tables and would join them alike.
@@ -90,6 +113,6 @@ impl Binder<'_> {
             sql.extend([&text[from..*start], spelled]);
             from = *end;
         }
-        self.tables.iter().all(is_there).then(|| sql + &text[from..])
+        (self.tables.iter().all(is_there) && !self.library.is_beyond_the_database.get()).then(|| sql + &text[from..])
     }
 }

@@ -8,8 +8,8 @@ use tenon_core::{Error, Name, Result, Span};
 
 use super::binder::Binder;
 use super::scope::{Item, Scope, only};
-use crate::expr::{Expr, Node};
-use crate::functions::{Comparison, Ends, all_of, is_present, is_true, negated};
+use crate::expr::{Comparison, Expr, Node};
+use crate::functions::{Ends, all_of, is_present, is_true, negated};
 use crate::statement::{MOST_DEPTH, ONE_ROW_EACH};
 use crate::types::Type;
 
@@ -98,6 +98,7 @@ impl<'a> Binder<'a> {
             Syntax::Case { operand, conditions, else_result, .. } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref(), scope)?
             }
+            Syntax::Subquery(query) => self.scalar(query, scope)?,
             Syntax::Function(function) => self.function(function, scope)?,
             _ => self.predicate(syntax, scope)?,
         })
@@ -215,9 +216,6 @@ impl<'a> Binder<'a> {
                 };
                 self.library.trim(ends, args)
             }
-            Syntax::Subquery(_) => {
-                Err(self.refusal(syntax, "Tenon does not take a subquery as a value", "write a LEFT JOIN"))
-            }
             _ => Err(self.unknown(syntax)),
         }
     }
@@ -301,6 +299,9 @@ impl<'a> Binder<'a> {
         if function.over.is_some() {
             return Err(Error::spec(name.span, "Tenon does not take window functions").with_help(ONE_ROW_EACH));
         }
+        if self.library.is_aggregate(&name) {
+            return self.aggregate(&name, function, scope);
+        }
         self.library.check_has(&name)?;
         let odd_form = || {
             Error::spec(name.span, format!("Tenon does not take this form of `{name}`"))
@@ -318,6 +319,7 @@ impl<'a> Binder<'a> {
                 Syntax::Identifier(unit) if bound.is_empty() && name.value == "timestampdiff" => {
                     Expr::text(&unit.value, Type::Unknown)
                 }
+                _ if name.contains("to_json") || name.contains("_build_") => self.row_or_value(arg, scope)?,
                 _ => self.expression(arg, scope)?,
             });
         }

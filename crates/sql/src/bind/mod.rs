@@ -6,8 +6,12 @@ mod binder;
 mod expression;
 mod operators;
 mod precedence;
+mod reduce;
+mod reduction;
+mod rows;
 mod scope;
 mod select;
 mod subquery;
 
 pub use binder::{Binder, BoundTable, Position, Relation, Tables};
+pub use reduction::Reduction;

@@ -6,8 +6,8 @@ use tenon_core::catalog::TextType;
 
 use super::binder::Binder;
 use super::scope::Scope;
-use crate::expr::{Expr, Operator};
-use crate::functions::{Comparison, Path};
+use crate::expr::{Comparison, Expr, Operator};
+use crate::functions::Path;
 use crate::types::{Claim, Text, Type};
 
 impl<'a> Binder<'a> {
@@ -49,6 +49,10 @@ impl<'a> Binder<'a> {
             BinaryOperator::LongArrow => sql.json_unquote(sql.json_member(left, arrow, right)?),
             BinaryOperator::HashArrow => sql.json_member(left, Path::List, right),
             BinaryOperator::HashLongArrow => sql.json_unquote(sql.json_member(left, Path::List, right)?),
+            BinaryOperator::Custom(own) if own == "<<=" => sql.is_within(left, right, false),
+            BinaryOperator::Custom(own) if own == ">>=" => sql.is_within(right, left, false),
+            BinaryOperator::PGBitwiseShiftLeft if !left.ty.is_number() => sql.is_within(left, right, true),
+            BinaryOperator::PGBitwiseShiftRight if !left.ty.is_number() => sql.is_within(right, left, true),
             _ => Err(left.refusal(
                 format!("Tenon does not have the operator {op}"),
                 "the manual's page on queries lists those that it has",

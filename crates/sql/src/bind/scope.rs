@@ -4,6 +4,15 @@ use tenon_core::{Error, Name, Result, suggest};
 
 use crate::expr::Expr;
 
+/// What a `SELECT` is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    Columns,
+    /// Its columns need no names.
+    Values,
+    Nothing,
+}
+
 #[derive(Clone)]
 pub struct Item {
     pub name: Name,
@@ -14,7 +23,7 @@ pub struct Item {
     pub is_hidden: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scope<'a> {
     /// By their aliases.
     pub tables: Vec<(Name, Vec<Item>)>,

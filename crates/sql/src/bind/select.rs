@@ -1,10 +1,12 @@
 //! `FROM`, `WHERE` and the selected columns.
 
 use sqlparser::ast::{self, JoinConstraint, JoinOperator, SelectItem, Spanned, TableFactor};
-use tenon_core::{Error, Name, Result};
+use tenon_core::{Error, Name, Result, Span};
 
 use super::binder::{Binder, BoundTable, Position};
-use super::scope::{Item, Scope, only};
+use super::reduce::Subquery;
+use super::reduction::Calls;
+use super::scope::{Item, Scope, Use, only};
 use crate::expr::{Expr, Node};
 use crate::functions::{case, is_present};
 use crate::statement::{MOST_DEPTH, ONE_ROW_EACH};
@@ -12,15 +14,6 @@ use crate::types::Type;
 
 /// Each has a bit in `Expr::tables`.
 const MOST_TABLES: usize = 64;
-
-/// What a `SELECT` is for.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Use {
-    Columns,
-    /// Its columns need no names.
-    Values,
-    Nothing,
-}
 
 type Outputs = Vec<(Name, Expr)>;
 
@@ -46,9 +39,9 @@ impl<'a> Binder<'a> {
         outer: Option<&Scope<'_>>,
         position: Position,
         purpose: Use,
-        conditions: &mut Vec<Expr>,
+        all_conditions: &mut Vec<Expr>,
     ) -> Result<Vec<Item>> {
-        let select = self.statement.select_of(query)?;
+        let select = self.statement.select_of(query, !self.tables.is_empty())?;
         if self.depth >= MOST_DEPTH {
             let message = format!("the query is nested more than {MOST_DEPTH} deep");
             return Err(self.statement.script.refusal(&select.select_token.0, message, "simplify it"));
@@ -66,6 +59,9 @@ impl<'a> Binder<'a> {
         let visible = self.named.len();
         self.named.extend(query.with.iter().flat_map(|with| &with.cte_tables));
         let mut scope = Scope { outer, ..Default::default() };
+        let outer_calls = self.calls.take();
+        let table = self.tables.len();
+        let conditions = &mut Vec::new();
         for from in &select.from {
             let first = scope.columns.len();
             let items = self.factor(&from.relation, position, &mut scope, conditions)?;
@@ -74,9 +70,11 @@ impl<'a> Binder<'a> {
                 self.join(join, first, &mut scope, conditions)?;
             }
         }
+        let tables = table..table + self.tables[table..].iter().filter(|own| !own.is_subquery).count();
         if let Some(condition) = &select.selection {
             conditions.push(self.truth(condition, &scope)?);
         }
+        self.calls = (table > 0).then(|| Calls { table, aggregates: Vec::new() });
         let mut items = Vec::new();
         let mut problems = Vec::new();
         for item in select.projection.iter().filter(|_| purpose != Use::Nothing) {
@@ -90,6 +88,14 @@ impl<'a> Binder<'a> {
                 problems.extend(self.expression(expr, &scope).err());
             }
         }
+        if table > 0 && problems.is_empty() {
+            problems.extend(
+                self.reduce(Subquery { query, select, scope: &scope, items: &mut items, tables, purpose }, conditions)
+                    .err(),
+            );
+        }
+        all_conditions.append(conditions);
+        self.calls = outer_calls;
         self.named.truncate(visible);
         self.depth -= 1;
         Error::all(problems).map(|()| items)
@@ -188,12 +194,8 @@ impl<'a> Binder<'a> {
         if let Some(alias) = alias {
             items = self.renamed(items, alias)?;
         }
-        // What a subquery has computed is null too where the join finds nothing.
-        let is_own_column = |value: &Expr| matches!(value.node, Node::Column { table, .. } if table == number);
-        for item in items.iter_mut().filter(|item| position == Position::Left && !is_own_column(&item.value)) {
-            let value =
-                if item.value.ty.is_open() { self.library.as_text(item.value.clone())? } else { item.value.clone() };
-            item.value = case([(found(number), value.clone())], Expr::null(value.ty.clone()));
+        for item in items.iter_mut().filter(|_| position == Position::Left) {
+            item.value = self.if_found(number, item.value.clone())?;
         }
         let alias = alias.as_ref().map_or(own_name, |alias| statement.name(&alias.name));
         if !alias.is_empty() && scope.tables.iter().any(|(other, _)| *other == alias) {
@@ -202,6 +204,15 @@ impl<'a> Binder<'a> {
         }
         scope.tables.push((alias, items.clone()));
         Ok(items)
+    }
+
+    /// What a subquery has computed is null too where its join finds nothing.
+    pub(super) fn if_found(&self, table: usize, value: Expr) -> Result<Expr> {
+        if matches!(value.node, Node::Column { table: own, .. } | Node::Result { table: own, .. } if own == table) {
+            return Ok(value);
+        }
+        let value = if value.ty.is_open() { self.library.as_text(value)? } else { value };
+        Ok(case([(found(table), value.clone())], Expr::null(value.ty.clone())))
     }
 
     fn renamed(&self, mut items: Vec<Item>, alias: &ast::TableAlias) -> Result<Vec<Item>> {
@@ -244,25 +255,38 @@ impl<'a> Binder<'a> {
         let columns = relation.table.columns.iter();
         let items = columns
             .map(|column| item(column.field.name(), Type::of(column, &library.default_text()), column.is_hidden));
-        let items = items.chain(relation.message_key.map(|name| item(name, library.text_type(), true))).collect();
+        let envelope = relation.envelope.iter();
+        let items = items
+            .chain(envelope.map(|own| item(own.name(), Type::of_field(own, &library.default_text()), true)))
+            .collect();
         let mut alias = alias.map(|alias| &alias.name).or(last).map_or(full, |own| statement.name(own));
         // A mirror is named after it, in letters and digits of either case.
         let plain = |name: &str| name.to_lowercase().replace(|own: char| !own.is_ascii_alphanumeric(), "_");
         while self.tables.iter().any(|table| plain(&table.alias) == plain(&alias)) {
             alias.value += &format!("_{number}");
         }
-        self.tables.push(BoundTable { alias, relation, position, conditions: Vec::new(), takes_all: false });
+        self.tables.push(BoundTable {
+            alias,
+            relation,
+            position,
+            conditions: Vec::new(),
+            takes_all: false,
+            is_subquery: false,
+            sorted_at: None,
+            reduction: None,
+        });
         Ok(items)
     }
 
     fn selected(&mut self, item: &'a SelectItem, scope: &Scope<'_>, purpose: Use) -> Result<Vec<Item>> {
         let statement = self.statement;
+        let place = || statement.script.place(item.span());
         let (expr, name) = match item {
             SelectItem::ExprWithAlias { expr, alias } => (expr, Some(statement.name(alias))),
             SelectItem::UnnamedExpr(expr) => (expr, self.own_name(expr, scope)),
-            SelectItem::Wildcard(_) => return Ok(self.all_of(&scope.columns, item)),
+            SelectItem::Wildcard(_) => return Ok(self.all_of(&scope.columns, place())),
             SelectItem::QualifiedWildcard(ast::SelectItemQualifiedWildcardKind::ObjectName(table), _) => {
-                return Ok(self.all_of(scope.table(&statement.table_name(table))?, item));
+                return Ok(self.all_of(scope.table(&statement.table_name(table))?, place()));
             }
             other => {
                 return Err(statement.script.refusal(
@@ -279,7 +303,7 @@ impl<'a> Binder<'a> {
     }
 
     /// MySQL keeps a column's name as the query has it. Postgres names a cast after its column.
-    fn own_name(&self, expr: &ast::Expr, scope: &Scope<'_>) -> Option<Name> {
+    pub(super) fn own_name(&self, expr: &ast::Expr, scope: &Scope<'_>) -> Option<Name> {
         let (table, written) = match expr {
             ast::Expr::Identifier(name) => (None, name),
             ast::Expr::CompoundIdentifier(parts) => (parts.iter().nth_back(1), parts.last()?),
@@ -292,8 +316,7 @@ impl<'a> Binder<'a> {
         Some(found.map_or(name.clone(), |item| Name { value: item.name.value.clone(), ..name }))
     }
 
-    fn all_of(&mut self, items: &[Item], star: &SelectItem) -> Vec<Item> {
-        let span = self.statement.script.place(star.span());
+    pub(super) fn all_of(&mut self, items: &[Item], span: Span) -> Vec<Item> {
         let mut all = Vec::from_iter(items.iter().filter(|item| !item.is_hidden).cloned());
         for item in &mut all {
             item.name.span = span;

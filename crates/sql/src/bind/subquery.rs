@@ -1,11 +1,12 @@
-//! `EXISTS` and `IN (SELECT ...)`. Each is a join of which only the hit or the miss is used.
+//! Subqueries in expressions. Each is a left join, and `EXISTS` and `IN` use only its hit or its miss.
 
 use sqlparser::ast::{self, BinaryOperator, Spanned};
 use tenon_core::Result;
 
 use super::binder::{Binder, Position};
 use super::scope::Scope;
-use super::select::{Use, found};
+use super::scope::Use;
+use super::select::found;
 use crate::expr::{Expr, Node};
 use crate::functions::{all_of, any_of};
 
@@ -55,8 +56,28 @@ impl<'a> Binder<'a> {
         let number = self.tables.len();
         let mut conditions = Vec::new();
         self.query(query, Some(scope), Position::Exists, Use::Nothing, &mut conditions)?;
-        self.tables[number].conditions = conditions;
-        Ok(found(number).at(self.statement.script.place(query.span())))
+        Ok(self.joined(number, conditions, found(number), query))
+    }
+
+    pub(super) fn scalar(&mut self, query: &'a ast::Query, scope: &Scope<'_>) -> Result<Expr> {
+        let number = self.tables.len();
+        let mut conditions = Vec::new();
+        let items = self.query(query, Some(scope), Position::Left, Use::Values, &mut conditions)?;
+        let [item] = &items[..] else {
+            return Err(self.statement.script.refusal(
+                query,
+                "this subquery has several columns",
+                "select one, or write a LEFT JOIN",
+            ));
+        };
+        let value = self.if_found(number, item.value.clone())?;
+        Ok(self.joined(number, conditions, value, query))
+    }
+
+    fn joined(&mut self, table: usize, conditions: Vec<Expr>, value: Expr, query: &ast::Query) -> Expr {
+        self.tables[table].conditions = conditions;
+        self.tables[table].is_subquery = true;
+        value.at(self.statement.script.place(query.span()))
     }
 
     /// Whether a miss is false or null depends on all of the subquery's rows, unless neither side can be null.
@@ -91,8 +112,7 @@ impl<'a> Binder<'a> {
             }
             conditions.push(self.equality(value, item.value)?);
         }
-        self.tables[number].conditions = conditions;
-        Ok(found(number).at(self.statement.script.place(query.span())))
+        Ok(self.joined(number, conditions, found(number), query))
     }
 
     fn may_be_null(&self, expr: &Expr) -> bool {

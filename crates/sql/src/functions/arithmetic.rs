@@ -87,9 +87,12 @@ impl Library<'_> {
         let digits = whole_digits(operator, a.digits, (b.digits, 0));
         let result = Integer { digits: digits.min(widest.digits), ..widest };
         let by_zero = self.by_zero().filter(|_| divides(operator) && sides[1].as_whole().is_none_or(|by| by == 0));
+        // MySQL divides without the signs, and the least BIGINT has no positive twin.
+        let is_by_magnitude = self.is_mysql() && !self.is_mariadb() && operator == Operator::Quotient;
         let kernel = match digits < widest.digits && !is_unsigned && by_zero.is_none() {
             true => wholes(move |row| apply(operator, row.whole(0)?, row.whole(1)?)),
             false => wholes(move |row| match apply(operator, row.whole(0)?, row.whole(1)?) {
+                Some(value) if is_by_magnitude && value == i64::MIN.into() => Some(Err(OUT_OF_RANGE)),
                 Some(value) => Some(within(result, value)),
                 None => by_zero.map(Err),
             }),

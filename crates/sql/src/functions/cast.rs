@@ -14,7 +14,7 @@ use crate::number::{Finite, Number, Rounding};
 use crate::types::{Claim, Text, Type};
 
 const POSTGRES_TYPES: &str = "smallint integer bigint numeric real float8 boolean text varchar char date time timestamp \
-    timestamptz interval uuid bytea json";
+    timestamptz interval uuid bytea json inet cidr";
 const MYSQL_TYPES: &str = "signed unsigned decimal double char binary date datetime";
 /// Postgres rounds a timestamp away from the start of 2000.
 const POSTGRES_EPOCH: i128 = 10_957 * DAY;
@@ -64,10 +64,12 @@ impl Library<'_> {
                 Type::Instant(*sizes.first().unwrap_or(&6))
             }
             ("interval", [], false) => return self.interval(value, None),
+            (name @ ("inet" | "cidr"), [], _) => Type::Network { is_cidr: name == "cidr" },
             ("uuid", [], false) => Type::Uuid,
             ("bytea", [], false) | ("binary", [], true) => Type::Bytes,
             ("json", [], false) => Type::Json { is_binary: false },
             ("jsonb", [], false) if value.ty == (Type::Json { is_binary: true }) => return Ok(value),
+            ("jsonb", [], false) if value.ty == Type::Unknown => Type::Json { is_binary: true },
             _ => {
                 let known = if self.is_mysql() { MYSQL_TYPES } else { POSTGRES_TYPES };
                 let error = Error::spec(spelled.span, format!("Tenon cannot cast to {spelled}"));
@@ -83,6 +85,7 @@ impl Library<'_> {
             (Type::Null, _) => self.convert(value, &to)?,
             (Type::Text(Text { kind: TextType::Listed, .. }), _) if to.is_number() => return Err(no_cast(&value, &to)),
             (Type::Unknown | Type::Text(_), _) => self.read(value, &to)?,
+            (Type::Network { .. }, Type::Network { .. }) => self.convert(value, &to)?,
             (Type::Json { .. }, Type::Json { .. }) => value.retyped(to),
             (Type::Json { is_binary: true }, _) if to.is_number() || to == Type::Bool => {
                 self.json_scalar(value, &to)?
@@ -239,10 +242,11 @@ impl Library<'_> {
             Type::Json { .. } if self.is_mysql() => value.retyped(self.json_text_type()),
             Type::Labels { .. } | Type::Json { .. } => value.retyped(text),
             Type::Opaque(ref name, _)
-                if !self.is_mysql() && ["cidr", "macaddr", "bit", "varbit", "xml", "name"].contains(&&**name) =>
+                if !self.is_mysql() && ["macaddr", "bit", "varbit", "xml", "name"].contains(&&**name) =>
             {
                 value.retyped(text)
             }
+            Type::Network { .. } => self.printed_network(value),
             Type::Bool => value.implicit(text, slices(|row| Some(if row.flag(0)? { "true" } else { "false" }))),
             Type::Int(own) if !own.has_own_text => {
                 value.implicit(text, texts(|row, out| row.whole(0).map(|own| append(out, own))))

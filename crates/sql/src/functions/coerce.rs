@@ -113,6 +113,7 @@ impl Library<'_> {
                 }
             }
             (Type::Text(a), Type::Text(b)) => Type::Text(self.common_text(a, b)),
+            (Type::Network { is_cidr: a }, Type::Network { is_cidr: b }) => Type::Network { is_cidr: *a && *b },
             (Type::Date, Type::Date) => Type::Date,
             _ if a.has_date() && b.has_date() => {
                 let instants = [a, b].into_iter().filter(|ty| matches!(ty, Type::Instant(_))).count();
@@ -188,6 +189,7 @@ impl Library<'_> {
             }
             (Type::Timestamp(_), Type::Timestamp(_)) | (Type::Instant(_), Type::Instant(_)) => expr.retyped(to),
             (from, _) if *from == to => expr,
+            (Type::Network { .. }, &Type::Network { is_cidr }) => self.to_network(expr, is_cidr),
             _ => return Err(wrong_type(&expr, &format!("a {to}"))),
         })
     }

@@ -14,22 +14,24 @@ use tenon_core::collation::{Collation, Rule};
 use tenon_core::text::MICROS_PER_DAY;
 
 use super::library::Library;
-use crate::expr::{Expr, Node, Role};
+use crate::expr::{Comparison, Expr, Node, Role};
 use crate::kernel::{Kernel, Row, bytes, columns, flags, wholes};
 use crate::number::{Number, compare_floats};
 use crate::types::{Text, Type};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Comparison {
-    Equal,
-    Unequal,
-    Less,
-    AtMost,
-    Greater,
-    AtLeast,
-}
-
 impl Comparison {
+    fn role(self) -> Role {
+        match self {
+            Self::Equal => Role::Equality,
+            Self::Unequal => Role::Function("comparison"),
+            order => Role::Order(order),
+        }
+    }
+
+    pub(super) fn of_wholes(self, sides: [Expr; 2]) -> Expr {
+        Expr::call(self.role(), Type::Bool, sides, self.by_arrow())
+    }
+
     fn by_arrow(self) -> Kernel {
         let compare: fn(&dyn Datum, &dyn Datum) -> Result<BooleanArray, ArrowError> = match self {
             Self::Equal => cmp::eq,
@@ -86,6 +88,10 @@ impl Library<'_> {
                 }
             }
             Type::Labels { .. } if is_equality => comparison.by_arrow(),
+            ty if matches!(ty, Type::Network { .. }) || ty.is_mariadb_address() => {
+                sides = sides.into_iter().map(|side| self.network_key(side)).collect();
+                comparison.by_arrow()
+            }
             ty @ (Type::Text(_) | Type::Labels { .. } | Type::Json { .. } | Type::Opaque(..)) => {
                 let help = if matches!(ty, Type::Json { .. }) {
                     "read the member as text, with ->>"
@@ -96,8 +102,7 @@ impl Library<'_> {
             }
             _ => comparison.by_arrow(),
         };
-        let role = if comparison == Comparison::Equal { Role::Equality } else { Role::Function("comparison") };
-        Ok(Expr::call(role, Type::Bool, sides, kernel))
+        Ok(Expr::call(comparison.role(), Type::Bool, sides, kernel))
     }
 
     /// `IN` with a list.
@@ -188,7 +193,7 @@ impl Library<'_> {
         self.equality_of(text)
     }
 
-    fn collation_keys(&self, texts: Vec<Expr>) -> Result<Vec<Expr>> {
+    pub(super) fn collation_keys(&self, texts: Vec<Expr>) -> Result<Vec<Expr>> {
         let Some(collation) = self.equality(&texts[0])? else { return Ok(texts) };
         let key = bytes(move |row, out| row.bytes(0).map(|text| collation.write_key(text, out)));
         Ok(texts.into_iter().map(|text| Expr::call(Role::CollationKey, Type::Bytes, [text], key.clone())).collect())

@@ -8,7 +8,7 @@ use super::calendar::{DAY, Day, HOUR, MINUTE, SECOND, without_year_zero};
 use super::intervals::{no_unit, unit};
 use super::library::{Library, constant_text};
 use crate::expr::Expr;
-use crate::kernel::wholes;
+use crate::kernel::{floats, wholes};
 use crate::types::Type;
 
 /// Takes the day, and the microseconds into it.
@@ -96,7 +96,17 @@ impl Library<'_> {
     }
 
     pub fn date_part(&self, name: Expr, time: Expr) -> Result<Expr> {
-        self.convert(self.extract(constant_text(&name, "the part")?, time)?, &Type::DOUBLE)
+        let part = constant_text(&name, "the part")?;
+        if part.eq_ignore_ascii_case("epoch") && matches!(time.ty, Type::Timestamp(_) | Type::Instant(_)) {
+            // Postgres rounds the microseconds to a double before it divides them.
+            return Ok(Expr::function(
+                "date_part",
+                Type::DOUBLE,
+                [time],
+                floats(|row| Some(row.whole(0)? as f64 / 1e6)),
+            ));
+        }
+        self.convert(self.extract(part, time)?, &Type::DOUBLE)
     }
 
     /// Postgres takes a date for the instant at which it begins.

@@ -65,6 +65,10 @@ fn parse_period(mut text: &str) -> Option<Period> {
     sum
 }
 
+fn name_of_move(sign: i128) -> &'static str {
+    if sign < 0 { "date_sub" } else { "date_add" }
+}
+
 fn plus_months(local: i128, months: i128) -> i128 {
     Day::new(local.div_euclid(DAY)).plus_months(months).days() * DAY + local.rem_euclid(DAY)
 }
@@ -110,7 +114,12 @@ impl Library<'_> {
             (Operator::Add | Operator::Subtract, Type::Date, count) if is_count(count) => {
                 let sign = if operator == Operator::Add { 1 } else { -1 };
                 let kernel = wholes(move |row| Some(row.whole(0)? + sign * row.whole(1)?));
-                Ok(self.within_calendar(Expr::function("date", Type::Date, [left, self.as_integer(right)?], kernel)))
+                Ok(self.within_calendar(Expr::function(
+                    name_of_move(sign),
+                    Type::Date,
+                    [left, self.as_integer(right)?],
+                    kernel,
+                )))
             }
             (Operator::Add, Type::Timestamp(_) | Type::Instant(_), Type::Unknown) => {
                 self.date_arithmetic(operator, left, self.interval(right, None)?)
@@ -170,7 +179,7 @@ impl Library<'_> {
             let time = time.saturating_add(count.saturating_mul(period.micros));
             Some(if keeps_date { time / DAY } else { time })
         });
-        Ok(self.within_calendar(Expr::function("date_add", ty, [time, count], kernel)))
+        Ok(self.within_calendar(Expr::function(name_of_move(sign), ty, [time, count], kernel)))
     }
 
     /// Past the ends of its calendar Postgres fails, and MySQL gives null.

@@ -19,12 +19,23 @@ pub struct Library<'a> {
     pub session: Session,
     /// Whether any expression so far depends on the session's time zone.
     pub uses_time_zone: Cell<bool>,
+    /// Whether any is Tenon's own, which the database would not take.
+    pub is_beyond_the_database: Cell<bool>,
+    /// Whether the database would give any in a form that cannot be compared with a target's.
+    pub is_judged_otherwise: Cell<bool>,
     letters: RefCell<LettersByCollation>,
 }
 
 impl<'a> Library<'a> {
     pub fn new(catalog: &'a dyn Catalog) -> Result<Self> {
-        Ok(Self { catalog, session: catalog.session()?, uses_time_zone: Cell::default(), letters: RefCell::default() })
+        Ok(Self {
+            catalog,
+            session: catalog.session()?,
+            uses_time_zone: Cell::default(),
+            is_beyond_the_database: Cell::default(),
+            is_judged_otherwise: Cell::default(),
+            letters: RefCell::default(),
+        })
     }
 
     pub fn is_mysql(&self) -> bool {
@@ -33,6 +44,10 @@ impl<'a> Library<'a> {
 
     pub fn is_mariadb(&self) -> bool {
         self.session.dialect == Dialect::MariaDb
+    }
+
+    pub fn is_utc(&self) -> bool {
+        ["UTC", "Etc/UTC", "GMT", "+00:00"].contains(&&*self.session.time_zone)
     }
 
     /// That of a text which has no collation of its own.

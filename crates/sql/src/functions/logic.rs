@@ -6,9 +6,8 @@ use arrow_arith::boolean::{is_not_null, not};
 use arrow_array::cast::AsArray;
 use tenon_core::Result;
 
-use super::compare::Comparison;
 use super::library::{Library, wrong_type};
-use crate::expr::{Expr, Node};
+use crate::expr::{Comparison, Expr, Node};
 use crate::kernel::{columns, flags, unchanged};
 use crate::types::Type;
 

@@ -3,12 +3,11 @@
 use tenon_core::catalog::Case;
 use tenon_core::{Error, Name, Result, suggest};
 
-use super::compare::Comparison;
 use super::json::Path;
 use super::library::Library;
 use super::logic::{is_present, negated};
 use super::text::Ends;
-use crate::expr::{Expr, Operator};
+use crate::expr::{Comparison, Expr, Operator};
 use crate::number::Rounding;
 use crate::types::Type;
 
@@ -54,6 +53,9 @@ const SHARED: &[Function] = &[
     (&["exp"], 1, 1, |sql, args| sql.of_doubles("exp", args, |own, _| own.exp())),
     (&["ln"], 1, 1, |sql, args| sql.of_doubles("ln", args, |own, _| own.ln())),
     (&["power", "pow"], 2, 2, |sql, args| sql.of_doubles("power", args, f64::powf)),
+    (&["masklen"], 1, 1, |sql, args| sql.network_number("masklen", nth(&args, 0), |own| own.length.into())),
+    (&["family"], 1, 1, |sql, args| sql.network_number("family", nth(&args, 0), |own| if own.is_v6 { 6 } else { 4 })),
+    (&["host"], 1, 1, |sql, args| sql.host(nth(&args, 0))),
     (&["date"], 1, 1, |sql, args| sql.cast(nth(&args, 0), &"date".into())),
 ];
 
@@ -77,6 +79,12 @@ const POSTGRES: &[Function] = &[
     (&["sha256"], 1, 1, |sql, args| sql.sha(256, nth(&args, 0))),
     (&["sha384"], 1, 1, |sql, args| sql.sha(384, nth(&args, 0))),
     (&["sha512"], 1, 1, |sql, args| sql.sha(512, nth(&args, 0))),
+    (&["to_json", "row_to_json"], 1, 1, |sql, args| sql.to_json(nth(&args, 0), false)),
+    (&["to_jsonb"], 1, 1, |sql, args| sql.to_json(nth(&args, 0), true)),
+    (&["json_build_object"], 0, MANY, |sql, args| sql.json_object(args, false)),
+    (&["jsonb_build_object"], 0, MANY, |sql, args| sql.json_object(args, true)),
+    (&["json_build_array"], 0, MANY, |sql, args| sql.json_array(args, false)),
+    (&["jsonb_build_array"], 0, MANY, |sql, args| sql.json_array(args, true)),
     (&["encode"], 2, 2, |sql, args| sql.encode(nth(&args, 0), nth(&args, 1))),
     (&["convert_to"], 2, 2, |sql, args| sql.convert_to(nth(&args, 0), nth(&args, 1))),
 ];
@@ -116,6 +124,10 @@ const MYSQL: &[Function] = &[
     (&["json_extract"], 2, 2, |sql, args| sql.json_member(nth(&args, 0), Path::Dollar, nth(&args, 1))),
     (&["json_unquote"], 1, 1, |sql, args| sql.json_unquote(nth(&args, 0))),
     (&["json_value"], 2, 2, |sql, args| sql.json_value(nth(&args, 0), nth(&args, 1))),
+    (&["json_object"], 0, MANY, |sql, args| sql.json_object(args, true)),
+    (&["json_array"], 0, MANY, |sql, args| sql.json_array(args, true)),
+    (&["inet_aton"], 1, 1, |sql, args| sql.inet_aton(nth(&args, 0))),
+    (&["inet6_aton"], 1, 1, |sql, args| sql.inet6_aton(nth(&args, 0))),
     (&["sha2"], 2, 2, |sql, args| sql.sha2(nth(&args, 0), nth(&args, 1))),
     (&["hex"], 1, 1, |sql, args| sql.hex(nth(&args, 0))),
 ];
@@ -123,7 +135,6 @@ const MYSQL: &[Function] = &[
 const CHANGING: &str = "now current_timestamp current_date current_time localtime localtimestamp curdate curtime sysdate \
     utc_timestamp utc_date clock_timestamp statement_timestamp transaction_timestamp random rand uuid gen_random_uuid nextval \
     current_user";
-const AGGREGATES: &str = "count sum min max avg array_agg json_agg jsonb_agg json_arrayagg string_agg group_concat";
 
 /// A bare number counts days.
 fn moved(sql: &Library<'_>, operator: Operator, args: Vec<Expr>) -> Result<Expr> {
@@ -146,11 +157,8 @@ impl Library<'_> {
                     "gives another value each time, so no table can stay equal to it",
                     "add the time of each change with `metadata`".into(),
                 )
-            } else if is_among(AGGREGATES) {
-                (
-                    "makes one row of many, and each row of a target belongs to one of the stream",
-                    "aggregate when you read the target".into(),
-                )
+            } else if name.value == "group_concat" {
+                ("cuts its result to a length that each session sets", "write JSON_ARRAYAGG or array_agg".into())
             } else {
                 let help = suggest(name, self.functions().flat_map(|(names, ..)| names.iter().copied()));
                 (

@@ -7,10 +7,9 @@ use tenon_core::Result;
 use tenon_core::catalog::Integer;
 
 use super::arithmetic::within;
-use super::compare::Comparison;
 use super::library::{Library, append};
 use super::logic::case;
-use crate::expr::{Expr, Node};
+use crate::expr::{Comparison, Expr, Node};
 use crate::kernel::{Fault, OUT_OF_RANGE, floats, texts, wholes};
 use crate::number::{Finite, Number, Rounding};
 use crate::types::Type;

@@ -1,5 +1,10 @@
 //! Reads a text as another type. Postgres fails on what it cannot read, and MySQL takes as much as is a number.
 
+use std::sync::Arc;
+
+use arrow_array::{ListArray, new_empty_array};
+use arrow_buffer::OffsetBuffer;
+use arrow_schema::DataType;
 use tenon_core::catalog::Integer;
 use tenon_core::{Result, Value, json, text, types};
 
@@ -73,6 +78,14 @@ impl Library<'_> {
             Type::Labels { has_one_spelling: true, .. } if text.ty == Type::Unknown => {
                 return Ok(text.retyped(to.clone()));
             }
+            Type::Network { is_cidr } => return Ok(self.to_network(text, is_cidr)),
+            // What stands in for the aggregate of no rows.
+            Type::Json { .. } if matches!(text.as_text(), Some("[]" | "{}")) => return Ok(text.retyped(to.clone())),
+            Type::Opaque(_, DataType::List(ref item)) if text.as_text() == Some("{}") => {
+                let items = new_empty_array(item.data_type());
+                let empty = ListArray::try_new(item.clone(), OffsetBuffer::new_zeroed(1), items, None)?;
+                return Ok(Expr::constant(Arc::new(empty), to.clone()).at(text.span));
+            }
             _ => return Err(no_cast(&text, to)),
         };
         Ok(text.implicit(to.clone(), kernel))
@@ -98,7 +111,15 @@ impl Library<'_> {
         let is_instant = matches!(to, Type::Instant(_));
         let zone = (is_instant && !has_offset).then(|| self.session_zone(text)).transpose()?;
         Ok(wholes(move |row| {
-            let Some(written) = parse_timestamp(trimmed(row.text(0)?)) else { return Some(Err(NO_TIME)) };
+            let own = trimmed(row.text(0)?);
+            let Some(written) = parse_timestamp(own) else {
+                let micros = match own.to_ascii_lowercase().as_str() {
+                    "infinity" => (i128::from(text::LAST_DAY) + 1) * DAY - 1,
+                    "-infinity" => i128::from(text::FIRST_DAY) * DAY,
+                    _ => return Some(Err(NO_TIME)),
+                };
+                return Some(Ok(if is_date { micros.div_euclid(DAY) } else { micros }));
+            };
             let Some(days) = written.days else { return Some(Err("the calendar has no such day")) };
             let local = days * DAY + written.micros;
             Some(Ok(match (written.offset, &zone) {

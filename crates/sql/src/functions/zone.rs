@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use tenon_core::Result;
 
+use super::aggregates::has_quotient;
 use super::calendar::{DAY, SECOND, parse_offset};
 use super::library::{Library, constant_text, wrong_type};
 use crate::expr::Expr;
@@ -167,6 +168,10 @@ impl Library<'_> {
     }
 
     pub fn of_unix_time(&self, seconds: Expr) -> Result<Expr> {
+        if has_quotient(&seconds) {
+            let message = "the database takes more digits of a quotient here than it shows";
+            return Err(seconds.refusal(message, "round it, or cast it to a decimal"));
+        }
         let seconds = self.narrowed(self.as_number(seconds)?);
         let Some((_, digits @ ..=6)) = seconds.ty.fixed() else {
             return Err(wrong_type(&seconds, "a decimal with up to six digits after the point"));

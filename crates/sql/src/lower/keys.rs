@@ -1,5 +1,6 @@
 //! Finds a join's key among its conditions.
 
+use arrow_array::cast::AsArray;
 use std::mem::discriminant;
 use std::sync::Arc;
 
@@ -15,6 +16,8 @@ pub struct Part {
     /// Of the earlier tables.
     pub event: Expr,
     pub reference: Expr,
+    /// The same in the form in which it is compared.
+    pub compared: Expr,
     pub collation: Option<Arc<Collation>>,
     /// Whether a search of the event's column for the reference's value finds all the rows that match it.
     pub is_searchable: bool,
@@ -32,10 +35,12 @@ fn bare(mut side: &Expr) -> &Expr {
     side
 }
 
-/// The operands of `AND`, at any depth.
+/// The operands of `AND`, at any depth, but for those that always hold, as in `ON true`.
 pub fn conjuncts(conditions: &[Expr]) -> Vec<Expr> {
-    let split = |condition: &Expr| {
-        if matches!(condition.node, Node::And) { conjuncts(&condition.args) } else { vec![condition.clone()] }
+    let split = |condition: &Expr| match &condition.node {
+        Node::And => conjuncts(&condition.args),
+        Node::Constant(value) if value.as_boolean_opt().is_some_and(|flag| flag.true_count() == 1) => Vec::new(),
+        _ => vec![condition.clone()],
     };
     conditions.iter().flat_map(split).collect()
 }
@@ -52,7 +57,7 @@ impl Binder<'_> {
         };
         let (event, reference) = if second.tables == 1 << table { (first, second) } else { (second, first) };
         let is_float = [event, reference].iter().any(|side| matches!(side.ty, Type::Float { .. }));
-        if reference.tables != 1 << table || !(1..1 << table).contains(&event.tables) || is_float {
+        if reference.tables != 1 << table || event.tables == 0 || event.tables >> table & 1 == 1 || is_float {
             return Ok(None);
         }
         let compared = (event.role() == Some(Role::CollationKey)).then(|| &event.args[0]);
@@ -64,16 +69,27 @@ impl Binder<'_> {
         // A database refuses to search for a text that is none of its labels.
         let is_label = untyped.is_some() && matches!(event.ty, Type::Labels { .. });
         let is_searchable = is_compared_alike && !is_foreign && !self.is_untyped(bare(event)) && !is_label;
-        Ok(Some(Part { event: bare(event).clone(), reference: bare(reference).clone(), collation, is_searchable }))
+        Ok(Some(Part {
+            event: bare(event).clone(),
+            reference: bare(reference).clone(),
+            compared: reference.clone(),
+            collation,
+            is_searchable,
+        }))
     }
 
-    /// Whether no two rows of the table meet the conditions with one key.
-    pub fn is_unique(&self, table: usize, parts: &[Part], filters: &[Expr]) -> bool {
+    /// Whether no two rows of the table meet the conditions with one key, and agree in the `others` too.
+    pub fn is_unique(&self, table: usize, parts: &[Part], filters: &[Expr], others: &[&Expr]) -> bool {
         let equalities = filters.iter().filter(|filter| filter.role() == Some(Role::Equality));
         let fixed =
             equalities.filter(|filter| filter.args.iter().any(|side| side.tables == 0)).flat_map(|filter| &filter.args);
         let known = Vec::from_iter(
-            parts.iter().map(|part| &part.reference).chain(fixed).filter_map(|side| bare(side).as_column()),
+            parts
+                .iter()
+                .map(|part| &part.reference)
+                .chain(fixed)
+                .chain(others.iter().copied())
+                .filter_map(|side| bare(side).as_column()),
         );
         self.tables[table]
             .relation

@@ -5,6 +5,7 @@ use tenon_core::Name;
 use tenon_core::collation::Collation;
 
 use crate::expr::Expr;
+use crate::search::Search;
 
 pub struct Query {
     /// The stream, and then the references in the order in which they were opened.
@@ -16,6 +17,8 @@ pub struct Query {
     pub essence: Vec<String>,
     /// Set if the source's database can run it.
     pub for_database: Option<String>,
+    /// Whether that would have only one right answer, which a target can be compared with.
+    pub is_determined: bool,
 }
 
 pub struct UsedTable {
@@ -38,7 +41,7 @@ pub enum Stage {
         value: Expr,
         purpose: String,
     },
-    Join(Join),
+    Join(Box<Join>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,6 +60,8 @@ pub struct Join {
     pub selected: BTreeSet<String>,
     /// Set unless the table's rows are held as they are.
     pub derivation: Option<Derivation>,
+    /// Set if the key, which may then have no parts, is not all that finds the row.
+    pub search: Option<Arc<Search>>,
 }
 
 pub struct JoinKey {

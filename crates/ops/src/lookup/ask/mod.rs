@@ -10,6 +10,7 @@ use arrow_buffer::BooleanBuffer;
 use tenon_core::{Batch, Result, Stop};
 
 use self::catch_up::CatchUp;
+pub use self::pace::{PACE, passing};
 use self::search::Searcher;
 use super::{Join, Slot};
 use crate::Line;

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arrow_array::{Array, Int64Array, RecordBatch};
+use arrow_array::{Array, Int64Array, RecordBatch, UInt32Array};
 use arrow_buffer::BooleanBuffer;
 use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
@@ -18,8 +18,9 @@ use tenon_core::{Batch, Detail, Error, ErrorKind, Finder, OnBatch, Result, Stop,
 use super::absent::Absent;
 use super::pace::{PACE, passing};
 use crate::lookup::image::column_of;
-use crate::lookup::key::{Misfit, as_bytes};
+use crate::lookup::key::{Misfit, as_bytes, bytes_of};
 use crate::lookup::slot::Loaded;
+use crate::lookup::sorted::keys_at;
 use crate::lookup::{Duplicates, Image, Join, Slot};
 
 /// Fewer keys than this are searched for, however small the reference.
@@ -65,7 +66,8 @@ impl Searcher {
             self.absent = Absent::default();
         }
         let columns = join.event_keys(batch)?.0;
-        let keys = as_bytes(&columns)?;
+        let encoded = join.encode(&columns, batch.len())?;
+        let keys = bytes_of(encoded.clone())?;
         let mut distinct = HashSet::<_, foldhash::fast::RandomState>::default();
         let is_open =
             |event: &usize| !self.absent.has(keys.value(*event), visible_by) && distinct.insert(keys.value(*event));
@@ -79,14 +81,16 @@ impl Searcher {
         let asked = Instant::now();
         let asked_millis = now_millis();
         let spent = self.spent.filter(|(moment, _)| *moment == visible_by).map_or(Duration::ZERO, |(_, spent)| spent);
-        let room = self.max_rows.saturating_sub(loaded.rows + slot.size().rows);
+        let is_sorted = join.settings.is_sorted();
+        let room = self.max_rows.saturating_sub(if is_sorted { 0 } else { loaded.rows + slot.size().rows });
         let mut rows = None;
-        let mut reads_all = self.is_cheaper_to_read_all(&loaded, events.len(), spent, visible_by);
+        let mut reads_all =
+            join.keys.is_empty() || self.is_cheaper_to_read_all(&loaded, events.len(), spent, visible_by);
         if !reads_all {
             let among = join.conditions(batch, &columns, &events)?;
             let mut is_searched = false;
             rows = new_rows(slot, join, room, |on_batch| self.search(&among, on_batch).map(|done| is_searched = done))?;
-            reads_all = !is_searched || rows.as_ref().is_some_and(|rows| needs_order(join, rows));
+            reads_all = !is_searched || rows.as_ref().is_some_and(|rows| !is_sorted && needs_order(join, rows));
             self.last_search = Some(asked..Instant::now());
             self.spent = Some((visible_by, spent + waiting_since.elapsed()));
             if reads_all {
@@ -96,7 +100,13 @@ impl Searcher {
         if reads_all {
             rows = new_rows(slot, join, room, |on_batch| self.finder.read_all(on_batch).map_err(passing))?;
         }
-        if let Some(rows) = rows {
+        if is_sorted {
+            // An answer has all the rows of a key, which take the place of those that the image had.
+            let asked_for = UInt32Array::from_iter_values(events.iter().map(|event| *event as u32));
+            let asked_for = (!reads_all).then(|| keys_at(&encoded, &asked_for)).transpose()?;
+            let own = |rows| if reads_all { Ok(rows) } else { with_keys(join, &rows, |key| distinct.contains(key)) };
+            slot.replace_found(asked, asked_for, rows.map(own).transpose()?)?;
+        } else if let Some(rows) = rows {
             // Rows that disagree stop the run only when an event needs their key.
             let chosen = one_for_each_key(join, &rows).or_else(|_| {
                 reads_all = false;
@@ -152,7 +162,7 @@ fn needs_order(join: &Join, rows: &RecordBatch) -> bool {
     join.settings.duplicates != Duplicates::Fail && Image::build(join, rows).is_ok_and(|image| image.has_repeats)
 }
 
-/// Those of an answer's rows whose keys the slot lacks. `None` if there are none.
+/// Those of an answer's rows whose keys the slot lacks, or for a sorted image all. `None` if there are none.
 fn new_rows(
     slot: &Slot,
     join: &Join,
@@ -163,7 +173,10 @@ fn new_rows(
     let mut is_full = false;
     let answered = answer(&mut |rows| {
         let keys = join.reference_keys(|field| column_of(&rows, field), Misfit::Miss)?.0;
-        let new = filter_record_batch(&rows, &slot.lacks(&keys, &Batch::inserts(rows.clone()))?.into())?;
+        let new = match join.settings.is_sorted() {
+            true => rows,
+            false => filter_record_batch(&rows, &slot.lacks(&keys, &Batch::inserts(rows.clone()))?.into())?,
+        };
         is_full = new.num_rows() > room;
         room = room.saturating_sub(new.num_rows());
         batches.extend((new.num_rows() > 0).then_some(new));

@@ -7,6 +7,7 @@ use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use proptest::prelude::*;
 use tenon_core::{Batch, Data, Detail, Op, Shape};
 
+use crate::lookup::changing::Changing;
 use crate::lookup::tests::settings;
 use crate::lookup::{Against, Duplicates, Join, JoinSettings, JoinType, LiveImage, OnChange};
 

@@ -12,11 +12,13 @@ mod twins;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::BooleanBuffer;
 use hashbrown::HashTable;
-use tenon_core::{BATCH_ROWS, Batch, Detail, Op, Result, now_millis};
+use tenon_core::{BATCH_ROWS, Batch, Detail, Op, Result};
 
 use self::history::{Held, History};
 use self::index::LiveIndex;
-use self::segment::{JOIN_KEY, Place, RECORD_KEY, Segment, Segments, column_of};
+use self::segment::{JOIN_KEY, Place, RECORD_KEY, Segment, Segments};
+use super::changing::{Changing, Under};
+use super::records::column_of;
 use super::stale::Stale;
 use crate::lookup::find::{Slot, find_all};
 use crate::lookup::found::Found;
@@ -29,13 +31,6 @@ pub(in crate::lookup) const BEFORE_ALL: i64 = i64::MIN;
 
 const SMALL_ROWS: usize = 1024;
 const MOST_SMALL_SEGMENTS: usize = 32;
-
-/// The join key that a row must have had, to count as the same.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Under {
-    SameKey,
-    AnyKey,
-}
 
 #[derive(Default)]
 pub struct LiveImage {
@@ -52,27 +47,10 @@ pub struct LiveImage {
     pub changed: Stale,
     /// The rows whose traced values have yet to be added to those.
     untraced: Vec<Place>,
-    /// The most bytes that any hit has ever added.
-    pub widest_row: usize,
+    widest_row: usize,
 }
 
 impl LiveImage {
-    pub fn rows(&self) -> usize {
-        self.rows
-    }
-
-    pub fn memory_size(&self) -> usize {
-        let segments = self.segments.iter().map(|(_, segment)| {
-            // The second keys share the buffers of the first, unless they have an index.
-            let keys = segment.keys.iter().zip(&self.index.tables).filter(|(_, index)| !index.is_empty());
-            keys.map(|(keys, _)| keys.get_array_memory_size()).sum::<usize>()
-                + image::memory_size(&segment.payload)
-                + size_of_val(&segment.stamps[..])
-                + segment.is_live.len()
-        });
-        segments.chain(self.index.tables.iter().map(HashTable::allocation_size)).sum()
-    }
-
     pub(in crate::lookup) fn keys(&self) -> impl Iterator<Item = &[u8]> {
         self.index.tables[JOIN_KEY].iter().filter_map(|place| self.segments.key(JOIN_KEY, *place))
     }
@@ -83,41 +61,6 @@ impl LiveImage {
         self.segments.iter().map(|(_, segment)| segment.is_live.len()).sum()
     }
 
-    /// A record's last change wins. Returns how many rows were skipped for want of a key of the right type.
-    pub fn apply(&mut self, join: &Join, batch: &Batch) -> Result<usize> {
-        let (segment, spellings) = Segment::of(join, batch, self.arrived)?;
-        self.arrived += batch.len() as u64;
-        self.widest_row = self.widest_row.max(image::widest_row(&segment.payload));
-        self.take_spellings(join, spellings);
-        let number = self.segments.add(segment);
-        let transactions = batch.details.numbers(Detail::Transaction);
-        // Nothing can delete a record that has no key, so those after it could never be the first.
-        let keeps_keyless =
-            join.settings.duplicates == Duplicates::First && matches!(join.identity, Identity::MessageKey);
-        let mut skipped = 0;
-        for (row, op) in (0..).zip(&batch.ops) {
-            let place = (number, row);
-            let has_key = self.segments.key(JOIN_KEY, place).is_some();
-            let old = self.index.earlier(&self.segments, place);
-            let new = (has_key && *op != Op::Delete).then_some(place);
-            skipped += usize::from(!has_key && *op != Op::Delete);
-            if old.is_some() && keeps_keyless && self.segments.key(RECORD_KEY, place).is_none() {
-                continue;
-            }
-            self.replace(join, old, new, transactions(row as usize));
-            if let Some(key) = new.and_then(|new| self.segments.key(JOIN_KEY, new))
-                && let Some(twins) = self.index.twins.get_mut(key).filter(|twins| twins.disagree())
-            {
-                twins.label = Some(join.key_of_row(|field| column_of(batch, field), row as usize)?);
-            }
-        }
-        self.trace(join)?;
-        if self.history.is_empty() {
-            self.reclaim()?;
-        }
-        Ok(skipped)
-    }
-
     /// Comes before any row is moved.
     fn trace(&mut self, join: &Join) -> Result<()> {
         let places = std::mem::take(&mut self.untraced);
@@ -126,10 +69,6 @@ impl LiveImage {
             self.changed.values.push(values.collect::<Result<_>>()?);
         }
         Ok(())
-    }
-
-    pub(in crate::lookup) fn payloads(&self) -> Vec<Vec<ArrayRef>> {
-        self.segments.iter().map(|(_, segment)| segment.payload.clone()).collect()
     }
 
     /// An event that found a key by another spelling may no longer do so.
@@ -187,19 +126,6 @@ impl LiveImage {
         labels.min().map_or(Ok(()), |key| Err(join.duplicate(key)))
     }
 
-    /// Empties a followed table. A repair goes on seeing what it had, since the transaction may fill it again.
-    pub fn empty(&mut self) {
-        let mut before = std::mem::take(self);
-        self.emptied = before.emptied.take().or(Some(Box::new(before)));
-    }
-
-    /// Forgets a followed table's earlier states, once all events up to its last change have been joined.
-    /// Returns whether it had been emptied.
-    pub fn settle(&mut self) -> Result<bool> {
-        self.history = History::default();
-        self.reclaim().map(|()| self.emptied.take().is_some())
-    }
-
     /// The image to probe as of `BEFORE_ALL`, for what it held at the last `settle`.
     pub(in crate::lookup) fn settled(&self) -> &Self {
         self.emptied.as_deref().unwrap_or(self)
@@ -229,24 +155,6 @@ impl LiveImage {
         Ok(())
     }
 
-    /// Which of these rows of a followed table it has, and the payload that it has for those.
-    pub(in crate::lookup) fn recall(
-        &mut self,
-        join: &Join,
-        rows: &Batch,
-        under: Under,
-    ) -> Result<(BooleanBuffer, Vec<ArrayRef>)> {
-        let number = self.segments.add(Segment::of(join, rows, 0)?.0);
-        let key = |place| self.segments.key(JOIN_KEY, place);
-        let own = |new: Place| {
-            self.index.earlier(&self.segments, new).filter(|old| under == Under::AnyKey || key(*old) == key(new))
-        };
-        let places = Vec::from_iter((0..rows.len() as u32).map(|row| own((number, row))));
-        self.segments.0[number as usize] = None;
-        let is_held = places.iter().map(Option::is_some).collect();
-        Ok((is_held, self.segments.gather_payload(&Vec::from_iter(places.into_iter().flatten()))?))
-    }
-
     /// Copies the payload of the hits. An event sees the changes up to the transaction that `as_of` gives for it, or
     /// else all.
     pub(in crate::lookup) fn probe(
@@ -258,14 +166,6 @@ impl LiveImage {
         as_of: &dyn Fn(usize) -> Option<i64>,
     ) -> Result<Found> {
         let keys = as_bytes(keys)?;
-        let times = events.details.numbers(Detail::Time);
-        let now = now_millis();
-        let is_timely = |event, place| {
-            let apart = || Some(self.segments.stamp(place)?.0.abs_diff(times(event).unwrap_or(now)));
-            join.settings
-                .within
-                .is_none_or(|within| apart().is_some_and(|apart| u128::from(apart) <= within.as_millis()))
-        };
         let key_of = |place| self.segments.key(JOIN_KEY, place).unwrap_or_default();
         let LiveIndex { tables, hasher, .. } = &self.index;
         let current = find_all(&tables[JOIN_KEY], hasher, keys.len(), |event| keys.value(event), key_of);
@@ -276,12 +176,12 @@ impl LiveImage {
             let key = key.filter(|_| asked.value(event))?;
             let now = || self.index.held(key, Some(current[event]).filter(|place| *place != Place::NONE));
             match self.history.as_of(key, || as_of(event)).unwrap_or_else(now) {
-                Held::Row(place) if is_timely(event, place) => {
+                Held::Row(place) => {
                     places.push(place);
                     return Some(places.len() as u32 - 1);
                 }
                 Held::Duplicates => _ = duplicate.get_or_insert(event),
-                _ => {}
+                Held::Nothing => {}
             }
             None
         });
@@ -290,6 +190,101 @@ impl LiveImage {
             return Err(join.duplicate(&join.key_of_event(join.key_texts(events, asked)?.value(event))));
         }
         Ok((rows, self.segments.gather_payload(&places)?))
+    }
+}
+
+impl Changing for LiveImage {
+    fn rows(&self) -> usize {
+        self.rows
+    }
+
+    fn memory_size(&self) -> usize {
+        let segments = self.segments.iter().map(|(_, segment)| {
+            // The second keys share the buffers of the first, unless they have an index.
+            let keys = segment.keys.iter().zip(&self.index.tables).filter(|(_, index)| !index.is_empty());
+            keys.map(|(keys, _)| keys.get_array_memory_size()).sum::<usize>()
+                + image::memory_size(&segment.payload)
+                + size_of_val(&segment.stamps[..])
+                + segment.is_live.len()
+        });
+        segments.chain(self.index.tables.iter().map(HashTable::allocation_size)).sum()
+    }
+
+    fn apply(&mut self, join: &Join, batch: &Batch) -> Result<usize> {
+        let (segment, spellings) = Segment::of(join, batch, self.arrived)?;
+        self.arrived += batch.len() as u64;
+        self.widest_row = self.widest_row.max(image::widest_row(&segment.payload));
+        self.take_spellings(join, spellings);
+        let number = self.segments.add(segment);
+        let transactions = batch.details.numbers(Detail::Transaction);
+        // Nothing can delete a record that has no key, so those after it could never be the first.
+        let keeps_keyless =
+            join.settings.duplicates == Duplicates::First && matches!(join.identity, Identity::MessageKey);
+        let mut skipped = 0;
+        for (row, op) in (0..).zip(&batch.ops) {
+            let place = (number, row);
+            let has_key = self.segments.key(JOIN_KEY, place).is_some();
+            let old = self.index.earlier(&self.segments, place);
+            let new = (has_key && *op != Op::Delete).then_some(place);
+            skipped += usize::from(!has_key && *op != Op::Delete);
+            if old.is_some() && keeps_keyless && self.segments.key(RECORD_KEY, place).is_none() {
+                continue;
+            }
+            self.replace(join, old, new, transactions(row as usize));
+            if let Some(key) = new.and_then(|new| self.segments.key(JOIN_KEY, new))
+                && let Some(twins) = self.index.twins.get_mut(key).filter(|twins| twins.disagree())
+            {
+                twins.label = Some(join.key_of_row(|field| column_of(batch, field), row as usize)?);
+            }
+        }
+        self.trace(join)?;
+        if self.history.is_empty() {
+            self.reclaim()?;
+        }
+        Ok(skipped)
+    }
+
+    fn empty(&mut self) {
+        let mut before = std::mem::take(self);
+        self.emptied = before.emptied.take().or(Some(Box::new(before)));
+    }
+
+    fn settle(&mut self) -> Result<bool> {
+        self.history = History::default();
+        self.reclaim().map(|()| self.emptied.take().is_some())
+    }
+
+    fn recall(&mut self, join: &Join, rows: &Batch, under: Under) -> Result<(BooleanBuffer, Vec<ArrayRef>)> {
+        let number = self.segments.add(Segment::of(join, rows, 0)?.0);
+        let key = |place| self.segments.key(JOIN_KEY, place);
+        let own = |new: Place| {
+            self.index.earlier(&self.segments, new).filter(|old| under == Under::AnyKey || key(*old) == key(new))
+        };
+        let places = Vec::from_iter((0..rows.len() as u32).map(|row| own((number, row))));
+        self.segments.0[number as usize] = None;
+        let is_held = places.iter().map(Option::is_some).collect();
+        Ok((is_held, self.segments.gather_payload(&Vec::from_iter(places.into_iter().flatten()))?))
+    }
+
+    fn widest_row(&self) -> usize {
+        self.widest_row
+    }
+
+    fn take_changed(&mut self, _: &Join) -> Result<Stale> {
+        Ok(std::mem::take(&mut self.changed))
+    }
+
+    fn clear(&mut self) {
+        *self = Self::default();
+    }
+
+    fn traced_where(
+        &self,
+        join: &Join,
+        pick: &dyn Fn(&[ArrayRef]) -> Result<BooleanBuffer>,
+    ) -> Result<Vec<Vec<ArrayRef>>> {
+        let pieces = self.segments.iter().map(|(_, own)| join.traced_among(&own.payload, pick(&own.payload)?));
+        pieces.filter_map(Result::transpose).collect()
     }
 }
 

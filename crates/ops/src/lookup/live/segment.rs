@@ -1,21 +1,19 @@
 //! One batch of a live reference's changes, as a join needs them.
 
-use std::sync::Arc;
-
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryArray};
 use arrow_buffer::NullBuffer;
-use arrow_row::{RowConverter, SortField};
 use arrow_schema::Field;
 use arrow_select::concat::concat;
 use arrow_select::interleave::interleave;
-use tenon_core::{Batch, Data, Detail, Result, now_millis};
+use tenon_core::{Batch, Detail, Result, now_millis};
 
 use crate::compare::comparison;
+use crate::lookup::Join;
 use crate::lookup::join::Identity;
-use crate::lookup::key::{Misfit, as_bytes, message_keys};
+use crate::lookup::key::{Misfit, as_bytes};
 use crate::lookup::numbers::Spelling;
-use crate::lookup::{Join, MESSAGE_KEY, documents, image};
+use crate::lookup::records::{column_of, payload_of, record_keys};
 
 /// A segment's number, and a row of it.
 pub type Place = (u32, u32);
@@ -29,20 +27,11 @@ pub const RECORD_KEY: usize = 1;
 
 pub struct Segment {
     pub keys: [BinaryArray; 2],
-    /// Each record's time, and how many came before it. Empty unless `within` or the order of duplicates needs them.
+    /// Each record's time, and how many came before it. Empty unless the order of duplicates needs them.
     pub stamps: Vec<(i64, u64)>,
     pub payload: Vec<ArrayRef>,
     pub is_live: Vec<bool>,
     pub live_rows: usize,
-}
-
-/// A column of a reference's changes.
-pub fn column_of(batch: &Batch, field: &Field) -> Result<ArrayRef> {
-    match &batch.data {
-        _ if field.name() == MESSAGE_KEY => Ok(message_keys(batch)),
-        Data::Rows(rows) => image::column_of(rows, field),
-        Data::Documents(records) => documents::member_column(records, field.name()),
-    }
 }
 
 impl Segment {
@@ -57,22 +46,10 @@ impl Segment {
                 let nulls = Some(NullBuffer::new_null(keys.len()));
                 BinaryArray::try_new(keys.offsets().clone(), keys.values().clone(), nulls)?
             }
-            Identity::MessageKey => message_keys(batch).as_binary().clone(),
-            Identity::Columns(key) => {
-                let order =
-                    RowConverter::new(key.iter().map(|part| SortField::new(part.data_type().clone())).collect())?;
-                order.convert_columns(&key.iter().map(column).collect::<Result<Vec<_>>>()?)?.try_into_binary()?
-            }
+            _ => record_keys(join, batch)?,
         };
-
-        let payload = match &batch.data {
-            Data::Documents(records) if join.takes_whole_documents => {
-                vec![Arc::new(documents::rename_members(join, records)?) as ArrayRef]
-            }
-            _ => image::payload(join, batch.len(), column)?,
-        };
-        let payload = payload.iter().map(|column| fitted(column)).collect::<Result<_>>()?;
-        let is_stamped = join.settings.within.is_some() || matches!(join.identity, Identity::MessageKey);
+        let payload = payload_of(join, batch)?.iter().map(|column| fitted(column)).collect::<Result<_>>()?;
+        let is_stamped = matches!(join.identity, Identity::MessageKey);
         let time = batch.details.numbers(Detail::Time);
         let now = now_millis();
         let stamps =

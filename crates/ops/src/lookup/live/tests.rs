@@ -1,6 +1,5 @@
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use arrow_array::{BinaryArray, Int64Array};
 use proptest::prelude::*;
@@ -8,6 +7,7 @@ use serde_json::{Map, Value, json};
 use tenon_core::settings::WriteMode;
 use tenon_core::{Batch, Data, Detail, Op, Shape};
 
+use crate::lookup::changing::Changing;
 use crate::lookup::tests::settings;
 use crate::lookup::{Against, Duplicates, Join, JoinSettings, JoinType, LiveImage, Merge, Select};
 
@@ -35,21 +35,6 @@ fn joined(join: &Join, image: &LiveImage, events: Batch) -> (Vec<String>, Batch)
     let output = outcome.drop_rows(merged, WriteMode::Append).unwrap();
     let Data::Documents(documents) = &output.data else { panic!("rows") };
     (documents.iter().map(|document| String::from_utf8(document.unwrap().to_vec()).unwrap()).collect(), output)
-}
-
-#[test]
-fn a_match_counts_only_within_the_window() {
-    let join = join(("$key", "$key"), |join| JoinSettings { within: Some(Duration::from_secs(10)), ..join });
-    let mut image = LiveImage::default();
-    let at = |mut batch: Batch, seconds: &[i64]| {
-        batch
-            .details
-            .set(Detail::Time, Arc::new(Int64Array::from_iter_values(seconds.iter().map(|second| second * 1000))));
-        batch
-    };
-    image.apply(&join, &at(messages(&[message("k", r#"{"x":1}"#)]), &[100])).unwrap();
-    let events = at(messages(&vec![message("k", "{}"); 3]), &[95, 110, 111]);
-    assert_eq!(joined(&join, &image, events).0, [r#"{"x":1}"#, r#"{"x":1}"#, "{}"]);
 }
 
 #[test]

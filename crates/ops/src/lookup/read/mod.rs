@@ -13,7 +13,7 @@ use tenon_spec::{Composed, Ends, Form, Key, Section, Value, all};
 use self::keys::{COMPARISONS, DUPLICATES, JOIN_TYPES, MERGES, ON_CHANGE, STEP};
 use super::step::Enrich;
 use super::{Duplicates, JoinSettings, JoinType, Merge, OnChange, Select};
-use crate::{Origin, ReferenceUse, Step, StepKind};
+use crate::{Origin, ReferenceUse, Step, StepKind, WindowUse};
 
 pub use self::named::{NAMED_REFERENCE, NamedReference};
 
@@ -72,6 +72,7 @@ fn step(value: Value<'_>, ends: Ends<'_>, has_message_key: &mut bool) -> Option<
         ignore_case,
         duplicates,
         within,
+        search: None,
         rekey,
         on_change,
         traced: Vec::new(),
@@ -82,7 +83,7 @@ fn step(value: Value<'_>, ends: Ends<'_>, has_message_key: &mut bool) -> Option<
         columns: join.reference_columns(),
         key: join.on.iter().map(|pair| pair.reference.clone()).collect(),
         is_collated,
-        is_matched_by_time: within.is_some(),
+        window: within.map(|within| WindowUse { lateness: within, is_history: false, is_by_message_time: true }.into()),
         loading,
         deriver: None,
     };

@@ -1,37 +1,34 @@
 //! Where one step finds its reference. The engine fills it from one side while the step probes it from the other.
 
+mod loads;
+
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock, RwLockWriteGuard};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
 use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow_buffer::BooleanBuffer;
-use tenon_core::{Batch, Progress, Result, Stop, now_millis};
+use tenon_core::{Batch, Keys, Progress, Result, Stop, declared};
+use tenon_sql::Anchor;
 
-use super::found::hits_of;
+pub use self::loads::Load;
+use super::sorted::{SortedImage, message_micros};
 use super::stale::Stale;
-use super::{Against, Image, Join, JoinSettings, LiveImage, OnChange, Under};
+use super::window::{Event, Reading, Window};
+use super::{Against, Changing, Image, Join, JoinSettings, LiveImage, Matches, Under};
 use crate::deriver::Deriver;
 
-/// One load of a reference, indexed and not yet in use.
-pub struct Load {
-    loaded: Loaded,
-    changed: Stale,
-}
+/// When a database was asked for the rows of some keys, or of all, and what it gave.
+type Answer = (Instant, Option<Keys>, Option<RecordBatch>);
 
 pub(super) struct Loaded {
-    pub image: Image,
+    /// `None` if the slot's image is sorted.
+    pub image: Option<Image>,
     pub rows: usize,
     /// It has every row that could be seen by then.
     pub began: Instant,
     pub took: Duration,
-}
-
-impl Load {
-    pub fn memory_size(&self) -> usize {
-        self.loaded.image.memory_size()
-    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -48,6 +45,11 @@ pub struct Slot {
     loaded: ArcSwapOption<Loaded>,
     /// The image of a reference that is a stream of changes, or the rows that have been found since the last load.
     live: RwLock<LiveImage>,
+    /// Used instead of both, if a key alone does not answer the join.
+    sorted: RwLock<SortedImage>,
+    /// Those that it has taken since its last load began.
+    answers: Mutex<Vec<Answer>>,
+    window: Option<Window>,
     /// Zero until there is something to probe.
     version: AtomicU64,
     widest_row: AtomicUsize,
@@ -58,12 +60,15 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub(super) fn new(join: Arc<Join>, deriver: Option<Arc<Deriver>>) -> Self {
+    pub(super) fn new(join: Arc<Join>, deriver: Option<Arc<Deriver>>, window: Option<Window>) -> Self {
         Self {
             join,
             deriver,
             loaded: ArcSwapOption::empty(),
             live: RwLock::default(),
+            sorted: RwLock::default(),
+            answers: Mutex::default(),
+            window,
             version: AtomicU64::new(0),
             widest_row: AtomicUsize::new(0),
             changed: Default::default(),
@@ -90,15 +95,21 @@ impl Slot {
         self.join.digests(key)
     }
 
+    /// Set if the join has one.
+    pub fn anchor(&self) -> Option<&Anchor> {
+        self.settings().search.as_ref()?.anchor.as_ref()
+    }
+
+    pub fn window(&self) -> Option<&Window> {
+        self.window.as_ref()
+    }
+
     pub(super) fn join(&self) -> &Join {
         &self.join
     }
 
-    /// The selected columns of all its rows, and of some that it had, in pieces that share its memory.
-    pub(super) fn payloads(&self) -> Vec<Vec<ArrayRef>> {
-        let mut pieces = self.live.read().unwrap_or_else(PoisonError::into_inner).payloads();
-        pieces.extend(self.loaded().map(|loaded| loaded.image.payload.clone()));
-        pieces
+    pub(super) fn loaded(&self) -> Option<Arc<Loaded>> {
+        self.loaded.load_full()
     }
 
     pub fn take_marks(&self) -> Stale {
@@ -139,78 +150,48 @@ impl Slot {
 
     /// A live image is locked for all of `work`, so a batch sees one state of it. The slot must be ready.
     pub(super) fn with_image<T>(&self, is_settled: bool, work: impl FnOnce(Against<'_>) -> T) -> T {
+        if self.settings().is_sorted() {
+            return work(Against::Sorted(&self.sorted.read().unwrap_or_else(PoisonError::into_inner), is_settled));
+        }
         let live = self.live.read().unwrap_or_else(PoisonError::into_inner);
-        match self.loaded() {
-            Some(loaded) => work(Against::Image(&loaded.image, Some(&*live).filter(|found| found.rows() > 0))),
+        match self.loaded().as_ref().and_then(|loaded| loaded.image.as_ref()) {
+            Some(image) => work(Against::Image(image, Some(&*live).filter(|found| found.rows() > 0))),
             None if is_settled => work(Against::Settled(&live)),
             None => work(Against::Live(&live)),
         }
     }
 }
 
-/// For a reference that is read whole.
-impl Slot {
-    pub fn build(&self, whole: &RecordBatch, began: Instant) -> Result<Load> {
-        let derived = self.deriver.as_ref().map(|deriver| deriver.rows(whole)).transpose()?;
-        let image = Image::build(&self.join, derived.as_ref().unwrap_or(whole))?;
-        let changed = match self.loaded() {
-            Some(before) if self.settings().on_change == OnChange::Repair => {
-                image.changed_since(&self.join, &before.image)?
-            }
-            _ => Stale::default(),
-        };
-        Ok(Load { loaded: Loaded { image, rows: whole.num_rows(), began, took: began.elapsed() }, changed })
-    }
-
-    /// Keeps the rows that were found after the load began.
-    pub fn store(&self, Load { loaded, mut changed }: Load) -> Result<()> {
-        let mut found = self.live();
-        found.expire(&self.join, now_millis() - loaded.began.elapsed().as_millis() as i64 - 1)?;
-        changed.add(std::mem::take(&mut found.changed));
-        self.widest_row.store(loaded.image.widest_row(), Ordering::Relaxed);
-        self.loaded.store(Some(Arc::new(loaded)));
-        drop(found);
-        self.announce_change();
-        self.mark(changed);
-        Ok(())
-    }
-
-    pub(super) fn loaded(&self) -> Option<Arc<Loaded>> {
-        self.loaded.load_full()
-    }
-
-    /// Which of these keys, which are those of `rows`, have no row yet. A null key lacks none.
-    pub(super) fn lacks(&self, keys: &[ArrayRef], rows: &Batch) -> Result<BooleanBuffer> {
-        let present = keys.iter().filter_map(|key| key.nulls());
-        let present = present.fold(BooleanBuffer::new_set(rows.len()), |all, present| &all & present.inner());
-        self.with_image(false, |image| Ok(&present & &!&hits_of(&self.join.find(rows, keys, &present, image)?.0)))
-    }
-
-    /// Takes rows that a database has given since the last load, each with the time at which it was asked.
-    pub(super) fn add_found(&self, rows: &Batch) -> Result<()> {
-        self.live().apply(&self.join, rows)?;
-        self.mark(self.take_changed());
-        self.announce_change();
-        Ok(())
-    }
-}
-
 /// For a stream of changes.
 impl Slot {
-    fn live(&self) -> RwLockWriteGuard<'_, LiveImage> {
-        self.live.write().unwrap_or_else(PoisonError::into_inner)
+    fn changing(&self) -> &RwLock<dyn Changing> {
+        if self.settings().is_sorted() { &self.sorted } else { &self.live }
     }
 
-    /// Returns how many rows were skipped for want of a key of the right type.
+    pub(super) fn read(&self) -> RwLockReadGuard<'_, dyn Changing + 'static> {
+        self.changing().read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, dyn Changing + 'static> {
+        self.changing().write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns how many rows were skipped, since they can match nothing.
     pub fn apply(&self, changes: &Batch) -> Result<usize> {
         let derived = self.deriver.as_ref().map(|deriver| deriver.changes(changes)).transpose()?;
-        let mut image = self.live();
-        let skipped = image.apply(&self.join, derived.as_ref().unwrap_or(changes))?;
-        self.widest_row.store(image.widest_row, Ordering::Relaxed);
+        let changes = derived.as_ref().unwrap_or(changes);
+        let skipped = match &self.window {
+            Some(window) => window.admit(&self.join, &self.sorted, changes),
+            None => self.write().apply(&self.join, changes),
+        }?;
+        self.widest_row.store(self.read().widest_row(), Ordering::Relaxed);
         Ok(skipped)
     }
 
     pub fn reach(&self, progress: &Progress) {
+        if let Some(window) = &self.window {
+            window.reach(progress);
+        }
         self.reached.0.lock().unwrap_or_else(PoisonError::into_inner).clone_from(progress);
         self.reached.1.notify_all();
     }
@@ -227,41 +208,84 @@ impl Slot {
     }
 
     /// The keys that have changed since the last call.
-    pub fn take_changed(&self) -> Stale {
-        std::mem::take(&mut self.live().changed)
+    pub fn take_changed(&self) -> Result<Stale> {
+        self.write().take_changed(&self.join)
     }
 
     pub fn clear(&self) {
-        *self.live() = LiveImage::default();
+        self.write().clear();
         self.widest_row.store(0, Ordering::Relaxed);
     }
 
     /// Fails if any key has rows that disagree.
     pub fn check_duplicates(&self) -> Result<()> {
-        self.live().check_duplicates(&self.join)
+        self.live.read().unwrap_or_else(PoisonError::into_inner).check_duplicates(&self.join)
     }
 
     /// Which of these rows of a followed table it holds, and each selected column as it has it for those.
     pub fn recall(&self, rows: &Batch, under: Under) -> Result<(BooleanBuffer, Vec<(String, ArrayRef)>)> {
-        let (is_held, payload) = self.live().recall(&self.join, rows, under)?;
+        let (is_held, payload) = self.write().recall(&self.join, rows, under)?;
         let names = self.join.selected.iter().map(|selected| selected.reference.name().clone());
         Ok((is_held, names.zip(payload).collect()))
     }
 
     /// Clears it within a transaction. The settled view keeps what it had until `settle`.
     pub fn truncate(&self) {
-        self.live().empty();
+        self.write().empty();
     }
 
     /// Ends the transactions so far, once all events up to them have been joined, and marks what they changed.
     pub fn settle(&self) -> Result<()> {
-        let mut image = self.live();
-        self.mark(Stale { all: image.settle()?, ..std::mem::take(&mut image.changed) });
+        let mut image = self.write();
+        let was_emptied = image.settle()?;
+        let changed = image.take_changed(&self.join)?;
+        self.mark(if was_emptied { Stale::ALL } else { changed });
         Ok(())
     }
 
     pub fn size(&self) -> Size {
-        let image = self.live.read().unwrap_or_else(PoisonError::into_inner);
+        let image = self.read();
         Size { rows: image.rows(), bytes: image.memory_size() }
+    }
+}
+
+/// For a topic that is joined by time.
+impl Slot {
+    /// Empties the image for a pass through the topic. `None` if it has no window.
+    pub fn begin_reading(&self, stop: &Stop) -> Option<Reading> {
+        Some(self.window.as_ref()?.begin(&self.sorted, stop))
+    }
+
+    /// Returns once the events have use for more records. `on_pause` is called before any wait.
+    pub fn pace(&self, on_pause: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        self.window.as_ref().map_or(Ok(()), |window| window.pace(&self.sorted, on_pause))
+    }
+
+    /// Those that count toward `minRows`, and toward `maxRows`.
+    pub fn counted_rows(&self) -> [usize; 2] {
+        self.window.as_ref().map_or_else(|| [self.read().rows(); 2], |window| window.counts(&self.sorted))
+    }
+
+    /// Unless it `is_final`, the same events will be probed again.
+    pub(super) fn probe_in_window(&self, join: &Join, batch: &Batch, is_final: bool, stop: &Stop) -> Result<Matches> {
+        let events = match self.anchor() {
+            Some(anchor) => {
+                Event::all_of(batch, anchor.positions(batch.rows()?)?.iter().map(|time| Some(time? as i64)))
+            }
+            None => Event::all_of(batch, message_micros(batch).map(Some)),
+        };
+        let mut parts = Vec::new();
+        declared(self.window.as_ref())?.pass(
+            &self.sorted,
+            &events,
+            batch.details.visible_by,
+            is_final,
+            stop,
+            &mut |rows| {
+                let part = batch.slice(rows.start, rows.len())?;
+                self.with_image(false, |image| join.probe(&part, image)).map(|matches| parts.push(matches))
+            },
+        )?;
+        Matches::concat(parts)
     }
 }
