@@ -56,8 +56,8 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench/run",
         description="Times Tenon beside its peers, checks their outputs and prints medians.",
-        epilog="TENON_BIN and TENON_PROBE_BIN name binaries to use in place of fresh release "
-        "builds, and TENON_BASELINE_BIN one to run beside Tenon in topics, avro and "
+        epilog="TENON_BIN, TENON_PROBE_BIN and TENON_MMDB_BIN name binaries to use in place of "
+        "fresh release builds, and TENON_BASELINE_BIN one to run beside Tenon in topics, avro and "
         f"{cascades.BACKLOG}. "
         "Data and specs are kept in ${TENON_CACHE:-~/.cache/tenon}/bench.",
     )

@@ -3,9 +3,10 @@
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
 from string import Template
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -39,6 +40,20 @@ SETTINGS = {
 }
 
 
+Message: TypeAlias = tuple[str, str | bytes, int]
+"""A key, a value and a timestamp."""
+Read: TypeAlias = Callable[[Iterable[digest.Messages]], digest.Digest]
+
+
+def _messages(
+    data: Dataset, encoding: Format, table: str, key: str, timestamp: int
+) -> Iterator[Iterable[Message]]:
+    values = encoding.values(data, table)
+    with pyarrow.parquet.ParquetFile(data.file(table, "parquet")) as rows:
+        for batch in rows.iter_batches(250_000, columns=[key]):
+            yield zip(map(str, batch[key].to_pylist()), values, repeat(timestamp), strict=False)
+
+
 class Broker(Kafka):
     def __init__(self, settings: dict[str, int] | None = None) -> None:
         # Naming a collector also drops the options that trade speed for a quick start.
@@ -50,16 +65,16 @@ class Broker(Kafka):
         self.create("customers", {"cleanup.policy": "compact"})
         self.create("orders")
         now = time.time_ns() // 1_000_000
-        self._fill(data, encoding, "customers", key="id", timestamp=now - 1000)
-        self._fill(data, encoding, "orders", key="customer_id", timestamp=now)
+        self.fill("customers", _messages(data, encoding, "customers", "id", now - 1000))
+        self.fill("orders", _messages(data, encoding, "orders", "customer_id", now))
 
-    def warm(self) -> None:
+    def warm(self, topic: str = "orders") -> None:
         """Has the broker create its own topics, so that the first contender does not pay."""
         consumer = Consumer(self._client({"group.id": "warm"}))
         producer = Producer(self._client({"transactional.id": "warm"}))
         producer.init_transactions(WAIT_SECONDS)
         producer.begin_transaction()
-        offsets = [TopicPartition("orders", 0, 0)]
+        offsets = [TopicPartition(topic, 0, 0)]
         producer.send_offsets_to_transaction(
             offsets, consumer.consumer_group_metadata(), WAIT_SECONDS
         )
@@ -111,7 +126,7 @@ class Broker(Kafka):
         finally:
             consumer.close()
 
-    def _fill(self, data: Dataset, encoding: Format, table: str, key: str, timestamp: int) -> None:
+    def fill(self, topic: str, batches: Iterable[Iterable[Message]]) -> None:
         failures = []
         settings = {
             # The Java client's partitioner.
@@ -125,14 +140,12 @@ class Broker(Kafka):
             "on_delivery": lambda error, _: failures.append(error),
         }
         producer = Producer(self._client(settings))
-        values = encoding.values(data, table)
-        with pyarrow.parquet.ParquetFile(data.file(table, "parquet")) as rows:
-            for batch in rows.iter_batches(250_000, columns=[key]):
-                for id_, value in zip(batch[key].to_pylist(), values, strict=False):
-                    producer.produce(table, value, b"%d" % id_, timestamp=timestamp)
-                if producer.flush(WAIT_SECONDS) or failures:
-                    cause = failures[0] if failures else "the broker does not answer"
-                    raise BenchError(f"the topic {table} could not be filled: {cause}")
+        for batch in batches:
+            for key, value, timestamp in batch:
+                producer.produce(topic, value, key, timestamp=timestamp)
+            if producer.flush(WAIT_SECONDS) or failures:
+                cause = failures[0] if failures else "the broker does not answer"
+                raise BenchError(f"the topic {topic} could not be filled: {cause}")
 
     def _client(self, settings: dict[str, Any]) -> dict[str, Any]:
         # Errors only: a new broker has clients warn of retries that then succeed.
@@ -145,9 +158,9 @@ class OutputTopic:
     pattern = "enriched-${RUN}"
     reset_by_hand = "export RUN with a new value"
 
-    def __init__(self, broker: Broker, encoding: Format = JSON) -> None:
+    def __init__(self, broker: Broker, digest_of: Read = JSON.read) -> None:
         self.broker = broker
-        self.encoding = encoding
+        self.digest_of = digest_of
         self.run = 0
 
     @property
@@ -171,4 +184,4 @@ class OutputTopic:
         return "on a broker that only --hold keeps up"
 
     def read(self) -> digest.Digest:
-        return self.encoding.read(self.broker.committed(self.name))
+        return self.digest_of(self.broker.committed(self.name))

@@ -87,9 +87,7 @@ class Dataset:
 
     @property
     def folder(self) -> Path:
-        # DuckDB's hash may change between versions, and the data with it.
-        recipe = repr((duckdb.__version__, VOCABULARY, MACROS, CUSTOMERS_SQL, ORDERS_SQL))
-        tag = hashlib.sha256(recipe.encode()).hexdigest()[:8]
+        tag = _tag(CUSTOMERS_SQL, ORDERS_SQL)
         return self.cache / "data" / f"{self.orders}-{self.customers}-{tag}"
 
     def generator(self, table: str) -> str:
@@ -102,7 +100,7 @@ class Dataset:
         if extension == "parquet":
             query = self.generator(table)
         else:
-            query = f"FROM {_literal(self.file(table, 'parquet'))}"
+            query = f"FROM {literal(self.file(table, 'parquet'))}"
         return cached(self.folder / f"{table}.{extension}", _writer(query, extension))
 
     def write_part(self, table: str, ids: range, path: Path) -> None:
@@ -112,7 +110,7 @@ class Dataset:
 
     def sql(self, table: str) -> str:
         """The table as DuckDB's FROM takes it."""
-        return _literal(self.file(table, "parquet"))
+        return literal(self.file(table, "parquet"))
 
     def expected(self, orders: str | None = None, customers: str | None = None) -> digest.Digest:
         return digest.of_query(self.join(orders, customers))
@@ -154,13 +152,25 @@ def connect() -> duckdb.DuckDBPyConnection:
     return db
 
 
+def generated(cache: Path, query: str) -> Path:
+    """A Parquet file with the rows of a query that may use the macros and the vocabulary."""
+    tag = _tag(query)
+    return cached(cache / "data" / f"{tag}.parquet", _writer(query, "parquet"))
+
+
+def _tag(*queries: str) -> str:
+    # DuckDB's hash may change between versions, and the data with it.
+    recipe = repr((duckdb.__version__, VOCABULARY, MACROS, *queries))
+    return hashlib.sha256(recipe.encode()).hexdigest()[:8]
+
+
 def _writer(query: str, extension: str) -> Callable[[Path], None]:
     def write(path: Path) -> None:
         with connect() as db:
-            db.execute(f"COPY ({query}) TO {_literal(path)} ({COPY_OPTIONS[extension]})")
+            db.execute(f"COPY ({query}) TO {literal(path)} ({COPY_OPTIONS[extension]})")
 
     return write
 
 
-def _literal(path: Path) -> str:
+def literal(path: Path) -> str:
     return "'" + str(path).replace("'", "''") + "'"

@@ -97,19 +97,28 @@ def of_mysql_batch(path: Path, like: str) -> Digest:
 
 def of_messages(batches: Iterable[Messages]) -> Digest:
     """Covers each key, the parsed value, and its count of members, which tells null from absent."""
-    options = pyarrow.json.ParseOptions(MERGED_SCHEMA, unexpected_field_behavior="error")
     columns = f"* EXCLUDE (value) REPLACE ({CENTS}), len(json_keys(value)) AS members"
     total = NOTHING
     with duckdb.connect() as db:
         for keys, encoded in batches:
             values = encoded.cast(pa.string())
-            lines = pyarrow.compute.binary_join(
-                pa.ListArray.from_arrays([0, len(values)], values), "\n"
-            )[0]
-            rows = pyarrow.json.read_json(pa.BufferReader(lines.as_buffer()), parse_options=options)
+            rows = _parsed(values, MERGED_SCHEMA)
             rows = rows.append_column("key", keys).append_column("value", values)
             total += of_relation(db.from_arrow(rows).select(columns))
     return total
+
+
+def of_values(batches: Iterable[Messages], schema: pa.Schema) -> Digest:
+    """Covers the parsed values alone, in which an absent member is a null."""
+    with duckdb.connect() as db:
+        tables = (_parsed(values.cast(pa.string()), schema) for _, values in batches)
+        return sum((of_relation(db.from_arrow(rows)) for rows in tables), NOTHING)
+
+
+def _parsed(values: pa.StringArray, schema: pa.Schema) -> pa.Table:
+    options = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error")
+    lines = pyarrow.compute.binary_join(pa.ListArray.from_arrays([0, len(values)], values), "\n")
+    return pyarrow.json.read_json(pa.BufferReader(lines[0].as_buffer()), parse_options=options)
 
 
 def of_avro_files(batches: Iterable[tuple[pa.StringArray, Path]]) -> Digest:

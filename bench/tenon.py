@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import tomllib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -29,6 +30,16 @@ def baseline() -> Path | None:
 def build_probe() -> Path:
     """The binary named by TENON_PROBE_BIN, or else a fresh release build of that example."""
     return _executable("TENON_PROBE_BIN", "probe", "--workspace", "--example", "probe")
+
+
+def build_mmdb_lookup() -> Path:
+    """The binary named by TENON_MMDB_BIN, or else a fresh release build of that example."""
+    return _executable("TENON_MMDB_BIN", "mmdb_lookup", "--workspace", "--example", "mmdb_lookup")
+
+
+def locked_version(crate: str) -> str:
+    packages = tomllib.loads((ROOT / "Cargo.lock").read_text())["package"]
+    return next(str(package["version"]) for package in packages if package["name"] == crate)
 
 
 def _executable(variable: str, name: str, *selection: str) -> Path:

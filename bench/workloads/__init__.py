@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bench.race import Race, Setup
-from bench.workloads import changes, files, query, snapshot, topics
+from bench.workloads import changes, files, query, searches, snapshot, topics, window
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,10 @@ WORKLOADS = {
     "query-changes": Workload(query.changes, query.CHANGES_CONTENDERS, by_default=False),
     "topics": Workload(topics.in_json, topics.CONTENDERS),
     "avro": Workload(topics.in_avro, topics.CONTENDERS),
+    "window": Workload(window.prepare, window.CONTENDERS, by_default=False),
+    "asof": Workload(searches.as_of, searches.CONTENDERS, by_default=False),
+    "range": Workload(searches.by_range, searches.CONTENDERS, by_default=False),
+    "network": Workload(searches.by_network, searches.NETWORK_CONTENDERS, by_default=False),
     "files-jsonl": Workload(partial(files.to_disk, extension="jsonl"), files.CONTENDERS),
     "files-tmpfs": Workload(files.to_tmpfs, files.CONTENDERS),
     "files-parquet": Workload(partial(files.to_disk, extension="parquet"), files.CONTENDERS),

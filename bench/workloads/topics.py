@@ -1,7 +1,7 @@
 """Orders on a topic, joined to a compacted topic of customers, written exactly once to a third."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -75,7 +75,7 @@ def _prepare(setup: Setup, encoding: Format, registry: Registry | None) -> Itera
     with Broker() as broker:
         broker.load(data, encoding)
         broker.warm()
-        output = OutputTopic(broker, encoding)
+        output = OutputTopic(broker, encoding.read)
         contenders = _tenons(setup, output, registry)
         if setup.enters(PEER):
             contenders.append(_streams(setup, output, registry))
@@ -103,30 +103,38 @@ def _tenons(setup: Setup, output: OutputTopic, registry: Registry | None) -> lis
 
 
 def _streams(setup: Setup, output: OutputTopic, registry: Registry | None) -> Contender:
-    built = maven.build(Path(peers.__file__).with_name("kafka_streams"), setup.cache)
+    merged = "as Jackson trees"
+    if registry:
+        merged = (
+            f"with Apache Avro {maven.version(_built(setup), 'avro')}'s `GenericDatumReader` (the "
+            "fast one) and `GenericDatumWriter` in place of Confluent's serdes, reusing records "
+            "and buffers, and converting no logical type"
+        )
+    how = f"KStream-KTable left join, an in-memory store of bytes with no cache, merged {merged}"
+    tuning = {"schema.registry.url": registry.uri} if registry else {}
+    return streams(setup, output, how, heap_mib=384, tuning=tuning)
+
+
+def _built(setup: Setup) -> Path:
+    return maven.build(Path(peers.__file__).with_name("kafka_streams"), setup.cache)
+
+
+def streams(
+    setup: Setup, output: OutputTopic, how: str, heap_mib: int, tuning: Mapping[str, object]
+) -> Contender:
+    """`heap_mib` is what its stores need at a scale of 1."""
+    built = _built(setup)
     # Left alone, the JVM grows towards a quarter of the machine's memory whatever it needs.
-    heap_mib = round(384 * max(1, setup.scale)) + 64 * THREADS
-    jvm = ["-XX:+UseParallelGC", f"-Xmx{heap_mib}m"]
-    tuning = [f"{key}={value}" for key, value in STREAMS_SETTINGS.items()]
+    jvm = ["-XX:+UseParallelGC", f"-Xmx{round(heap_mib * max(1, setup.scale)) + 64 * THREADS}m"]
+    properties = [f"{key}={value}" for key, value in {**STREAMS_SETTINGS, **tuning}.items()]
     command = [
         *maven.java(built, *jvm),
         "StreamsJoin",
         f"bootstrap.servers={output.broker.bootstrap_servers}",
         f"application.id={output.pattern}",
         f"state.dir={output.broker.folder / 'streams'}",
-        *tuning,
+        *properties,
     ]
-    merged = "as Jackson trees"
-    if registry:
-        command.append(f"schema.registry.url={registry.uri}")
-        merged = (
-            f"with Apache Avro {maven.version(built, 'avro')}'s `GenericDatumReader` (the fast "
-            "one) and `GenericDatumWriter` in place of Confluent's serdes, reusing records and "
-            "buffers, and converting no logical type"
-        )
-    settings = (
-        "KStream-KTable left join, an in-memory store of bytes with no cache, merged "
-        f"{merged}; `{' '.join(jvm)}`; `{' '.join(tuning)}`; includes the JVM's start"
-    )
+    settings = f"{how}; `{' '.join(jvm)}`; `{' '.join(properties)}`; includes the JVM's start"
     version = maven.version(built, "kafka-streams")
     return Contender(PEER, version, settings, command, output.read)

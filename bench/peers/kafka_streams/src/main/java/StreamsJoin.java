@@ -1,3 +1,4 @@
+import java.time.Duration;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -13,6 +14,7 @@ import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.StreamsConfig;
 import org.apache.kafka.streams.Topology;
+import org.apache.kafka.streams.kstream.JoinWindows;
 import org.apache.kafka.streams.kstream.KTable;
 import org.apache.kafka.streams.kstream.Materialized;
 import org.apache.kafka.streams.kstream.ValueJoiner;
@@ -24,22 +26,32 @@ import org.apache.kafka.streams.state.Stores;
  * <p>It joins {@code orders} to {@code customers}, writes to the topic that is named like the
  * application, and exits once it has committed all the orders that were there at its start. As in
  * Tenon's spec, a {@code ${RUN}} in a value is taken from the environment. Values are JSON, or Avro
- * if {@code schema.registry.url} is set.
+ * if {@code schema.registry.url} is set. With {@code window.ms}, it joins {@code clicks} to the
+ * {@code impressions} of that long before them instead.
  */
 public final class StreamsJoin {
   private static final String ORDERS = "orders";
   private static final String CUSTOMERS = "customers";
+  private static final String CLICKS = "clicks";
+  private static final String IMPRESSIONS = "impressions";
+  private static final Duration GRACE = Duration.ofSeconds(30);
   private static final long POLL_MILLIS = 100;
 
   public static void main(String[] args) throws ExecutionException, InterruptedException {
     Properties settings = settings(args);
     String application = settings.getProperty(StreamsConfig.APPLICATION_ID_CONFIG);
     String brokers = settings.getProperty(StreamsConfig.BOOTSTRAP_SERVERS_CONFIG);
-    try (KafkaStreams streams = new KafkaStreams(topology(application, settings), settings);
+    boolean isWindowed = settings.containsKey("window.ms");
+    Topology topology =
+        isWindowed ? windowJoin(application, settings) : tableJoin(application, settings);
+    try (KafkaStreams streams = new KafkaStreams(topology, settings);
         Admin admin = Admin.create(Map.of(StreamsConfig.BOOTSTRAP_SERVERS_CONFIG, brokers))) {
       createIfMissing(admin, application);
       streams.start();
-      Map<TopicPartition, Long> ends = endOffsets(admin);
+      Map<TopicPartition, Long> ends = endOffsets(admin, isWindowed ? CLICKS : ORDERS);
+      if (isWindowed) {
+        ends.putAll(endOffsets(admin, IMPRESSIONS));
+      }
       while (!hasCommitted(admin, application, ends)) {
         if (!streams.state().isRunningOrRebalancing()) {
           throw new IllegalStateException("Kafka Streams stopped in state " + streams.state());
@@ -62,7 +74,7 @@ public final class StreamsJoin {
   }
 
   /** Values stay bytes outside the joiner, so loading the table parses nothing. */
-  private static Topology topology(String output, Properties settings) {
+  private static Topology tableJoin(String output, Properties settings) {
     String registry = settings.getProperty("schema.registry.url");
     ValueJoiner<byte[], byte[], byte[]> joiner =
         registry == null
@@ -78,6 +90,20 @@ public final class StreamsJoin {
     return builder.build(settings);
   }
 
+  /** The stores are in RocksDB, since one in memory visits every timestamp of a window. */
+  private static Topology windowJoin(String output, Properties settings) {
+    Duration before = Duration.ofMillis(Long.parseLong(settings.getProperty("window.ms")));
+    StreamsBuilder builder = new StreamsBuilder();
+    builder
+        .<byte[], byte[]>stream(CLICKS)
+        .leftJoin(
+            builder.<byte[], byte[]>stream(IMPRESSIONS),
+            new JsonJoiner(),
+            JoinWindows.ofTimeDifferenceAndGrace(before, GRACE).after(Duration.ZERO))
+        .to(output);
+    return builder.build(settings);
+  }
+
   /** For runs by hand. The runner creates the topic off the clock. */
   private static void createIfMissing(Admin admin, String topic)
       throws ExecutionException, InterruptedException {
@@ -87,12 +113,12 @@ public final class StreamsJoin {
     }
   }
 
-  private static Map<TopicPartition, Long> endOffsets(Admin admin)
+  private static Map<TopicPartition, Long> endOffsets(Admin admin, String name)
       throws ExecutionException, InterruptedException {
     Map<TopicPartition, OffsetSpec> request = new HashMap<>();
-    var topic = admin.describeTopics(List.of(ORDERS)).allTopicNames().get().get(ORDERS);
+    var topic = admin.describeTopics(List.of(name)).allTopicNames().get().get(name);
     for (var partition : topic.partitions()) {
-      request.put(new TopicPartition(ORDERS, partition.partition()), OffsetSpec.latest());
+      request.put(new TopicPartition(name, partition.partition()), OffsetSpec.latest());
     }
     Map<TopicPartition, Long> ends = new HashMap<>();
     admin.listOffsets(request).all().get().forEach((where, end) -> ends.put(where, end.offset()));
