@@ -100,7 +100,9 @@ def test_an_upsert_target_equals_its_query(trial: Trial, lake: Lake) -> None:
 
         if not reached(settled):
             compare("while it runs")
+    # A target can be equal by chance while it is behind, and a stop leaves repairs to the next run.
     run.stop()
+    trial.tenon.once(spec)
     compare("after a stop")
     trial.conclude()
 
