@@ -51,7 +51,7 @@ class Traffic:
         self.kafka.table = self.kafka.topic("impressions").create(2)
 
     def send(self, windows: float, per_window: int = 50) -> None:
-        """Impressions go first: the times are long past, so after a quiet spell no click waits."""
+        """After a quiet spell no click of long ago waits, so its impressions go before it."""
         end = self.clock + round(windows * WINDOW_MS)
         for topic in self.kafka.table, self.kafka.stream:
             for moment in range(self.clock, end, WINDOW_MS // per_window):
@@ -59,7 +59,7 @@ class Traffic:
                 at = (moment - self.dice.randrange(LATENESS_MS - 100)) // 100 * 100
                 self.produce(topic, self.dice.randrange(self.ads), at)
             topic.fill([])
-        self.clock = end
+        self.clock = end + WINDOW_MS
 
     def produce(self, topic: Topic, ad: int, at: int) -> None:
         records = self.sent.setdefault(topic, [])
@@ -67,10 +67,6 @@ class Traffic:
         stamp = at if self.time == "$time" else EPOCH_MS
         value = f'{{"id": {len(records) - 1}, "ad": {ad}, "at": {at}}}'
         self.kafka.producer.produce(topic.name, value, str(len(records)), timestamp=stamp)
-
-    def pause(self) -> None:
-        """After a quiet spell Tenon takes the impressions to be complete, so they must be."""
-        self.clock += WINDOW_MS
 
     def spec(self, target: Topic | None = None, lateness: str = "2s") -> Spec:
         columns = {
@@ -106,9 +102,8 @@ def test_a_live_run_with_kills_and_a_replay_give_the_same_answer(
     for _ in range(2):
         run = follow(tenon, spec)
         done = sum(kafka.output.ends().values())
-        # The traffic never rests, so that no click is let go for quiet.
         run.wait_until(
-            lambda done=done: traffic.send(0.5) or sum(kafka.output.ends().values()) > done + 100,
+            lambda done=done: traffic.send(1) or sum(kafka.output.ends().values()) > done + 100,
             "some joined clicks",
         )
         traffic.send(1)
@@ -123,18 +118,26 @@ def test_a_live_run_with_kills_and_a_replay_give_the_same_answer(
     assert traffic.joined(replayed) == answer
 
 
+def test_a_click_waits_for_impressions_that_come_after_it(tenon: Tenon, kafka: Cluster) -> None:
+    traffic = Traffic(kafka)
+    run = follow(tenon, traffic.spec(lateness="10m"))
+    traffic.produce(kafka.stream, 1, traffic.clock)
+    kafka.stream.fill([])
+    time.sleep(0.5)  # Long enough for a click that did not wait to go.
+    for distance in 2_000, -1_000:
+        traffic.produce(kafka.table, 1, traffic.clock + distance)
+    for partition in kafka.table.partitions:
+        kafka.table.send("end", {"ad": 2}, partition=partition, timestamp=traffic.clock + 700_000)
+    run.wait_for(traffic.joined, [(0, 1, 2)])
+
+
 @pytest.mark.soak
 def test_three_workers_give_the_answer_through_pauses_and_kills(
     tenon: Tenon, kafka: Cluster
 ) -> None:
     traffic = Traffic(kafka)
-
-    def feed(_: int) -> None:
-        traffic.pause()
-        traffic.send(sized(4, 40))
-
     crew = Crew(tenon, kafka, traffic.spec()).join(3)
-    crew.suffer(feed, lambda _: None)
+    crew.suffer(lambda _: traffic.send(sized(4, 40)), lambda _: None)
     assert len(traffic.answer()) == len(FAULTS) * sized(4, 40) * 50
     assert traffic.joined() == traffic.answer()
 
@@ -147,7 +150,6 @@ def test_memory_stays_flat_over_a_hundred_windows(tenon: Tenon, kafka: Cluster) 
     held = []
     for _ in range(5):
         traffic.send(20, per_window)
-        traffic.pause()
         count = len(traffic.sent[kafka.stream]) - per_window
         run.wait_until(lambda count=count: sum(kafka.output.ends().values()) > count, "the clicks")
         held.append(run.metric("tenon_reference_rows") or 0)
