@@ -33,7 +33,7 @@ FEWEST_COMMITS = EARLY + 4 * REACH
 UPDATES_A_SECOND, UPDATES_A_TRANSACTION = 1_000, 20
 POLL_SECONDS, STALL_SECONDS = 0.5, 120
 TARGET = "bronze.orders"
-COMMIT_TIME = re.compile(r"committed \d+ changes in ([\d.]+)(µs|ms|s)")
+COMMIT_TIME = re.compile(r"committed [\d,]+ changes? in ([\d.]+)(µs|ms|s)")
 MILLISECONDS = {"µs": 0.001, "ms": 1, "s": 1000}
 
 # With the default `deleteAfter` of an hour, old metadata files would take gigabytes of disk.

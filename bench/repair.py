@@ -31,7 +31,8 @@ class Pipeline:
         self._log = log
 
     def total(self, pattern: str) -> int:
-        return sum(map(int, re.findall(f"{TARGET}: {pattern}", self._log.read_text())))
+        counts = re.findall(f"{TARGET}: {pattern}", self._log.read_text())
+        return sum(int(count.replace(",", "")) for count in counts)
 
     def wait_for(self, pattern: str, total: int) -> None:
         deadline = time.monotonic() + STALL_SECONDS
@@ -65,7 +66,7 @@ def run(setup: Setup, runs: int) -> str:
         with subprocess.Popen(command, stderr=errors) as process:
             try:
                 pipeline, last = Pipeline(process, log), 0
-                pipeline.wait_for(r"committed (\d+) changes", data.orders)
+                pipeline.wait_for(r"committed ([\d,]+) change", data.orders)
                 for label, count, turns in rounds:
                     firsts = range(last + 1, last + 1 + count * turns, count)
                     timed = [_time(shop, pipeline, data, first, count) for first in firsts]
@@ -94,7 +95,7 @@ def run(setup: Setup, runs: int) -> str:
 def _time(
     shop: Shop, pipeline: Pipeline, data: Dataset, first: int, count: int
 ) -> tuple[int, float]:
-    chosen, repaired = f"BETWEEN {first} AND {first + count - 1}", r"repaired (\d+) rows"
+    chosen, repaired = f"BETWEEN {first} AND {first + count - 1}", r"repaired ([\d,]+) row"
     [(rows,)] = duckdb.sql(
         f"SELECT count(*) FROM {data.sql('orders')} WHERE customer_id {chosen}"
     ).fetchall()

@@ -23,10 +23,10 @@ def test_by_default_events_wait_for_the_reference(tenon: Tenon, db: Database, la
     with db.closed_gate():
         run = tenon.start(gated(db, lake))
         run.wait_until(db.is_waiting_at_gate, "the load to start")
-        run.wait_for_log("parcel: copying")
+        run.wait_for_log("parcel: snapshotting")
         run.wait_for(lambda: lake.rows("parcel"), [])
     run.wait_for(lambda: lake.rows("parcel"), [(1, 7, "north")])
-    assert "depot: 1 hits, 0 misses, 0 dropped" in run.stop().stderr
+    assert "depot: 1 hit, 0 misses, 0 dropped" in run.stop().stderr
 
 
 @pytest.mark.parametrize("end", ["kill", "stop"])
@@ -61,7 +61,7 @@ def test_events_that_do_not_wait_are_misses(
         run = tenon.start(gated(db, lake, **policy))
         run.wait_for_log("following the binary log")
         run.wait_for(lambda: lake.rows("parcel"), [(1, 7, None)])
-    run.wait_for_log("reference depot: loaded 1 rows")
+    run.wait_for_log("reference depot: loaded 1 row")
     db.insert("parcel", (2, 7))
     run.wait_for(lambda: lake.rows("parcel"), [(1, 7, None), (2, 7, "north")])
     run.stop()
@@ -75,7 +75,7 @@ def test_drop_discards_and_counts_events_but_lets_deletes_through(
     with db.closed_gate():
         run = tenon.start(gated(db, lake, onColdStart="drop"))
         run.wait_for(lambda: lake.rows("parcel"), [])
-    run.wait_for_log("reference depot: loaded 1 rows")
+    run.wait_for_log("reference depot: loaded 1 row")
     db.insert("parcel", (3, 7))
     run.wait_for(lambda: lake.rows("parcel"), [(3, 7, "north")])
     assert ", 1 dropped at cold start" in run.stop().stderr

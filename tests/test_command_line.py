@@ -77,9 +77,9 @@ def test_the_summary_accounts_for_every_row(tenon: Tenon, spec: Spec) -> None:
     for line in [
         "lake.parcel: 5 read, 2 written",
         "  depot: 3 hits, 2 misses, 2 dropped",
-        "  closed: 1 hits, 2 misses, 1 dropped",
-        "reference depot: 2 rows, 1 loads, 0 failed refreshes",
-        "reference closed: 1 rows, 1 loads, 0 failed refreshes",
+        "  closed: 1 hit, 2 misses, 1 dropped",
+        "reference depot: 2 rows, 1 load, 0 failed refreshes",
+        "reference closed: 1 row, 1 load, 0 failed refreshes",
     ]:
         assert line in run.stderr.splitlines()
 

@@ -11,11 +11,11 @@ from support.rows import Row, ordered
 from support.specs import JOIN_TYPES, ZONE, Spec, step
 from support.workload import DEPOTS, KEYS, Workload
 
-MOMENTS = ("at once", "copying", "committed", "following", "committed again")
+MOMENTS = ("at once", "snapshotting", "committed", "following", "committed again")
 
 
 def wait_until_reading(run: Run) -> None:
-    run.wait_until(lambda: ": copying" in run.stderr or "following" in run.stderr, "the first read")
+    run.wait_until(lambda: ": snapshotting" in run.stderr or "following" in run.stderr, "the first read")
 
 
 def crash_repeatedly(tenon: Tenon, spec: Spec, seed: int, *workloads: Workload) -> None:
@@ -29,7 +29,7 @@ def crash_repeatedly(tenon: Tenon, spec: Spec, seed: int, *workloads: Workload) 
     for moment in (*MOMENTS[:2], *chance.sample(MOMENTS, len(MOMENTS))):
         run = tenon.start(spec)
         change()
-        if moment == "copying":
+        if moment == "snapshotting":
             wait_until_reading(run)
         elif moment != "at once":
             run.wait_for_log("following the binary log")

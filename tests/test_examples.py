@@ -4,8 +4,9 @@ from support.process import ROOT, Tenon
 
 
 def test_every_example_passes_the_offline_check(tenon: Tenon) -> None:
-    examples = sorted(ROOT.glob("examples/*/pipeline.yaml"))
+    examples = sorted(ROOT.glob("examples/*/*.yaml"))
     assert examples
+    tenon.env |= {"SHOP_DATABASE": "postgres://tenon@localhost/shop"}
     for example in examples:
         tenon.spawn(tenon.binary, "check", example, "--offline").finish()
 

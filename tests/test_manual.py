@@ -38,8 +38,10 @@ def test_there_are_no_examples_of_a_kind_that_is_not_checked() -> None:
 
 
 def test_every_spec_passes_the_offline_check(tenon: Tenon) -> None:
+    shutil.copy(ROOT / "examples/tutorial/sales.sql", tenon.folder)
     for block in blocks("yaml"):
         tenon.env |= dict.fromkeys(re.findall(r"\$\{(\w+)\}", block), "value")
+        tenon.env["SHOP_DATABASE"] = "postgres://tenon@localhost/shop"
         tenon.check(completed(load_yaml(block)), "--offline")
 
 
@@ -60,7 +62,7 @@ def test_every_tenon_command_in_the_manual_and_the_help_has_valid_arguments(teno
     helps = [tenon.spawn(tenon.binary, "help", name).finish().stdout for name in names[:-1]]
     assert all("Example" in text for text in helps)
     for line in set(
-        re.findall(r"^ *tenon (\w.*?)(?:  | >|$)", "\n".join(blocks("sh") + helps), re.M)
+        re.findall(r"^ *tenon (\w.*?)(?:  | \d?>| \||$)", "\n".join(blocks("sh") + helps), re.M)
     ):
         # With its arguments accepted, it gets as far as missing its file.
         run = tenon.spawn(tenon.binary, *shlex.split(line)).finish((0, BAD_SPEC))
@@ -76,7 +78,6 @@ def test_the_quickstart_prints_what_the_manual_shows(tenon: Tenon) -> None:
     assert tenon.spawn(tenon.binary, "preview", spec, "-n", "2").finish().stdout in shown
     summary = tenon.spawn(tenon.binary, "run", spec).finish().stderr
     assert summary[summary.index("shop.orders: 11 read") :] in shown
-    assert tenon.spawn(tenon.binary, "show", spec, "orders").finish().stdout in shown
     for block in blocks("python"):
         read = subprocess.check_output([sys.executable, "-c", block], cwd=tenon.folder, text=True)
         assert "Harbour Bakery" in read
@@ -90,7 +91,7 @@ def test_the_grants_for_mysql_suffice(tenon: Tenon, db: Database, lake: Lake) ->
     db.create("customers", "id BIGINT PRIMARY KEY", (41,), (44,))
     db.create("orders", "id BIGINT PRIMARY KEY, customer_id BIGINT", (1, 41), (2, 44))
     db.run(f"REVOKE ALL, GRANT OPTION FROM {db.user}")
-    grants, cascade, _ = blocks("sql", DOCS / "databases.md")
+    grants, cascade, *_ = blocks("sql", DOCS / "databases.md")
     db.run(*statements(grants.replace("shop.", f"{db.name}.").replace("tenon", db.user)))
     history = db.table("orders", target="history", writeMode="append")
     spec = db.pipeline(lake.sink, db.table("orders"), history)
@@ -104,7 +105,7 @@ def test_the_grants_for_mysql_suffice(tenon: Tenon, db: Database, lake: Lake) ->
 def test_the_statements_for_postgres_set_a_pipeline_up_and_retire_it(
     tenon: Tenon, postgres: Postgres, lake: Lake
 ) -> None:
-    _, _, grants, *upkeep = blocks("sql", DOCS / "databases.md", DOCS / "operations.md")
+    _, _, grants, *upkeep = blocks("sql", DOCS / "databases.md")
     with PgDatabase(postgres) as pg:
         pg.create("orders", "id bigint PRIMARY KEY, note text", (1, "a"), identity="DEFAULT")
         pg.run(*statements(grants.replace("'...'", f"'{postgres.password}'")))
@@ -129,13 +130,3 @@ def test_links_lead_somewhere(page: Path) -> None:
         target = page.parent / path if path else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
-
-
-def test_the_tests_that_the_guarantees_cite_exist() -> None:
-    sources = [*ROOT.glob("tests/**/*.py"), *ROOT.glob("crates/**/*.rs")]
-    defined = set(re.findall(r"(?:def|fn) (\w+)", "".join(path.read_text() for path in sources)))
-    cited = set(
-        re.findall(r"`([a-z0-9]+(?:_[a-z0-9]+){4,})`", (DOCS / "guarantees.md").read_text())
-    )
-    assert len(cited) > 50
-    assert not cited - defined

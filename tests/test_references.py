@@ -207,4 +207,4 @@ def test_tables_that_name_one_reference_share_its_load(tenon: Tenon) -> None:
     tables = [table(name, name, step("depots.csv")) for name in ("parcels.csv", "letters.csv")]
     run = tenon.run(from_files(*tables))
     assert run.stderr.count("reference depot: loaded") == 1
-    assert "reference depot: 2 rows, 1 loads, 0 failed refreshes" in run.stderr
+    assert "reference depot: 2 rows, 1 load, 0 failed refreshes" in run.stderr

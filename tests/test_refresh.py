@@ -75,7 +75,7 @@ def test_a_torn_or_emptied_file_leaves_the_old_image_in_place(
 
     tenon.write("depots.csv", "id,zone\n7,south\n")
     pipeline.wait_for_zone(7, "south")
-    failures = run.stop().number(r"(\d+) failed refreshes")
+    failures = run.stop().number(r"(\d+) failed refresh")
     assert failures == run.stderr.count(REFRESH_FAILED) >= 2
 
 

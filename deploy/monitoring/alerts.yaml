@@ -30,7 +30,7 @@ groups:
         expr: increase(tenon_retries_total[15m]) > 10
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.pipeline }} keeps meeting passing faults."
+          summary: "{{ $labels.pipeline }} keeps meeting transient errors."
           description: "The warnings in its log name the server."
 
       - alert: TenonReferenceStale
@@ -81,4 +81,4 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The slot of {{ $labels.pipeline }} keeps {{ $value | humanize1024 }}B of log."
-          description: "That can fill the server's disk, or cost the slot. Look for a long copy or a stuck target."
+          description: "That can fill the server's disk, or cost the slot. Look for a long snapshot or a stuck target."

@@ -16,7 +16,7 @@ COMMENTED_HEADER = (
 
 def test_a_comment_is_skipped_anywhere_but_inside_a_cell(tenon: Tenon) -> None:
     content = '// "one\nid,note\n1,a // b\n// two, "2\n2,"c\n// d"\n// three'
-    assert "3 comment and footer lines skipped" in load(tenon, content, comment="//").stderr
+    assert "3 comment or footer lines skipped" in load(tenon, content, comment="//").stderr
     assert pick(output(tenon), "id", "note") == [("1", "a // b"), ("2", "c\n// d")]
 
 
@@ -57,7 +57,7 @@ def test_a_comment_as_wide_as_the_table_does_not_displace_its_header(tenon: Teno
 )
 def test_a_footer_is_skipped_and_counted(tenon: Tenon, footer: str, lines: int) -> None:
     run = load(tenon, "id,rent\n7,6\n8,9\n" + footer, {"id": "long"}, footer=lines)
-    assert run.number(r"(\d+) comment and footer lines? skipped") == lines
+    assert run.number(r"(\d+) comment or footer lines? skipped") == lines
     assert pick(output(tenon), "id") == [(7,), (8,)]
 
 

@@ -53,7 +53,7 @@ def test_a_backlog_sees_the_table_as_each_transaction_left_it(
     run = tenon.once(copied)
     zones = ["north", "new", "south", None, "east", None, "again"]
     lake.assert_rows("parcel", list(enumerate(zones, 1)), "id", ZONE)
-    assert "copying" not in run.stderr
+    assert "snapshotting" not in run.stderr
 
 
 @on(MYSQL, POSTGRES)
@@ -124,7 +124,7 @@ def test_a_mirror_whose_commit_failed_catches_up_from_the_log(
 
     source.run("INSERT INTO parcel VALUES (3, 7)", "UPDATE depot SET zone = 'east'")
     run = tenon.once(copied)
-    assert "copying" not in run.stderr
+    assert "snapshotting" not in run.stderr
     assert "mirror is missing" not in run.stderr
     lake.assert_rows("parcel", [(1, "north"), (2, "south"), (3, "south")], "id", ZONE)
 

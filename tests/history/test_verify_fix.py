@@ -157,7 +157,7 @@ def test_a_running_pipeline_goes_on_beside_it_and_changes_the_mended_rows(
 
     source.run("UPDATE parcel SET depot_id = 8 WHERE id < 4", "DELETE FROM parcel WHERE id = 4")
     run.wait_for(lambda: lake.rows("parcel"), source.rows(join))
-    assert "copying" not in run.stop().stderr
+    assert "snapshotting" not in run.stop().stderr
     lake.assert_rows("parcel", source.rows(join))
 
 

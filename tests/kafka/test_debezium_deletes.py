@@ -57,7 +57,7 @@ def test_a_delete_needs_only_its_key_in_an_upsert_and_a_reference(
     )
     run = tenon.once(kafka.pipeline(*routes, sink=lake.sink, format="debezium"))
     assert lake.rows("upsert", "id") == [(5,)]
-    assert run.number(r"(\d+) tombstones skipped") == 1
+    assert run.number(r"(\d+) tombstones? skipped") == 1
     zones = [(n, None, None) for n in range(1, 5)]
     assert lake.rows("joined", "id", ZONE, "keyed.zone") == [*zones, (5, "north", "north")]
 

@@ -75,7 +75,7 @@ def test_every_type_comes_back_from_a_mirror_as_it_went_in(
         spec = pg.pipeline(to, pg.table("parcel", followed(select=["*"]), target=target))
         tenon.once(spec)
         pg.insert("parcel", *((height + n, n) for n in range(height)))
-        assert f"loaded {height} rows from its mirror" in tenon.once(spec).stderr
+        assert f"loaded {height:,} rows from its mirror" in tenon.once(spec).stderr
     records = kafka.output.values() if sink == "kafka" else lake.records("parcel")
     by_id = {record.pop("id"): repr(record) for record in records}
     assert [by_id[height + n] for n in range(height)] == [by_id[n] for n in range(height)]

@@ -28,7 +28,7 @@ def test_the_whole_table_is_loaded_before_the_first_event(tenon: Tenon, kafka: C
     for zone in ("old", "new"):
         kafka.table.fill((str(number), {"zone": zone}) for number in range(size))
     run = tenon.once(kafka.joining(kafka.joiner()))
-    assert f"reference depot: loaded {size} rows" in run.stderr
+    assert f"reference depot: loaded {size:,} rows" in run.stderr
     assert [value.get("zone") for value in kafka.output.values()] == ["new"] * 20
 
 

@@ -17,7 +17,7 @@ from .crew import Crew, partitions_of
 from .test_streams import copied, copying
 
 both_sinks = pytest.mark.parametrize("sink", ["kafka", "iceberg"])
-STRAY = "changes whose key is in several partitions"
+STRAY = "change whose key is in several partitions"
 
 
 @pytest.fixture(autouse=True)

@@ -133,7 +133,7 @@ def test_where_the_spec_asks_for_null_it_is_null_and_counted(
     spec = of_people(db, lake, columns=AS_NULL)
     for first in (2, 4):
         db.insert("person", (first, UNFIT), (first + 1, "1987-02-30"))
-        assert tenon.once(spec).number(r"(\d+) values that their type cannot hold") == 2
+        assert tenon.once(spec).number(r"(\d+) unfit values") == 2
     lake.assert_rows("person", [(1, GOOD), *((number, None) for number in range(2, 6))])
 
 

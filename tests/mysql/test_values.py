@@ -66,7 +66,7 @@ def test_zero_dates_in_a_required_column_become_null_and_are_counted(
     spec = db.pipeline(lake.sink, db.table("sample"))
     for first in (0, 2):
         db.insert("sample", (first, "0000-00-00"), (first + 1, "0000-00-00"))
-        assert tenon.once(spec).number(r"(\d+) values that their type cannot hold") == 2
+        assert tenon.once(spec).number(r"(\d+) unfit values") == 2
     lake.assert_rows("sample", [(number, None) for number in range(4)])
 
 

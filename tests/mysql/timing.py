@@ -12,7 +12,7 @@ from support.process import Tenon
 from support.rows import Record, ordered
 from support.specs import Spec
 
-AGAIN = "copying again"
+AGAIN = "snapshotting again"
 
 
 def timed(*cases: tuple[str, bool]) -> pytest.MarkDecorator:

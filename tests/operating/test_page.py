@@ -44,7 +44,7 @@ def test_it_draws_the_pipeline_and_shows_names_as_text(
     texts = [unescape(text) for text in re.findall(r">([^<>]+)<", body) if text.strip()]
     for text in ("</title><b>", "running", f"{db.name}.<script>", "lake.<script>", hostile):
         assert text in texts
-    for text in ("MySQL", "4 read", "left join", "75.0% hit", "3 hits, 1 misses", "4 committed"):
+    for text in ("MySQL", "4 read", "left join", "75.0% hit", "3 hits, 1 miss", "4 committed"):
         assert text in texts
     assert sum(text.endswith("/s") for text in texts) == 4
     for path in ("/", "/page.js", "/page.css"):

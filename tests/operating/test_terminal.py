@@ -42,13 +42,13 @@ def test_a_terminal_gets_bars_with_the_time_left_and_then_a_status_line(
         with subprocess.Popen([tenon.binary, "run", spec], stderr=terminal, env=env) as process:
             try:
                 bar = r" \[=+> +\] +\d+% +[\d,]+ rows +[\d,]+/s +\d+\w left"
-                for what in ("loading depot", rf"copying {db.name}\.parcel"):
+                for what in ("loading depot", rf"snapshotting {db.name}\.parcel"):
                     assert reached(lambda what=what: shows(what + bar)), shown[-2000:]
                 valve.open()
                 line = r"running \| 59,994 read \| [\d,]+/s \| 99.9% hit \| lag 0.0s \| committed"
                 assert reached(lambda: shows(line)), shown
                 process.send_signal(signal.SIGINT)
-                assert reached(lambda: shows("59994 read, 59994 written")), shown
+                assert reached(lambda: shows("59,994 read, 59,994 written")), shown
             finally:
                 process.kill()
     os.close(screen)

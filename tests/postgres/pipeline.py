@@ -12,7 +12,7 @@ from support.specs import Spec, step
 
 from .actions import NEWEST, OLDEST, assert_names, follow
 
-COPYING_AGAIN = "copying again"
+COPYING_AGAIN = "snapshotting again"
 
 running_and_stopped = pytest.mark.parametrize(
     ("version", "moment"), [(OLDEST, "running"), (NEWEST, "stopped")]

@@ -37,7 +37,7 @@ def test_targets_equal_the_source_after_repeated_crashes_under_writes(
         change()
         run.kill()
 
-    for text in ("", ": copying", "parcel: committed", "", *["ledger: committed"] * 2):
+    for text in ("", ": snapshotting", "parcel: committed", "", *["ledger: committed"] * 2):
         crash_after(text)
     tenon.once(spec)
     lake.assert_rows("parcel", upserted.joined("inner"))

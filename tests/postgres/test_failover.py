@@ -184,7 +184,7 @@ def test_a_restart_or_a_crash_of_the_server_between_runs_stops_nothing(
         pg.server.start()
         pg.reconnect()
         pg.run("INSERT INTO parcel SELECT max(id) + 1 FROM parcel")
-        assert "copying" not in tenon.once(copied).stderr
+        assert "snapshotting" not in tenon.once(copied).stderr
         lake.assert_rows("parcel", pg.rows("TABLE parcel"))
 
 
@@ -222,7 +222,7 @@ def test_after_a_planned_switchover_each_change_lands_once_and_nothing_is_copied
         solo.insert("parcel", (6, 0))
         log += tenon.once(spec).stderr
     lake.assert_rows("parcel", solo.rows("SELECT *, 'insert' FROM parcel"))
-    assert "copying" not in log
+    assert "snapshotting" not in log
 
 
 @on_one_version_from(17)
@@ -234,5 +234,5 @@ def test_a_new_slot_is_a_failover_slot_and_an_older_one_becomes_one(
     as_replica = f"{pg.name}?replication=database"
     pg.server.execute(f"ALTER_REPLICATION_SLOT {pg.slot} (FAILOVER false)", as_replica)
     assert not is_failover_slot(pg)
-    assert "copying" not in tenon.once(copied).stderr
+    assert "snapshotting" not in tenon.once(copied).stderr
     assert is_failover_slot(pg)

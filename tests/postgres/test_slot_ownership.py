@@ -195,7 +195,7 @@ def test_the_same_pipeline_into_another_warehouse_is_refused_until_the_slot_is_d
     assert not scratch.has("parcel")
     pg.insert("parcel", (3, 7))
     production.assert_equal("parcel")
-    assert "copying" not in production.finish()
+    assert "snapshotting" not in production.finish()
 
     wait_until_released(pg)
     pg.query("SELECT pg_drop_replication_slot(%s)", [pg.slot])
@@ -217,4 +217,4 @@ def test_with_a_slot_of_its_own_a_trial_of_fewer_tables_does_production_no_harm(
         tenon.once(trial)
         scratch.assert_rows("parcel", pg.rows("TABLE parcel"))
     production.assert_equal("parcel", "depot")
-    assert "copying" not in production.finish()
+    assert "snapshotting" not in production.finish()

@@ -137,7 +137,7 @@ def test_it_is_null_and_counted_where_the_spec_says_so_even_in_a_required_column
     spec = pg.pipeline(lake.sink, pg.table("sample", columns=nulled))
     for number in (1, 2):
         pg.insert("sample", (number, None, *UNFIT.values()))
-        assert tenon.once(spec).number(r"(\d+) values that their type cannot hold") == len(UNFIT)
+        assert tenon.once(spec).number(r"(\d+) unfit values") == len(UNFIT)
     # Of an array, only the element that does not fit is lost.
     kept = [[Decimal("1.00"), None] if value == "{1.00,NaN}" else None for value in UNFIT.values()]
     lake.assert_rows("sample", [(number, None, *kept) for number in (1, 2)])

@@ -1,4 +1,4 @@
-"""The README's query and the database examples run after their own `setup.sql`."""
+"""The recipe's query and the database examples run after their own `setup.sql`."""
 
 import re
 
@@ -17,7 +17,7 @@ def test_the_target_equals_the_query(tenon: Tenon, source: Source, lake: Lake) -
     example = ROOT / f"examples/{kind}-to-iceberg"
     spec = load_yaml((example / "pipeline.yaml").read_text())
     sql = spec["tables"][0]["query"]
-    assert load_yaml(blocks("yaml", ROOT / "README.md")[0])["tables"][0]["query"] == sql
+    assert load_yaml(blocks("yaml", ROOT / "docs/recipes.md")[0])["tables"][0]["query"] == sql
 
     # The test's own database and login take the place of the example's.
     script = re.sub(r"--.*|\\connect.*", "", (example / "setup.sql").read_text())

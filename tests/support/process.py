@@ -85,7 +85,8 @@ class Run:
 
     def number(self, pattern: str) -> int:
         """The number that the one group of `pattern` matches on standard error."""
-        found = re.search(pattern, self.stderr, re.MULTILINE)
+        unseparated = re.sub(r"(?<=\d),(?=\d{3})", "", self.stderr)
+        found = re.search(pattern, unseparated, re.MULTILINE)
         assert found, f"nothing matches {pattern!r} in:\n{self.stderr}"
         return int(found[1])
 

@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueHint};
 
 use crate::{listen, log, show};
 
-/// Joins a stream of changes against reference data in memory, and delivers it to tables, topics or files.
+/// Keeps a table equal to a SQL join: reads database changes (CDC), Kafka or files, and writes Iceberg, Kafka or files.
 #[derive(Parser)]
 #[command(
     name = "tenon",
@@ -16,7 +16,7 @@ use crate::{listen, log, show};
     after_help = "\
 Examples:
   tenon check orders.yaml      names what is missing, and prints the output columns
-  tenon preview orders.yaml    shows a few enriched rows, and why keys miss
+  tenon preview orders.yaml    shows a few joined rows, and why keys miss
   tenon run orders.yaml        runs the pipeline until Ctrl-C
 
 Exit status: 0 on success, 1 on a failure at run time, 2 on a bad spec or bad usage."
@@ -24,10 +24,10 @@ Exit status: 0 on success, 1 on a failure at run time, 2 on a bad spec or bad us
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
-    /// The form of what goes to standard error
+    /// The format of the log, which goes to standard error
     #[arg(long, global = true, value_enum, default_value_t, display_order = 100)]
     pub log_format: log::Format,
-    /// The least important lines that go to standard error
+    /// The lowest level to log
     #[arg(long, global = true, value_enum, default_value_t, display_order = 101)]
     pub log_level: log::Level,
 }
@@ -53,7 +53,7 @@ Examples:
     Run {
         #[command(flatten)]
         spec: SpecPath,
-        /// Stop on catching up with the source
+        /// Exit after catching up with the source
         #[arg(long)]
         once: bool,
         /// Serve a status page, /metrics, /healthz and /readyz; a bare port is on loopback
@@ -69,7 +69,7 @@ Examples:
         #[arg(long)]
         offline: bool,
     },
-    /// Enrich a sample, and print it with hit rates and missed keys; change nothing
+    /// Join a sample, and print it with hit rates and missed keys; change nothing
     #[command(after_help = "Examples:\n  tenon preview orders.yaml\n  tenon preview orders.yaml -n 0 --sample 100000")]
     Preview {
         #[command(flatten)]
@@ -96,7 +96,7 @@ Examples:
         /// Also fail on rows whose joined values may only be older than the references
         #[arg(long)]
         strict: bool,
-        /// Rewrite the rows that it fails on, and verify again
+        /// Rewrite the rows that differ, and verify again
         #[arg(long)]
         fix: bool,
     },
@@ -116,7 +116,7 @@ Examples:
         #[arg(short = 'n', value_name = "N")]
         limit: Option<usize>,
     },
-    /// Have one target copied afresh by the next run, or by the one that is running
+    /// Rebuild one target from a new snapshot of its source, in the next run or the one that is running
     #[command(after_help = "Example:\n  tenon resync orders.yaml bronze.orders")]
     Resync {
         #[command(flatten)]
@@ -124,7 +124,7 @@ Examples:
         /// One of the spec's targets, such as bronze.orders
         target: String,
     },
-    /// Have a warehouse folder that was moved or copied use its own files
+    /// Point a moved or copied warehouse folder at its own files
     #[command(after_help = "Example:\n  cp -a prod staging\n  tenon adopt staging/orders.yaml")]
     Adopt {
         #[command(flatten)]

@@ -5,7 +5,6 @@ use std::io::Write;
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
 use comfy_table::{Table, presets};
-use indicatif::HumanCount;
 use tenon_core::{Error, Result, text};
 
 pub fn table(schema: &Schema, batches: &[RecordBatch]) -> String {
@@ -23,11 +22,6 @@ pub fn table(schema: &Schema, batches: &[RecordBatch]) -> String {
 /// Control characters in the data must not reach the terminal.
 pub fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
-}
-
-/// Such as `1 row` or `1,200 rows`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 /// It is never rounded to all or to none.

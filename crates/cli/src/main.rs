@@ -69,9 +69,9 @@ fn main() -> ExitCode {
             let target = show::find_target(plan, &target)?;
             log::say(&match tenon_engine::request_resync(plan, target)? {
                 Resync::Requested => {
-                    format!("{target} will be copied afresh by the next `tenon run`, or by one that is running")
+                    format!("{target} will be resynced by the next `tenon run`, or by one that is running")
                 }
-                Resync::Needless => format!("{target} keeps no position, so every run writes it afresh"),
+                Resync::Needless => format!("{target} keeps no position, so every run rewrites it"),
             });
             Ok(())
         }),

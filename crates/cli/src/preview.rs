@@ -2,11 +2,11 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use tenon_core::text::excerpt;
-use tenon_core::{Batch, Data, Op, Result};
+use tenon_core::{Batch, Data, Op, Result, counted};
 use tenon_engine::{Cause, Miss, Preview, StepPreview};
 use tenon_plan::Plan;
 
-use crate::display::{self, counted, percent, print, printable};
+use crate::display::{self, percent, print, printable};
 
 const MISSES_SHOWN: usize = 5;
 const BAD_RECORDS_SHOWN: usize = 3;

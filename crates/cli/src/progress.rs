@@ -101,7 +101,7 @@ impl View {
             return self.bars.remove(&id).iter().for_each(|(bar, _)| bar.finish_and_clear());
         };
         let (bar, pace) = self.bars.entry(id).or_insert_with(|| {
-            let title = printable(&format!("{} {name}", if is_copy { "copying" } else { "loading" }));
+            let title = printable(&format!("{} {name}", if is_copy { "snapshotting" } else { "loading" }));
             let bar = self.screen.insert_before(&self.line, ProgressBar::no_length().with_prefix(title));
             (bar, Pace::new(Instant::now(), BAR_FRAMES))
         });

@@ -1,11 +1,11 @@
 use std::time::Duration;
 
-use tenon_core::{Error, Result, ignore_stop};
+use tenon_core::{Error, Result, counted, ignore_stop};
 use tenon_engine::{Comparison, Difference, Verdict, Verification};
 use tenon_plan::Plan;
 
 use crate::check::describe_edits;
-use crate::display::{counted, print, printable};
+use crate::display::{print, printable};
 use crate::show::{find_target, scanner};
 
 pub fn verify(plan: &Plan, only: Option<&str>, settle: Option<Duration>, is_strict: bool, fixes: bool) -> Result<()> {
@@ -31,7 +31,7 @@ pub fn verify(plan: &Plan, only: Option<&str>, settle: Option<Duration>, is_stri
         |Comparison { target, edits, .. }| {
             Error::failed(format!("{target} differs from its source")).with_help(match edits.is_empty() {
                 true => format!(
-                    "let a pipeline that is behind catch up; otherwise add --fix, or run `tenon resync SPEC {target}`"
+                    "let a pipeline that is behind catch up; otherwise run this again with --fix added, or run `tenon resync SPEC {target}`"
                 ),
                 false => "run the pipeline, which brings its columns to the spec".to_owned(),
             })

@@ -1,5 +1,6 @@
-use std::fmt;
 use std::sync::Arc;
+
+use thousands::Separable;
 
 /// What a target counts besides its rows, hits and misses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,23 +42,39 @@ impl Counter {
 pub const KEY_BY_PRIMARY_KEY: &str =
     "so it is left to chance which of its changes wins (key the topic by the primary key)";
 
-/// As the summary has it, after the number.
-impl fmt::Display for Count {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::BadRecords => "bad records sent to the dead letter",
-            Self::CommentLines => "comment and footer lines skipped",
-            Self::CutTimes => "times cut to microseconds",
-            Self::Conflicts => "commit conflicts",
-            Self::CopiesOfOthers => "copies resent by others skipped",
-            Self::DeliveredFiles => "files already delivered",
-            Self::EmptyRows => "empty rows skipped",
-            Self::LogicalMessages => "logical messages skipped",
-            Self::RepairedRows => "rows repaired",
-            Self::StrayKeys => "changes whose key is in several partitions",
-            Self::Tombstones => "tombstones skipped",
-            Self::Truncations => "truncations",
-            Self::UnheldValues => "values that their type cannot hold written as null",
-        })
+impl Count {
+    /// As the summary has it, such as `1,200 rows repaired`.
+    pub fn describe(self, count: u64) -> String {
+        let (noun, rest) = match self {
+            Self::BadRecords => ("bad record", " sent to the dead-letter queue"),
+            Self::CommentLines => ("comment or footer line", " skipped"),
+            Self::CutTimes => ("time", " cut to microseconds"),
+            Self::Conflicts => ("commit conflict", ""),
+            Self::CopiesOfOthers => ("message", " resent by other tables skipped"),
+            Self::DeliveredFiles => ("file", " already delivered"),
+            Self::EmptyRows => ("empty row", " skipped"),
+            Self::LogicalMessages => ("logical message", " skipped"),
+            Self::RepairedRows => ("row", " repaired"),
+            Self::StrayKeys => ("change", " whose key is in several partitions"),
+            Self::Tombstones => ("tombstone", " skipped"),
+            Self::Truncations => ("truncation", ""),
+            Self::UnheldValues => ("unfit value", " written as null"),
+        };
+        counted(count, noun) + rest
     }
+}
+
+/// Such as `1,200`.
+pub fn separated(count: u64) -> String {
+    count.separate_with_commas()
+}
+
+/// Such as `1 row` or `1,200 misses`. The noun must have a regular plural.
+pub fn counted(count: u64, noun: &str) -> String {
+    let ending = match count {
+        1 => "",
+        _ if noun.ends_with('s') || noun.ends_with("sh") => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", separated(count))
 }

@@ -38,7 +38,7 @@ pub use connector::{
     Rereading, Resync, Revisit, Scan, Search, Selected, Source, Start, Stream, Stretch, Target, TargetPlan, Wanted,
     Writer, declared,
 };
-pub use count::{Count, Counter, KEY_BY_PRIMARY_KEY};
+pub use count::{Count, Counter, KEY_BY_PRIMARY_KEY, counted, separated};
 pub use details::{Detail, Details, DetailsBuilder, Recopy, now_micros, now_millis};
 pub use error::{Context, Error, ErrorKind, Located, Name, Result, ServerCode, Span, ignore_stop, suggest};
 pub use event::{BadRecord, Edits, Event, Reshape};

@@ -22,7 +22,7 @@ pub fn check_files_are_distinct<'a>(tables: impl Iterator<Item = &'a TablePlan>,
             ErrorKind::Spec,
             format!("the pipeline would overwrite {}, which it also uses for something else", path.display()),
         )
-        .with_help("give each target, reference and the dead letter a file of its own")),
+        .with_help("give each target, reference and the dead-letter queue a file of its own")),
     }
 }
 

@@ -17,7 +17,7 @@ from .schema import Step, Target
 from .servers import Server
 from .writes import Writes
 
-COPYING = "copying again"
+COPYING = "snapshotting again"
 DEFINITION = re.compile(r"CREATE|ALTER|DROP|RENAME")
 
 

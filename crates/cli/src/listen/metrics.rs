@@ -35,7 +35,7 @@ pub fn render(site: &Site, status: &Status) -> String {
     let mut all = Series { families: &mut families, labels: label("pipeline", &site.pipeline) };
     all.with("version", env!("CARGO_PKG_VERSION")).add("build_info", "The release that is running.", 1.0);
     all.add("ready", "Whether /readyz answers 200.", f64::from(status.phase == Phase::Running));
-    all.add("retries_total", "Passing faults after which the run started again.", status.retries as f64);
+    all.add("retries_total", "Transient errors after which the run started again.", status.retries as f64);
     all.add("partitions", "Source partitions that this worker reads.", status.partitions.map(|count| count as f64));
     all.add(
         "retained_wal_bytes",
@@ -103,12 +103,12 @@ fn add_reference(mut series: Series<'_>, reference: &ReferenceStatus) {
     );
     series.add(
         "reference_failed_refreshes_total",
-        "Failed loads, or passing faults of a topic.",
+        "Failed loads, or transient errors of a topic.",
         reference.failed_refreshes as f64,
     );
     series.add(
         "reference_bad_records_total",
-        "Its records that went to the dead letter.",
+        "Its records that went to the dead-letter queue.",
         reference.bad_records as f64,
     );
     series.add(

@@ -61,7 +61,7 @@ function stepCard(step, before, reference) {
     step.name,
     line(hits + misses ? `${percent(share)} hit` : "no lookups yet", "figure"),
     bar(share || 0),
-    line(`${whole(step.hits)} hits, ${whole(step.misses)} misses`),
+    line(`${whole(step.hits)} ${step.hits === 1 ? "hit" : "hits"}, ${whole(step.misses)} ${step.misses === 1 ? "miss" : "misses"}`),
     !reference.load && line(`${whole(reference.rows)} rows in ${bytes(reference.bytes)}${age}`),
     ...progress("loading", reference.load),
     step.waiting && line(`${whole(step.waiting)} waiting`, "warning"),
@@ -78,7 +78,7 @@ function tableRow(status, target, before, seconds) {
     target.source,
     line(`${whole(target.read)} read`, "figure"),
     line(`lag ${duration(target.lag)}`),
-    ...progress("copying", target.copy),
+    ...progress("snapshotting", target.copy),
   );
   const steps = target.steps.flatMap((step, at) => [
     flow(at),
@@ -90,7 +90,7 @@ function tableRow(status, target, before, seconds) {
     line(`${whole(target.committed)} committed`, "figure"),
     line(target.commitAge === null ? "no commit yet" : `last commit ${duration(target.commitAge)} ago`),
     line(`${whole(target.uncommitted)} uncommitted`),
-    ...target.others.map(([what, count]) => line(`${whole(count)} ${what}`)),
+    ...target.others.map((text) => line(text)),
   );
   return element("section", "table", source, ...steps, flow(target.steps.length), sink);
 }

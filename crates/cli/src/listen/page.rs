@@ -66,7 +66,7 @@ fn target(target: &TargetStatus) -> Value {
         "commitAge": target.last_commit.map(|at| at.elapsed().as_secs_f64()),
         "copy": target.copy.map(load),
         "steps": Vec::from_iter(steps),
-        "others": Vec::from_iter(target.others.iter().map(|(what, count)| json!([what.to_string(), count]))),
+        "others": Vec::from_iter(target.others.iter().map(|(what, count)| what.describe(*count))),
     })
 }
 

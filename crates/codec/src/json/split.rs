@@ -122,7 +122,7 @@ impl Splitter {
         let text = self.window.text();
         let line = self.window.line + memchr_iter(b'\n', &text[..offset.min(text.len())]).count() as u64;
         Error::failed(format!("line {line}: invalid JSON: expected {expected}"))
-            .with_help("mend the file, which may be cut short; only JSON Lines can be read on past a broken record")
+            .with_help("fix the file, which may be cut short; only JSON Lines can be read on past a broken record")
     }
 }
 

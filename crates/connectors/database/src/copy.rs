@@ -135,7 +135,7 @@ impl<S: Server> Copier<'_, S> {
     /// Lays some columns of a followed table, as they are now, over its rows as they are at its position.
     fn copy_columns(&self, mut tracked: Tracked<S::Point>, only: Vec<String>) -> Result<Tracked<S::Point>> {
         let table = &tracked.table;
-        tracing::info!(%table, "{table}: copying the columns [{}]", only.join(", "));
+        tracing::info!(%table, "{table}: snapshotting the columns [{}]", only.join(", "));
         let (definition, mut reader) = self.server.reader(table, self.stop)?;
         let now = Tracked::new(tracked.number, table.clone(), tracked.held.clone(), definition)?;
         check_has_columns(&now)?;
@@ -224,9 +224,10 @@ impl<S: Server> Copier<'_, S> {
         let mut tracked = self.begin(member, start)?;
         tracked.is_ahead = table.is_followed();
         let owed = tracked.copy.take();
-        let how =
-            owed.as_ref().map_or("", |owed| if owed.after.is_empty() { " again" } else { ", from where it stopped" });
-        tracing::info!(%table, "{table}: copying{how}");
+        let how = owed.as_ref().map_or("", |owed| {
+            if owed.after.is_empty() { " again (automatic resync)" } else { ", from where it stopped" }
+        });
+        tracing::info!(%table, "{table}: snapshotting{how}");
         let again = owed.as_ref().is_some_and(|owed| owed.again || owed.after.is_empty());
         // A row that is newer than the snapshot comes again from the log.
         let marks = Marks { visible_by: Some(began), recopy: again.then_some(Recopy::Rows) };

@@ -11,7 +11,7 @@ const PASSWORD: Key = Key::new("password", Form::Text, "The password, with no en
 
 pub const SOURCE: &[Key] = &[
     PASSWORD,
-    Key::new("chunkRows", Form::Count(1, 1_000_000_000), "Rows in each key range of a copy.").or("500000"),
+    Key::new("chunkRows", Form::Count(1, 1_000_000_000), "Rows in each key range of a snapshot.").or("500000"),
     Key::new("copyWorkers", Form::Count(1, 64), "How many ranges are read at once.")
         .or_else("half the cores, from 1 to 4"),
 ];

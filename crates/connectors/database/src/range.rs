@@ -46,5 +46,5 @@ pub trait RangeReader: Send {
 }
 
 pub(crate) fn changed() -> Error {
-    Error::transient("its columns changed during the copy")
+    Error::transient("its columns changed during the snapshot")
 }

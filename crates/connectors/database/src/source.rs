@@ -130,7 +130,7 @@ impl<S: Server> DatabaseSource<S> {
                 let has_result = || finished.load(Ordering::SeqCst) > received || copying.is_finished();
                 // A run that is to end has no hurry, and reads the log once.
                 if has_result() || following.is_empty() || (self.once && received < sent) {
-                    following.extend(copied.recv().map_err(|_| Error::failed("the copy ended early"))??);
+                    following.extend(copied.recv().map_err(|_| Error::failed("the snapshot ended early"))??);
                     received += 1;
                     continue;
                 }

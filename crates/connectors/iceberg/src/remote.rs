@@ -60,9 +60,8 @@ impl Remote {
     /// The table, if it exists and is of a kind that Tenon writes.
     pub fn load(&self) -> Result<Option<Table>> {
         match (self.catalog.load(&self.target.name)?, &self.epoch, self.target.create) {
-            (None, Some(_), _) => {
-                Err(Error::failed("it was dropped during the run").with_help("start again to have it copied afresh"))
-            }
+            (None, Some(_), _) => Err(Error::failed("it was dropped during the run")
+                .with_help("start again, which recreates it from a new snapshot")),
             (None, None, false) => {
                 Err(Error::failed("there is no such table").with_help("create it, or remove createIfNotExists: false"))
             }

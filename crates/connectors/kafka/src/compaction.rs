@@ -40,7 +40,7 @@ impl TombstoneWatch {
              last read more than its delete.retention.ms ago",
             self.topic
         ))
-        .with_help("start afresh with `tenon resync`, and raise delete.retention.ms; or set partial: true on the source to go on"))
+        .with_help("run `tenon resync`, and raise delete.retention.ms; or set partial: true on the source to go on"))
     }
 
     /// Returns whether it has changed the progress.

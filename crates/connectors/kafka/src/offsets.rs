@@ -16,7 +16,7 @@ use crate::settings::StartFrom;
 /// order to be written afresh would start where the old one ended.
 const OURS: &str = "tenon";
 const UNREAD: i64 = TopicProgress::UNREAD;
-const START_AFRESH: &str = "start afresh: a reference by a restart, a table with `tenon resync`";
+const START_OVER: &str = "for a reference, restart; for a target, run `tenon resync`";
 
 /// A topic as it is now.
 pub struct Extent {
@@ -54,7 +54,7 @@ impl Extent {
             return Err(Error::failed(format!(
                 "the topic {name} was deleted and recreated, so the stored offsets mean nothing in it"
             ))
-            .with_help(START_AFRESH));
+            .with_help(START_OVER));
         }
         let stored = |at: usize| held.map_or(UNREAD, |held| *held.offsets.get(at).unwrap_or(&self.bounds[at].0));
         let ours = Vec::from_iter((0..self.bounds.len()).filter(|&partition| is_ours(partition)));
@@ -68,7 +68,7 @@ impl Extent {
                     "topic {name}, partition {partition}: offsets {offset} to {} were deleted before they were read",
                     first - 1
                 ))
-                .with_help(format!("raise the topic's retention; then {START_AFRESH}")));
+                .with_help(format!("raise the topic's retention; then {START_OVER}")));
             }
             // Reading from past the end would skip whatever is written until the end gets there.
             if offset > end {
@@ -76,7 +76,7 @@ impl Extent {
                     "topic {name}, partition {partition}: it ends at {end}, and {offset} was reached"
                 ))
                 .with_help(format!(
-                    "if the offset is a group's, change `groupId`; if messages were lost, {START_AFRESH}"
+                    "if the offset is a group's, change `groupId`; if messages were lost, {START_OVER}"
                 )));
             }
             offsets[partition] = offset;

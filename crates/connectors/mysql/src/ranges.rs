@@ -20,7 +20,7 @@ fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
 fn compare(order: &[String], sign: char, or_equal: bool, key: &Key, bound: &mut Vec<Parameter>) -> Result<String> {
     let parts = key.iter().map(|part| BASE64_STANDARD.decode(part).map(Parameter)).collect::<Result<Vec<_>, _>>();
     let parts = parts.ok().filter(|parts| parts.len() == order.len());
-    let parts = parts.ok_or_else(|| Error::failed("the stored position of the copy is damaged"))?;
+    let parts = parts.ok_or_else(|| Error::failed("the stored position of the snapshot is damaged"))?;
     let alternative = |last: usize| {
         bound.extend_from_slice(&parts[..=last]);
         let equal: String = order[..last].iter().map(|name| format!("{} = ? AND ", quote(name))).collect();

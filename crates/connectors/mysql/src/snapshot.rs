@@ -46,7 +46,7 @@ impl Instance {
         beside.iter().try_for_each(|table| hold(&mut readers[0], table))?;
         // An open snapshot keeps changes of columns out, and one that waits would block any other connection.
         if catalog::definition(&mut readers[0], &table.namespace, &table.name)? != definition {
-            return Err(Error::transient("its columns changed as the copy began"));
+            return Err(Error::transient("its columns changed as the snapshot began"));
         }
         drop(control);
         Ok(Snapshot {

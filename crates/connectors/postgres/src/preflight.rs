@@ -68,7 +68,7 @@ pub fn check_table(catalog: &mut Catalog, table: &Table) -> Result<()> {
             ),
             (
                 hides_rows == "t",
-                "row-level security would hide rows from the copy",
+                "row-level security would hide rows from the snapshot",
                 format!("ALTER ROLE {user} BYPASSRLS"),
             ),
         ]

@@ -57,7 +57,8 @@ pub fn check(instance: &Instance, slot: Option<&State>, will_copy: bool, stop: &
     }
     let needed = number::<u32>(&slots)? + u32::from(slot.is_none()) + 1;
     if number::<u32>(&most_slots)? < needed {
-        let lack = Error::failed(format!("max_replication_slots is {most_slots}, and a copy needs it to be {needed}"));
+        let lack =
+            Error::failed(format!("max_replication_slots is {most_slots}, and a snapshot needs it to be {needed}"));
         let lack =
             lack.with_help(format!("drop a slot that is not in use, or {}", set("max_replication_slots", needed)));
         if will_copy || slot.is_none() { problems.push(lack) } else { advice.push(lack) }

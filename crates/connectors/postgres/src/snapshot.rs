@@ -47,7 +47,7 @@ pub fn take(
     }
     exporter.script(&format!("DROP_REPLICATION_SLOT {slot}"))?;
     if definitions()? != tables {
-        return Err(Error::transient("it was altered as the copy began"));
+        return Err(Error::transient("it was altered as the snapshot began"));
     }
     Ok(Snapshot { point: point.parse()?, landmark: None, definition, readers })
 }

@@ -41,7 +41,7 @@ const OWN_MEMBERS: [&str; 15] = [
 ];
 
 /// What to do when a target cannot carry on from its position.
-pub const RESYNC: &str = "have the target copied afresh, with `tenon resync SPEC TARGET`";
+pub const RESYNC: &str = "rebuild the target with `tenon resync SPEC TARGET`";
 
 /// What a target records with every commit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -106,7 +106,7 @@ impl Position {
         match self.epochs.get(Epoch::WHOLE_SOURCE) {
             Some(stored) if stored.writer != ours.writer && stored.number >= ours.number => {
                 Err(Error::failed("this run was replaced: another has taken over the target")
-                    .with_help("run one copy of a pipeline"))
+                    .with_help("run one instance of a pipeline"))
             }
             _ => Ok(()),
         }

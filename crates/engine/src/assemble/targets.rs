@@ -108,7 +108,7 @@ impl<'a> Assembler<'a> {
             false => return Ok(()),
         };
         let message = format!(
-            "{}: its query, or a type that it uses, has changed, and a new copy would lose {loss}",
+            "{}: its query, or a type that it uses, has changed, and an automatic resync would lose {loss}",
             output.plan.name
         );
         Err(Error::spec(table.main.target.span, message).with_help(format!("restore what it was, or {RESYNC}")))

@@ -160,7 +160,7 @@ impl<'a> FencedOutput<'a> {
                 }
                 tracing::info!(
                     target = plan.name,
-                    "{}: its query has changed, so a new copy replaces its rows",
+                    "{}: its query has changed, so an automatic resync replaces its rows",
                     plan.name
                 );
             }

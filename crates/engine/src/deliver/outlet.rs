@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use tenon_core::{
     BadRecord, Batch, Boundary, Change, Commit, Count, Effort, Error, Message, Progress, Result, Stop, TargetPlan,
-    Writer, declared,
+    Writer, counted, declared,
 };
 use tenon_plan::Chain;
 
@@ -156,7 +156,7 @@ impl<'a> Outlet<'a> {
 
     pub fn read_landed(&mut self, stop: &Stop) -> Result<()> {
         if self.uncommitted.read > 0 {
-            return Err(Error::transient("a copy began before the changes ahead of it were committed"));
+            return Err(Error::transient("a snapshot began before the changes ahead of it were committed"));
         }
         self.keeper.read_landed(self.writer.as_mut(), self.plan, stop)
     }
@@ -239,7 +239,14 @@ impl<'a> Outlet<'a> {
         self.record_commit();
         if let Some(rows @ 1..) = self.repairer.as_mut().map(|repairer| repairer.committed(&progress)) {
             let seconds = self.commit_time.as_secs_f64();
-            tracing::info!(target = name, rows, seconds, "{name}: repaired {rows} rows in {:.1?}", self.commit_time);
+            tracing::info!(
+                target = name,
+                rows,
+                seconds,
+                "{name}: repaired {} in {:.1?}",
+                counted(rows as u64, "row"),
+                self.commit_time
+            );
             self.plan.counter.add(Count::RepairedRows, rows);
         }
         self.is_committed = true;
@@ -307,7 +314,8 @@ impl<'a> Outlet<'a> {
                 target = name,
                 changes,
                 seconds,
-                "{name}: committed {changes} changes in {:.1?}",
+                "{name}: committed {} in {:.1?}",
+                counted(changes, "change"),
                 self.commit_time
             );
             self.last_log = Some(Instant::now());

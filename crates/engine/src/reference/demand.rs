@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use tenon_core::{Error, Result, Wanted};
+use tenon_core::{Error, Result, Wanted, counted};
 use tenon_ops::Loading;
 use tenon_ops::lookup::Slot;
 
@@ -38,7 +38,7 @@ impl Demand {
             reference.load = None;
             reference.updated = Some(Instant::now());
         });
-        tracing::info!(reference = self.name, rows, "reference {}: loaded {rows} rows", self.name);
+        tracing::info!(reference = self.name, rows, "reference {}: loaded {}", self.name, counted(rows as u64, "row"));
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, Schema, SchemaRef};
-use tenon_core::{Batch, Context, Data, Event, Op, Recopy, Replay, Reshape, Result};
+use tenon_core::{Batch, Context, Data, Event, Op, Recopy, Replay, Reshape, Result, counted};
 use tenon_ops::lookup::{Slot, Under};
 use tenon_ops::{Deriver, Loading, ReferenceUse};
 
@@ -89,7 +89,13 @@ impl Feeder {
         })?;
         self.slot.take_changed()?;
         let rows = self.slot.size().rows;
-        tracing::info!(reference = self.name, rows, "reference {}: loaded {rows} rows from its mirror", self.name);
+        tracing::info!(
+            reference = self.name,
+            rows,
+            "reference {}: loaded {} from its mirror",
+            self.name,
+            counted(rows as u64, "row")
+        );
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use tenon_core::{counted, separated};
 use tenon_ops::Tally;
 
 use super::{ReferenceStatus, Status, StepStatus, TargetStatus};
@@ -9,27 +10,30 @@ use super::{ReferenceStatus, Status, StepStatus, TargetStatus};
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for TargetStatus { name, steps, committed: counts, others, .. } in &self.targets {
-            writeln!(f, "{name}: {} read, {} written", counts.read, counts.written())?;
+            writeln!(f, "{name}: {} read, {} written", separated(counts.read), separated(counts.written()))?;
             for StepStatus { name: step, operator, .. } in steps {
                 let Tally { hits, misses, keyless, dropped, dropped_cold, resent } = counts.tally(*operator);
-                let cold = if_any(dropped_cold, "dropped at cold start");
-                let resent = if_any(resent, "resent");
-                writeln!(f, "  {step}: {hits} hits, {misses} misses, {dropped} dropped{cold}{resent}")?;
+                let mut parts =
+                    vec![counted(hits, "hit"), counted(misses, "miss"), format!("{} dropped", separated(dropped))];
+                parts.extend((dropped_cold > 0).then(|| format!("{} dropped at cold start", separated(dropped_cold))));
+                parts.extend((resent > 0).then(|| format!("{} resent", separated(resent))));
+                writeln!(f, "  {step}: {}", parts.join(", "))?;
                 if keyless > 0 && hits == 0 && keyless == misses {
                     writeln!(f, "    warning: no event had a usable key; check the names in `on`")?;
                 }
             }
-            others.iter().try_for_each(|(reason, count)| writeln!(f, "  {count} {reason}"))?;
+            for (what, count) in others {
+                writeln!(f, "  {}", what.describe(*count))?;
+            }
         }
         let references = self.references.iter().filter(|reference| !reference.is_followed);
-        for ReferenceStatus { name, rows, loads, failed_refreshes, bad_records, late_records, .. } in references {
-            let bad = if_any(*bad_records, "bad records") + &if_any(*late_records, "late records");
-            writeln!(f, "reference {name}: {rows} rows, {loads} loads, {failed_refreshes} failed refreshes{bad}")?;
+        for &ReferenceStatus { ref name, rows, loads, failed_refreshes, bad_records, late_records, .. } in references {
+            let mut parts =
+                vec![counted(rows as u64, "row"), counted(loads, "load"), counted(failed_refreshes, "failed refresh")];
+            parts.extend((bad_records > 0).then(|| counted(bad_records, "bad record")));
+            parts.extend((late_records > 0).then(|| counted(late_records, "late record")));
+            writeln!(f, "reference {name}: {}", parts.join(", "))?;
         }
         Ok(())
     }
-}
-
-fn if_any(count: u64, what: &str) -> String {
-    if count > 0 { format!(", {count} {what}") } else { String::new() }
 }

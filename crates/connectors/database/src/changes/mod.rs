@@ -258,7 +258,7 @@ impl<'a, P: Point> Changes<'a, P> {
         let was_owed = tracked.copy.is_some();
         tracked.owe_rows(hidden);
         if !was_owed && tracked.copy.is_some() {
-            tracing::info!(table = %tracked.table, "{}: {why}, so it is owed a copy", tracked.table);
+            tracing::info!(table = %tracked.table, "{}: {why}, so it needs an automatic resync", tracked.table);
         }
     }
 }

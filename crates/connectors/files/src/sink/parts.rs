@@ -66,7 +66,7 @@ impl Parts {
                 next.display(),
                 path.display()
             ))
-            .with_help("restore the position file, or move the parts away to start afresh"));
+            .with_help("restore the position file, or move the parts away to start over"));
         }
         Ok(())
     }

@@ -119,9 +119,7 @@ impl KafkaSink {
     /// Has the leader begin the copy at once, so that no other worker's rows come before its truncation.
     fn resync_among_workers(&mut self, leads: bool) -> Result<()> {
         if !leads {
-            return Err(Error::transient(
-                "it is to be copied afresh, which the worker that has its first partition begins",
-            ));
+            return Err(Error::transient("it is to be resynced, which the worker that has its first partition begins"));
         }
         self.is_replaced = true;
         self.store(&Progress::default())
@@ -151,10 +149,10 @@ impl KafkaSink {
     pub(super) fn begin(&mut self) -> Result<()> {
         match self.began {
             // Trying again would take as long.
-            Some(began) if began.elapsed() > LONGEST_TRANSACTION => {
-                Err(Error::failed("a copy, a file or a transaction does not fit in a Kafka transaction of 15 minutes")
-                    .with_help("upsert the table, which copies it in ranges, or split the file"))
-            }
+            Some(began) if began.elapsed() > LONGEST_TRANSACTION => Err(Error::failed(
+                "a snapshot, a file or a transaction does not fit in a Kafka transaction of 15 minutes",
+            )
+            .with_help("upsert the table, which snapshots it in ranges, or split the file")),
             Some(_) => Ok(()),
             None => {
                 self.began = Some(Instant::now());
