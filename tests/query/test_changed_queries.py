@@ -65,6 +65,19 @@ def test_an_append_target_keeps_its_rows_and_carries_on(tenon: Tenon, shop: Shop
     assert found == [*landed, (6, 2, "BO", "bo@example.com")]
 
 
+def test_an_append_target_keeps_the_old_values_of_a_retyped_column(
+    tenon: Tenon, shop: Shop
+) -> None:
+    def run(value: str) -> None:
+        sql = f"SELECT id, {value} AS n FROM orders WHERE id >= 5"
+        tenon.once(shop.spec(entry("history", sql, writeMode="append")))
+
+    run("id")
+    shop.run("INSERT INTO orders VALUES (6, 2, 'rug', 1, 'new')")
+    run("sku")
+    assert shop.lake.rows("history", "id", "n_dropped_2", "n") == [(5, 5, None), (6, None, "rug")]
+
+
 def test_spacing_comments_and_a_move_to_a_file_are_no_change(tenon: Tenon, lake: Lake) -> None:
     save(tenon)
     tenon.run(from_files(lake.sink, upserted("names", IN_PLACE)))

@@ -115,7 +115,8 @@ def test_a_variable_in_the_sql_is_used_but_never_printed_or_stored(
     tenon.secrets.append(HIDDEN)
     sql = f"""SELECT o.id, md5(concat('${{SALT}}', c.email)) AS who,
         md5(concat('${{SALT}}', o.sku)) AS what {WITH_CUSTOMER} AND c.name <> '${{SALT}}'"""
-    for mistake in (" WHERE o.statos = '${SALT}'", " WHERE o.id = 1 '${SALT}'"):
+    unquoted = " WHERE o.sku = ${SALT}", " WHERE o.sku = ${SALT}(1)"
+    for mistake in (" WHERE o.statos = '${SALT}'", " WHERE o.id = 1 '${SALT}'", *unquoted):
         tenon.check(shop.keeping({"sales": sql + mistake}), status=BAD_SPEC)
     spec = shop.keeping({"sales": sql})
     tenon.check(spec)
@@ -140,3 +141,15 @@ def test_a_filter_that_can_fail_runs_before_the_mirror_too(tenon: Tenon, shop: S
     tenon.once(shop.keeping({"sent": sql}))
     shop.lake.assert_rows("sent", [(1, "Elm St"), (2, None), (3, None), (4, "Elm St"), (5, None)])
     assert not holding(in_files(tenon.folder / "warehouse"), HIDDEN)
+
+
+@on(POSTGRES)
+def test_verify_does_not_repeat_a_servers_error_that_quotes_a_salt(
+    tenon: Tenon, shop: Shop
+) -> None:
+    tenon.env["SALT"] = HIDDEN
+    tenon.secrets.append(HIDDEN)
+    spec = shop.keeping({"sales": "SELECT id, ('${SALT}' || sku)::int AS n FROM orders"})
+    spec["deadLetter"] = {"uri": "rejected.jsonl"}
+    tenon.once(spec)
+    assert "the database did not run the join" in tenon.verify(spec, *AT_ONCE).stderr

@@ -66,6 +66,8 @@ REFUSALS = [
     ("SELECT «random()» AS n FROM orders", "random"),
     ("SELECT «count(*)» AS n FROM orders", ""),
     ("SELECT «row_number() OVER ()» AS n FROM orders", "window"),
+    ("SELECT o.id FROM orders o «ASOF LEFT JOIN» customers c ON c.id <= o.id", "LATERAL"),
+    ("SELECT o.id FROM orders o JOIN customers «FOR SYSTEM_TIME AS» OF o.id c", "onChange"),
     ("«SELECT DISTINCT» status FROM orders", "DISTINCT"),
     ("SELECT status FROM orders «GROUP BY status»", "GROUP BY"),
     ("SELECT id FROM orders «ORDER BY id»", "ORDER BY"),

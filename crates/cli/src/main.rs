@@ -120,7 +120,9 @@ fn run_through_migrations(
 ) -> Result<()> {
     loop {
         match if shows_progress { progress::beside(monitor, || pipeline.run()) } else { pipeline.run() } {
-            Err(reason) if reason.kind() == ErrorKind::Replan => tracing::info!("{reason}; binding the pipeline anew"),
+            Err(reason) if reason.kind() == ErrorKind::Replan => {
+                tracing::info!("{reason}; planning the pipeline again")
+            }
             outcome => return outcome,
         }
         pipeline = Pipeline::renewed(plan, once, monitor)?;

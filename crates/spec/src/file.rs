@@ -67,7 +67,8 @@ impl SpecFile {
             Severity::Error => Diagnostic::error(),
             Severity::Warning => Diagnostic::warning(),
         };
-        diagnostic.message = problem.message().to_owned();
+        diagnostic.message =
+            self.included.variables.hide(problem.message(), problem.span().unwrap_or_default(), masked);
         diagnostic.labels.extend(problem.span().map(|span| Label::primary((), first_line(masked, within(span)))));
         diagnostic.notes.extend(problem.help().map(|help| format!("help: {help}")));
         let file = SimpleFile::new(path.display().to_string(), masked);

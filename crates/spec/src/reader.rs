@@ -142,7 +142,10 @@ impl<'a> Value<'a> {
         self.text()?;
         let Held::Text(text) = self.held else { return None };
         let written = self.reader.text.get(self.span.start..self.span.end).unwrap_or_default();
-        self.checked(Script::within(text, written, self.span.start).expanded(self.reader.environment))
+        self.checked(
+            Script::within(text, written, self.span.start)
+                .expanded(self.reader.environment, &self.reader.included.variables),
+        )
     }
 
     /// The text of the file at this path.
@@ -150,7 +153,7 @@ impl<'a> Value<'a> {
         let path = self.path()?;
         let text = self.checked(read_text(&path))?;
         let start = self.reader.included.add(self.reader.text.len(), path, text.clone());
-        self.checked(Script::whole(text, start).expanded(self.reader.environment))
+        self.checked(Script::whole(text, start).expanded(self.reader.environment, &self.reader.included.variables))
     }
 
     pub fn name(self) -> Option<Name> {

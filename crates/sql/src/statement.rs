@@ -16,6 +16,18 @@ const MOST_BRACKETS: usize = 32;
 pub const MOST_DEPTH: usize = 128;
 pub const ONE_ROW_EACH: &str = "each row of a target belongs to one row of the first table. To join to many rows, use a subquery that aggregates them, or has ORDER BY ... LIMIT 1";
 
+/// What people paste from Flink and DuckDB.
+const FOREIGN_JOINS: [(&str, &str); 2] = [
+    (
+        "SYSTEM_TIME",
+        "leave out FOR SYSTEM_TIME AS OF. To keep each value as it was joined, add references: {NAME: {follow: TABLE, onChange: ignore}}",
+    ),
+    (
+        "ASOF",
+        "write an as-of join as LEFT JOIN LATERAL (SELECT ... WHERE key = ... AND time <= ... ORDER BY time DESC LIMIT 1) r ON true",
+    ),
+];
+
 /// The parser makes a chain such as `a + b + c` as deep as it is long, and recurses through it to say where it stands.
 pub fn with_deep_stack<T>(walk: impl FnOnce() -> T) -> T {
     stacker::grow(MOST_TOKENS * (8 << 10), walk)
@@ -76,8 +88,10 @@ impl Script {
         let (what, at) = located.unwrap_or((message, self.text.trim_end().len()));
         // What it has found may be a secret, from a variable.
         let what = what.split(", found: ").next().unwrap_or(what).replace("Expected: ", "expected ");
+        let text = self.text.to_uppercase();
+        let foreign = FOREIGN_JOINS.iter().find(|(word, _)| text.contains(word));
         Error::spec(self.place_of(at..at), format!("invalid SQL: {what}"))
-            .with_help("try the query in the database's own client")
+            .with_help(foreign.map_or("try the query in the database's own client", |(_, help)| help))
     }
 
     fn check_limits(&self, tokens: &[TokenWithSpan]) -> Result<()> {

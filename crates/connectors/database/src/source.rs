@@ -287,7 +287,7 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
 fn check_mirror<P: Point>(leader: &Tracked<P>, table: &Table, mirror: Option<&Tracked<P>>) -> Result<()> {
     match mirror {
         None => {
-            tracing::info!(%table, "{table}: its mirror is missing or outdated, so its history begins with the table as it is now")
+            tracing::info!(%table, "{table}: its mirror is missing or outdated, and is filled from the table as it is now")
         }
         Some(mirror) if table.settings.keeps_history && !mirror.is_ahead && !leader.held.covers(&mirror.held) => {
             let message =

@@ -39,7 +39,7 @@ impl Owner {
         };
         let slot = &self.slot;
         Err(Error::failed(format!("the slot {slot} belongs to {other}, which would lose changes to this one")).with_help(format!(
-            "give this one another `pipeline` or `slotName`; if that one has ended for good, run: SELECT pg_drop_replication_slot('{slot}');"
+            "give this one another `pipeline` or `slotName`; if that one has ended for good, as after a rename of its only target, run: SELECT pg_drop_replication_slot('{slot}');"
         )))
     }
 

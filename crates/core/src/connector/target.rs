@@ -21,7 +21,7 @@ pub struct TargetPlan {
     pub contract: Contract,
     /// How many of the first columns are a database's, and so can be others at the stored position.
     pub changing_columns: usize,
-    /// The columns that come from followed tables, whose types can change too.
+    /// The columns whose types can change too: those from followed tables, and all of a query's history.
     pub followed_columns: Vec<String>,
     /// As its `Stream` says.
     pub gains_columns: bool,
@@ -40,9 +40,8 @@ impl TargetPlan {
     /// Whether a database decides a column's type, and not the spec.
     pub fn follows_type_of(&self, column: &str) -> bool {
         let place = self.shape.columns().and_then(|columns| columns.index_of(column).ok());
-        self.changing_columns > 0
-            && (place.is_none_or(|place| place < self.changing_columns)
-                || self.followed_columns.iter().any(|name| name == column))
+        (self.changing_columns > 0 && place.is_none_or(|place| place < self.changing_columns))
+            || self.followed_columns.iter().any(|name| name == column)
     }
 }
 

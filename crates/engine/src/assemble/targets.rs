@@ -48,6 +48,8 @@ impl<'a> Assembler<'a> {
         if let Some(selection) = selection {
             let key = main.stream.primary_key.iter().map(|name| selection.visible_as(name).cloned());
             plan = with_fixed_columns(plan, key.collect::<Option<_>>().unwrap_or_default());
+            let names = plan.shape.columns().into_iter().flat_map(|schema| schema.fields()).map(|field| field.name());
+            plan.followed_columns = names.filter(|_| main.mode == WriteMode::Append).cloned().collect();
         }
         let mut output = self.connect(table, &main, plan, columns, steps)?;
         self.check_can_be_replaced(table, &output)?;

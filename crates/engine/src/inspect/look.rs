@@ -140,7 +140,9 @@ impl Look<'_> {
             self.pipeline.load_references(self.table)?;
             self.asks_database = match self.pipeline.join_in_database(self.table, &mut take) {
                 Err(error) if error.kind() != ErrorKind::Stopped => {
-                    tracing::info!(target = self.name, "{}: the database did not run the join: {error}", self.name);
+                    // A server's own message can quote what the query hides.
+                    let why = if error.code().is_some() { "it answered with an error" } else { error.message() };
+                    tracing::info!(target = self.name, "{}: the database did not run the join: {why}", self.name);
                     take(Expected::Truncated).map(|()| false)
                 }
                 answered => answered,

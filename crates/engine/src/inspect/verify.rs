@@ -54,7 +54,7 @@ pub fn verify(plan: &Plan, sink: &dyn Scan, asked: Verification<'_>) -> Result<V
         }
         if output.is_of_former_query() {
             let error = Error::failed(format!("{name} holds the result of an earlier query"));
-            return Err(error.with_help("run the pipeline, which replaces its rows"));
+            return Err(error.with_help("run the pipeline, which replaces its rows or asks for `tenon resync`"));
         }
         let edits = output.editor.foreseen(pipeline.source.as_ref(), output.number).within(&name)?;
         let is_edited =

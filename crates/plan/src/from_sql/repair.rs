@@ -73,7 +73,8 @@ impl Resolved<'_> {
             ),
             (Some(_), _, Some(&at)) => refusal(
                 at,
-                "this drops rows by a reference that can change, and only a database can give them again".to_owned(),
+                "a row that this drops may qualify once the reference changes, and only a database can give it again"
+                    .to_owned(),
                 format!("use LEFT JOIN and filter when you read the target, {OR_IGNORE}"),
             ),
             // No expression of the query names these.

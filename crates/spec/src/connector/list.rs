@@ -105,7 +105,7 @@ impl Connectors {
             one_of(kinds.filter_map(|about| about.uris.first().copied()).filter(|prefix| !prefix.is_empty()))
         };
         let help = format!("give a {} URI, or the path of a file", prefixes(&|_| true));
-        let uri = reference.require("uri", &help)?;
+        let uri = reference.require("uri", format!("{help}; or name a table of the source with `follow`"))?;
         let text = uri.text()?;
         let (prefix, kind) = by_uri(self.references().map(|kind| (&kind.about, kind)), &text)?;
         if prefix.is_empty() {

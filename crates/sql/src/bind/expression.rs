@@ -10,7 +10,7 @@ use super::binder::Binder;
 use super::scope::{Item, Scope, only};
 use crate::expr::{Comparison, Expr, Node};
 use crate::functions::{Ends, all_of, is_present, is_true, negated};
-use crate::statement::{MOST_DEPTH, ONE_ROW_EACH};
+use crate::statement::MOST_DEPTH;
 use crate::types::Type;
 
 /// Counted with each part as often as it is used.
@@ -221,11 +221,7 @@ impl<'a> Binder<'a> {
     }
 
     fn unknown(&self, syntax: &Syntax) -> Error {
-        self.refusal(
-            syntax,
-            "Tenon does not take this kind of expression",
-            "the manual's page on queries lists those that it does",
-        )
+        self.refusal(syntax, "Tenon does not take this kind of expression", "docs/query.md lists those that it does")
     }
 
     pub(super) fn item<'s>(
@@ -297,7 +293,9 @@ impl<'a> Binder<'a> {
         let mut name = self.statement.table_name(&function.name);
         name.value = name.to_lowercase().trim_start_matches("pg_catalog.").to_owned();
         if function.over.is_some() {
-            return Err(Error::spec(name.span, "Tenon does not take window functions").with_help(ONE_ROW_EACH));
+            return Err(Error::spec(name.span, "Tenon does not take window functions").with_help(
+                "for one row of each key, join SELECT DISTINCT ON (key) ... ORDER BY key, time DESC, or a subquery of the key's rows with ORDER BY ... LIMIT 1",
+            ));
         }
         if self.library.is_aggregate(&name) {
             return self.aggregate(&name, function, scope);

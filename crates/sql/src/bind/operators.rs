@@ -53,10 +53,10 @@ impl<'a> Binder<'a> {
             BinaryOperator::Custom(own) if own == ">>=" => sql.is_within(right, left, false),
             BinaryOperator::PGBitwiseShiftLeft if !left.ty.is_number() => sql.is_within(left, right, true),
             BinaryOperator::PGBitwiseShiftRight if !left.ty.is_number() => sql.is_within(right, left, true),
-            _ => Err(left.refusal(
-                format!("Tenon does not have the operator {op}"),
-                "the manual's page on queries lists those that it has",
-            )),
+            _ => {
+                Err(left
+                    .refusal(format!("Tenon does not have the operator {op}"), "docs/query.md lists those that it has"))
+            }
         }
     }
 

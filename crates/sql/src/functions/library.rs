@@ -105,7 +105,10 @@ impl<'a> Library<'a> {
 }
 
 pub fn wrong_type(expr: &Expr, wanted: &str) -> Error {
-    expr.refusal(format!("this has the type {}, and {wanted} is needed here", expr.ty), "convert it with CAST")
+    expr.refusal(
+        format!("this has the type {}, and {wanted} is needed here", expr.ty),
+        "convert it with CAST, or give a file's or a topic's column its type in `columns`",
+    )
 }
 
 pub fn constant_text<'a>(expr: &'a Expr, what: &str) -> Result<&'a str> {

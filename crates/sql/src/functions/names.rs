@@ -163,7 +163,7 @@ impl Library<'_> {
                 let help = suggest(name, self.functions().flat_map(|(names, ..)| names.iter().copied()));
                 (
                     "is not a function that Tenon has",
-                    if help.starts_with("did") { help } else { "the manual's page on queries lists them".into() },
+                    if help.starts_with("did") { help } else { "docs/query.md lists them".into() },
                 )
             };
             Error::spec(name.span, format!("`{name}` {message}")).with_help(help)
