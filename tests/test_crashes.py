@@ -15,7 +15,9 @@ MOMENTS = ("at once", "snapshotting", "committed", "following", "committed again
 
 
 def wait_until_reading(run: Run) -> None:
-    run.wait_until(lambda: ": snapshotting" in run.stderr or "following" in run.stderr, "the first read")
+    run.wait_until(
+        lambda: ": snapshotting" in run.stderr or "following" in run.stderr, "the first read"
+    )
 
 
 def crash_repeatedly(tenon: Tenon, spec: Spec, seed: int, *workloads: Workload) -> None:

@@ -57,7 +57,9 @@ class Supervisor:
 
     def _has_started(self) -> bool:
         log = self.run.stderr
-        return "reference depot: loaded" in log and bool(re.search(": snapshotting|following the", log))
+        return "reference depot: loaded" in log and bool(
+            re.search(": snapshotting|following the", log)
+        )
 
     def _restart(self) -> None:
         self._earlier_logs += self.run.stderr
