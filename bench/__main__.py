@@ -17,6 +17,7 @@ from bench import (
     endurance,
     freshness,
     growth,
+    many_tables,
     probe,
     repair,
     report,
@@ -44,6 +45,7 @@ STUDIES = {
         lambda setup, args: cascades.backlog(setup, args.runs), cascades.CONTENDERS
     ),
     cascades.FIRING: Study(lambda setup, args: cascades.firing(setup, args.runs)),
+    many_tables.NAME: Study(lambda setup, args: many_tables.run(setup, args.runs), many_tables.CONTENDERS),
     workers.NAME: Study(lambda setup, args: workers.run(setup, args.runs)),
     freshness.NAME: Study(lambda setup, args: freshness.run(setup, args.minutes)),
     endurance.NAME: Study(lambda setup, args: endurance.run(setup, args.commits)),

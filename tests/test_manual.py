@@ -64,9 +64,10 @@ def test_every_tenon_command_in_the_manual_and_the_help_has_valid_arguments(teno
     for line in set(
         re.findall(r"^ *tenon (\w.*?)(?:  | \d?>| \||$)", "\n".join(blocks("sh") + helps), re.M)
     ):
-        # With its arguments accepted, it gets as far as missing its file.
-        run = tenon.spawn(tenon.binary, *shlex.split(line)).finish((0, BAD_SPEC))
-        assert run.status == 0 or "No such file" in run.stderr, line
+        # With its arguments accepted, it gets as far as missing its file, or its source.
+        words = shlex.split(re.sub(r"^init \S+", "init nothing://", line))
+        run = tenon.spawn(tenon.binary, *words).finish((0, BAD_SPEC))
+        assert run.status == 0 or re.search("No such file|no source that", run.stderr), line
 
 
 def test_the_quickstart_prints_what_the_manual_shows(tenon: Tenon) -> None:

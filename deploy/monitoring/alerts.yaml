@@ -26,6 +26,14 @@ groups:
           summary: "{{ $labels.target }} is {{ $value | humanizeDuration }} behind its source."
           description: "Look at the commit time and the waiting events. If both are low, it is short of CPU."
 
+      - alert: TenonTablePaused
+        expr: max by (pipeline, target) (max_over_time(tenon_paused[2m])) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.target }} is paused, and holds back its source's log."
+          description: "The status page and the log say why, and what to do."
+
       - alert: TenonKeepsRetrying
         expr: increase(tenon_retries_total[15m]) > 10
         labels: {severity: warning}

@@ -129,7 +129,7 @@ def test_a_row_added_while_the_image_was_loading_is_found(
         db.insert("depot", (9, "east"))
         db.insert("parcel", (1, 9))
     run.wait_for(lambda: lake.rows("parcel", "id"), [(1,)])
-    assert f"{LOADED} 1 rows" in run.stderr
+    assert f"{LOADED} 1 row" in run.stderr
     lake.assert_rows("parcel", [(1, 9, "east")])
 
 

@@ -6,6 +6,7 @@ tests:
       - {series: 'tenon_build_info{pipeline="sick"}', values: 1x60}
       - {series: 'tenon_ready{pipeline="sick"}', values: 0x400}
       - {series: 'tenon_source_lag_seconds{pipeline="sick",target="t"}', values: 0+60x400}
+      - {series: 'tenon_paused{pipeline="sick",target="t"}', values: 1x400}
       - {series: 'tenon_retries_total{pipeline="sick"}', values: 0+2x400}
       - {series: 'tenon_reference_age_seconds{pipeline="sick",reference="r"}', values: 0+60x400}
       - {series: 'tenon_reference_refresh_seconds{pipeline="sick",reference="r"}', values: 300x400}
@@ -19,6 +20,7 @@ tests:
       - {series: 'tenon_build_info{pipeline="well"}', values: 1x400}
       - {series: 'tenon_ready{pipeline="well"}', values: 1x395 0x5}
       - {series: 'tenon_source_lag_seconds{pipeline="well",target="t"}', values: 10x400}
+      - {series: 'tenon_paused{pipeline="well",target="t"}', values: 0x397 1x1 0x2}
       - {series: 'tenon_retries_total{pipeline="well"}', values: 0x395 3x5}
       - {series: 'tenon_reference_age_seconds{pipeline="well",reference="r"}', values: 400x400}
       - {series: 'tenon_reference_refresh_seconds{pipeline="well",reference="r"}', values: 300x400}
@@ -31,4 +33,4 @@ tests:
     promql_expr_test:
       - expr: count by (pipeline) (ALERTS{alertstate="firing"})
         eval_time: 400m
-        exp_samples: [{labels: '{pipeline="sick"}', value: 10}]
+        exp_samples: [{labels: '{pipeline="sick"}', value: 11}]

@@ -27,7 +27,7 @@ def test_a_terminal_gets_bars_with_the_time_left_and_then_a_status_line(
     db.insert("depot", *((n, "east") for n in range(100, 60_000)))
     db.run("ANALYZE TABLE parcel, depot")
     screen, terminal = pty.openpty()
-    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 90, 0, 0))
     os.set_blocking(screen, False)
     shown = ""
 

@@ -71,6 +71,10 @@ class Run:
         return self._process.poll()
 
     @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
     def errors(self) -> str:
         """Standard error from the first error on, so that a log line cannot pass for one."""
         start = re.search(r"^error", self.stderr, re.MULTILINE)

@@ -15,6 +15,7 @@ use crate::{listen, log, show};
     version,
     after_help = "\
 Examples:
+  tenon init URI > shop.yaml   prints a first spec
   tenon check orders.yaml      names what is missing, and prints the output columns
   tenon preview orders.yaml    shows a few joined rows, and why keys miss
   tenon run orders.yaml        runs the pipeline until Ctrl-C
@@ -44,6 +45,20 @@ pub struct SpecPath {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Print a first spec for a database, topics or files
+    #[command(after_help = "\
+Examples:
+  tenon init postgres://me@db/shop > shop.yaml             mirrors every table
+  tenon init postgres://me@db/shop orders > orders.yaml    joins one table along its foreign keys
+  tenon init kafka://broker:9092 clicks > clicks.yaml
+  tenon init orders.csv > orders.yaml")]
+    Init {
+        /// A database's or a broker's URI, or the path of a file
+        uri: String,
+        /// The tables, the topics or further files [default: all of a database's tables]
+        #[arg(value_name = "TABLE")]
+        tables: Vec<String>,
+    },
     /// Run a pipeline until its files end, or until SIGINT or SIGTERM
     #[command(after_help = "\
 Examples:
@@ -116,13 +131,38 @@ Examples:
         #[arg(short = 'n', value_name = "N")]
         limit: Option<usize>,
     },
-    /// Rebuild one target from a new snapshot of its source, in the next run or the one that is running
-    #[command(after_help = "Example:\n  tenon resync orders.yaml bronze.orders")]
+    /// Rebuild a target from a new snapshot of its source, in the next run or the one that is running
+    #[command(after_help = "Examples:\n  tenon resync orders.yaml bronze.orders\n  tenon resync shop.yaml --all")]
     Resync {
         #[command(flatten)]
         spec: SpecPath,
         /// One of the spec's targets, such as bronze.orders
-        target: String,
+        #[arg(required_unless_present = "all")]
+        target: Option<String>,
+        /// Every target of the spec
+        #[arg(long, conflicts_with = "target")]
+        all: bool,
+    },
+    /// Have a stopped pipeline carry on under the new name that its spec has
+    #[command(after_help = "Example:\n  tenon rename orders.yaml --from orders_test")]
+    Rename {
+        #[command(flatten)]
+        spec: SpecPath,
+        /// The `pipeline` that the spec had before
+        #[arg(long, value_name = "OLD")]
+        from: String,
+    },
+    /// List, and once confirmed remove, a stopped pipeline's slot, publication, group, positions and mirrors
+    #[command(after_help = "Examples:\n  tenon drop orders.yaml\n  tenon drop orders.yaml --targets --yes")]
+    Drop {
+        #[command(flatten)]
+        spec: SpecPath,
+        /// Also remove the targets that it has created, with their rows
+        #[arg(long)]
+        targets: bool,
+        /// Do not ask
+        #[arg(long)]
+        yes: bool,
     },
     /// Point a moved or copied warehouse folder at its own files
     #[command(after_help = "Example:\n  cp -a prod staging\n  tenon adopt staging/orders.yaml")]

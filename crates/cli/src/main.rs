@@ -3,7 +3,9 @@
 mod arguments;
 mod check;
 mod connectors;
+mod custody;
 mod display;
+mod init;
 mod listen;
 mod log;
 mod preview;
@@ -18,11 +20,13 @@ mod tests;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tenon_core::{Error, ErrorKind, Result, Resync, Stop};
-use tenon_engine::{Monitor, Pipeline};
+use tenon_engine::{Monitor, Pipeline, expand};
 use tenon_plan::Plan;
 use tenon_spec::{Severity, SpecFile};
 
@@ -30,6 +34,9 @@ use crate::arguments::{Arguments, Command, Import, SpecPath};
 use crate::connectors::{CONNECTORS, import_enricher};
 use crate::display::print;
 use crate::listen::Site;
+
+/// One cause may be a problem of each of hundreds of tables.
+const MOST_PROBLEMS_SHOWN: usize = 50;
 
 // The tests meter memory with an allocator of their own.
 #[cfg(not(test))]
@@ -42,7 +49,15 @@ fn main() -> ExitCode {
     // Fails only if one is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
+    allow_many_files();
+
     match command {
+        Command::Init { uri, tables } => {
+            let spec = init::init(&uri, &tables).map_err(Error::without_place);
+            without_spec(spec.and_then(|spec| print(spec.as_bytes())), Path::new(""))
+        }
+        Command::Rename { spec, from } => with_spec(&spec, |plan, _| custody::rename(plan, &from)),
+        Command::Drop { spec, targets, yes } => with_spec(&spec, |plan, _| custody::drop_pipeline(plan, targets, yes)),
         Command::Run { spec, once, listen } => with_spec(&spec, |plan, file| run(plan, file, once, listen)),
         Command::Check { spec, offline: true } => with_spec(&spec, |plan, file| {
             warn(file, &plan.warnings);
@@ -50,9 +65,11 @@ fn main() -> ExitCode {
             Ok(())
         }),
         Command::Check { spec, offline: false } => with_spec(&spec, |plan, file| {
-            let pipeline = pipeline(plan, file, true, &Monitor::default())?;
+            let monitor = Monitor::default();
+            let pipeline = pipeline(plan, file, true, &monitor)?;
             warn(file, &pipeline.advice);
             print(check::describe(pipeline.targets().zip(pipeline.edits()?).zip(pipeline.query_plans())).as_bytes())?;
+            monitor.status().check_none_is_paused().inspect_err(|_| log::say("a run would pause these tables:"))?;
             log::say("the pipeline is ready to run");
             Ok(())
         }),
@@ -60,20 +77,22 @@ fn main() -> ExitCode {
             with_spec(&spec, |plan, _| preview::preview(plan, shown, sample as usize))
         }
         Command::Verify { spec, target, settle, strict, fix } => {
-            with_spec(&spec, |plan, _| verify::verify(plan, target.as_deref(), settle, strict, fix))
+            with_spec(&spec, |plan, _| verify::verify(&expand(plan)?, target.as_deref(), settle, strict, fix))
         }
         Command::Show { spec, target, format, limit } => {
-            with_spec(&spec, |plan, _| show::show(plan, target.as_deref(), format, limit))
+            with_spec(&spec, |plan, _| show::show(&expand(plan)?, target.as_deref(), format, limit))
         }
-        Command::Resync { spec, target } => with_spec(&spec, |plan, _| {
-            let target = show::find_target(plan, &target)?;
-            log::say(&match tenon_engine::request_resync(plan, target)? {
-                Resync::Requested => {
-                    format!("{target} will be resynced by the next `tenon run`, or by one that is running")
-                }
-                Resync::Needless => format!("{target} keeps no position, so every run rewrites it"),
-            });
-            Ok(())
+        Command::Resync { spec, target, .. } => with_spec(&spec, |plan, _| {
+            let expanded = expand(plan)?;
+            let target = target.as_deref().map(|target| show::find_target(&expanded, target)).transpose()?;
+            tenon_engine::request_resync(plan, target, |target, answer| {
+                log::say(&match answer {
+                    Resync::Requested => {
+                        format!("{target} will be resynced by the next `tenon run`, or by one that is running")
+                    }
+                    Resync::Needless => format!("{target} keeps no position, so every run rewrites it"),
+                })
+            })
         }),
         Command::Adopt { spec } => with_spec(&spec, |plan, _| {
             plan.sink.spec.adopt(&mut |done| log::say(&done)).unwrap_or_else(|| {
@@ -96,9 +115,16 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(plan: &Plan, file: &SpecFile, once: bool, listen: Option<SocketAddr>) -> Result<()> {
+/// Each table that is being written has files or sockets open, and the usual soft limit is 1,024.
+fn allow_many_files() {
+    let limit = getrlimit(Resource::Nofile);
+    // The limit that stays is named by the error of whatever meets it.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}
+
+fn run(plan: &Plan, file: &Arc<SpecFile>, once: bool, listen: Option<SocketAddr>) -> Result<()> {
     let shows_progress = progress::fits(plan);
-    let monitor = Monitor::new(&stop_on_signals()?, shows_progress || listen.is_some());
+    let monitor = Monitor::new(&stop_on_signals()?, shows_progress || listen.is_some()).of_spec(file.clone());
     listen.map_or(Ok(()), |address| Site::new(plan, &monitor).serve(address))?;
     let outcome = pipeline(plan, file, once, &monitor).and_then(|first| {
         let outcome = run_through_migrations(first, plan, once, &monitor, shows_progress);
@@ -133,8 +159,8 @@ fn without_spec(outcome: Result<()>, path: &Path) -> ExitCode {
     finish(&SpecFile::new(path, ""), outcome)
 }
 
-fn with_spec(SpecPath { path, wait }: &SpecPath, work: impl FnOnce(&Plan, &SpecFile) -> Result<()>) -> ExitCode {
-    match SpecFile::read(path) {
+fn with_spec(SpecPath { path, wait }: &SpecPath, work: impl FnOnce(&Plan, &Arc<SpecFile>) -> Result<()>) -> ExitCode {
+    match SpecFile::read(path).map(Arc::new) {
         Ok(file) => {
             let plan = tenon_plan::parse(&file, CONNECTORS, &|name| std::env::var(name).ok());
             finish(&file, plan.and_then(|plan| work(&Plan { wait: *wait, ..plan }, &file)))
@@ -168,8 +194,11 @@ fn warn(file: &SpecFile, warnings: &[Error]) {
 fn finish(file: &SpecFile, outcome: Result<()>) -> ExitCode {
     let mut problems = outcome.err().map(Error::into_list).unwrap_or_default();
     problems.retain(|problem| problem.kind() != ErrorKind::Stopped);
-    for problem in &problems {
+    for problem in problems.iter().take(MOST_PROBLEMS_SHOWN) {
         log::report(Severity::Error, &file.render(Severity::Error, problem));
+    }
+    if let Some(rest @ 1..) = problems.len().checked_sub(MOST_PROBLEMS_SHOWN) {
+        log::say(&format!("and {rest} more"));
     }
     let status = |problem: &Error| if problem.kind() == ErrorKind::Spec { 2 } else { 1 };
     ExitCode::from(problems.iter().map(status).max().unwrap_or(0))

@@ -3,7 +3,7 @@ use std::collections::HashMap;
 
 use tenon_core::text::excerpt;
 use tenon_core::{Batch, Data, Op, Result, counted};
-use tenon_engine::{Cause, Miss, Preview, StepPreview};
+use tenon_engine::{Cause, Inspected, Miss, Preview, StepPreview};
 use tenon_plan::Plan;
 
 use crate::display::{self, percent, print, printable};
@@ -12,9 +12,9 @@ const MISSES_SHOWN: usize = 5;
 const BAD_RECORDS_SHOWN: usize = 3;
 
 pub fn preview(plan: &Plan, shown: usize, sample: usize) -> Result<()> {
-    let previews = tenon_engine::preview(plan, sample.max(shown))?;
+    let Inspected { results: previews, left_out } = tenon_engine::preview(plan, sample.max(shown))?;
     let texts = previews.iter().map(|preview| describe(preview, shown)).collect::<Result<Vec<_>>>()?;
-    print(texts.join("\n").as_bytes())
+    print(texts.join("\n").as_bytes()).and(left_out)
 }
 
 fn describe(preview: &Preview, shown: usize) -> Result<String> {

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use tenon_core::{Error, Result, counted, ignore_stop};
-use tenon_engine::{Comparison, Difference, Verdict, Verification};
+use tenon_engine::{Comparison, Difference, Inspected, Verdict, Verification};
 use tenon_plan::Plan;
 
 use crate::check::describe_edits;
@@ -12,13 +12,14 @@ pub fn verify(plan: &Plan, only: Option<&str>, settle: Option<Duration>, is_stri
     let sink = scanner(plan, "verify")?;
     let only = only.map(|name| find_target(plan, name)).transpose()?;
     let settle = settle.unwrap_or(plan.commit_interval * 2 + Duration::from_secs(2));
-    let comparisons = tenon_engine::verify(plan, sink, Verification { target: only, settle, is_strict, fixes })?;
+    let Inspected { results: comparisons, left_out } =
+        tenon_engine::verify(plan, sink, Verification { target: only, settle, is_strict, fixes })?;
     // The exit status must say what was found, even to a reader that has left.
     ignore_stop(print(
         comparisons.iter().map(|comparison| describe(comparison, is_strict)).collect::<String>().as_bytes(),
     ))?;
 
-    if comparisons.iter().all(|comparison| comparison.found.is_none()) {
+    if left_out.is_ok() && comparisons.iter().all(|comparison| comparison.found.is_none()) {
         let mut targets = plan.tables.iter().map(|table| &table.main.target);
         let first = targets.find(|target| only.is_none_or(|only| target.value == only));
         return Err(Error::spec(
@@ -27,7 +28,7 @@ pub fn verify(plan: &Plan, only: Option<&str>, settle: Option<Duration>, is_stri
         )
         .with_help("an append target is a history, which the source does not have"));
     }
-    Error::all(comparisons.iter().filter(|comparison| is_faulty(comparison, is_strict)).map(
+    let differing = comparisons.iter().filter(|comparison| is_faulty(comparison, is_strict)).map(
         |Comparison { target, edits, .. }| {
             Error::failed(format!("{target} differs from its source")).with_help(match edits.is_empty() {
                 true => format!(
@@ -36,7 +37,8 @@ pub fn verify(plan: &Plan, only: Option<&str>, settle: Option<Duration>, is_stri
                 false => "run the pipeline, which brings its columns to the spec".to_owned(),
             })
         },
-    ))
+    );
+    Error::all(differing.chain(left_out.err()))
 }
 
 fn is_faulty(comparison: &Comparison, is_strict: bool) -> bool {

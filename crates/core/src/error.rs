@@ -20,6 +20,14 @@ pub enum ErrorKind {
     Replan,
 }
 
+/// What an error keeps from going on.
+#[derive(Clone, Debug, PartialEq)]
+enum Scope {
+    /// By its id.
+    Table(String),
+    Run,
+}
+
 /// How a server identifies the error that it has answered with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ServerCode {
@@ -80,6 +88,7 @@ struct Details {
     help: Option<String>,
     span: Option<Span>,
     code: Option<ServerCode>,
+    scope: Option<Scope>,
     others: Vec<Error>,
 }
 
@@ -87,7 +96,7 @@ impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         let message = message.to_string();
-        Self(Box::new(Details { kind, message, help: None, span: None, code: None, others: Vec::new() }))
+        Self(Box::new(Details { kind, message, help: None, span: None, code: None, scope: None, others: Vec::new() }))
     }
 
     pub fn failed(message: impl Display) -> Self {
@@ -178,6 +187,43 @@ impl Error {
         self
     }
 
+    /// For an error of a spec that nobody has seen.
+    #[must_use]
+    pub fn without_place(mut self) -> Self {
+        self.each(|problem| problem.span = None);
+        self
+    }
+
+    /// Says that other tables could go on without this one, unless the error is known to be the whole run's.
+    #[must_use]
+    pub fn of_table(mut self, id: &str) -> Self {
+        self.each(|problem| {
+            if problem.scope != Some(Scope::Run) {
+                problem.scope = Some(Scope::Table(id.to_owned()));
+            }
+        });
+        self
+    }
+
+    /// Says that no table can go on, whichever has met it.
+    #[must_use]
+    pub fn of_the_run(mut self) -> Self {
+        self.each(|problem| problem.scope = Some(Scope::Run));
+        self
+    }
+
+    /// The id of the table that it is confined to.
+    pub fn table(&self) -> Option<&str> {
+        if let Some(Scope::Table(id)) = &self.0.scope { Some(id) } else { None }
+    }
+
+    /// Whether someone has to act on it, and only its table need wait for that.
+    pub fn stops_one_table(&self) -> bool {
+        let is_confined =
+            |one: &Self| matches!(one.kind(), ErrorKind::Failed | ErrorKind::Spec) && one.table().is_some();
+        is_confined(self) && self.0.others.iter().all(is_confined)
+    }
+
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
@@ -225,9 +271,9 @@ impl From<std::io::Error> for Error {
         use std::io::ErrorKind::{QuotaExceeded, StorageFull};
         error.downcast::<Error>().unwrap_or_else(|error| {
             match (error.kind(), Self::caused_by(ErrorKind::Failed, &error)) {
-                (StorageFull | QuotaExceeded, full) => {
-                    full.with_help("free some space on that disk, and start again; nothing that was committed is lost")
-                }
+                (StorageFull | QuotaExceeded, full) => full
+                    .with_help("free some space on that disk, and start again; nothing that was committed is lost")
+                    .of_the_run(),
                 (_, other) => other,
             }
         })

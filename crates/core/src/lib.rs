@@ -27,15 +27,17 @@ mod share;
 pub mod sql;
 mod stop;
 pub mod text;
+mod threads;
 pub mod types;
 mod value;
 
 pub use batch::{Batch, Data, JsonObjects, OnBatch, Op, Shape};
 pub use builder::{ColumnBuilder, StructMembers};
 pub use connector::{
-    Acknowledge, Boundary, Change, Commit, DeadLetter, Effort, EndGauge, Feed, Fenced, Finder, Gauge, Holding,
-    JoinedKey, JoinedStep, JoinedTable, Maintain, Mend, Opened, Outbox, Publish, Recall, Reference, Replay, Reread,
-    Rereading, Resync, Revisit, Scan, Search, Selected, Source, Start, Stream, Stretch, Target, TargetPlan, Wanted,
+    Acknowledge, Boundary, Change, Chore, Commit, DeadLetter, Directory, Effort, EndGauge, Estate, Feed, Fenced,
+    Finder, Gate, Gauge, Holding, Identity, JoinedKey, JoinedStep, JoinedTable, Link, Maintain, Mend, NOT_CREATED,
+    Opened, Outbox, Outline, Publish, Recall, Reference, Replay, Reread, Rereading, Resync, Revisit, Scan, Search,
+    Selected, SinkCustody, Source, SourceCustody, Start, Stream, Stretch, TableName, Target, TargetPlan, Wanted,
     Writer, declared,
 };
 pub use count::{Count, Counter, KEY_BY_PRIMARY_KEY, counted, separated};
@@ -44,9 +46,10 @@ pub use error::{Context, Error, ErrorKind, Located, Name, Result, ServerCode, Sp
 pub use event::{BadRecord, Edits, Event, Reshape};
 pub use keys::Keys;
 pub use message::{Headers, Message, Resend};
-pub use position::{Bookmark, Contract, Epoch, Origins, Position, Progress, RESYNC, TopicProgress};
+pub use position::{Bookmark, Contract, Epoch, Origins, Position, Progress, RESYNC, TopicProgress, rename_from};
 pub use rows::{BATCH_BYTES, BATCH_ROWS, RowsBuilder};
 pub use secret::Secret;
 pub use share::{Group, Partitions, Share};
 pub use stop::{Backoff, Stop};
+pub use threads::{lock, on_threads};
 pub use value::Value;

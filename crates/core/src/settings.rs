@@ -47,6 +47,8 @@ pub struct SourceTable {
     /// The longest that a resent message waits for its next pass.
     pub resend_interval: Duration,
     pub role: Role,
+    /// Whether a pattern has taken it, so that it may come and go.
+    pub is_matched: bool,
     /// Of a followed table: whether an event that is joined to later values stays so.
     pub keeps_history: bool,
     /// Whether a query is bound to the names and the exact types of the columns that it keeps.
@@ -78,6 +80,11 @@ impl SourceTable {
 
     pub fn is_followed(&self) -> bool {
         self.role == Role::Followed
+    }
+
+    /// Whether a step writes messages back to its topic.
+    pub fn resends(&self) -> bool {
+        self.details.contains(&Detail::OriginalValue)
     }
 
     pub fn topics(&self) -> impl Iterator<Item = &Name> {

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use arrow_schema::DataType;
 use tenon_core::settings::{Format, SourceTable, WriteMode};
-use tenon_core::{Data, Error, Event, Feed, Result, Start, Stop, json, text, types};
+use tenon_core::{Data, Error, Event, Feed, Result, Shape, Start, Stop, json, text, types};
 use tenon_plan::{Plan, TablePlan};
 use tenon_spec::Overview;
+
+use crate::patience::Patience;
 
 const SAMPLE_DOCUMENTS: usize = 1000;
 const SAMPLE_TIME: Duration = Duration::from_secs(3);
@@ -31,6 +33,21 @@ pub fn needs_columns(plan: &Plan, whole: &TablePlan, overview: &Overview, stop: 
     };
     Error::spec(table.name.span, format!("{target} needs typed columns, and these events are JSON documents"))
         .with_help(help)
+}
+
+/// For each of a plan's tables, the block that it needs, or `None` if its source has columns of its own.
+pub fn guess_columns(plan: &Plan) -> Result<Vec<Option<String>>> {
+    let stop = &Stop::default();
+    let overview = &plan.overview(true);
+    let mut source = Patience::new(plan, true, stop).retry(|| plan.source.spec.connect(overview, stop))?;
+    let guess = |table: &SourceTable| match source.add_table(table)?.shape {
+        Shape::Rows(_) => Ok(None),
+        Shape::Documents => columns_block(plan, table, overview, &stop.child()).map(Some).ok_or_else(|| {
+            Error::failed(format!("{} has no JSON object from which to guess its columns", table.name))
+                .with_help("wait for one, or write the spec by hand")
+        }),
+    };
+    plan.tables.iter().map(|table| &table.main.source).map(guess).collect()
 }
 
 /// `None` if no document came in time.

@@ -2,11 +2,11 @@
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use tenon_core::{BadRecord, Event, Message};
+use tenon_core::{BadRecord, Error, Event, Message};
 use tenon_ops::lookup::Stale;
 use tenon_plan::Chain;
 
-use crate::status::Counts;
+use crate::status::{Counts, Trouble};
 
 /// Which target something is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub struct Delivery {
     pub rejected: Vec<BadRecord>,
 }
 
-/// From a thread that joins to what joins a table's rows again.
+/// From a thread that joins to the deliverer, which joins a table's rows again.
 pub enum Note {
     /// With the operator's number.
     Stale(usize, Stale),
@@ -42,6 +42,8 @@ pub enum Note {
     Reshaped(Box<Chain>),
     /// The source's columns after a change that a query's operators do not see.
     Columns(SchemaRef),
+    /// The table cannot go on, and nothing more comes for it.
+    Failed(Trouble, Error),
 }
 
 impl Route {
@@ -64,6 +66,13 @@ impl From<Delivery> for Parcel {
 }
 
 impl Parcel {
+    pub fn table(&self) -> usize {
+        match self {
+            Self::Delivery(delivery) => delivery.route.table,
+            Self::Note(table, _) => *table,
+        }
+    }
+
     pub fn memory_size(&self) -> usize {
         let Self::Delivery(delivery) = self else { return 0 };
         let messages = delivery.messages.iter().map(|message| size_of::<Message>() + message.value.len());

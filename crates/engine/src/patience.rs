@@ -33,7 +33,7 @@ impl Patience {
             let left = self.wait.map_or(Duration::MAX, |wait| wait.saturating_sub(started.elapsed()));
             if left.is_zero() {
                 // It has had its time, so no outer loop tries it again.
-                return Err(error.with_kind(ErrorKind::Failed));
+                return Err(error.with_kind(ErrorKind::Failed).of_the_run());
             }
             let wait = backoff.next_wait().min(left);
             tracing::warn!(attempt = backoff.attempts(), "{error}; trying again in {wait:.1?}");

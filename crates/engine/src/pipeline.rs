@@ -1,7 +1,7 @@
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use tenon_core::{Edits, Error, Result, Source, Stop, TargetPlan};
+use tenon_plan::Plan;
 
 use crate::message::Route;
 use crate::reference::Loaders;
@@ -14,13 +14,16 @@ pub struct Pipeline {
     pub warnings: Vec<Error>,
     /// What only `tenon check` says, since no run needs it.
     pub advice: Vec<Error>,
+    /// With the tables that its patterns took when they were last listed.
+    pub(crate) plan: Plan,
     pub(crate) source: Box<dyn Source>,
+    /// How many tables the source has.
+    pub(crate) described: usize,
     pub(crate) tables: Vec<Table>,
     pub(crate) loaders: Loaders,
     pub(crate) reference_failure: Arc<OnceLock<Error>>,
     pub(crate) monitor: Monitor,
     pub(crate) rejects: Rejects,
-    pub(crate) commit_interval: Duration,
     /// Whether an endless source will end by itself.
     pub(crate) once: bool,
     pub(crate) replayable: bool,
@@ -45,6 +48,8 @@ impl Pipeline {
         let of_table = |table: &Table| {
             let mut lines =
                 table.chain.selection.as_ref().map(|selection| selection.summary.clone()).unwrap_or_default();
+            let is_keyless = table.is_matched && table.output.plan.key.is_empty();
+            lines.extend(is_keyless.then(|| "its table has no primary key, so each change is appended".to_owned()));
             lines.extend(
                 table
                     .output

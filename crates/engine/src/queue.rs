@@ -7,7 +7,7 @@ use std::time::Duration;
 use tenon_core::{Error, Result};
 
 /// What an item weighs besides its rows, so that empty ones are bounded too.
-const OVERHEAD: usize = 4096;
+pub const OVERHEAD: usize = 4096;
 
 struct Shared<T> {
     state: Mutex<State<T>>,
@@ -54,10 +54,6 @@ impl<T> End<T> {
         state.items.push_back((item, bytes + OVERHEAD));
         self.shared.changed.notify_all();
         Ok(())
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.lock().items.is_empty()
     }
 
     /// What was sent before the queue closed still arrives.

@@ -15,6 +15,8 @@ pub struct Table {
     pub chain: Chain,
     /// For a query, from and to: the columns that the log still has under an earlier name.
     pub renames_to_come: Vec<(String, String)>,
+    /// Whether a pattern has taken it.
+    pub is_matched: bool,
     pub repairer: Option<Repairer>,
     pub mirrors: Vec<Mirror>,
     /// Its joins, if the source's own server could run them all.
@@ -29,6 +31,7 @@ pub struct Mirror {
 
 /// One table of the source, and the target that it goes to.
 pub struct Output {
+    pub id: String,
     /// The source's number for it.
     pub number: usize,
     /// Its names there. Only a union of topics has several.

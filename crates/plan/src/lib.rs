@@ -11,6 +11,8 @@ mod from_yaml;
 mod ir;
 mod lineage;
 mod mirror;
+mod pattern;
+mod roster;
 mod selection;
 
 pub use chain::Chain;
@@ -20,6 +22,7 @@ pub use from_sql::{Surroundings, resolve};
 pub use from_yaml::{grammar, parse};
 pub use ir::{DeadLetterPlan, Plan, TablePlan, Transfer};
 pub use lineage::{Operators, TableLineage};
+pub use pattern::{Pattern, escape};
 pub use selection::{Needed, Selection, Trace};
 
 #[cfg(test)]

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -54,21 +55,29 @@ impl SpecFile {
         Ok((made.ok_or_else(|| Error::spec(root.span, "the spec is incomplete"))?, warnings))
     }
 
+    /// The file that a problem is in: the offset of its start, its path, and its text without secrets.
+    fn file_of(&self, problem: &Error) -> (usize, PathBuf, Cow<'_, str>) {
+        match problem.span().and_then(|span| self.included.at(span.start)) {
+            Some((start, path, text)) => (start, path, mask(&text).into()),
+            None => (0, self.path.clone(), self.masked.get_or_init(|| mask(&self.text)).into()),
+        }
+    }
+
+    /// Without the value of any variable of a query.
+    pub fn message_of(&self, problem: &Error) -> String {
+        self.included.variables.hide(problem.message(), problem.span().unwrap_or_default(), &self.file_of(problem).2)
+    }
+
     /// The message, the line that it is about, and the fix.
     pub fn render(&self, severity: Severity, problem: &Error) -> String {
-        let included = problem.span().and_then(|span| self.included.at(span.start));
-        let included = included.map(|(start, path, text)| (start, path, mask(&text)));
-        let (offset, path, masked) = match &included {
-            Some((start, path, masked)) => (*start, path, masked),
-            None => (0, &self.path, self.masked.get_or_init(|| mask(&self.text))),
-        };
+        let (offset, path, masked) = self.file_of(problem);
+        let masked = &*masked;
         let within = |Span { start, end }| Span { start: start - offset, end: end.saturating_sub(offset) };
         let mut diagnostic = match severity {
             Severity::Error => Diagnostic::error(),
             Severity::Warning => Diagnostic::warning(),
         };
-        diagnostic.message =
-            self.included.variables.hide(problem.message(), problem.span().unwrap_or_default(), masked);
+        diagnostic.message = self.message_of(problem);
         diagnostic.labels.extend(problem.span().map(|span| Label::primary((), first_line(masked, within(span)))));
         diagnostic.notes.extend(problem.help().map(|help| format!("help: {help}")));
         let file = SimpleFile::new(path.display().to_string(), masked);

@@ -18,8 +18,8 @@ mod yaml;
 
 pub use connector::{
     About, Broker, Connected, Connector, Connectors, End, Ends, Overview, ReferenceKind, ReferenceSpec,
-    SinkCapabilities, SinkEnd, SinkKind, SinkSpec, SourceCapabilities, SourceEnd, SourceKind, SourceSpec,
-    TableOverview, TargetSpec,
+    SCHEMA_PLACEHOLDER, SinkCapabilities, SinkEnd, SinkKind, SinkSpec, SourceCapabilities, SourceEnd, SourceKind,
+    SourceSpec, TABLE_PLACEHOLDER, TableOverview, TargetSpec,
 };
 pub use expand::Environment;
 pub use file::{Severity, SpecFile};

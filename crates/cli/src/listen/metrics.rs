@@ -44,7 +44,7 @@ pub fn render(site: &Site, status: &Status) -> String {
     );
 
     let mut repeats = Repeats::default();
-    for target in &status.targets {
+    for target in status.targets.iter().filter(|target| !target.is_gone) {
         let source = repeats.told_apart(Some(&target.name), &target.source);
         add_target(all.with("source", &source).with("target", &target.name), target, site.started);
     }
@@ -69,6 +69,7 @@ fn add_target(mut series: Series<'_>, target: &TargetStatus, started: Instant) {
         "Age of the oldest change that is read and not committed.",
         target.lag().as_secs_f64(),
     );
+    series.add("paused", "Whether its table is paused.", f64::from(target.pause.is_some()));
     series.add("commits_total", "Commits.", target.commits as f64);
     series.add("commit_seconds_total", "Time spent in commits.", target.commit_time.as_secs_f64());
     let age = target.last_commit.unwrap_or(started).elapsed();

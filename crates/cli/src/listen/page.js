@@ -4,7 +4,14 @@ const POLL_MS = 1000;
 // Rates and recent hit ratios cover this many polls.
 const WINDOW = 10;
 
+// The charts cover this many.
+const HISTORY = 120;
+// With more tables than this the page has a filter, and it shows only so many at once.
+const FEW_TABLES = 5;
+const MOST_SHOWN = 25;
+
 const samples = [];
+const trend = { rate: [], lag: [] };
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 }).format;
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
 
@@ -77,7 +84,7 @@ function tableRow(status, target, before, seconds) {
     status.source,
     target.source,
     line(`${whole(target.read)} read`, "figure"),
-    line(`lag ${duration(target.lag)}`),
+    line(target.isGone ? "dropped" : `lag ${duration(target.lag)}`),
     ...progress("snapshotting", target.copy),
   );
   const steps = target.steps.flatMap((step, at) => [
@@ -95,6 +102,82 @@ function tableRow(status, target, before, seconds) {
   return element("section", "table", source, ...steps, flow(target.steps.length), sink);
 }
 
+// A table is behind once it has missed a few commits.
+const isLagging = (status, target) => !target.pause && target.lag > Math.max(30, 3 * status.commitInterval);
+
+function trouble(status, target) {
+  if (target.pause) {
+    const { reason, fix, age, nextTry } = target.pause;
+    return element(
+      "div",
+      "trouble",
+      line(`${target.name} has been paused for ${duration(age)}, and holds back the log since then`, "state"),
+      line(`Reason: ${reason}`),
+      line(`Fix: ${fix}`),
+      line(nextTry > 0 ? `Tenon tries it again in ${duration(nextTry)}.` : "Tenon is about to try it again."),
+    );
+  }
+  if (!isLagging(status, target)) return null;
+  const [reason, fix] =
+    status.phase === "retrying" ? ["a server cannot be reached", "see the log, and bring that server back"]
+    : target.steps.some((step) => step.waiting) ? ["events are held for a reference", "let the reference catch up"]
+    : ["it has a backlog, or its target is slow", "wait while the lag falls; if it grows, look at the sink"];
+  const state = line(`${target.name} is ${duration(target.lag)} behind`, "state");
+  return element("div", "trouble", state, line(`Reason: ${reason}`), line(`Fix: ${fix}`));
+}
+
+const sum = (status, field) => status?.targets.reduce((total, target) => total + target[field], 0) ?? 0;
+
+function drawTotals(status, before, seconds) {
+  const live = status.targets.filter((target) => !target.isGone);
+  const count = (is) => live.filter(is).length;
+  const states = [
+    [count((target) => target.pause), "paused", "warning"],
+    [count((target) => isLagging(status, target)), "lagging", "warning"],
+    [count((target) => target.copy && !target.pause), "snapshotting", ""],
+    [status.targets.length - live.length, "dropped", ""],
+  ];
+  const total = (kind, figure, ...rest) => element("div", "card", line(kind, "kind"), line(figure, "figure"), ...rest);
+  document.getElementById("totals").replaceChildren(
+    total("tables", whole(live.length), ...states.map(([number, state, style]) => number && line(`${whole(number)} ${state}`, style))),
+    total("committed", whole(sum(status, "committed")), line(`${whole(sum(status, "uncommitted"))} uncommitted`)),
+    total("rate", `${short(Math.max(0, sum(status, "read") - sum(before, "read")) / seconds)}/s`, chart(trend.rate, HISTORY, "Rate")),
+    total("longest lag", duration(trend.lag.at(-1)), chart(trend.lag, HISTORY, "Lag")),
+  );
+}
+
+// Paused tables come first, and then those that lag. The others keep their order, so that the page stands still.
+function drawTables() {
+  const status = samples.at(-1);
+  const before = samples.length > 1 ? samples[0] : undefined;
+  const seconds = status.uptime - (before?.uptime ?? 0);
+  const wanted = document.getElementById("filter").value.trim().toLowerCase();
+  const rank = ({ target }) => (target.pause ? 0 : isLagging(status, target) ? 1 : target.isGone ? 3 : 2);
+  const found = status.targets
+    .map((target, at) => ({ target, at }))
+    .filter(({ target }) => `${target.source}\n${target.name}`.toLowerCase().includes(wanted));
+  found.sort((a, b) => rank(a) - rank(b));
+  const shown = found.slice(0, MOST_SHOWN);
+  document.getElementById("finder").hidden = status.targets.length <= FEW_TABLES;
+  document.getElementById("shown").textContent = `${shown.length} of ${whole(status.targets.length)} shown`;
+
+  const tables = document.getElementById("tables");
+  const scrolled = [...tables.children].map((row) => row.scrollLeft);
+  const rows = shown.flatMap(({ target, at }) => [trouble(status, target), tableRow(status, target, before?.targets[at], seconds)]);
+  tables.replaceChildren(...rows.filter(Boolean));
+  [...tables.children].forEach((row, at) => (row.scrollLeft = scrolled[at] ?? 0));
+}
+
+function record(status) {
+  if (samples.at(-1)?.uptime >= status.uptime) samples.length = 0;
+  const last = samples.at(-1);
+  if (last) trend.rate.push(Math.max(0, sum(status, "read") - sum(last, "read")) / (status.uptime - last.uptime));
+  trend.lag.push(Math.max(0, ...status.targets.map((target) => target.lag)));
+  for (const values of Object.values(trend)) values.splice(0, values.length - HISTORY);
+  samples.push(status);
+  if (samples.length > WINDOW + 1) samples.shift();
+}
+
 function showPhase(phase) {
   const badge = document.getElementById("phase");
   if (badge.textContent !== phase) badge.textContent = phase;
@@ -103,11 +186,7 @@ function showPhase(phase) {
 }
 
 function draw(status) {
-  if (samples.at(-1)?.uptime >= status.uptime) samples.length = 0;
-  const before = samples[0];
-  samples.push(status);
-  if (samples.length > WINDOW) samples.shift();
-
+  record(status);
   document.title = `${status.pipeline} · Tenon`;
   document.getElementById("pipeline").textContent = status.pipeline;
   document.getElementById("facts").textContent = [
@@ -119,12 +198,9 @@ function draw(status) {
   ].filter(Boolean).join(" · ");
   showPhase(status.phase);
 
-  const seconds = status.uptime - (before?.uptime ?? 0);
-  const rows = status.targets.map((target, at) => tableRow(status, target, before?.targets[at], seconds));
-  const tables = document.getElementById("tables");
-  const scrolled = [...tables.children].map((row) => row.scrollLeft);
-  tables.replaceChildren(...rows);
-  rows.forEach((row, at) => (row.scrollLeft = scrolled[at] ?? 0));
+  const before = samples.length > 1 ? samples[0] : undefined;
+  drawTotals(status, before, status.uptime - (before?.uptime ?? 0));
+  drawTables();
 }
 
 async function poll() {
@@ -136,4 +212,5 @@ async function poll() {
   setTimeout(poll, POLL_MS);
 }
 
+document.getElementById("filter").addEventListener("input", () => samples.length && drawTables());
 poll();

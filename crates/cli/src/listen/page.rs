@@ -1,7 +1,9 @@
 //! The status page. Its files never change; its script asks for the figures, and sets every name as text.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
-use tenon_engine::{Load, Status, TargetStatus};
+use tenon_engine::{Load, Pause, Status, TargetStatus, Trouble};
 
 use super::Site;
 
@@ -12,6 +14,7 @@ pub fn file(path: &str) -> Option<(&'static str, &'static str)> {
     match path {
         "/" => Some(("text/html; charset=utf-8", include_str!("page.html"))),
         "/page.css" => Some(("text/css; charset=utf-8", include_str!("page.css"))),
+        "/charts.js" => Some(("text/javascript; charset=utf-8", include_str!("charts.js"))),
         "/page.js" => Some(("text/javascript; charset=utf-8", include_str!("page.js"))),
         _ => None,
     }
@@ -35,15 +38,16 @@ pub fn data(site: &Site, status: &Status) -> Value {
         "phase": status.phase.name(),
         "source": site.ends[0],
         "sink": site.ends[1],
+        "commitInterval": site.commit_interval.as_secs_f64(),
         "retries": status.retries,
         "partitions": status.partitions,
         "retainedLog": status.retained_log_bytes,
-        "targets": Vec::from_iter(status.targets.iter().map(target)),
+        "targets": Vec::from_iter(status.targets.iter().map(|own| target(site, own))),
         "references": Vec::from_iter(references),
     })
 }
 
-fn target(target: &TargetStatus) -> Value {
+fn target(site: &Site, target: &TargetStatus) -> Value {
     let steps = target.steps.iter().map(|step| {
         let tally = target.joined.tally(step.operator);
         json!({
@@ -65,8 +69,27 @@ fn target(target: &TargetStatus) -> Value {
         "lag": target.lag().as_secs_f64(),
         "commitAge": target.last_commit.map(|at| at.elapsed().as_secs_f64()),
         "copy": target.copy.map(load),
+        "pause": target.pause.as_ref().map(|own| pause(site, own)),
+        "isGone": target.is_gone,
         "steps": Vec::from_iter(steps),
         "others": Vec::from_iter(target.others.iter().map(|(what, count)| what.describe(*count))),
+    })
+}
+
+/// An error that came once rows were read may quote one, and so stays in the log.
+fn pause(site: &Site, Pause { trouble, error, since, next_try, .. }: &Pause) -> Value {
+    let reason = match trouble {
+        Trouble::Setup => &site.monitor.message_of(error),
+        Trouble::Source => "its changes cannot be read on; the log says why",
+        Trouble::Join => "a join has failed; the log says why",
+        Trouble::BadRecord => "it has a bad record, which the log names",
+        Trouble::Target => "its target cannot be written; the log says why",
+    };
+    json!({
+        "reason": reason,
+        "fix": error.help().unwrap_or("remove the cause, or run `tenon resync SPEC TARGET`"),
+        "age": since.elapsed().as_secs_f64(),
+        "nextTry": next_try.saturating_duration_since(Instant::now()).as_secs_f64(),
     })
 }
 

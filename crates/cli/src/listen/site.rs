@@ -1,4 +1,4 @@
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tenon_engine::Monitor;
 use tenon_plan::Plan;
@@ -8,6 +8,7 @@ pub struct Site {
     pub pipeline: String,
     /// What kind of system the source and the sink are. Their addresses stay unsaid.
     pub ends: [String; 2],
+    pub commit_interval: Duration,
     pub monitor: Monitor,
     pub started: Instant,
 }
@@ -15,7 +16,13 @@ pub struct Site {
 impl Site {
     pub fn new(plan: &Plan, monitor: &Monitor) -> Self {
         let ends = [plan.source.kind.about.title, plan.sink.kind.about.title].map(capitalised);
-        Self { pipeline: plan.name.clone(), ends, monitor: monitor.clone(), started: Instant::now() }
+        Self {
+            pipeline: plan.name.clone(),
+            ends,
+            commit_interval: plan.commit_interval,
+            monitor: monitor.clone(),
+            started: Instant::now(),
+        }
     }
 }
 

@@ -15,12 +15,12 @@ use std::thread;
 use std::time::Instant;
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Batch, Context, Error, Event, Recopy, Reshape, Result, Stop};
+use tenon_core::{Batch, Error, Event, Recopy, Reshape, Result, Stop};
 
 use crate::bookmark::CopyProgress;
 use crate::changes::Emit;
 use crate::range::changed;
-use crate::{Definition, End, Key, Point, Range, RangeReader, Server, Snapshot, Table, Tracked};
+use crate::{Blame, Definition, End, Key, Point, Range, RangeReader, Server, Snapshot, Table, Tracked};
 
 /// How a database's tables are copied.
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +53,7 @@ impl<P: Point> Member<P> {
         if let Self::Tracked(tracked) = self { Some(tracked) } else { None }
     }
 
-    fn table(&self) -> &Table {
+    pub fn table(&self) -> &Table {
         match self {
             Self::Uncopied(_, table) | Self::Outgrown(_, table) => table,
             Self::Tracked(tracked) => &tracked.table,
@@ -83,6 +83,14 @@ pub(crate) struct Copier<'a, S> {
     pub stop: &'a Stop,
 }
 
+impl<S> Clone for Copier<'_, S> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<S> Copy for Copier<'_, S> {}
+
 impl<S: Server> Copier<'_, S> {
     /// Copies those of a group that need it. If the leader is uncopied, all must be.
     pub fn run(&self, mut group: Vec<Member<S::Point>>) -> Result<Vec<Tracked<S::Point>>> {
@@ -109,7 +117,7 @@ impl<S: Server> Copier<'_, S> {
                 let owed = tracked.copy.clone().unwrap_or_default();
                 let table = tracked.table.clone();
                 if let Some(only) = owed.only {
-                    return self.copy_columns(*tracked, only).within(table);
+                    return self.copy_columns(*tracked, only).blame(&table);
                 }
                 if !owed.waits {
                     tracing::warn!(%table, "{table}: its rows were replaced in a way that the log does not show, so the changes that are waiting will see it as it is now");
@@ -122,13 +130,22 @@ impl<S: Server> Copier<'_, S> {
         let table = member.table().clone();
         let workers = if table.is_followed() { 1 } else { self.settings.workers };
         let (start, mut readers) = self.snapshot(&table, &[], workers)?;
-        self.copy(member, start, &mut readers, Instant::now()).within(&table)
+        self.copy(member, start, &mut readers, Instant::now()).blame(&table).inspect(|_| self.give_back(readers))
+    }
+
+    /// The rows have been sent, so a connection that fails here is only not used again.
+    fn give_back(&self, readers: Vec<S::Reader>) {
+        for mut reader in readers {
+            if reader.release().is_ok() {
+                self.server.give_back(reader);
+            }
+        }
     }
 
     fn snapshot(&self, table: &Table, beside: &[&Table], readers: usize) -> Result<Opened<S>> {
         let Snapshot { point, landmark, definition, readers } =
-            self.server.snapshot(table, beside, readers, self.stop).within(table)?;
-        table.check(&definition).within(table)?;
+            self.server.snapshot(table, beside, readers, self.stop).blame(table)?;
+        table.check(&definition).blame(table)?;
         Ok((Start { point, landmark, definition }, readers))
     }
 
@@ -158,18 +175,23 @@ impl<S: Server> Copier<'_, S> {
     ) -> Result<Vec<Tracked<S::Point>>> {
         let table = leader.table().clone();
         let beside = Vec::from_iter(followed.iter().map(|member| member.table().clone()));
-        let starts = beside.iter().map(|table| Ok(self.snapshot(table, &[], 1)?.0));
+        let starts = beside.iter().map(|table| {
+            let (start, readers) = self.snapshot(table, &[], 1)?;
+            self.give_back(readers);
+            Ok(start)
+        });
         let starts = starts.collect::<Result<Vec<_>>>()?;
         let (start, mut readers) = self.snapshot(&table, &Vec::from_iter(&beside), self.settings.workers)?;
         let began = Instant::now();
         let mut group = Vec::new();
         for ((member, start), table) in followed.into_iter().zip(starts).zip(&beside) {
-            group.push(self.copy(member, start, &mut readers[..1], began).within(table)?);
+            group.push(self.copy(member, start, &mut readers[..1], began).blame(table)?);
         }
         if table.mode == WriteMode::Upsert {
-            readers.iter_mut().try_for_each(RangeReader::release).within(&table)?;
+            readers.iter_mut().try_for_each(RangeReader::release).blame(&table)?;
         }
-        group.insert(0, self.copy(leader, start, &mut readers, began).within(&table)?);
+        group.insert(0, self.copy(leader, start, &mut readers, began).blame(&table)?);
+        self.give_back(readers);
         Ok(group)
     }
 

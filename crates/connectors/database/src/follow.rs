@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use tenon_core::{Context, Error, ErrorKind, Result, Stop};
+use tenon_core::{Error, ErrorKind, Result, Stop};
 
-use crate::{Changes, Definition, LogReader, Point, Server, group};
+use crate::{Blame, Changes, Definition, LogReader, Point, Server, group};
 
 /// Small transactions are gathered for this long, so that a trickle still makes batches.
 const LINGER: Duration = Duration::from_millis(50);
@@ -97,21 +97,27 @@ impl<'a, S: Server> Follower<'a, S> {
         self.is_caught_up() || (self.is_interrupted)() || group::due_for_copy(self.changes.tables).is_some()
     }
 
-    /// Looks at the tables that have changed, or at all.
-    fn compare_with_catalog(&mut self, all: bool) -> Result<()> {
+    /// Looks at the tables that the log has changed, and if `polls` at those that the catalog has.
+    fn compare_with_catalog(&mut self, polls: bool) -> Result<()> {
+        let polls = polls && S::CATALOG_INTERVAL.is_some();
+        let stamps = if polls { self.server.stamps(self.changes.tables, self.stop)? } else { Vec::new() };
+        let mut stamps = stamps.into_iter();
         for at in 0..self.expected.len() {
-            if all || !self.changes.tables[at].is_current {
-                self.compare(at).within(&self.changes.tables[at].table)?;
+            let tracked = &self.changes.tables[at];
+            let stamp = stamps.next().flatten();
+            if !tracked.is_current || (polls && (stamp.is_none() || stamp != tracked.stamp)) {
+                self.compare(at, stamp).blame(&self.changes.tables[at].table)?;
             }
         }
-        if all {
+        if polls {
             self.last_look = Instant::now();
         }
         Ok(())
     }
 
-    fn compare(&mut self, at: usize) -> Result<()> {
+    fn compare(&mut self, at: usize, stamp: Option<String>) -> Result<()> {
         let tracked = &mut self.changes.tables[at];
+        tracked.stamp = None;
         // If the log has changed the table since, it may have gone past what the catalog said.
         let is_relevant = |expected: &Expected<_>| expected.tracked == tracked.definition;
         let expected = match self.expected[at].take().filter(is_relevant) {
@@ -128,6 +134,7 @@ impl<'a, S: Server> Follower<'a, S> {
                     // A copy waits for the log in any case, which may have changes that cancel out.
                     if tracked.copy.is_none() && has_same_contents && S::agree(&tracked.definition, catalog) {
                         tracked.confirm(catalog.clone());
+                        tracked.stamp = stamp;
                         return Ok(());
                     }
                 }

@@ -5,10 +5,13 @@
 //! gave to old rows, is settled by copying the table again. The price is that copy.
 
 mod address;
+mod blame;
 mod bookmark;
+mod capture;
 mod cascade;
 mod certificate;
 mod changes;
+mod copiers;
 mod copy;
 mod definition;
 mod follow;
@@ -20,6 +23,7 @@ pub mod keys;
 mod live;
 mod pin;
 mod point;
+mod pool;
 mod present;
 mod query;
 mod range;
@@ -34,6 +38,7 @@ mod unfit;
 mod waiting;
 
 pub use address::{Address, ChannelBinding, Parameter, Scheme, TlsMode};
+pub use blame::{Blame, check_all};
 pub use bookmark::held_point;
 pub use cascade::{Action, ForeignKey, Watched};
 pub use changes::{Changes, Logged, Mark, Redefinition};
@@ -42,6 +47,7 @@ pub use definition::{Alteration, ColumnOrigin, Contents, Definition, Hidden, Par
 pub use kept::Kept;
 pub use pin::Pin;
 pub use point::Point;
+pub use pool::Pool;
 pub use query::Query;
 pub use range::{End, Key, OnRows, Range, RangeReader};
 pub use server::{LogReader, ReadLog, Server, Snapshot, Standing};

@@ -41,7 +41,7 @@ pub trait RangeReader: Send {
 
     fn definition(&mut self, table: &Table) -> Result<Definition>;
 
-    /// Leaves an exact snapshot, after which each read sees the table as it then is.
+    /// Leaves any exact snapshot, after which each read sees the table as it then is.
     fn release(&mut self) -> Result<()>;
 }
 

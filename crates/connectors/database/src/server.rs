@@ -55,6 +55,9 @@ pub trait Server: Send + Sync + Sized {
         Ok(())
     }
 
+    /// As `Source::hold_log_for`, from the next `prepare` on.
+    fn hold_log_for(&mut self, _paused: Vec<Option<Self::Point>>) {}
+
     /// As `Source::close`. `is_resumable` says whether the targets keep positions at all.
     fn close(&mut self, _is_resumable: bool) -> Option<String> {
         None
@@ -73,6 +76,11 @@ pub trait Server: Send + Sync + Sized {
 
     /// What the catalog says now. A later `now` covers the change that made it so.
     fn definition(&self, table: &Table, stop: &Stop) -> Result<Definition>;
+
+    /// For each table, what changes whenever its definition does. Only asked of a server with a `CATALOG_INTERVAL`.
+    fn stamps(&self, tables: &[Tracked<Self::Point>], _stop: &Stop) -> Result<Vec<Option<String>>> {
+        Ok(vec![None; tables.len()])
+    }
 
     /// Whether no statement is needed to account for the catalog.
     fn agree(tracked: &Definition, catalog: &Definition) -> bool;
@@ -122,6 +130,14 @@ pub trait Server: Send + Sync + Sized {
         readers: usize,
         stop: &Stop,
     ) -> Result<Snapshot<Self::Point, Self::Reader>>;
+
+    /// Keeps a reader that has been released for the next snapshot.
+    fn give_back(&self, reader: Self::Reader);
+
+    /// Closes the connections that only snapshots need.
+    fn end_copies(&self);
+
+    fn has_more_rows_than(&self, table: &Table, rows: u64, stop: &Stop) -> Result<bool>;
 
     /// A reader of the table as it is now, with the columns that it sees.
     fn reader(&self, table: &Table, stop: &Stop) -> Result<(Definition, Self::Reader)>;

@@ -1,26 +1,24 @@
-//! Moves each group of tables between two threads: one copies, and the other follows the log for all the rest.
+//! A database as the engine sees it.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, mpsc};
-use std::thread;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Instant;
 
 use tenon_core::catalog::Catalog;
 use tenon_core::settings::{SourceTable, WriteMode};
 use tenon_core::{
-    Acknowledge, Context, Edits, Error, Event, Feed, Gauge, JoinedStep, Progress, Recall, Reference, Reread, Reshape,
-    Result, Shape, Source, Start, Stop, Stream, now_micros,
+    Acknowledge, Edits, Error, Event, Feed, Gauge, JoinedStep, Progress, Recall, Reference, Reread, Reshape, Result,
+    Shape, Source, Start, Stop, Stream, now_micros,
 };
 
+use crate::capture::Capture;
 use crate::cascade::Cascades;
-use crate::changes::{Backlog, Emit};
-use crate::copy::{Copier, Member};
-use crate::follow::Follower;
+use crate::changes::Backlog;
+use crate::copy::Member;
 use crate::live::Live;
 use crate::present::Present;
 use crate::range::changed;
 use crate::reread::Rereader;
-use crate::{Changes, CopySettings, End, Point, Range, RangeReader, Server, Table, Tracked, group, joined};
+use crate::{Blame, CopySettings, End, Point, Range, RangeReader, Server, Table, Tracked, group, held_point, joined};
 
 pub struct DatabaseSource<S: Server> {
     server: Arc<RwLock<S>>,
@@ -69,7 +67,7 @@ impl<S: Server> DatabaseSource<S> {
             let is_outgrown = table.is_outgrown() || starts[at].is_outgrown;
             let leader = members.first().map(Member::tracked);
             let stored = starts[at].progress.as_ref().filter(|_| !is_outgrown && !matches!(leader, Some(None)));
-            let tracked = stored.map_or(Ok(None), |stored| Tracked::resume(at, table, stored)).within(table)?;
+            let tracked = stored.map_or(Ok(None), |stored| Tracked::resume(at, table, stored)).blame(table)?;
             let member = match tracked.zip(stored) {
                 None if is_outgrown => Member::Outgrown(at, table.clone().into()),
                 None => Member::Uncopied(at, table.clone().into()),
@@ -87,74 +85,6 @@ impl<S: Server> DatabaseSource<S> {
             members.push(member);
         }
         Ok(members)
-    }
-
-    fn capture(
-        &self,
-        mut following: Vec<Tracked<S::Point>>,
-        mut waiting: Vec<Vec<Member<S::Point>>>,
-        cascades: &mut Cascades<S::Point>,
-        backlog: &Backlog<S::Point>,
-        emit: Emit<'_>,
-        stop: &Stop,
-    ) -> Result<()> {
-        let copy_stop = stop.child();
-        let finished = AtomicUsize::new(0);
-        let server = &*self.server();
-        let copier = Copier { server, settings: self.copy, emit, stop: &copy_stop };
-        thread::scope(|scope| {
-            let (jobs, queue) = mpsc::channel();
-            let (results, copied) = mpsc::channel();
-            let finished = &finished;
-            let copier = &copier;
-            let copying = scope.spawn(move || {
-                for job in queue {
-                    let copied = copier.stop.check().and_then(|()| copier.run(job));
-                    let has_failed = copied.is_err();
-                    finished.fetch_add(1, Ordering::SeqCst);
-                    if results.send(copied).is_err() || has_failed {
-                        return;
-                    }
-                }
-            });
-            let mut sent = 0;
-            let mut received = 0;
-            let mut alternate = || loop {
-                while let Some(due) = group::due_for_copy(&following) {
-                    waiting.push(following.drain(due).map(|tracked| Member::Tracked(tracked.into())).collect());
-                }
-                waiting.iter().flatten().for_each(|member| cascades.forget(member.number()));
-                sent += waiting.len();
-                // A copier that has ended has left its error among the results.
-                waiting.drain(..).for_each(|job| drop(jobs.send(job)));
-                let has_result = || finished.load(Ordering::SeqCst) > received || copying.is_finished();
-                // A run that is to end has no hurry, and reads the log once.
-                if has_result() || following.is_empty() || (self.once && received < sent) {
-                    following.extend(copied.recv().map_err(|_| Error::failed("the snapshot ended early"))??);
-                    received += 1;
-                    continue;
-                }
-                // Taken after the copies, so that the replay covers whatever changed under them.
-                let until = self.once.then(|| server.now(stop)).transpose()?;
-                let present = Live::new(server, stop);
-                if S::HIDES_CASCADES {
-                    cascades.read_graphs(&mut following, &present)?;
-                }
-                let Some(mut changes) = Changes::new(&mut following, emit) else { continue };
-                changes.backlog = Some(backlog);
-                changes.present = Some(&present);
-                changes.cascades = std::mem::take(cascades);
-                let mut follower = Follower::new(server, changes, until, &has_result, stop);
-                let is_caught_up = follower.run();
-                *cascades = follower.changes.cascades;
-                if is_caught_up? || stop.is_raised() {
-                    return Ok(());
-                }
-            };
-            let outcome = alternate();
-            copy_stop.raise();
-            outcome
-        })
     }
 }
 
@@ -176,6 +106,16 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
         })
     }
 
+    fn keep_tables(&mut self, ascending: &[usize]) {
+        self.tables = ascending.iter().map(|&number| self.tables[number].clone()).collect();
+        self.cascades = Cascades::default();
+    }
+
+    fn hold_log_for(&mut self, paused: &[Option<Progress>]) {
+        let point = |held: &Option<Progress>| held_point(held.as_ref()?).ok()?;
+        self.server_mut().hold_log_for(paused.iter().map(point).collect());
+    }
+
     fn run(&mut self, starts: &[Start], feed: &mut dyn Feed, stop: &Stop) -> Result<()> {
         self.is_resumable = starts.iter().any(|start| start.progress.is_some());
         let groups = group::ranges(self.tables.iter()).into_iter().map(|group| self.resume(group, starts));
@@ -190,10 +130,20 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
         let (following, waiting): (Vec<_>, _) =
             groups.into_iter().partition(|group| group.iter().all(|member| member.tracked().is_some()));
         let following = following.iter().flatten().filter_map(|member| member.tracked().cloned()).collect();
-        let feed = Mutex::new(feed);
-        let emit = |table, event| feed.lock().unwrap_or_else(PoisonError::into_inner).send(table, event);
         let mut cascades = std::mem::take(&mut self.cascades);
-        let outcome = self.capture(following, waiting, &mut cascades, &backlog, &emit, stop);
+        let Self { copy: settings, once, .. } = *self;
+        let backlog = &backlog;
+        let outcome = Capture {
+            server: &*self.server(),
+            settings,
+            once,
+            backlog,
+            cascades: &mut cascades,
+            following,
+            waiting,
+            stop,
+        }
+        .run(feed);
         // Their indexes are ahead of what the targets have committed.
         (0..self.tables.len()).for_each(|number| cascades.forget(number));
         self.cascades = cascades;
@@ -205,7 +155,7 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
         let problems = upserts.filter_map(|table| {
             Live::new(&*self.server(), stop)
                 .graph(table)
-                .within(table)
+                .blame(table)
                 .err()
                 .map(|error| error.at(table.settings.name.span))
         });
@@ -242,7 +192,7 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
             true => stop.check().and_then(|()| unfit.send(table, rows, |_| (), |event| feed.send(number, event))),
             false => Err(changed()),
         });
-        read.map(drop).within(table)
+        read.map(drop).blame(table)
     }
 
     fn estimate_rows(&mut self, table: usize, stop: &Stop) -> Option<u64> {
@@ -258,7 +208,7 @@ impl<S: Server + 'static> Source for DatabaseSource<S> {
     }
 
     fn edits(&self, table: usize, held: &Progress) -> Result<Edits> {
-        Tracked::<S::Point>::edits(&self.tables[table], held).within(&self.tables[table])
+        Tracked::<S::Point>::edits(&self.tables[table], held).blame(&self.tables[table])
     }
 
     fn as_reference(&self, table: usize, stop: &Stop) -> Result<Option<Box<dyn Reference>>> {
@@ -290,9 +240,8 @@ fn check_mirror<P: Point>(leader: &Tracked<P>, table: &Table, mirror: Option<&Tr
             tracing::info!(%table, "{table}: its mirror is missing or outdated, and is filled from the table as it is now")
         }
         Some(mirror) if table.settings.keeps_history && !mirror.is_ahead && !leader.held.covers(&mirror.held) => {
-            let message =
-                format!("{table}: its mirror is newer than the target of {}, as after a rollback", leader.table);
-            return Err(Error::failed(message).with_help(
+            let message = format!("its mirror is newer than the target of {}, as after a rollback", leader.table);
+            return Err(Error::failed(message).blame(table).with_help(
                 "roll the mirror back at least as far, or drop it to have the changes since joined to the table as it is now",
             ));
         }

@@ -25,6 +25,8 @@ pub struct Tracked<P: Point> {
     pub(crate) copy: Option<CopyProgress>,
     /// Whether the catalog has been seen to agree with `definition`.
     pub(crate) is_current: bool,
+    /// The server's stamp of the table from just before that was seen, if it has stamps.
+    pub(crate) stamp: Option<String>,
     /// Where the log stood when a copy of this run ended.
     pub(crate) copied_until: Option<P>,
     pub(crate) is_ahead: bool,
@@ -48,6 +50,7 @@ impl<P: Point> Tracked<P> {
             key,
             copy: None,
             is_current: false,
+            stamp: None,
             copied_until: None,
             is_ahead: false,
             has_cascades: false,
@@ -194,6 +197,11 @@ impl<P: Point> Tracked<P> {
             parts.insert(at, Part { oid, file: oid, joined: 0 });
             self.is_current = false;
         }
+    }
+
+    /// For a table that the log has not been watched for.
+    pub(crate) fn unconfirmed(self) -> Self {
+        Self { is_current: false, ..self }
     }
 
     /// Takes what else the catalog says of the same columns.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tenon_codec::FileOptions;
 use tenon_core::settings::{Column, Format, SourceTable};
-use tenon_core::{Detail, ErrorKind, Name, Result, Source, Stop, Target, TargetPlan};
+use tenon_core::{Detail, ErrorKind, Name, Result, SinkCustody, Source, Stop, Target, TargetPlan};
 use tenon_spec::{
     About, Connected, Connector, Form, Key, Overview, ReferenceKind, ReferenceSpec, Section, SinkCapabilities,
     SinkKind, SinkSpec, SourceCapabilities, SourceKind, SourceSpec, TableOverview, TargetSpec, Value, columns,
@@ -16,7 +16,7 @@ use crate::listing::InputFolder;
 use crate::mmdb::NetworkFile;
 use crate::naming::{STANDARD_STREAM, extension, format_of, output_format};
 use crate::reference::FileReference;
-use crate::sink::{Mirror, file_target};
+use crate::sink::{FolderCustody, Mirror, file_target, mirror_name};
 use crate::source::FileSource;
 
 const FOLDER: Key = Key::new("uri", Form::Text, "The folder of the files.").or_else("the spec's folder");
@@ -79,10 +79,19 @@ impl SinkSpec for Folder {
     }
 
     fn mirror(&self, _: &str, target: &str, step: &str) -> Option<(String, Arc<dyn TargetSpec>)> {
-        let path = Path::new(target);
-        let name = path.with_file_name(format!(".{}.{step}.mirror", path.file_name()?.display()));
+        let name = mirror_name(target, step)?;
         let kept_at = (target != STANDARD_STREAM).then(|| self.path.join(&name));
         Some((name.display().to_string(), Arc::new(MirrorPath(kept_at))))
+    }
+
+    /// A name never leads out of its folder, nor to a hidden file or to standard output.
+    fn fit_name(&self, name: &str) -> String {
+        let is_special = |at, c: char| c == '/' || c == '\\' || c.is_control() || (at == 0 && (c == '.' || c == '-'));
+        name.char_indices().map(|(at, c)| if is_special(at, c) { '_' } else { c }).collect()
+    }
+
+    fn custody(&self, _: &Overview, _: &Stop) -> Result<Box<dyn SinkCustody>> {
+        Ok(Box::new(FolderCustody(self.path.clone())))
     }
 }
 
@@ -97,6 +106,7 @@ impl TargetSpec for MirrorPath {
 
 struct OutputFile {
     folder: Folder,
+    /// As the spec has it, and so only good for its extension.
     name: String,
 }
 
@@ -126,8 +136,8 @@ impl TargetSpec for OutputFile {
         Vec::from_iter((self.folder.options.format == Some(Format::Debezium)).then_some(Detail::Before))
     }
 
-    fn file(&self) -> Option<PathBuf> {
-        Some(self.folder.path.join(&self.name))
+    fn file(&self, target: &str) -> Option<PathBuf> {
+        Some(self.folder.path.join(target))
     }
 }
 

@@ -27,7 +27,7 @@ use crate::storage::{Storage, local_path};
 pub fn adopt(folder: &Path, report: &mut dyn FnMut(String)) -> Result<()> {
     let catalog = Embedded::new(folder)?;
     let mut problems = Vec::new();
-    for (name, location) in catalog.list()? {
+    for (name, location) in catalog.tables()? {
         match adopt_table(&catalog, &name, &location) {
             Ok(Some(from)) => report(format!("{name}: adopted from {}", from.display())),
             Ok(None) => report(format!("{name}: already uses this warehouse's files")),

@@ -3,13 +3,14 @@
 use std::sync::{Arc, OnceLock};
 
 use arrow_schema::{Schema, SchemaRef};
-use tenon_core::{Name, OnBatch, Result, Scan, Stop, Target, TargetPlan};
+use tenon_core::{Name, OnBatch, Result, Scan, SinkCustody, Stop, Target, TargetPlan};
 use tenon_spec::{
     About, Connector, Overview, Section, SinkCapabilities, SinkKind, SinkSpec, TableOverview, TargetSpec, Value,
 };
 
 use crate::adopt::adopt;
 use crate::catalog::{self, Catalog};
+use crate::custody::{AS_MIRROR, AS_TARGET, LakeCustody};
 use crate::keys;
 use crate::live_rows::read_table;
 use crate::settings::{CatalogSettings, IcebergSettings, Maintenance, PartitionField};
@@ -113,6 +114,15 @@ impl SinkSpec for Lake {
         Some((format!("{target}__{step}"), Arc::new(LakeTable { lake: self.clone(), partition_by: None })))
     }
 
+    /// A dot would begin another level.
+    fn fit_name(&self, name: &str) -> String {
+        name.replace(|c: char| c == '.' || c.is_control(), "_")
+    }
+
+    fn custody(&self, _: &Overview, stop: &Stop) -> Result<Box<dyn SinkCustody>> {
+        Ok(Box::new(LakeCustody(self.client(stop)?)))
+    }
+
     fn adopt(&self, report: &mut dyn FnMut(String)) -> Option<Result<()>> {
         let CatalogSettings::Embedded { folder } = &self.catalog else { return None };
         Some(adopt(folder, report))
@@ -139,7 +149,7 @@ impl TargetSpec for LakeTable {
     fn connect(
         &self,
         plan: TargetPlan,
-        _: &TableOverview<'_>,
+        table: &TableOverview<'_>,
         overview: &Overview,
         stop: &Stop,
     ) -> Result<Box<dyn Target>> {
@@ -150,6 +160,7 @@ impl TargetSpec for LakeTable {
             // Another worker's files wait this long for their commit.
             *age += overview.commit_interval;
         }
-        Ok(Box::new(IcebergTarget::new(self.lake.client(stop)?, plan, settings, self.partition_by.clone(), stop)?))
+        let target = IcebergTarget::new(self.lake.client(stop)?, plan, settings, self.partition_by.clone(), stop)?;
+        Ok(Box::new(target.created_as(if table.source.is_followed() { AS_MIRROR } else { AS_TARGET })))
     }
 }

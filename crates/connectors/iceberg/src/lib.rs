@@ -14,6 +14,7 @@ mod conform;
 mod connector;
 mod contents;
 mod credentials;
+mod custody;
 mod data_file;
 mod defaults;
 mod deletes;
@@ -51,9 +52,9 @@ pub use connector::CONNECTOR;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
-use tenon_core::{Error, ErrorKind, Result};
+use tenon_core::{Error, ErrorKind, Result, on_threads};
 use tokio::runtime::{Builder, Runtime};
 
 /// Waits for the asynchronous clients of storage and catalog. One worker keeps their connections alive between calls.
@@ -73,23 +74,4 @@ const IO_THREADS: usize = 8;
 /// For work that mostly waits for storage. The results are in the order of the items.
 fn in_parallel<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
     on_threads(IO_THREADS, items, work)
-}
-
-fn on_threads<T: Send, R: Send>(threads: usize, items: Vec<T>, work: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
-    let helpers = threads.min(items.len()).saturating_sub(1);
-    let queue = Mutex::new(items.into_iter().enumerate());
-    let locked = || queue.lock().unwrap_or_else(PoisonError::into_inner);
-    let drain = || {
-        let results = std::iter::from_fn(|| locked().next()).map(|(at, item)| Ok((at, work(item)?)));
-        results.collect::<Result<Vec<_>>>().inspect_err(|_| locked().by_ref().for_each(drop))
-    };
-    let shares = std::thread::scope(|scope| {
-        let helpers = Vec::from_iter((0..helpers).map(|_| scope.spawn(drain)));
-        let joined =
-            helpers.into_iter().map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        std::iter::once_with(drain).chain(joined).collect::<Result<Vec<_>>>()
-    });
-    let mut results = Vec::from_iter(shares?.into_iter().flatten());
-    results.sort_by_key(|(at, _)| *at);
-    Ok(results.into_iter().map(|(_, result)| result).collect())
 }

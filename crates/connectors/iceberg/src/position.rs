@@ -77,6 +77,24 @@ impl Encoded {
     }
 }
 
+/// Puts another in the place of the one that `read` gives, with no new snapshot.
+pub fn replacement(position: &Position, metadata: &TableMetadata) -> Result<TableUpdate> {
+    let encoded = Encoded::new(position, metadata)?;
+    Ok(match ancestors_of(metadata, metadata.current_snapshot_id()).find(|snapshot| is_ours(snapshot)) {
+        Some(ours) => encoded.update(ours),
+        None => {
+            let updates = [(POSITION.to_owned(), encoded.whole)].into_iter().chain(encoded.file_log).collect();
+            TableUpdate::SetProperties { updates }
+        }
+    })
+}
+
+/// Of the one in the properties, if there is one. Snapshots cannot be changed, and keep theirs until they expire.
+pub fn removal(metadata: &TableMetadata) -> Option<TableUpdate> {
+    let removals = [POSITION, SNAPSHOT_ID, SEQUENCE_NUMBER].map(str::to_owned).into();
+    metadata.properties().contains_key(POSITION).then_some(TableUpdate::RemoveProperties { removals })
+}
+
 pub fn is_ours(snapshot: &Snapshot) -> bool {
     snapshot.summary().additional_properties.contains_key(POSITION)
 }

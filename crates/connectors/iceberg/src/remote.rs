@@ -152,7 +152,7 @@ fn state(metadata: &TableMetadata) -> impl PartialEq + use<> {
     (metadata.last_sequence_number(), metadata.current_snapshot_id(), shape(metadata))
 }
 
-fn requirements(base: &TableMetadata, updates: &[TableUpdate]) -> Vec<TableRequirement> {
+pub fn requirements(base: &TableMetadata, updates: &[TableUpdate]) -> Vec<TableRequirement> {
     let mut requirements = vec![
         TableRequirement::UuidMatch { uuid: base.uuid() },
         TableRequirement::RefSnapshotIdMatch { r#ref: MAIN_BRANCH.to_owned(), snapshot_id: base.current_snapshot_id() },

@@ -11,6 +11,7 @@ use tenon_core::{
 
 use crate::catalog::{Catalog, NewTable, Table};
 use crate::contents::Contents;
+use crate::custody::CREATED;
 use crate::evolution::{self, Evolution};
 use crate::ledger::Delta;
 use crate::maintenance::{self, Maintainer};
@@ -74,6 +75,12 @@ impl IcebergTarget {
             sets_properties: settings.maintenance.is_some(),
             stop: stop.clone(),
         })
+    }
+
+    /// If it comes to create its table, that then says so.
+    pub fn created_as(mut self, role: &str) -> Self {
+        self.new_table.properties.insert(CREATED.to_owned(), role.to_owned());
+        self
     }
 
     /// Commits a snapshot with nothing but a position. Returns whether it won the race, which it is quicker to do

@@ -131,7 +131,7 @@ impl RowWriter {
     fn write_bins(&mut self, bins: Vec<Bin>, closed: &mut Closed) -> Result<()> {
         let Self { table, columns, spec_id, route: Route::Spooled(_, spool), .. } = self else { return Ok(()) };
         let threads = if bins.iter().all(|bin| bin.bytes <= SMALL_BIN_BYTES) { crate::IO_THREADS } else { 2 };
-        let written = crate::on_threads(threads, bins, |bin| {
+        let written = tenon_core::on_threads(threads, bins, |bin| {
             let mut file = None;
             spool.read(&bin, &mut |arrays| match &mut file {
                 Some(file) => DataFileWriter::write(file, arrays),

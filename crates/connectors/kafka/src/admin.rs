@@ -1,11 +1,12 @@
 //! Asks about topics, and creates them.
 
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use tenon_core::{Context, Error, ErrorKind, Result, Stop, suggest};
+use tenon_core::{Context, Error, ErrorKind, Result, Stop, lock, suggest};
 
 use crate::client::{self, Consumer, Observer, REQUEST_TIMEOUT, Reading, failure};
 use crate::native::{Topic, configs, describe};
@@ -34,6 +35,8 @@ pub struct Admin {
     pub consumer: Consumer,
     pub cluster: Cluster,
     group: String,
+    /// Shared by the requests that are under way at one time.
+    requester: Mutex<Weak<AdminClient<Observer>>>,
     stop: Stop,
 }
 
@@ -59,11 +62,18 @@ impl Admin {
                 return Err(complaint.within(format_args!("cannot connect to Kafka at {}", cluster.brokers)));
             }
         }
-        Ok(Self { consumer, cluster: cluster.clone(), group: group.to_owned(), stop: stop.clone() })
+        Ok(Self {
+            consumer,
+            cluster: cluster.clone(),
+            group: group.to_owned(),
+            requester: Mutex::default(),
+            stop: stop.clone(),
+        })
     }
 
-    pub fn uncommitted_reader(&self) -> Result<Consumer> {
-        client::consumer(&self.cluster, &self.group, Reading::Uncommitted)
+    /// A client of the caller's own, since several threads may be asking this one.
+    pub fn reader(&self, reading: Reading) -> Result<Consumer> {
+        client::consumer(&self.cluster, &self.group, reading)
     }
 
     pub fn topic(&self, name: &str) -> Result<Option<Topic>> {
@@ -115,7 +125,7 @@ impl Admin {
 
     /// Where each partition ends, open transactions included.
     pub fn written_ends(&self, topic: &str) -> Result<Vec<i64>> {
-        let reader = self.uncommitted_reader()?;
+        let reader = self.reader(Reading::Uncommitted)?;
         (0..self.partitions(topic)?).map(|partition| Ok(watermarks(&reader, topic, partition)?.1)).collect()
     }
 
@@ -124,34 +134,65 @@ impl Admin {
         Ok(self.topic(topic)?.map_or(0, |topic| topic.partitions))
     }
 
-    /// Returns once the topic can be seen.
-    pub fn ensure_topic(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) -> Result<()> {
+    /// The crate has these requests only on a client of another kind.
+    fn request<T>(&self, send: impl AsyncFnOnce(&AdminClient<Observer>, &AdminOptions) -> KafkaResult<T>) -> Result<T> {
+        let client = {
+            let mut kept = lock(&self.requester);
+            let client = kept
+                .upgrade()
+                .map_or_else(|| client::create(&self.cluster, Observer::default(), &[], &[]).map(Arc::new), Ok)?;
+            *kept = Arc::downgrade(&client);
+            client
+        };
+        let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT));
+        futures::executor::block_on(send(&client, &options)).map_err(|error| failure(&error))
+    }
+
+    pub fn delete_topics(&self, names: &[String]) -> Result<()> {
+        let names = Vec::from_iter(names.iter().map(String::as_str));
+        names.chunks(100).try_for_each(|names| {
+            self.request(async |client, options| {
+                all_done(client.delete_topics(names, options).await?, RDKafkaErrorCode::UnknownTopicOrPartition)
+                    .map(drop)
+            })
+        })
+    }
+
+    pub fn delete_group(&self) -> Result<()> {
+        self.request(async |client, options| {
+            all_done(client.delete_groups(&[&self.group], options).await?, RDKafkaErrorCode::GroupIdNotFound).map(drop)
+        })
+    }
+
+    /// Returns once the topic can be seen, with whether this has created it.
+    pub fn ensure_topic(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) -> Result<bool> {
         if self.topic(name)?.is_some() {
-            return Ok(());
+            return Ok(false);
         }
-        let creator: AdminClient<Observer> = client::create(&self.cluster, Observer::default(), &[], &[])?;
         let cluster = self.consumer.fetch_metadata(Some(name), REQUEST_TIMEOUT).map_err(|error| failure(&error))?;
         let replicas = cluster.brokers().len().clamp(1, MOST_REPLICAS);
         let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(replicas as i32));
         topic.config = settings.to_vec();
-        let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT));
-        let created =
-            futures::executor::block_on(creator.create_topics([&topic], &options)).and_then(
-                |mut results| match results.pop() {
-                    Some(Err((_, code))) if code != RDKafkaErrorCode::TopicAlreadyExists => {
-                        Err(KafkaError::AdminOp(code))
-                    }
-                    _ => Ok(()),
-                },
-            );
-        created.map_err(|error| failure(&error)).within(format_args!("cannot create the topic {name}"))?;
-        tracing::info!(topic = name, "created the topic {name}");
+        let created = self.request(async |client, options| {
+            all_done(client.create_topics([&topic], options).await?, RDKafkaErrorCode::TopicAlreadyExists)
+        });
+        let is_created = created.within(format_args!("cannot create the topic {name}"))?;
+        if is_created {
+            tracing::info!(topic = name, "created the topic {name}");
+        }
         let started = Instant::now();
         while self.topic(name)?.is_none() && started.elapsed() < REQUEST_TIMEOUT {
             self.stop.sleep(Stop::POLL)?;
         }
-        Ok(())
+        Ok(is_created)
     }
+}
+
+/// Returns false if any has failed with the code that says that there was nothing to do.
+fn all_done(results: Vec<Result<String, (String, RDKafkaErrorCode)>>, needless: RDKafkaErrorCode) -> KafkaResult<bool> {
+    let mut codes = results.into_iter().filter_map(Result::err).map(|(_, code)| code).peekable();
+    let is_done = codes.peek().is_none();
+    codes.find(|code| *code != needless).map_or(Ok(is_done), |code| Err(KafkaError::AdminOp(code)))
 }
 
 /// An idle client never hears that a leader or the controller has moved, and would go on asking a dead broker.
@@ -160,7 +201,7 @@ fn ask_afresh<T>(consumer: &Consumer, topic: &str, ask: impl Fn(Duration) -> Kaf
         .or_else(|_| consumer.fetch_metadata(Some(topic), REQUEST_TIMEOUT).and_then(|_| ask(REQUEST_TIMEOUT)))
 }
 
-fn watermarks(consumer: &Consumer, topic: &str, partition: usize) -> Result<(i64, i64)> {
+pub fn watermarks(consumer: &Consumer, topic: &str, partition: usize) -> Result<(i64, i64)> {
     ask_afresh(consumer, topic, |timeout| consumer.fetch_watermarks(topic, partition as i32, timeout))
         .map_err(|error| failure(&error).within(format_args!("topic {topic}")))
 }

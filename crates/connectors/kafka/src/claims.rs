@@ -6,15 +6,20 @@
 //!
 //! This needs nothing of the source's cluster, and ends a crashed worker's transaction without waiting for its timeout.
 
+use std::collections::BTreeMap;
+
+use rdkafka::Message;
 use serde::{Deserialize, Serialize};
 use tenon_core::{Context, Epoch, Error, Partitions, Result, Stop};
 
 use crate::admin::Admin;
-use crate::positions;
+use crate::client::Reading;
+use crate::positions::{self, TOPIC};
 use crate::producer::{Bounds, Producer};
+use crate::read::read_to_end;
 
 /// A claim's key is this and the name of its writer's transactional id. It is kept beside the positions.
-const PREFIX: &str = "/claim/";
+pub const PREFIX: &str = "/claim/";
 const VERSION: u32 = 1;
 
 /// A stored format.
@@ -33,6 +38,11 @@ impl Claim {
     }
 }
 
+/// The id of the table that a key is a claim of.
+pub fn table_of(key: &str) -> Option<&str> {
+    Some(key.strip_prefix(PREFIX)?.rsplit_once('/')?.0)
+}
+
 pub struct Claimant<'a> {
     pub admin: &'a Admin,
     /// The table's.
@@ -46,35 +56,28 @@ impl Claimant<'_> {
     pub fn claim(&self, partitions: Option<&Partitions>) -> Result<(Producer, Vec<String>)> {
         let name = format!("{}/{}", self.id, Epoch::new_writer());
         let claim = Claim { version: VERSION, partitions: partitions.cloned() };
-        let producer = self.take_name(&name)?;
+        let producer = Producer::transactional(&self.admin.cluster, &name, self.bounds, self.stop)?;
         let own_key = format!("{PREFIX}{name}");
         store(&producer, &own_key, &serde_json::to_string(&claim).map_err(Error::failed)?)?;
 
         // Read uncommitted, since the transaction that hides later claims may be the very one to end.
         let prefix = format!("{PREFIX}{}/", self.id);
-        let is_wanted = |key: &str| key.starts_with(&prefix) && key != own_key;
-        let mut found = positions::last_values(self.admin, &self.admin.uncommitted_reader()?, is_wanted, self.stop)?;
+        let mut found = BTreeMap::new();
+        let first = self.admin.offsets(TOPIC, 0)?.0;
+        read_to_end(&self.admin.reader(Reading::Uncommitted)?, (TOPIC, 0), first, self.stop, |message| {
+            match (String::from_utf8_lossy(message.key().unwrap_or_default()), message.payload()) {
+                (key, _) if !key.starts_with(&prefix) || key == own_key => {}
+                (key, Some(value)) => _ = found.insert(key.into_owned(), String::from_utf8_lossy(value).into_owned()),
+                (key, None) => _ = found.remove(&*key),
+            }
+            Ok(())
+        })?;
         // A claim that cannot be read is taken to overlap.
         found.retain(|_, theirs| serde_json::from_str(theirs).map_or(true, |theirs| claim.overlaps(&theirs)));
-        let rivals = found.keys().map(|key| &key[PREFIX.len()..]);
-        self.fence(&Vec::from_iter(rivals)).within("cannot take over from the last writer")?;
+        let rivals = found.keys().map(|key| key[PREFIX.len()..].to_owned());
+        Producer::fence(&self.admin.cluster, rivals.collect(), self.bounds, self.stop)
+            .within("cannot take over from the last writer")?;
         Ok((producer, found.into_keys().collect()))
-    }
-
-    fn take_name(&self, name: &str) -> Result<Producer> {
-        Producer::transactional(&self.admin.cluster, name, self.bounds, self.stop)
-    }
-
-    /// Several at a time, so that the first does not come back before the last is gone.
-    fn fence(&self, names: &[&str]) -> Result<()> {
-        names.chunks(8).try_for_each(|names| {
-            std::thread::scope(|scope| {
-                let threads = Vec::from_iter(names.iter().map(|name| scope.spawn(|| self.take_name(name).map(drop))));
-                threads
-                    .into_iter()
-                    .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            })
-        })
     }
 }
 

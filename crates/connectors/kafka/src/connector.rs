@@ -5,16 +5,21 @@ use std::time::Duration;
 
 use tenon_codec::Codec;
 use tenon_core::settings::{Column, Format, SourceTable, WriteMode};
-use tenon_core::{DeadLetter, Detail, Name, Outbox, Result, Source, Stop, Target, TargetPlan};
+use tenon_core::{
+    DeadLetter, Detail, Name, Outbox, Result, SinkCustody, Source, SourceCustody, Stop, Target, TargetPlan,
+};
 use tenon_spec::{
     About, Broker, Connected, Connector, Overview, ReferenceKind, ReferenceSpec, Section, SinkCapabilities, SinkKind,
     SinkSpec, SourceCapabilities, SourceKind, SourceSpec, TableOverview, TargetSpec, Value, columns,
 };
 
+use crate::admin::Admin;
 use crate::badge::Badge;
+use crate::group::GroupCustody;
+use crate::mirror;
 use crate::publisher::Publisher;
 use crate::settings::{Cluster, Encoding, StartFrom};
-use crate::sink::{KafkaSink, SinkOptions};
+use crate::sink::{HubCell, KafkaCustody, KafkaSink, SinkOptions};
 use crate::source::{KafkaSource, Role, SourceOptions};
 use crate::spec_keys::{self, REFERENCE, SHARED, SINK, SOURCE};
 use crate::survey::Learned;
@@ -132,6 +137,12 @@ impl SourceSpec for Stream {
         self.topics.encoding.is_debezium().then_some(Format::Debezium)
     }
 
+    fn custody(&self, overview: &Overview, topics: &[String], stop: &Stop) -> Result<Option<Box<dyn SourceCustody>>> {
+        let admin = Admin::connect(&self.topics.cluster, &overview.group, stop)?.into();
+        let group = overview.group.clone();
+        Ok(Some(Box::new(GroupCustody { admin, group, is_named: self.group.is_some(), topics: topics.to_vec() })))
+    }
+
     fn group(&self) -> Option<&str> {
         self.group.as_deref()
     }
@@ -184,35 +195,47 @@ fn read_sink(sink: &Section<'_>) -> Option<Arc<dyn SinkSpec>> {
     {
         interval.refuse::<()>("a Kafka transaction may stay open for at most 10m", "lower `commitInterval`");
     }
-    Some(Arc::new(Topics::read(sink)?))
+    Some(Arc::new(Output { topics: Topics::read(sink)?, hub: HubCell::default() }))
 }
 
-impl SinkSpec for Topics {
+#[derive(Clone)]
+struct Output {
+    topics: Topics,
+    hub: HubCell,
+}
+
+impl SinkSpec for Output {
     fn target(&self, name: Value<'_>, _: &Section<'_>) -> Option<(Name, Arc<dyn TargetSpec>)> {
-        Some((spec_keys::topic(name)?, Arc::new(self.clone())))
+        Some((spec_keys::target(name)?, Arc::new(self.clone())))
     }
 
     fn address(&self) -> String {
-        self.cluster.brokers.clone()
+        self.topics.cluster.brokers.clone()
     }
 
     fn mirror(&self, table_id: &str, _: &str, step: &str) -> Option<(String, Arc<dyn TargetSpec>)> {
-        Some((
-            format!("__tenon_mirror.{table_id}.{step}"),
-            Arc::new(Self { cluster: self.cluster.clone(), encoding: Encoding::JSON }),
-        ))
+        let topics = Topics { cluster: self.topics.cluster.clone(), encoding: Encoding::JSON };
+        Some((mirror::name(table_id, step), Arc::new(Self { topics, hub: self.hub.clone() })))
+    }
+
+    fn fit_name(&self, name: &str) -> String {
+        name.replace(|c| !spec_keys::fits_a_topic(c), "_")
+    }
+
+    fn custody(&self, overview: &Overview, stop: &Stop) -> Result<Box<dyn SinkCustody>> {
+        Ok(Box::new(KafkaCustody { hub: self.hub.get(&self.topics.cluster, overview, stop)?, stop: stop.clone() }))
     }
 
     fn has_registry(&self) -> bool {
-        self.encoding.registry.is_some()
+        self.topics.encoding.registry.is_some()
     }
 
     fn broker(&self) -> Option<&dyn Broker> {
-        Some(&self.cluster)
+        Some(&self.topics.cluster)
     }
 }
 
-impl TargetSpec for Topics {
+impl TargetSpec for Output {
     fn connect(
         &self,
         plan: TargetPlan,
@@ -227,16 +250,15 @@ impl TargetSpec for Topics {
             && table.source.write_mode.is_none();
         let options = SinkOptions {
             is_upsert: passes_changes || plan.contract.write_mode == WriteMode::Upsert,
-            cluster: self.cluster.clone(),
-            encoding: self.encoding.clone(),
+            cluster: self.topics.cluster.clone(),
+            encoding: self.topics.encoding.clone(),
             is_mirror: table.source.is_followed(),
             id: table.source.id.clone(),
             all_ids: overview.table_ids.clone(),
             source_topics: source_topics.map(|topic| topic.value.clone()).collect(),
-            group: overview.group.clone(),
             side_topics: table.side_topics.clone(),
             dead_letter_topic: overview.dead_letter_topic.clone(),
-            resends: table.source.details.contains(&Detail::OriginalValue),
+            resends: table.source.resends(),
             keeps_keys: !table.is_rekeyed
                 && !table.shares_target
                 && table.source.write_mode.as_deref() != Some(&WriteMode::Append),
@@ -244,21 +266,21 @@ impl TargetSpec for Topics {
             is_shared: table.shares_target,
             commit_interval: overview.commit_interval,
         };
-        Ok(Box::new(KafkaSink::connect(options, plan, stop)?))
+        Ok(Box::new(KafkaSink::new(options, self.hub.get(&self.topics.cluster, overview, stop)?, plan, stop)?))
     }
 
     /// Between topics a delete stays a tombstone, unless append is asked for by name.
     fn records_operations(&self, table: &TableOverview<'_>, overview: &Overview) -> bool {
-        self.encoding.is_debezium() || (overview.source_broker.is_some() && table.source.write_mode.is_none())
+        self.topics.encoding.is_debezium() || (overview.source_broker.is_some() && table.source.write_mode.is_none())
     }
 
     fn needs_columns(&self) -> bool {
-        self.encoding.codec == Codec::Avro
+        self.topics.encoding.codec == Codec::Avro
     }
 
     /// A message that the topic cannot take is named by its source's.
     fn details(&self) -> Vec<Detail> {
-        let before = self.encoding.is_debezium().then_some(Detail::Before);
+        let before = self.topics.encoding.is_debezium().then_some(Detail::Before);
         [Detail::Topic].into_iter().chain(before).collect()
     }
 }

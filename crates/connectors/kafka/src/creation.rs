@@ -12,7 +12,7 @@ const DEAD_LETTERS: [(&str, &str); 1] = [("max.message.bytes", "8388608")];
 
 /// Positions or a mirror, in one partition.
 pub fn create_state(admin: &Admin, topic: &str) -> Result<()> {
-    admin.ensure_topic(topic, 1, &OWN_STATE).and_then(|()| check_state(admin, topic))
+    admin.ensure_topic(topic, 1, &OWN_STATE).and_then(|_| check_state(admin, topic))
 }
 
 pub fn check_state(admin: &Admin, topic: &str) -> Result<()> {
@@ -28,11 +28,12 @@ pub fn check_state(admin: &Admin, topic: &str) -> Result<()> {
 }
 
 pub fn create_side_topic(admin: &Admin, topic: &str, is_dead_letter: bool) -> Result<()> {
-    admin.ensure_topic(topic, BROKER_DEFAULT, if is_dead_letter { &DEAD_LETTERS } else { &[] })
+    admin.ensure_topic(topic, BROKER_DEFAULT, if is_dead_letter { &DEAD_LETTERS } else { &[] }).map(drop)
 }
 
-/// `keeps_keys` unless messages are rekeyed, mixed with another table's, or asked for as a history.
-pub fn create_target(admin: &Admin, target: &TargetPlan, is_upsert: bool, keeps_keys: bool) -> Result<()> {
+/// `keeps_keys` unless messages are rekeyed, mixed with another table's, or asked for as a history. Returns whether
+/// it had to be created.
+pub fn create_target(admin: &Admin, target: &TargetPlan, is_upsert: bool, keeps_keys: bool) -> Result<bool> {
     let compacts = keeps_keys
         && match target.retention {
             Some(Retention { keys, .. }) if is_upsert => keys == MessageKeying::ByRow,

@@ -7,13 +7,11 @@ use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
 use tenon_core::{Error, Headers, Message, Result, text};
 
 use crate::admin::{Admin, TopicSettings};
-use crate::producer::Record;
+use crate::producer::{Bounds, Record};
 use crate::settings::Cluster;
 
 /// The most that a batch of one message adds to it.
 const FRAMING_BYTES: usize = 96;
-/// librdkafka's own default.
-const BATCH_BYTES: usize = 1_000_000;
 
 #[derive(Default)]
 pub struct Limits {
@@ -43,7 +41,7 @@ impl Limits {
 
     /// The size of a batch that all of the topics take.
     pub fn batch_bytes(&self) -> usize {
-        self.topics.values().map(|topic| topic.max_bytes).fold(BATCH_BYTES, usize::min).max(1)
+        self.topics.values().map(|topic| topic.max_bytes).fold(Bounds::USUAL.batch_bytes, usize::min).max(1)
     }
 
     pub fn of(&self, topic: &str) -> Limit<'_> {
@@ -56,14 +54,10 @@ impl Limits {
     }
 }
 
-fn size_of(record: &Record<'_>) -> usize {
-    record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len) + record.headers.len()
-}
-
 impl Limit<'_> {
     #[inline]
     pub fn check(&self, record: &Record<'_>) -> Result<()> {
-        if size_of(record) + FRAMING_BYTES <= self.max_bytes && (record.key.is_some() || !self.needs_key) {
+        if record.size() + FRAMING_BYTES <= self.max_bytes && (record.key.is_some() || !self.needs_key) {
             return Ok(());
         }
         self.check_closely(record)
@@ -82,7 +76,7 @@ impl Limit<'_> {
         let key = record.key.map_or("no key".to_owned(), |key| format!("the key `{}`", text::excerpt(key)));
         Err(Error::failed(format!(
             "its message, with {key}, has {} bytes, and the topic {topic} takes {}",
-            size_of(record),
+            record.size(),
             self.max_bytes
         ))
         .with_help("raise the topic's max.message.bytes, or leave out large columns"))
@@ -101,7 +95,7 @@ impl Limit<'_> {
             }
         };
         let fits = |bytes: usize| bytes + FRAMING_BYTES <= self.max_bytes;
-        fits(size_of(record)) || compressed().is_some_and(|compressed| fits(compressed.len() + compressed.len() / 16))
+        fits(record.size()) || compressed().is_some_and(|compressed| fits(compressed.len() + compressed.len() / 16))
     }
 
     /// A dead letter that is too large loses the end of its value, and says how long that was.
@@ -113,7 +107,7 @@ impl Limit<'_> {
         headers.push(b"tenon.size", Some(message.value.len().to_string().as_bytes()));
         let mut cut =
             Message { headers, value: Vec::new(), topic: message.topic.clone(), key: message.key.clone(), ..*message };
-        let room = self.max_bytes.saturating_sub(size_of(&(&cut).into()) + FRAMING_BYTES);
+        let room = self.max_bytes.saturating_sub(Record::from(&cut).size() + FRAMING_BYTES);
         cut.value = message.value[..room.min(message.value.len())].to_vec();
         Some(cut)
     }

@@ -9,7 +9,23 @@ use crate::admin::Admin;
 use crate::creation::create_state;
 use crate::producer::Record;
 
+const PREFIX: &str = "__tenon_mirror.";
 pub const ALL_ROWS: &[u8] = b"{}";
+
+/// `table_id` begins with the pipeline's name.
+pub fn name(table_id: &str, step: &str) -> String {
+    format!("{PREFIX}{table_id}.{step}")
+}
+
+pub fn is_one(topic: &str) -> bool {
+    topic.starts_with(PREFIX)
+}
+
+/// `None` unless it is a mirror of the pipeline `from`.
+pub fn renamed(topic: &str, from: &str, to: &str) -> Option<String> {
+    let [from, to] = [from, to].map(|name| name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
+    Some(format!("{PREFIX}{to}{}", topic.strip_prefix(PREFIX)?.strip_prefix(&from)?))
+}
 
 pub fn create_topic(admin: &Admin, topic: &str) -> Result<()> {
     create_state(admin, topic)?;

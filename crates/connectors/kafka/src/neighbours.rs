@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use tenon_core::{Error, Position, Result, Stop, TargetPlan};
+use tenon_core::{Error, Position, Result, Stop, TargetPlan, rename_from};
 
 use crate::admin::Admin;
-use crate::positions::{self, is_key_of};
+use crate::claims;
+use crate::positions::{Positions, is_key_of};
 
 pub struct Neighbours<'a> {
     target: &'a TargetPlan,
@@ -13,10 +14,10 @@ pub struct Neighbours<'a> {
 }
 
 impl<'a> Neighbours<'a> {
-    pub fn read(admin: &Admin, target: &'a TargetPlan, stop: &Stop) -> Result<Self> {
+    pub fn read((admin, positions): (&Admin, &Positions), target: &'a TargetPlan, stop: &Stop) -> Result<Self> {
         let infix = format!("/{}/", target.name);
         let mut stored =
-            positions::read_settled(admin, |key| key.contains(&infix) && !key.starts_with("/claim/"), stop)?;
+            positions.settled(admin, |key| key.contains(&infix) && !key.starts_with(claims::PREFIX), stop)?;
         stored.retain(|key, position| key.starts_with(&format!("{}{infix}", position.contract.pipeline)));
         Ok(Self { target, stored })
     }
@@ -62,8 +63,13 @@ impl<'a> Neighbours<'a> {
         for partition in 0..admin.partitions(name)? {
             if admin.offsets(name, partition)?.1 > 0 {
                 let former = &former.contract.pipeline;
-                return Err(Error::failed(format!("it holds what another pipeline, `{former}`, has sent of `{source}`"))
-                    .with_help("give this pipeline that name to carry on from it, or run `tenon resync` to send everything as well"));
+                return Err(Error::failed(format!(
+                    "it holds what another pipeline, `{former}`, has sent of `{source}`"
+                ))
+                .with_help(format!(
+                    "to carry on from it, {}; or run `tenon resync` to send everything as well",
+                    rename_from(former)
+                )));
             }
         }
         Ok(())

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use rdkafka::consumer::Consumer as _;
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset, TopicPartitionList};
 use tenon_core::{Error, Progress, Result, TopicProgress};
 
@@ -96,6 +97,16 @@ impl Extent {
             .elements()
             .iter()
             .any(|found| matches!(found.offset(), Offset::Offset(_)) && found.metadata() != OURS))
+    }
+
+    /// The group's.
+    pub fn committed(&self, admin: &Admin) -> Result<Offsets> {
+        let committed = admin.consumer.committed_offsets(self.list(Offset::Invalid)?, REQUEST_TIMEOUT);
+        let offset = |found: &TopicPartitionListElem<'_>| match found.offset() {
+            Offset::Offset(offset) => Some(((self.name.clone(), found.partition() as usize), offset)),
+            _ => None,
+        };
+        Ok(committed.map_err(|error| failure(&error))?.elements().iter().filter_map(offset).collect())
     }
 
     pub fn start(&self, admin: &Admin, from: StartFrom, seeded_by_group: bool) -> Result<Vec<i64>> {

@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
-use tenon_core::{Error, Headers, Message, Result, Stop};
+use tenon_core::{Error, Headers, Message, Result, Stop, on_threads};
 
 use crate::client::{self, Observer, REQUEST_TIMEOUT, failure};
 use crate::settings::Cluster;
@@ -31,6 +31,13 @@ pub struct Record<'a> {
     pub time: Option<i64>,
 }
 
+impl Record<'_> {
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.key.map_or(0, <[u8]>::len) + self.value.map_or(0, <[u8]>::len) + self.headers.len()
+    }
+}
+
 impl<'a> From<&'a Message> for Record<'a> {
     fn from(message: &'a Message) -> Self {
         let Message { topic, partition, key, value, headers, time, .. } = message;
@@ -43,6 +50,11 @@ impl<'a> From<&'a Message> for Record<'a> {
 pub struct Bounds {
     pub timeout: Duration,
     pub batch_bytes: usize,
+}
+
+impl Bounds {
+    /// The longest that brokers allow by default, and librdkafka's own size of a batch.
+    pub const USUAL: Self = Self { timeout: Duration::from_secs(15 * 60), batch_bytes: 1_000_000 };
 }
 
 pub struct Producer {
@@ -72,6 +84,11 @@ impl Producer {
         // Asked before there is a connection, the client backs off for half a second.
         producer.client.client().fetch_cluster_id(REQUEST_TIMEOUT);
         producer.persist(|| producer.client.init_transactions(REQUEST_TIMEOUT)).map(|()| producer)
+    }
+
+    /// Several at a time, so that the first does not come back before the last is gone.
+    pub fn fence(cluster: &Cluster, names: Vec<String>, bounds: Bounds, stop: &Stop) -> Result<()> {
+        on_threads(8, names, |name| Self::transactional(cluster, &name, bounds, stop).map(drop)).map(drop)
     }
 
     pub fn begin(&self) -> Result<()> {

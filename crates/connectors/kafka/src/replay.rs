@@ -11,12 +11,13 @@ use tenon_core::settings::Column;
 use tenon_core::{Context, Error, Event, Name, Result, Stop};
 
 use crate::admin::Admin;
-use crate::client::REQUEST_TIMEOUT;
+use crate::client::{Consumer, REQUEST_TIMEOUT};
 use crate::mirror::ALL_ROWS;
-use crate::positions::read_to_end;
+use crate::read::read_to_end;
 
 pub struct Replayer<'a> {
     admin: &'a Admin,
+    consumer: &'a Consumer,
     topic: &'a str,
     decoder: RecordDecoder,
     on_event: &'a mut dyn FnMut(Event) -> Result<()>,
@@ -25,7 +26,7 @@ pub struct Replayer<'a> {
 
 impl<'a> Replayer<'a> {
     pub fn new(
-        admin: &'a Admin,
+        (admin, consumer): (&'a Admin, &'a Consumer),
         topic: &'a str,
         (wanted, format): (&SchemaRef, RecordFormat),
         on_event: &'a mut dyn FnMut(Event) -> Result<()>,
@@ -41,7 +42,7 @@ impl<'a> Replayer<'a> {
             Some(&columns),
             &Selection { tombstones: Tombstones::DeleteRow, ..Default::default() },
         );
-        Self { admin, topic, decoder, on_event, stop }
+        Self { admin, consumer, topic, decoder, on_event, stop }
     }
 
     pub fn mirror(mut self) -> Result<()> {
@@ -92,8 +93,8 @@ impl<'a> Replayer<'a> {
         partition: usize,
         mut take: impl FnMut(&mut Self, &BorrowedMessage<'_>) -> Result<()>,
     ) -> Result<()> {
-        let Self { admin, topic, stop, .. } = *self;
-        read_to_end(&admin.consumer, (topic, partition), admin.offsets(topic, partition)?.0, stop, |message| {
+        let Self { admin, consumer, topic, stop, .. } = *self;
+        read_to_end(consumer, (topic, partition), admin.offsets(topic, partition)?.0, stop, |message| {
             take(self, message).within(format_args!("partition {partition}, offset {}", message.offset()))?;
             if self.decoder.is_full() { self.flush() } else { Ok(()) }
         })?;

@@ -2,7 +2,7 @@
 
 use tenon_codec::{Codec, Envelope};
 use tenon_core::{Name, Secret, Value as Cell, text, types};
-use tenon_spec::{Form, Key, Section, Value, columns};
+use tenon_spec::{Form, Key, SCHEMA_PLACEHOLDER, Section, TABLE_PLACEHOLDER, Value, columns};
 
 use crate::positions;
 use crate::settings::{Cluster, Encoding, RegistrySettings, StartFrom};
@@ -121,13 +121,28 @@ fn registry(value: Value<'_>) -> Option<RegistrySettings> {
 
 pub fn topic(value: Value<'_>) -> Option<Name> {
     let name = value.name()?;
-    if name.len() > 249 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
+    check_topic(value, &name).map(|()| name)
+}
+
+/// A topic whose name may be made of its table's.
+pub fn target(value: Value<'_>) -> Option<Name> {
+    let name = value.name()?;
+    let filled = name.replace(SCHEMA_PLACEHOLDER, "s").replace(TABLE_PLACEHOLDER, "t");
+    check_topic(value, &filled).map(|()| name)
+}
+
+pub fn fits_a_topic(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "._-".contains(c)
+}
+
+fn check_topic(value: Value<'_>, name: &str) -> Option<()> {
+    if name.len() > 249 || !name.chars().all(fits_a_topic) {
         return value.refuse("this is not a topic's name", "use up to 249 letters, digits, `.`, `_` and `-`");
     }
-    if name.value == positions::TOPIC {
+    if name == positions::TOPIC {
         return value.refuse("this topic is Tenon's own", "choose another");
     }
-    Some(name)
+    Some(())
 }
 
 pub fn start_from(value: Value<'_>) -> Option<StartFrom> {

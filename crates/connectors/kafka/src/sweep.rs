@@ -11,8 +11,9 @@ use tenon_codec::{Record, RecordDecoder, RecordFormat, Selection, Tombstones};
 use tenon_core::{BATCH_ROWS, Batch, Detail, Result, Shape, Stop};
 
 use crate::admin::Admin;
+use crate::client::Reading;
 use crate::native;
-use crate::positions::read_to_end;
+use crate::read::read_to_end;
 
 /// Where several tables write to one topic, this header says whose a message is.
 pub const OWNER: &[u8] = b"tenon.table";
@@ -20,8 +21,8 @@ pub const OWNER: &[u8] = b"tenon.table";
 pub struct Sweep<'a> {
     pub admin: &'a Admin,
     pub topic: &'a str,
-    /// The table's id.
-    pub owner: &'a str,
+    /// The table's id, and those that it had before a rename.
+    pub owners: Vec<&'a String>,
     /// Whether the messages that name no owner are the table's.
     pub owns_unmarked: bool,
     pub stop: &'a Stop,
@@ -32,7 +33,8 @@ impl Sweep<'_> {
     /// has any message that has no key.
     pub fn stale_keys(&self, before: Option<&[i64]>) -> Result<(Vec<Vec<u8>>, bool)> {
         let mut has_keyless = false;
-        let uncommitted = self.admin.uncommitted_reader()?;
+        let settled = self.admin.reader(Reading::Committed)?;
+        let uncommitted = self.admin.reader(Reading::Uncommitted)?;
         let mut stale = HashSet::new();
         let mut kept = HashSet::new();
         for partition in 0..self.admin.partitions(self.topic)? {
@@ -49,7 +51,7 @@ impl Sweep<'_> {
             };
             // What follows the committed end is the writer's own open transaction.
             let (first, committed) = self.admin.offsets(self.topic, partition)?;
-            read_to_end(&self.admin.consumer, (self.topic, partition), first, self.stop, &mut note)?;
+            read_to_end(&settled, (self.topic, partition), first, self.stop, &mut note)?;
             read_to_end(&uncommitted, (self.topic, partition), committed, self.stop, &mut note)?;
             for (key, is_stale) in live {
                 if is_stale { &mut stale } else { &mut kept }.insert(key);
@@ -63,7 +65,7 @@ impl Sweep<'_> {
 
     fn owns(&self, message: &BorrowedMessage<'_>) -> bool {
         let owner = native::headers(message).filter(|(name, _)| *name == OWNER).last();
-        owner.map_or(self.owns_unmarked, |(_, owner)| owner == Some(self.owner.as_bytes()))
+        owner.map_or(self.owns_unmarked, |(_, owner)| self.owners.iter().any(|id| owner == Some(id.as_bytes())))
     }
 }
 

@@ -89,7 +89,10 @@ impl Lookups for Asker<'_> {
         let age = Duration::from_micros(now_micros().saturating_sub(micros).max(0) as u64);
         let started = Instant::now();
         while self.instance.ask(self.stop, |connection| catalog::cascading_keys(connection, &name))?.is_none() {
-            if started.elapsed() > LONGEST_ABSENCE.saturating_sub(age).max(LONGEST_ABSENCE / 5) {
+            // A pattern takes it again if it does.
+            if table.settings.is_matched
+                || started.elapsed() > LONGEST_ABSENCE.saturating_sub(age).max(LONGEST_ABSENCE / 5)
+            {
                 return Ok(false);
             }
             self.stop.sleep(Stop::POLL)?;

@@ -1,7 +1,7 @@
 //! What the server says about a captured table.
 
 use tenon_core::{Error, Name, Result, suggest};
-use tenon_database::{Definition, ForeignKey, SourceColumn, Table};
+use tenon_database::{Action, Definition, ForeignKey, SourceColumn, Table};
 
 use crate::Dialect;
 use crate::ddl::{SqlMode, Statement};
@@ -29,7 +29,10 @@ pub fn quoted(database: &str, name: &str) -> String {
 /// Its database, its name and its engine.
 pub fn find(connection: &mut Connection, wanted: &Name, dialect: Dialect) -> Result<[String; 3]> {
     let (database, name) = Table::split_name(wanted);
-    let tables = connection.query_with::<4>(TABLES, &[database])?;
+    let mut tables = connection.query_with::<4>(&format!("{TABLES} AND TABLE_NAME = ?"), &[database, name])?;
+    if !tables.iter().any(|table| dialect.same_name(&table[1], name)) {
+        tables = connection.query_with(TABLES, &[database])?;
+    }
     let refuse = |what, help| Err(Error::spec(wanted.span, format!("`{wanted}` is {what}")).with_help(help));
     match tables.iter().find(|table| dialect.same_name(&table[1], name)).cloned() {
         Some([database, name, kind, engine]) => match &*kind {
@@ -92,13 +95,19 @@ pub fn definition(connection: &mut Connection, database: &str, name: &str) -> Re
     })
 }
 
-/// Those that cascade, or `None` if there is no such table. MariaDB's catalog hides them from a user who may only select.
-pub fn cascading_keys(connection: &mut Connection, [database, name]: &[String; 2]) -> Result<Option<Vec<ForeignKey>>> {
+/// `None` if there is no such table.
+pub fn cascading_keys(connection: &mut Connection, table: &[String; 2]) -> Result<Option<Vec<ForeignKey>>> {
+    let cascades = |key: &ForeignKey| [key.on_delete, key.on_update] != [Action::None; 2];
+    Ok(foreign_keys(connection, table)?.map(|keys| keys.into_iter().filter(cascades).collect()))
+}
+
+/// `None` if there is no such table. MariaDB's catalog hides them from a user who may only select.
+pub fn foreign_keys(connection: &mut Connection, [database, name]: &[String; 2]) -> Result<Option<Vec<ForeignKey>>> {
     let created = match connection.query(&format!("SHOW CREATE TABLE {}", quoted(database, name))) {
         Err(error) if matches!(error.code(), Some(NO_SUCH_TABLE | NO_SUCH_DATABASE)) => return Ok(None),
         created => created?.concat().pop().unwrap_or_default(),
     };
-    Ok(Some(Statement::parse(&created, database, Dialect::default(), SqlMode::default()).cascading_keys()))
+    Ok(Some(Statement::parse(&created, database, Dialect::default(), SqlMode::default()).foreign_keys()))
 }
 
 /// Whether it is a table that the user can see to have no triggers, so that a write to it changes no other.

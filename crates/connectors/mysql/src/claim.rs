@@ -6,7 +6,8 @@
 
 use std::time::{Duration, Instant};
 
-use tenon_core::{Error, ErrorKind, Result, Stop};
+use tenon_core::{Context, Error, ErrorKind, Result, SourceCustody, Stop};
+use tenon_database::Address;
 use tenon_spec::Overview;
 
 use crate::wire::Connection;
@@ -25,6 +26,15 @@ impl Claim {
         let server_id = server_id.unwrap_or_else(|| crc32fast::hash(overview.pipeline.as_bytes()) | 1 << 31);
         let destination = crc32fast::hash(overview.destination.as_bytes());
         Self { server_id, locks: [format!("'tenon/{server_id}'"), format!("'tenon/{server_id}/{destination}'")] }
+    }
+
+    /// A run that is taking a snapshot may not be reading the log, so one of its connections holds a third lock.
+    pub fn shows_run(&self) -> String {
+        format!("DO GET_LOCK({}, 0)", self.run_lock())
+    }
+
+    fn run_lock(&self) -> String {
+        format!("'tenon/{}/run'", self.server_id)
     }
 
     /// Fails if somebody else has it. Returns the connection of a predecessor, if there is one.
@@ -64,8 +74,22 @@ impl Claim {
     }
 }
 
+/// A pipeline leaves nothing on the server.
+pub struct MysqlCustody {
+    pub address: Address,
+    pub claim: Claim,
+}
+
+impl SourceCustody for MysqlCustody {
+    fn is_running(&self) -> Result<bool> {
+        let mut connection = Connection::open(&self.address, &Stop::default()).within(&self.address)?;
+        let question = format!("SELECT IS_USED_LOCK({}), IS_USED_LOCK({})", self.claim.locks[0], self.claim.run_lock());
+        Ok(unless_refused(connection.values::<2>(&question))?.is_some_and(|holders| !holders.concat().is_empty()))
+    }
+}
+
 /// Galera has no named locks, and another user's connection cannot be killed. The server then evicts by itself.
-fn unless_refused<T>(answer: Result<T>) -> Result<Option<T>> {
+pub fn unless_refused<T>(answer: Result<T>) -> Result<Option<T>> {
     match answer {
         Err(error) if error.kind() == ErrorKind::Failed => Ok(None),
         answer => answer.map(Some),

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use tenon_core::catalog::Dialect;
-use tenon_core::{Name, Result, Source, Stop};
+use tenon_core::{Directory, Name, Result, Source, SourceCustody, Stop};
 use tenon_database::{Address, CopySettings, DatabaseSource, Query, keys};
 use tenon_spec::{
     About, Connector, Form, Key, Overview, ReferenceKind, ReferenceSpec, Section, SourceCapabilities, SourceKind,
     SourceSpec, Value,
 };
 
+use crate::claim::{Claim, MysqlCustody};
+use crate::directory::MysqlDirectory;
 use crate::reference::MysqlReference;
 use crate::server::Mysql;
 use crate::uri::SCHEME;
@@ -56,6 +58,14 @@ fn read_source(source: &Section<'_>) -> Option<Arc<dyn SourceSpec>> {
 impl SourceSpec for Log {
     fn table_names(&self, value: Value<'_>) -> Option<Vec<Name>> {
         keys::table_name(value, self.address.database.as_deref()).map(|name| vec![name])
+    }
+
+    fn directory(&self, stop: &Stop) -> Result<Option<Box<dyn Directory>>> {
+        Ok(Some(Box::new(MysqlDirectory::open(&self.address, stop)?)))
+    }
+
+    fn custody(&self, overview: &Overview, _: &[String], _: &Stop) -> Result<Option<Box<dyn SourceCustody>>> {
+        Ok(Some(Box::new(MysqlCustody { address: self.address.clone(), claim: Claim::new(self.server_id, overview) })))
     }
 
     fn dialect(&self) -> Dialect {

@@ -4,8 +4,11 @@
 //! already has. So a position remembers an event, which must still be in that server's log unless it has been purged.
 //! Another server numbers its own transactions apart, so there it is enough that it has all that the position does.
 
-use tenon_core::{Error, ErrorKind, RESYNC, Result, Stop};
-use tenon_database::{Point as _, Table, Tracked};
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use tenon_core::{Error, ErrorKind, RESYNC, Result, Stop, lock};
+use tenon_database::{Blame, Point as _, Table, Tracked};
 
 use crate::binlog::read_events;
 use crate::instance::{Instance, log_status};
@@ -28,6 +31,10 @@ impl Instance {
         let status = self.ask(stop, log_status)?;
         let is_still_newest = status.first() == Some(&newest.file);
         let reached = status.get(1).filter(|_| is_still_newest).and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
+        let mut known = lock(&self.newest_landmark);
+        if let Some(known) = known.as_ref().filter(|known| known.file == newest.file) {
+            return Ok(Some(Landmark { reached: known.reached.max(reached), ..known.clone() }));
+        }
         let mut landmark = None;
         let mut left = FIRST_EVENTS;
         read_events(self.open(stop)?, &Offset { bytes: 0, ..newest.clone() }, &mut |event, end| {
@@ -39,6 +46,7 @@ impl Instance {
             left -= 1;
             left > 0 && end.file == newest.file
         })?;
+        known.clone_from(&landmark);
         Ok(landmark)
     }
 
@@ -66,22 +74,26 @@ impl Instance {
     }
 
     pub fn check_landmarks<'a>(&self, tables: impl Iterator<Item = &'a Tracked<Point>>, stop: &Stop) -> Result<()> {
-        let mut found = Vec::new();
+        let mut tables = Vec::from_iter(tables);
+        // One that is found vouches for those of the same event, at which the file was shorter.
+        tables.sort_by_key(|tracked| Reverse(tracked.landmark.as_ref().map(|landmark| landmark.reached)));
+        let mut found = HashSet::new();
         let mut problems = Vec::new();
         for Tracked { table, held, landmark, .. } in tables {
             let Some(landmark) = landmark.as_ref().filter(|landmark| landmark.server == self.identity()) else {
                 continue;
             };
-            if found.contains(&landmark) || self.has(landmark, stop)? {
-                found.push(landmark);
+            let event = (&landmark.file, landmark.end, landmark.digest);
+            if found.contains(&event) || self.has(landmark, stop)? {
+                found.insert(event);
                 continue;
             }
             let message = format!(
-                "{table}: its target holds {held}, which is not in this server's log, since that was reset or restored: \
+                "its target holds {held}, which is not in this server's log, since that was reset or restored: \
                  {} no longer has the same events",
                 landmark.file
             );
-            problems.push(Error::failed(message).with_help(RESYNC));
+            problems.push(Error::failed(message).with_help(RESYNC).blame(table));
         }
         Error::all(problems)
     }
@@ -90,16 +102,26 @@ impl Instance {
     pub fn check_reach(&self, tables: &[(&Table, &Point)], stop: &Stop) -> Result<()> {
         let end = self.ask(stop, |connection| self.end_of_log(connection))?;
         let purged = self.ask(stop, |connection| self.purged(connection, &end))?;
-        Error::all(tables.iter().filter_map(|(table, held)| match () {
-            () if !end.covers(held) => Some(
-                Error::failed(format!("{table}: its target holds {held}, which is not in this server's log; that ends at {end}"))
-                    .with_help(format!("let a replica catch up; after a restore, or a failover that lost changes, {RESYNC}")),
-            ),
-            () if !held.covers(&purged) => Some(
-                Error::failed(format!("{table}: binary logs that it needs were purged; it holds {held}, and all up to {purged} is gone"))
+        Error::all(tables.iter().filter_map(|(table, held)| {
+            match () {
+                () if !end.covers(held) => Some(
+                    Error::failed(format!(
+                        "its target holds {held}, which is not in this server's log; that ends at {end}"
+                    ))
+                    .blame(table)
+                    .with_help(format!(
+                        "let a replica catch up; after a restore, or a failover that lost changes, {RESYNC}"
+                    )),
+                ),
+                () if !held.covers(&purged) => Some(
+                    Error::failed(format!(
+                        "binary logs that it needs were purged; it holds {held}, and all up to {purged} is gone"
+                    ))
+                    .blame(table)
                     .with_help(format!("{RESYNC}, and keep the logs for longer")),
-            ),
-            () => None,
+                ),
+                () => None,
+            }
         }))
     }
 }

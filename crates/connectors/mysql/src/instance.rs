@@ -1,12 +1,13 @@
 //! One server: how to reach it, and where its log begins and ends.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use tenon_core::{Context, Result, Stop};
-use tenon_database::{Address, Kept, Pin};
+use tenon_database::{Address, Kept, Pin, Pool};
 
 use crate::Dialect;
-use crate::point::{Offset, Point};
+use crate::claim::unless_refused;
+use crate::point::{Landmark, Offset, Point};
 use crate::wire::{Connection, is_denied, malformed};
 
 pub struct Instance {
@@ -15,18 +16,40 @@ pub struct Instance {
     /// Whether points are offsets in files.
     pub uses_files: bool,
     pin: Pin,
-    kept: Mutex<Kept<Connection>>,
+    kept: Pool<Kept<Connection>>,
+    /// Kept from one snapshot to the next.
+    pub readers: Pool<Connection>,
+    /// The last that was read from the start of a file.
+    pub newest_landmark: Mutex<Option<Landmark>>,
+    /// Set once a run has begun, to the statement by which a connection shows that.
+    pub shows_run: Option<String>,
 }
 
 impl Instance {
     pub fn new(address: Address, dialect: Dialect) -> Self {
-        Self { address, dialect, uses_files: false, pin: Pin::default(), kept: Mutex::default() }
+        Self {
+            address,
+            dialect,
+            uses_files: false,
+            pin: Pin::default(),
+            kept: Pool::default(),
+            readers: Pool::default(),
+            newest_landmark: Mutex::default(),
+            shows_run: None,
+        }
     }
 
     /// The next connection may be to any server.
     pub fn start_afresh(&mut self) {
-        self.kept = Mutex::default();
+        self.kept.shrink_to(0);
+        self.readers.shrink_to(0);
+        self.newest_landmark = Mutex::default();
         self.pin.release();
+    }
+
+    pub fn end_copies(&self) {
+        self.kept.shrink_to(1);
+        self.readers.shrink_to(0);
     }
 
     /// Tells it from the other servers of its kind that it replicates with.
@@ -47,13 +70,19 @@ impl Instance {
 
     /// On a connection that is kept between questions.
     pub fn ask<T>(&self, stop: &Stop, question: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
-        let place = || self.kept.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut kept = std::mem::take(&mut *place());
+        let mut kept = self.kept.take().unwrap_or_default();
+        let open = || {
+            let mut connection = self.open(stop)?;
+            if let Some(statement) = &self.shows_run {
+                unless_refused(connection.query(statement))?;
+            }
+            Ok(connection)
+        };
         let ping = |connection: &mut Connection| {
             connection.packets.socket.stop = stop.clone();
             connection.ping()
         };
-        kept.ask(ping, || self.open(stop), question).inspect(|_| *place() = kept)
+        kept.ask(ping, open, question).inspect(|_| self.kept.put(kept))
     }
 
     pub fn end_of_log(&self, connection: &mut Connection) -> Result<Point> {

@@ -14,6 +14,7 @@ mod column;
 mod column_type;
 mod connector;
 mod ddl;
+mod directory;
 mod gtid;
 mod history;
 mod instance;

@@ -19,6 +19,7 @@ use crate::instance::Instance;
 use crate::point::{Commit, Point};
 use crate::ranges::TableReader;
 use crate::reference::MysqlReference;
+use crate::snapshot::USUAL_WAITS;
 use crate::sql_catalog::SqlCatalog;
 use crate::variables::variable;
 use crate::wire::{Connection, LOG_REFUSED, quote};
@@ -118,12 +119,13 @@ impl Server for Mysql {
     }
 
     fn prepare(&mut self, tables: &mut [Standing<'_, Point>], stop: &Stop) -> Result<()> {
+        self.instance.shows_run = Some(self.claim.shows_run());
         let resumed = || tables.iter().filter_map(|(_, tracked)| tracked.as_deref());
         self.choose_server(&Vec::from_iter(resumed().map(|tracked| (&tracked.table, &tracked.held))), stop)?;
         self.instance.check_landmarks(resumed(), stop)?;
         // What has outgrown its target may no longer be a table that can be captured.
         for (table, _) in tables.iter().filter(|(table, _)| table.is_outgrown()) {
-            self.describe(&table.settings)?;
+            self.describe(&table.settings).map_err(|error| error.of_table(&table.settings.id))?;
         }
         let server = self.instance.identity();
         let mut here = None;
@@ -232,6 +234,21 @@ impl Server for Mysql {
         stop: &Stop,
     ) -> Result<Snapshot<Point, TableReader>> {
         self.instance.take_snapshot(table, beside, readers, stop)
+    }
+
+    fn give_back(&self, TableReader(mut connection): TableReader) {
+        if connection.query(USUAL_WAITS).is_ok() {
+            self.instance.readers.put(connection);
+        }
+    }
+
+    fn end_copies(&self) {
+        self.instance.end_copies();
+    }
+
+    fn has_more_rows_than(&self, table: &Table, rows: u64, stop: &Stop) -> Result<bool> {
+        let sql = format!("SELECT 1 FROM {} LIMIT {rows}, 1", catalog::quoted(&table.namespace, &table.name));
+        Ok(!self.instance.ask(stop, |connection| connection.query(&sql))?.is_empty())
     }
 
     fn reader(&self, table: &Table, stop: &Stop) -> Result<(Definition, TableReader)> {

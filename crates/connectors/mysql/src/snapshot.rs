@@ -20,6 +20,7 @@ const SESSION: &str = "SET sql_mode = '', sql_select_limit = 1844674407370955161
 const BEGIN: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
 /// Writers queue behind a waiting lock, so it is better to give up soon and try again.
 const SHORT_WAITS: &str = "SET lock_wait_timeout = 2";
+pub const USUAL_WAITS: &str = "SET lock_wait_timeout = DEFAULT";
 const LONGEST_WAIT_FOR_QUIET: Duration = Duration::from_secs(5);
 const LONGEST_COMMIT: Duration = Duration::from_secs(2);
 
@@ -31,24 +32,26 @@ impl Instance {
         readers: usize,
         stop: &Stop,
     ) -> Result<Snapshot<Point, TableReader>> {
-        let mut control = self.open(stop)?;
-        let definition = catalog::definition(&mut control, &table.namespace, &table.name)?;
-        let count = if definition.order.is_empty() { 1 } else { readers };
-        let mut readers = (0..count).map(|_| self.open_reader(stop)).collect::<Result<Vec<_>>>()?;
-        let point = match (self.dialect.is_mariadb, table.mode == WriteMode::Append || !beside.is_empty()) {
-            (true, true) => shared_snapshot(&mut readers, table)?,
-            (false, true) => self.locked_point(&mut control, &mut readers, table)?,
-            (_, false) => match self.visible_point(&mut control, stop)? {
-                Some(point) => point,
-                None => self.locked_point(&mut control, &mut [], table)?,
-            },
-        };
+        let (definition, point, mut readers) = self.ask(stop, |control| {
+            let definition = catalog::definition(control, &table.namespace, &table.name)?;
+            let count = if definition.order.is_empty() { 1 } else { readers };
+            let reader = |_| self.readers.take().map_or_else(|| self.open_reader(stop), Ok);
+            let mut readers = (0..count).map(reader).collect::<Result<Vec<_>>>()?;
+            let point = match (self.dialect.is_mariadb, table.mode == WriteMode::Append || !beside.is_empty()) {
+                (true, true) => shared_snapshot(&mut readers, table)?,
+                (false, true) => self.locked_point(control, &mut readers, table)?,
+                (_, false) => match self.visible_point(control, stop)? {
+                    Some(point) => point,
+                    None => self.locked_point(control, &mut [], table)?,
+                },
+            };
+            Ok((definition, point, readers))
+        })?;
         beside.iter().try_for_each(|table| hold(&mut readers[0], table))?;
         // An open snapshot keeps changes of columns out, and one that waits would block any other connection.
         if catalog::definition(&mut readers[0], &table.namespace, &table.name)? != definition {
             return Err(Error::transient("its columns changed as the snapshot began"));
         }
-        drop(control);
         Ok(Snapshot {
             point,
             landmark: self.landmark(stop)?,
@@ -111,7 +114,8 @@ impl Instance {
             hold(reader, table)?;
         }
         let point = self.end_of_log(locker)?;
-        locker.query("UNLOCK TABLES").map(|_| point)
+        locker.query("UNLOCK TABLES")?;
+        locker.query(USUAL_WAITS).map(|_| point)
     }
 }
 

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use tenon_core::{Name, Result, Source, Stop};
+use tenon_core::{Directory, Name, Result, Source, SourceCustody, Stop};
 use tenon_database::{Address, CopySettings, DatabaseSource, Query, keys};
 use tenon_spec::{
     About, Connector, Form, Key, Overview, ReferenceKind, ReferenceSpec, Section, SourceCapabilities, SourceKind,
     SourceSpec, Value,
 };
 
+use crate::custody::PostgresCustody;
+use crate::directory::PostgresDirectory;
+use crate::names::Names;
 use crate::reference::PostgresReference;
 use crate::server::Postgres;
 use crate::uri::SCHEME;
@@ -46,8 +49,7 @@ pub const CONNECTOR: Connector = Connector {
 
 struct Log {
     address: Address,
-    slot: Option<String>,
-    publication: Option<String>,
+    names: Names,
     copy: CopySettings,
 }
 
@@ -55,7 +57,7 @@ fn read_source(source: &Section<'_>) -> Option<Arc<dyn SourceSpec>> {
     let slot = source.read("slotName", slot_name);
     let publication = source.read("publication", Value::text);
     let copy = keys::copy(source)?;
-    Some(Arc::new(Log { address: keys::address(source, SCHEME)?, slot, publication, copy }))
+    Some(Arc::new(Log { address: keys::address(source, SCHEME)?, names: Names { slot, publication }, copy }))
 }
 
 fn slot_name(value: Value<'_>) -> Option<String> {
@@ -75,13 +77,20 @@ impl SourceSpec for Log {
         keys::full_name(name, Some("public"))
     }
 
+    fn directory(&self, stop: &Stop) -> Result<Option<Box<dyn Directory>>> {
+        Ok(Some(Box::new(PostgresDirectory::open(&self.address, stop)?)))
+    }
+
+    fn custody(&self, overview: &Overview, _: &[String], stop: &Stop) -> Result<Option<Box<dyn SourceCustody>>> {
+        Ok(Some(Box::new(PostgresCustody::connect(&self.address, &self.names, overview.identity(), stop)?)))
+    }
+
     fn own_query<'a>(&self, reference: &'a dyn ReferenceSpec) -> Option<&'a str> {
         Query::at(&self.address, reference)
     }
 
     fn connect(&self, overview: &Overview, stop: &Stop) -> Result<Box<dyn Source>> {
-        let server =
-            Postgres::connect(self.address.clone(), self.slot.clone(), self.publication.clone(), overview, stop)?;
+        let server = Postgres::connect(self.address.clone(), &self.names, overview, stop)?;
         Ok(Box::new(DatabaseSource::new(server, self.copy, overview.once)))
     }
 }

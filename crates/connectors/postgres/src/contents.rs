@@ -1,6 +1,6 @@
 //! Finds in the catalog the changes of rows that the log has no word of: those of partitions, and of enum labels.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use tenon_core::{Error, Result};
 use tenon_database::{Alteration, Contents, Hidden, Part, SourceColumn, Tracked};
@@ -57,12 +57,17 @@ pub fn parts(connection: &mut Connection, table_and_publication: [&str; 3]) -> R
     Ok((parts, inherit))
 }
 
-pub fn labels(connection: &mut Connection, columns: &[SourceColumn]) -> Result<BTreeMap<u32, Vec<i32>>> {
-    let mut types =
-        columns.iter().map(|column| origin(column).type_id.0).filter(|oid| *oid >= FIRST_USER_OID).peekable();
+pub fn labels<'a>(
+    connection: &mut Connection,
+    columns: impl IntoIterator<Item = &'a SourceColumn>,
+) -> Result<BTreeMap<u32, Vec<i32>>> {
+    let types = columns.into_iter().map(|column| origin(column).type_id.0);
+    let types = BTreeSet::from_iter(types.filter(|oid| *oid >= FIRST_USER_OID));
     let mut labels: BTreeMap<u32, Vec<i32>> = BTreeMap::new();
-    if types.peek().is_some() {
-        for [oid, digest] in connection.query(&format!("{WITH_TYPES} {DIGESTS}"), &[&number_array(types)])? {
+    if !types.is_empty() {
+        for [oid, digest] in
+            connection.query(&format!("{WITH_TYPES} {DIGESTS}"), &[&number_array(types.into_iter())])?
+        {
             labels.entry(number(&oid)?).or_default().push(number(&digest)?);
         }
     }

@@ -1,30 +1,62 @@
 //! The one server that an attempt talks to.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use tenon_core::{Result, Stop};
-use tenon_database::{Address, Pin};
+use tenon_core::{Result, Stop, lock};
+use tenon_database::{Address, Pin, Pool};
 
 use crate::catalog::Catalog;
+use crate::names::Names;
+use crate::settings;
 use crate::wire::Connection;
+
+/// The slot shows a run only while that follows the log, so each of its connections has this lock too.
+const SHOW_RUN: &str = "SELECT pg_try_advisory_lock_shared(hashtext('tenon'), hashtext($1))";
+const HAS_RUN: &str = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2 \
+    AND classid = hashtext('tenon')::oid AND objid = hashtext($1)::oid";
 
 pub struct Instance {
     pub address: Address,
     pub publication: String,
+    /// Set to the slot's name once a run has begun.
+    pub run: OnceLock<String>,
     pin: Pin,
     /// Kept between questions, since the catalog is read every few seconds.
-    catalog: Mutex<Option<Catalog>>,
+    catalogs: Pool<Catalog>,
+    /// Kept from one snapshot to the next. One at a time has the exporter, so all of them need one further slot.
+    pub readers: Pool<Catalog>,
+    pub exporter: Mutex<Option<Connection>>,
 }
 
 impl Instance {
-    pub fn new(address: Address, publication: String) -> Self {
-        Self { address, publication, pin: Pin::default(), catalog: Mutex::default() }
+    pub fn connect(address: Address, names: &Names, pipeline: &str, stop: &Stop) -> Result<Arc<Self>> {
+        let mut instance = Self {
+            address,
+            publication: String::new(),
+            run: OnceLock::new(),
+            pin: Pin::default(),
+            catalogs: Pool::default(),
+            readers: Pool::default(),
+            exporter: Mutex::default(),
+        };
+        let mut connection = instance.open(false, stop)?;
+        settings::check_version(&mut connection)?;
+        instance.publication = names.publication(pipeline, &mut connection)?;
+        instance.catalogs.put(Catalog::new(connection, &instance.publication));
+        Ok(Arc::new(instance))
     }
 
     /// The next connection may be to any server.
     pub fn start_afresh(&self) {
-        self.keep(None);
+        self.end_copies();
+        self.catalogs.shrink_to(0);
         self.pin.release();
+    }
+
+    pub fn end_copies(&self) {
+        self.catalogs.shrink_to(1);
+        self.readers.shrink_to(0);
+        *lock(&self.exporter) = None;
     }
 
     pub fn open(&self, is_replication: bool, stop: &Stop) -> Result<Connection> {
@@ -36,18 +68,21 @@ impl Instance {
     }
 
     pub fn open_catalog(&self, stop: &Stop) -> Result<Catalog> {
-        Ok(Catalog::new(self.open(false, stop)?, &self.publication))
+        let mut connection = self.open(false, stop)?;
+        if let Some(slot) = self.run.get() {
+            connection.query::<1>(SHOW_RUN, &[slot])?;
+        }
+        Ok(Catalog::new(connection, &self.publication))
+    }
+
+    pub fn has_run(&self, connection: &mut Connection, slot: &str) -> Result<bool> {
+        Ok(connection.values(HAS_RUN, &[slot])? != ["0"])
     }
 
     /// The connection is let go after any failure, since an answer may be left unread.
     pub fn ask<T>(&self, stop: &Stop, question: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<T> {
-        let mut catalog = self.keep(None).map_or_else(|| self.open_catalog(stop), Ok)?;
+        let mut catalog = self.catalogs.take().map_or_else(|| self.open_catalog(stop), Ok)?;
         catalog.connection.socket.stop = stop.clone();
-        question(&mut catalog).inspect(|_| drop(self.keep(Some(catalog))))
-    }
-
-    /// Returns the one that was kept.
-    fn keep(&self, catalog: Option<Catalog>) -> Option<Catalog> {
-        std::mem::replace(&mut self.catalog.lock().unwrap_or_else(PoisonError::into_inner), catalog)
+        question(&mut catalog).inspect(|_| self.catalogs.put(catalog))
     }
 }

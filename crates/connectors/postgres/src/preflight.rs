@@ -34,7 +34,10 @@ pub fn members(connection: &mut Connection, table: &Table) -> Result<Vec<[String
 /// Its schema and its name, if it is of a kind that has a log.
 pub fn find(connection: &mut Connection, wanted: &Name) -> Result<[String; 2]> {
     let (schema, name) = Table::split_name(wanted);
-    let tables = connection.query::<3>(TABLES, &[schema])?;
+    let mut tables = connection.query::<3>(&format!("{TABLES} AND relname = $2"), &[schema, name])?;
+    if tables.is_empty() {
+        tables = connection.query(TABLES, &[schema])?;
+    }
     let refuse = |what, help| Err(Error::spec(wanted.span, format!("`{wanted}` is {what}")).with_help(help));
     match tables.iter().find(|table| table[0] == name).map(|[_, kind, persistence]| (&**kind, &**persistence)) {
         Some(("r" | "p", "p")) => Ok([schema.to_owned(), name.to_owned()]),

@@ -1,9 +1,10 @@
 //! The publication, which says whose changes the log sends.
 
-use tenon_core::{Context, Error, RESYNC, Result};
-use tenon_database::{Standing, Table};
+use tenon_core::{Error, RESYNC, Result, TableName};
+use tenon_database::{Blame, Standing, Table};
 
 use crate::lsn::Lsn;
+use crate::owner::Made;
 use crate::preflight::members;
 use crate::sql::WITH_TABLE;
 use crate::wire::{Connection, quote};
@@ -11,12 +12,16 @@ use crate::wire::{Connection, quote};
 /// Read through JSON, since only Postgres 18 has the last column.
 const PUBLICATION: &str = "SELECT pg_has_role(pubowner, 'USAGE'), pubinsert AND pubupdate AND pubdelete AND pubtruncate, \
     pubviaroot, to_jsonb(p) ->> 'pubgencols' FROM pg_publication p WHERE pubname = $1";
+/// `pg_publication_tables` works out all of them, so a plain table is first looked for by itself.
 const TABLE: &str = "SELECT pg_has_role(relowner, 'USAGE'), has_database_privilege(current_database(), 'CREATE'), relkind, \
     current_setting('server_version_num')::int >= 180000, \
     EXISTS (SELECT FROM pg_attribute WHERE attrelid = root.oid AND attgenerated = 's' AND NOT attisdropped), \
-    EXISTS (SELECT FROM pg_publication_tables WHERE (schemaname, tablename, pubname) = ($1, $2, $3)), \
+    NOT relispartition AND relkind = 'r' AND EXISTS (SELECT FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid \
+        WHERE pubname = $3 AND prrelid = root.oid) \
+    OR EXISTS (SELECT FROM pg_publication_tables WHERE (schemaname, tablename, pubname) = ($1, $2, $3)), \
     EXISTS (SELECT FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid \
         WHERE pubname = $3 AND prrelid = root.oid AND (prqual IS NOT NULL OR prattrs IS NOT NULL)), pg_is_in_recovery() FROM root";
+const SENT: &str = "SELECT schemaname, tablename FROM pg_publication_tables WHERE pubname = $1";
 /// Those that a publication of ours lists.
 const LISTED: &str = "SELECT nspname, relname FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid \
     JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace WHERE pubname = $1 \
@@ -44,15 +49,13 @@ impl Missing {
 #[derive(Clone)]
 pub struct Publication {
     pub name: String,
-    /// Whether it has the name that Tenon gives, and so serves nobody else.
-    is_own: bool,
     /// Whether an earlier table's statement creates it.
     is_planned: bool,
 }
 
 impl Publication {
-    pub fn new(name: String, is_own: bool) -> Self {
-        Self { name, is_own, is_planned: false }
+    pub fn new(name: String) -> Self {
+        Self { name, is_planned: false }
     }
 
     /// Fails if the publication is there and would leave something of the table out.
@@ -112,46 +115,68 @@ impl Publication {
     }
 
     /// A table with a position must be there already, or its changes since were never sent. An heir that is added is
-    /// noticed in the catalog.
-    pub fn publish(&self, connection: &mut Connection, tables: &[Standing<'_, Lsn>]) -> Result<()> {
+    /// noticed in the catalog. Returns all that it needs.
+    pub fn publish(
+        &self,
+        connection: &mut Connection,
+        tables: &[Standing<'_, Lsn>],
+        made: &mut Made,
+    ) -> Result<Vec<TableName>> {
         let name = quote(&self.name);
         let mut wanted = Vec::new();
+        let mut has_added = false;
         for (table, tracked) in tables {
             for (at, member) in members(connection, table)?.into_iter().enumerate() {
-                match self.examine(connection, wanted.push_mut(member.clone())).within(table)? {
+                match self.examine(connection, &member).blame(table)? {
                     None => {}
                     Some(_) if at == 0 && tracked.is_some() => {
-                        let message = format!(
-                            "{table}: it is no longer in the publication {name}, so changes may have been missed"
-                        );
-                        return Err(Error::failed(message).with_help(RESYNC));
+                        let message =
+                            format!("it is no longer in the publication {name}, so changes may have been missed");
+                        return Err(Error::failed(message).with_help(RESYNC).blame(table));
                     }
-                    Some(missing) if !missing.is_allowed => return Err(missing.refusal(&member, &self.name)),
+                    Some(missing) if !missing.is_allowed => {
+                        return Err(missing.refusal(&member, &self.name).of_table(&table.settings.id));
+                    }
                     Some(Missing { statement, .. }) => {
-                        connection.script(&statement).within(table)?;
+                        connection.script(&statement).blame(table)?;
+                        made.has_made_publication |= statement.starts_with("CREATE");
+                        made.added.extend((!made.has_made_publication).then(|| member.clone()));
+                        has_added = true;
                         tracing::info!(%table, "{}: added to the publication {name}", member.join("."));
                     }
                 }
+                wanted.push((member, table));
             }
         }
-        for member in &wanted {
-            if self.examine(connection, member)?.is_some() {
-                let table = member.join(".");
-                return Err(Error::failed(format!(
-                    "{table}: the publication {name} sends its changes as those of its parent"
-                ))
-                .with_help("capture the parent, or give this partition a pipeline of its own"));
-            }
+        let sent = if has_added { connection.query::<2>(SENT, &[&self.name])? } else { Vec::new() };
+        if let Some((member, table)) = wanted.iter().find(|(member, _)| has_added && !sent.contains(member)) {
+            let message =
+                format!("{}: the publication {name} sends its changes as those of its parent", member.join("."));
+            let help = "capture the parent, or give this partition a pipeline of its own";
+            return Err(Error::failed(message).with_help(help).of_table(&table.settings.id));
         }
-        let listed = if self.is_own { connection.query::<2>(LISTED, &[&self.name])? } else { Vec::new() };
-        for [schema, table] in listed.into_iter().filter(|listed| !wanted.contains(listed)) {
-            connection.script(&format!(
-                "ALTER PUBLICATION {name} DROP TABLE ONLY {}.{}",
-                quote(&schema),
-                quote(&table)
-            ))?;
-            tracing::info!("{schema}.{table}: removed from the publication {name}, since the spec no longer has it");
+        Ok(wanted.into_iter().map(|(member, _)| member).collect())
+    }
+
+    pub fn withdraw_all_but(&self, connection: &mut Connection, wanted: &[TableName]) -> Result<()> {
+        for table in listed(connection, &self.name)?.into_iter().filter(|listed| !wanted.contains(listed)) {
+            withdraw(connection, &self.name, &table)?;
+            tracing::info!(
+                "{}: removed from the publication {}, since the spec no longer has it",
+                table.join("."),
+                quote(&self.name)
+            );
         }
         Ok(())
     }
+}
+
+/// None, unless Tenon's user may change the publication.
+pub fn listed(connection: &mut Connection, publication: &str) -> Result<Vec<TableName>> {
+    connection.query(LISTED, &[publication])
+}
+
+pub fn withdraw(connection: &mut Connection, publication: &str, [schema, table]: &TableName) -> Result<()> {
+    let [publication, schema, table] = [publication, schema, table].map(quote);
+    connection.script(&format!("ALTER PUBLICATION {publication} DROP TABLE ONLY {schema}.{table}")).map(drop)
 }

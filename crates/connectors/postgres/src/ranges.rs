@@ -14,6 +14,7 @@ pub struct TableReader {
     pub catalog: Catalog,
     /// By their quoted names, as it last saw them.
     pub tables: HashMap<String, Definition>,
+    pub is_in_snapshot: bool,
 }
 
 /// Decodes the rows of the query that is under way. `on_rest` gets what each row has after its columns.
@@ -112,7 +113,11 @@ impl RangeReader for TableReader {
     }
 
     fn release(&mut self) -> Result<()> {
-        self.catalog.connection.script("COMMIT").map(drop)
+        if std::mem::take(&mut self.is_in_snapshot) {
+            self.catalog.connection.script("COMMIT").map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     fn definition(&mut self, table: &Table) -> Result<Definition> {

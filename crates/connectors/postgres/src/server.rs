@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use arrow_schema::Schema;
 use tenon_core::collation::Collation;
 use tenon_core::settings::SourceTable;
-use tenon_core::{Acknowledge, Context, Error, Gauge, RESYNC, Reference, Result, Stop};
+use tenon_core::{Acknowledge, Context, Error, ErrorKind, Gauge, RESYNC, Reference, Result, Stop};
 use tenon_database::{
-    Address, Alteration, Definition, ReadLog, Server, Snapshot, SourceColumn, Standing, Table, Tracked,
+    Address, Alteration, Blame, Definition, ReadLog, Server, Snapshot, SourceColumn, Standing, Table, Tracked,
+    check_all,
 };
 use tenon_spec::Overview;
 
@@ -16,17 +17,17 @@ use crate::history::{self, History};
 use crate::instance::Instance;
 use crate::log::{Log, Lookups, Stream};
 use crate::lsn::Lsn;
-use crate::owner::Owner;
+use crate::names::Names;
+use crate::owner::{Made, Note, check_owns, has_other_readers};
 use crate::publication::Publication;
 use crate::ranges::TableReader;
 use crate::reference::{PostgresReference, planned_rows};
 use crate::slot::Slot;
 use crate::sql::WITH_TABLE;
 use crate::sql_catalog::SqlCatalog;
-use crate::wire::{quote, quoted};
-use crate::{contents, lineage, preflight, settings, snapshot, types};
+use crate::wire::{Connection, quote, quoted};
+use crate::{contents, lineage, preflight, settings, snapshot, stamps, types};
 
-const LONGEST_NAME: usize = 63;
 /// Taking a transaction id makes the server write a commit, so the log gets past this point by itself.
 const NOW: &str = "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() \
     WHEN pg_current_xact_id() IS NOT NULL THEN pg_current_wal_insert_lsn() END";
@@ -43,7 +44,11 @@ pub struct Postgres {
     instance: Arc<Instance>,
     slot: Slot,
     publication: Publication,
-    owner: Owner,
+    names: Names,
+    /// The pipeline and where it writes.
+    destination: String,
+    /// What the paused tables hold, where that is known.
+    paused: Vec<Option<Lsn>>,
     /// Set once an attempt has begun.
     history: Option<History>,
     /// Whether this run has created the slot.
@@ -52,28 +57,62 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    pub fn connect(
-        address: Address,
-        slot: Option<String>,
-        publication: Option<String>,
-        overview: &Overview,
-        stop: &Stop,
-    ) -> Result<Self> {
-        let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
-        let name = || format!("tenon_{}", overview.pipeline).chars().map(plain).take(LONGEST_NAME).collect();
-        // Under another slot, the same pipeline may be running with other tables.
-        let is_own = publication.is_none() && slot.is_none();
-        let publication = Publication::new(publication.unwrap_or_else(name), is_own);
-        let instance = Arc::new(Instance::new(address, publication.name.clone()));
-        let slot = Slot::new(slot.unwrap_or_else(name), instance.clone());
-        instance.ask(stop, |catalog| settings::check_version(&mut catalog.connection))?;
-        let owner = Owner::new(&slot.name, &overview.destination);
-        Ok(Self { instance, slot, publication, owner, history: None, has_new_slot: false, stop: stop.clone() })
+    pub fn connect(address: Address, names: &Names, overview: &Overview, stop: &Stop) -> Result<Self> {
+        let instance = Instance::connect(address, names, &overview.pipeline, stop)?;
+        Ok(Self {
+            slot: Slot::new(names.slot(&overview.pipeline), instance.clone()),
+            publication: Publication::new(instance.publication.clone()),
+            instance,
+            names: names.clone(),
+            destination: overview.destination.clone(),
+            paused: Vec::new(),
+            history: None,
+            has_new_slot: false,
+            stop: stop.clone(),
+        })
+    }
+
+    /// The log is decoded with the catalog of its time, so this has to come before the slot is created.
+    fn publish(&self, connection: &mut Connection, tables: &[Standing<'_, Lsn>], has_slot: bool) -> Result<()> {
+        let earlier = Note::of(connection, &self.slot.name)?;
+        let publication = self.publication.name.clone();
+        let known = earlier.as_ref().map(|note| note.made.clone()).filter(|made| made.publication == publication);
+        // A pipeline that ran before there were notes has made what has the names that Tenon gives.
+        let has_run = tables.iter().any(|(_, tracked)| tracked.is_some());
+        let mut made = known.unwrap_or_else(|| Made {
+            has_made_slot: has_run && self.names.slot.is_none(),
+            has_made_publication: has_run && self.names.are_derived(),
+            publication,
+            ..Default::default()
+        });
+        made.has_made_slot |= !has_slot;
+        let wanted = self.publication.publish(connection, tables, &mut made);
+        if wanted.as_ref().is_err_and(|error| error.kind() != ErrorKind::Failed) {
+            return wanted.map(drop);
+        }
+        let place = earlier.as_ref().and_then(|note| note.place.clone());
+        let note = Note { slot: self.slot.name.clone(), owner: self.destination.clone(), made, place };
+        // A standby, or a role that may not write, leaves no note.
+        match if earlier.as_ref() == Some(&note) {
+            Ok(())
+        } else {
+            self.instance.ask(&self.stop, |own| note.write(&mut own.connection))
+        } {
+            Err(error) if error.kind() != ErrorKind::Failed => return Err(error),
+            _ => {}
+        }
+        let wanted = wanted?;
+        let is_alone =
+            self.names.are_derived() && !has_other_readers(connection, &self.publication.name, &self.slot.name)?;
+        if is_alone && self.paused.is_empty() { self.publication.withdraw_all_but(connection, &wanted) } else { Ok(()) }
     }
 
     fn reader_on(&self, mut catalog: Catalog, table: &Table) -> Result<(Definition, TableReader)> {
         let definition = catalog.definition(&table.namespace, &table.name)?;
-        Ok((definition.clone(), TableReader { catalog, tables: HashMap::from([(quoted(table), definition)]) }))
+        Ok((
+            definition.clone(),
+            TableReader { catalog, tables: HashMap::from([(quoted(table), definition)]), is_in_snapshot: false },
+        ))
     }
 }
 
@@ -103,34 +142,47 @@ impl Server for Postgres {
         let state = self.instance.ask(stop, |catalog| self.slot.state(&mut catalog.connection))?;
         let [mut problems, advice] = settings::check(&self.instance, state.as_ref(), !is_held, stop)?;
         if let Some(state) = state.filter(|_| !is_held) {
-            problems.extend(self.instance.ask(stop, |catalog| self.owner.check(&mut catalog.connection, &state)).err());
+            problems.extend(
+                self.instance
+                    .ask(stop, |catalog| {
+                        check_owns(&mut catalog.connection, &self.slot.name, &state, &self.destination)
+                    })
+                    .err(),
+            );
         }
         Error::all(problems).map(|()| advice)
     }
 
     fn prepare(&mut self, tables: &mut [Standing<'_, Lsn>], stop: &Stop) -> Result<()> {
+        self.instance.run.get_or_init(|| self.slot.name.clone());
         self.start_afresh();
         let now = self.now(stop)?;
         let history = History::read(self.instance.open(true, stop)?)?;
         history.check(tables)?;
         let state = self.instance.ask(stop, |catalog| self.slot.state(&mut catalog.connection))?;
+        // Another table under the same name has not been in the publication, nor held the slot, and that is no gap.
+        let resumed = tables.iter().filter_map(|(_, tracked)| tracked.as_deref());
+        check_all(resumed.filter(|_| state.as_ref().is_some_and(|state| !state.is_lost)).map(|tracked| {
+            let catalog = self.definition(&tracked.table, stop);
+            catalog.and_then(|catalog| lineage::check_is_same_table(tracked, &catalog)).blame(&tracked.table)
+        }))?;
         self.slot.check(state.as_ref(), tables, now)?;
-        if let Some(state) = state {
+        if let Some(state) = &state {
             history::check_last_transactions(&self.instance, &self.slot, state.confirmed, tables, stop)?;
         }
         self.history.insert(history).renew(tables);
-        // Another table under the same name is not in the publication either, and is no gap.
-        for tracked in tables.iter().filter_map(|(_, tracked)| tracked.as_deref()) {
-            lineage::check_is_same_table(tracked, &self.definition(&tracked.table, stop).within(&tracked.table)?)
-                .within(&tracked.table)?;
-        }
-        self.instance.ask(stop, |Catalog { connection, .. }| {
-            // The log is decoded with the catalog of its time, so the publication must be older than the slot.
-            self.publication.publish(connection, tables)?;
-            self.owner.note(connection, &self.publication.name)?;
-            self.has_new_slot |= self.slot.take_up(connection, tables)?;
-            Ok(())
-        })
+        // One whose log is gone already needs a resync, whatever is kept.
+        let is_needed = |held: &Option<Lsn>| held.is_none_or(|held| self.slot.fault(state.as_ref(), held).is_none());
+        self.slot.is_held_back = self.paused.iter().any(is_needed);
+        self.has_new_slot |= self.instance.ask(stop, |Catalog { connection, .. }| {
+            self.publish(connection, tables, state.is_some())?;
+            self.slot.take_up(connection, tables)
+        })?;
+        Ok(())
+    }
+
+    fn hold_log_for(&mut self, paused: Vec<Option<Lsn>>) {
+        self.paused = paused;
     }
 
     fn start_afresh(&mut self) {
@@ -145,12 +197,14 @@ impl Server for Postgres {
         }
         let stays = self.instance.ask(&Stop::default(), |Catalog { connection, .. }| {
             let state = self.slot.state(connection)?;
-            Ok(state.is_some_and(|state| self.history.is_some() || self.owner.check(connection, &state).is_ok()))
+            Ok(state.is_some_and(|state| {
+                self.history.is_some() || check_owns(connection, name, &state, &self.destination).is_ok()
+            }))
         });
         stays.unwrap_or(self.history.is_some()).then(|| {
             format!(
                 "the slot {name} stays, and keeps the server's log until the pipeline runs again. \
-                 To give the pipeline up, run: SELECT pg_drop_replication_slot('{name}');"
+                 To give the pipeline up, run `tenon drop SPEC`"
             )
         })
     }
@@ -161,6 +215,10 @@ impl Server for Postgres {
 
     fn definition(&self, table: &Table, stop: &Stop) -> Result<Definition> {
         self.instance.ask(stop, |catalog| catalog.definition(&table.namespace, &table.name))
+    }
+
+    fn stamps(&self, tables: &[Tracked<Lsn>], stop: &Stop) -> Result<Vec<Option<String>>> {
+        self.instance.ask(stop, |catalog| stamps::read(catalog, tables))
     }
 
     fn agree(tracked: &Definition, catalog: &Definition) -> bool {
@@ -216,6 +274,19 @@ impl Server for Postgres {
         let mut snapshot = snapshot::take(&self.instance, table, beside, readers, stop)?;
         snapshot.landmark = self.history.as_ref().map(|history| history.landmark(snapshot.point));
         Ok(snapshot)
+    }
+
+    fn give_back(&self, reader: TableReader) {
+        self.instance.readers.put(reader.catalog);
+    }
+
+    fn end_copies(&self) {
+        self.instance.end_copies();
+    }
+
+    fn has_more_rows_than(&self, table: &Table, rows: u64, stop: &Stop) -> Result<bool> {
+        let sql = format!("SELECT 1 FROM {} LIMIT 1 OFFSET {rows}", quoted(table));
+        Ok(!self.instance.ask(stop, |catalog| catalog.connection.query::<1>(&sql, &[]))?.is_empty())
     }
 
     fn reader(&self, table: &Table, stop: &Stop) -> Result<(Definition, TableReader)> {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tenon_core::{Acknowledge, Error, Gauge, RESYNC, Result, Stop};
-use tenon_database::{Standing, Table};
+use tenon_database::{Blame, Standing, Table};
 
 use crate::instance::Instance;
 use crate::lsn::Lsn;
@@ -30,6 +30,8 @@ pub struct Slot {
     instance: Arc<Instance>,
     /// What each target has committed.
     committed: Arc<Mutex<Vec<Option<Lsn>>>>,
+    /// Whether a paused table needs the log that it has.
+    pub is_held_back: bool,
 }
 
 pub struct State {
@@ -42,12 +44,12 @@ pub struct State {
 }
 
 pub fn gap(table: &Table, held: Lsn, fault: &str) -> Error {
-    Error::failed(format!("{table}: its target holds the changes up to {held}, and {fault}")).with_help(RESYNC)
+    Error::failed(format!("its target holds the changes up to {held}, and {fault}")).with_help(RESYNC).blame(table)
 }
 
 impl Slot {
     pub fn new(name: String, instance: Arc<Instance>) -> Self {
-        Self { name, instance, committed: Arc::default() }
+        Self { name, instance, committed: Arc::default(), is_held_back: false }
     }
 
     fn committed(&self) -> MutexGuard<'_, Vec<Option<Lsn>>> {
@@ -56,7 +58,7 @@ impl Slot {
 
     /// How far the slot may go. A first copy that has committed nothing may yet need all of the log.
     pub fn safe(&self) -> Option<Lsn> {
-        self.committed().iter().copied().min().flatten()
+        self.committed().iter().copied().min().flatten().filter(|_| !self.is_held_back)
     }
 
     pub fn is_relied_on(&self) -> bool {

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Error, Result, Stop};
+use tenon_core::{Error, Result, Stop, lock};
 use tenon_database::{Definition, Snapshot, Table};
 
 use crate::instance::Instance;
@@ -26,18 +26,23 @@ pub fn take(
     };
     let tables = definitions()?;
     let definition = tables[&quoted(table)].clone();
-    let reader = |_| Ok(TableReader { catalog: instance.open_catalog(stop)?, tables: tables.clone() });
+    let reader = |_| {
+        let catalog = instance.readers.take().map_or_else(|| instance.open_catalog(stop), Ok)?;
+        Ok(TableReader { catalog, tables: tables.clone(), is_in_snapshot: false })
+    };
     let mut readers =
         (0..if definition.order.is_empty() { 1 } else { readers }).map(reader).collect::<Result<Vec<_>>>()?;
     check_heirs_share_no_key(&mut readers[0].catalog.connection, table, &definition)?;
 
-    let mut exporter = instance.open(true, stop)?;
+    let mut turn = lock(&instance.exporter);
+    let mut exporter = turn.take().map_or_else(|| instance.open(true, stop), Ok)?;
     let slot = format!("tenon_copy_{}", exporter.script("SELECT pg_backend_pid()")?.concat());
     let created =
         exporter.script(&format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL pgoutput (SNAPSHOT 'export')"))?;
     let [_, point, snapshot, ..] = &created[..] else { return Err(malformed()) };
     let names = Vec::from_iter(tables.keys().map(String::as_str)).join(", ");
     for reader in readers.iter_mut().filter(|_| table.mode == WriteMode::Append || !beside.is_empty()) {
+        reader.is_in_snapshot = true;
         // The lock keeps out TRUNCATE and rewrites, after which the snapshot would see no rows.
         reader.catalog.connection.script(&format!(
             "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {}; \
@@ -46,6 +51,8 @@ pub fn take(
         ))?;
     }
     exporter.script(&format!("DROP_REPLICATION_SLOT {slot}"))?;
+    *turn = Some(exporter);
+    drop(turn);
     if definitions()? != tables {
         return Err(Error::transient("it was altered as the snapshot began"));
     }

@@ -70,11 +70,29 @@ pub struct Recall<'a> {
 /// Where a source puts its events. `send` blocks while the pipeline is full.
 pub trait Feed: Send {
     fn send(&mut self, table: usize, event: Event) -> Result<()>;
+
+    /// For a table that cannot go on, and of which nothing more is sent. Succeeds if the others may go on without it.
+    fn fail(&mut self, _table: usize, error: Error) -> Result<()> {
+        Err(error)
+    }
+
+    fn gate(&self) -> Gate {
+        Box::new(|_| ())
+    }
 }
+
+/// Waits until a table's target has taken most of what it was sent. A snapshot that does so leaves room for the log.
+pub type Gate = Box<dyn Fn(usize) + Send + Sync>;
 
 pub trait Source: Send {
     /// Describes a table and adds it to those that `run` reads. Tables are numbered in the order of these calls.
     fn add_table(&mut self, table: &SourceTable) -> Result<Stream>;
+
+    /// Lets go of all other tables, and numbers these anew. Only a source that can describe tables is asked to.
+    fn keep_tables(&mut self, _ascending: &[usize]) {}
+
+    /// Has its server keep the log for paused tables, which are not among its own. `None` is a progress that is unknown.
+    fn hold_log_for(&mut self, _paused: &[Option<Progress>]) {}
 
     /// Fails with all that would keep a run from starting, given whether any target holds something. Returns advice.
     fn check(&mut self, _is_held: bool, _stop: &Stop) -> Result<Vec<Error>> {

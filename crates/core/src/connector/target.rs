@@ -85,10 +85,10 @@ pub enum Resync {
     Needless,
 }
 
-pub struct Fenced<'a>(Box<dyn FnOnce() -> Result<Opened<'a>> + 'a>);
+pub struct Fenced<'a>(Box<dyn FnOnce() -> Result<Opened<'a>> + Send + 'a>);
 
 impl<'a> Fenced<'a> {
-    pub fn new(open: impl FnOnce() -> Result<Opened<'a>> + 'a) -> Self {
+    pub fn new(open: impl FnOnce() -> Result<Opened<'a>> + Send + 'a) -> Self {
         Self(Box::new(open))
     }
 
@@ -133,8 +133,8 @@ pub enum Commit {
     Needless,
 }
 
-/// One thread calls it, in the order of the source. It offers the further traits that its sink has declared.
-pub trait Writer {
+/// One thread at a time calls it, in the order of the source. It offers the further traits that its sink has declared.
+pub trait Writer: Send {
     /// What it accepts is neither durable nor visible until a commit says `Stored`.
     fn write(&mut self, change: Change<'_>) -> Result<()>;
 
@@ -145,6 +145,9 @@ pub trait Writer {
     fn take_refused(&mut self) -> Vec<BadRecord> {
         Vec::new()
     }
+
+    /// Ends what is uncommitted, if that would hold up others until the target is fenced again.
+    fn abandon(&mut self) {}
 
     fn as_replay(&mut self) -> Option<&mut dyn Replay> {
         None

@@ -19,10 +19,12 @@ const VERSION: u32 = 1;
 const SHARED_VERSION: u32 = 2;
 /// Adds `fileLog`, without which a release would deliver those files again. Only a position with that member has it.
 const FILE_LOG_VERSION: u32 = 3;
+/// Adds `producer`, without which a release would not fence the last writer. Only a position with that member has it.
+const PRODUCER_VERSION: u32 = 4;
 const QUERY: &str = "query ";
 const MIRROR: &str = "query mirror ";
 /// The members that are not the source's bookmark.
-const OWN_MEMBERS: [&str; 15] = [
+const OWN_MEMBERS: [&str; 18] = [
     "version",
     "pipeline",
     "table",
@@ -33,6 +35,9 @@ const OWN_MEMBERS: [&str; 15] = [
     "workers",
     "staleBefore",
     "marksMessages",
+    "producer",
+    "created",
+    "formerIds",
     "resync",
     "formerKey",
     "topics",
@@ -42,6 +47,11 @@ const OWN_MEMBERS: [&str; 15] = [
 
 /// What to do when a target cannot carry on from its position.
 pub const RESYNC: &str = "rebuild the target with `tenon resync SPEC TARGET`";
+
+/// What to do when a target is that of a pipeline's former name.
+pub fn rename_from(former: &str) -> String {
+    format!("give this pipeline that name, or run `tenon rename SPEC --from {former}`")
+}
 
 /// What a target records with every commit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,6 +72,15 @@ pub struct Position {
     /// Whether all that the table has sent to a shared topic says whose it is.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub marks_messages: bool,
+    /// The one transactional id that may commit on top of this, if it is not the table's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub producer: Option<String>,
+    /// Whether the table has created its target, for a sink that has no other place to note that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub created: bool,
+    /// The ids with which it marked its messages before its pipeline was renamed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_ids: Vec<String>,
     #[serde(flatten)]
     pub progress: Progress,
 }
@@ -106,7 +125,8 @@ impl Position {
         match self.epochs.get(Epoch::WHOLE_SOURCE) {
             Some(stored) if stored.writer != ours.writer && stored.number >= ours.number => {
                 Err(Error::failed("this run was replaced: another has taken over the target")
-                    .with_help("run one instance of a pipeline"))
+                    .with_help("run one instance of a pipeline")
+                    .of_the_run())
             }
             _ => Ok(()),
         }
@@ -149,6 +169,7 @@ impl Position {
     pub fn absorb(&mut self, other: Self) {
         let number = |position: &Self| position.epochs.get(Epoch::WHOLE_SOURCE).map(|epoch| epoch.number);
         self.progress.advance(&other.progress);
+        self.created |= other.created;
         if number(&other) > number(self) {
             self.epochs = other.epochs;
         }
@@ -162,6 +183,9 @@ impl Position {
             workers: BTreeMap::new(),
             stale_before: Vec::new(),
             marks_messages: false,
+            producer: None,
+            created: false,
+            former_ids: Vec::new(),
             progress: Progress::default(),
         }
     }
@@ -198,9 +222,10 @@ impl Position {
 
     pub fn encode(&self) -> Result<String> {
         let bookmark = &self.progress.bookmark;
-        let own = match bookmark.has_file_log {
-            true => serde_json::to_string(&Self { version: FILE_LOG_VERSION, ..self.clone() }),
-            false => serde_json::to_string(self),
+        let own = match (&self.producer, bookmark.has_file_log) {
+            (Some(_), _) => serde_json::to_string(&Self { version: PRODUCER_VERSION, ..self.clone() }),
+            (None, true) => serde_json::to_string(&Self { version: FILE_LOG_VERSION, ..self.clone() }),
+            (None, false) => serde_json::to_string(self),
         };
         Ok(bookmark.added_to(&own.map_err(Error::failed)?))
     }
@@ -211,16 +236,16 @@ impl Position {
             version: u32,
         }
         match serde_json::from_str::<Versioned>(json).map_err(damaged)?.version {
-            VERSION..=FILE_LOG_VERSION => {
+            VERSION..=PRODUCER_VERSION => {
                 let mut position: Self = serde_json::from_str(json).map_err(damaged)?;
                 position.progress.bookmark = Bookmark::within(json, &OWN_MEMBERS)?;
-                if position.version == FILE_LOG_VERSION {
+                if position.version >= FILE_LOG_VERSION {
                     position.version = VERSION;
                 }
                 Ok(position)
             }
             other => Err(Error::failed(format!(
-                "the stored position has format {other}, and this release reads up to {FILE_LOG_VERSION}"
+                "the stored position has format {other}, and this release reads up to {PRODUCER_VERSION}"
             ))
             .with_help("run the release of Tenon that wrote it, or a later one")),
         }
@@ -247,8 +272,9 @@ impl Contract {
 
     fn check_owns(&self, stored: &Contract) -> Result<()> {
         if self.pipeline != stored.pipeline {
-            return Err(Error::failed(format!("it holds rows of another pipeline, `{}`", stored.pipeline))
-                .with_help("choose another target, or give this pipeline that name to carry on from it"));
+            return Err(Error::failed(format!("it holds rows of another pipeline, `{}`", stored.pipeline)).with_help(
+                format!("choose another target; or to carry on from it, {}", rename_from(&stored.pipeline)),
+            ));
         }
         Ok(())
     }

@@ -13,8 +13,14 @@ pub enum Purpose<'a> {
     Run {
         once: bool,
     },
-    /// Of this target. It is not checked, since a resync is the cure for much that a check would find.
-    Resync(&'a str),
+    /// A run that is under way, and so pauses any table that it can no longer set up.
+    Rerun {
+        once: bool,
+    },
+    /// Finds whether paused tables could be set up now. The plan has just those.
+    Probe,
+    /// Of one target, or of all. None is checked, since a resync is the cure for much that a check would find.
+    Resync(Option<&'a str>),
     /// Of one target, or of all. None is connected, and nothing is sent.
     Inspect(Option<&'a str>),
     /// The same, but for connecting to the targets. What a check finds in one is no obstacle.
@@ -32,9 +38,7 @@ pub struct Assembler<'a> {
     pub overview: &'a Overview,
     pub purpose: Purpose<'a>,
     pub patience: Patience,
-    pub pipeline: Pipeline,
-    /// How many tables the source has.
-    pub described: usize,
+    pub pipeline: &'a mut Pipeline,
 }
 
 /// A table that the source has taken on.
@@ -54,8 +58,8 @@ impl<'a> Assembler<'a> {
             .map_err(|error| error.at(source.name.span))?;
         self.pipeline.replayable &= stream.replayable;
         self.pipeline.warnings.extend(stream.warnings.iter().cloned());
-        self.described += 1;
+        self.pipeline.described += 1;
         let mode = source.write_mode(!stream.primary_key.is_empty());
-        Ok(Described { transfer, number: self.described - 1, stream, mode })
+        Ok(Described { transfer, number: self.pipeline.described - 1, stream, mode })
     }
 }

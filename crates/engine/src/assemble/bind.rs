@@ -82,7 +82,14 @@ impl<'a> Assembler<'a> {
                 });
                 if let (Some(followed), Some(ReferenceShape::Followed { columns, .. })) = (found.followed, found.shape)
                 {
-                    let feeder = Feeder::new(used, at, slot.clone(), columns, &self.pipeline.monitor);
+                    let feeder = Feeder::new(
+                        used,
+                        &followed.transfer.source.id,
+                        at,
+                        slot.clone(),
+                        columns,
+                        &self.pipeline.monitor,
+                    );
                     place = Some(feeder.meter.number);
                     followed_tables.push((followed, feeder));
                 }

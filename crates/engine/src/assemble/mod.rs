@@ -2,24 +2,25 @@
 
 mod assembler;
 mod bind;
+mod connect;
 mod queries;
+mod tables;
 mod targets;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tenon_core::{Context, Error, ErrorKind, Result, Resync};
-use tenon_plan::{Plan, check_files_are_distinct};
+use tenon_core::{Context, Error, ErrorKind, Result, Resync, Stop};
+use tenon_plan::{Pattern, Plan, TablePlan, check_files_are_distinct};
 
 use self::assembler::Assembler;
 pub use self::assembler::Purpose;
 use self::queries::Resolver;
-use crate::Pipeline;
 use crate::patience::Patience;
 use crate::reference::Loaders;
 use crate::rejects::Rejects;
 use crate::status::Monitor;
-use crate::table::Table;
+use crate::{Pipeline, per_table};
 
 const REST_OF_A_MIGRATION: Duration = Duration::from_secs(10);
 
@@ -32,85 +33,127 @@ impl Pipeline {
     /// After a `Replan`. A migration has several steps, between which the spec may not fit, so it is given time to end.
     pub fn renewed(plan: &Plan, once: bool, monitor: &Monitor) -> Result<Self> {
         let started = Instant::now();
-        loop {
+        while started.elapsed() < REST_OF_A_MIGRATION {
             match Self::new(plan, once, monitor) {
-                Err(error) if error.kind() != ErrorKind::Stopped && started.elapsed() < REST_OF_A_MIGRATION => {
-                    monitor.stop.sleep(REST_OF_A_MIGRATION / 20)?
-                }
+                Err(error) if error.kind() != ErrorKind::Stopped => monitor.stop.sleep(REST_OF_A_MIGRATION / 20)?,
                 outcome => return outcome,
             }
         }
+        assemble(plan, Purpose::Rerun { once }, monitor)
     }
 }
 
-/// Has the next run copy one target afresh.
-pub fn request_resync(plan: &Plan, target: &str) -> Result<Resync> {
-    let mut pipeline = assemble(plan, Purpose::Resync(target), &Monitor::default())?;
-    let mut answer = Resync::Needless;
-    for output in pipeline.tables.iter_mut().flat_map(Table::outputs_mut) {
-        if output.target.request_resync().within(&output.plan.name)? == Resync::Requested {
-            answer = Resync::Requested;
+/// With the tables that its patterns take now.
+pub fn expand(plan: &Plan) -> Result<Plan> {
+    let stop = &Stop::default();
+    Patience::new(plan, true, stop).retry(|| plan.expanded(&mut None, stop))
+}
+
+/// Has the next run copy one target afresh, or all. `report` gets each target's name.
+pub fn request_resync(plan: &Plan, target: Option<&str>, report: impl Fn(&str, Resync) + Sync) -> Result<()> {
+    let monitor = Monitor::default();
+    let pipeline = assemble(plan, Purpose::Resync(target), &monitor)?;
+    per_table::for_each(pipeline.tables, |mut table| {
+        let mut answer = Resync::Needless;
+        for output in table.outputs_mut() {
+            let own = output.target.request_resync().within(&output.plan.name);
+            if own.map_err(|error| error.of_table(&output.id))? == Resync::Requested {
+                answer = Resync::Requested;
+            }
         }
-    }
-    Ok(answer)
+        report(&table.output.plan.name, answer);
+        Ok(())
+    })?;
+    monitor.status().check_none_is_paused()
 }
 
+/// The tables that it leaves out are paused in the monitor.
 pub fn assemble(plan: &Plan, purpose: Purpose<'_>, monitor: &Monitor) -> Result<Pipeline> {
     let (once, only) = match purpose {
-        Purpose::Run { once } => (once, None),
-        Purpose::Resync(target) => (true, Some(target)),
-        Purpose::Inspect(target) | Purpose::Verify(target) => (true, target),
+        Purpose::Run { once } | Purpose::Rerun { once } => (once, None),
+        Purpose::Probe => (true, None),
+        Purpose::Resync(target) | Purpose::Inspect(target) | Purpose::Verify(target) => (true, target),
     };
-    let patience = Patience::new(plan, once, &monitor.stop);
-    let overview = &plan.overview(once);
-    check_files_are_distinct(plan.tables.iter(), overview)?;
-    let tables = plan.tables.iter().filter(|table| only.is_none_or(|only| table.main.target.value == only));
     // References and targets are waited for where they are asked, since standard input cannot be described twice.
-    patience.retry(|| {
+    Patience::new(plan, once, &monitor.stop).retry(|| {
         monitor.forget_all();
-        let halt = monitor.stop.child();
-        let patience = Patience::new(plan, once, &halt);
-        let rejects = || Rejects::new(plan, overview, purpose.is_dry_run(), &halt);
-
-        let mut source = plan.source.spec.connect(overview, &halt).map_err(|error| error.at(plan.source.span));
-        if let Some(error) = source.as_ref().err().filter(|error| error.kind() == ErrorKind::Transient) {
-            return Err(error.clone());
+        let halt = &monitor.stop.child();
+        let plan = &if purpose == Purpose::Probe { plan.clone() } else { plan.expanded(&mut None, halt)? };
+        if plan.tables.is_empty() && !matches!(purpose, Purpose::Rerun { .. }) {
+            Error::all(plan.patterns.iter().map(Pattern::matches_nothing))?;
         }
-        let resolver = Resolver { plan, overview, patience: &patience, halt: &halt };
-        let (tables, unresolved) =
-            resolver.resolve(tables.clone(), source.as_mut().ok().map(|source| source.as_mut() as _));
-        check_files_are_distinct(tables.iter().map(|(table, _)| table), overview)?;
-        let uses = Vec::from_iter(tables.iter().flat_map(|(table, _)| table.references()));
-        let (loaders, mut problems) = Loaders::describe(&uses, overview, &rejects, monitor, &patience, &halt);
-        problems.extend(unresolved);
-        let pipeline = Pipeline {
-            source: source.map_err(|error| error.and(problems.clone()))?,
-            warnings: plan.warnings.clone(),
-            advice: Vec::new(),
-            tables: Vec::new(),
-            loaders,
-            reference_failure: Arc::default(),
-            monitor: monitor.clone(),
-            rejects: rejects(),
-            commit_interval: plan.commit_interval,
-            once,
-            replayable: true,
-            halt: halt.clone(),
+        monitor.lock().pauses_tables = plan.pauses_tables();
+        let is_wanted = |table: &&TablePlan| only.is_none_or(|only| table.main.target.value == only);
+        let tables =
+            Vec::from_iter(plan.tables.iter().filter(|table| is_wanted(table) && !monitor.keeps_paused(table.id())));
+        let (mut pipeline, mut problems) = connect(plan, &tables, purpose, once, monitor, halt)?;
+
+        let may_pause = |table: &TablePlan| match purpose {
+            Purpose::Probe => true,
+            Purpose::Rerun { .. } => plan.pauses_tables(),
+            _ => (table.main.source.is_matched && only.is_none()) || monitor.lock().pause_of(table.id()).is_some(),
         };
-        let mut assembler = Assembler { plan, overview, purpose, patience, pipeline, described: 0 };
-        problems.extend(tables.iter().filter_map(|(table, stream)| assembler.add_table(table, stream.clone()).err()));
-        let mut pipeline = assembler.pipeline;
-        if matches!(purpose, Purpose::Run { .. }) {
-            // A target that could not be asked may hold something.
-            let is_held = !problems.is_empty() || pipeline.tables.iter().any(|table| table.output.is_held());
-            match pipeline.source.check(is_held, &halt) {
+        let is_run = matches!(purpose, Purpose::Run { .. } | Purpose::Rerun { .. });
+        if is_run {
+            // A target that could not be asked may hold something, which matters unless the run goes on without it.
+            let is_paused =
+                |problem: &Error| tables.iter().any(|own| problem.table() == Some(own.id()) && may_pause(own));
+            let is_held = !problems.iter().all(is_paused) || pipeline.tables.iter().any(|table| table.output.is_held());
+            match pipeline.source.check(is_held, halt) {
                 Ok(advice) => pipeline.advice = advice,
                 Err(error) => problems.insert(0, error.at(plan.source.span)),
             }
-            if !problems.is_empty() {
-                pipeline.close();
-            }
         }
-        Error::all(problems).map(|()| pipeline)
+        let outcome = pipeline.pause_or_fail(problems, &tables, may_pause);
+        match &outcome {
+            Ok(()) if is_run => pipeline.remove_tables(|_| false),
+            Err(_) if is_run => pipeline.close(),
+            _ => {}
+        }
+        outcome.map(|()| pipeline)
     })
+}
+
+/// With the problems of the tables and references that it lacks.
+fn connect(
+    plan: &Plan,
+    tables: &[&TablePlan],
+    purpose: Purpose<'_>,
+    once: bool,
+    monitor: &Monitor,
+    halt: &Stop,
+) -> Result<(Pipeline, Vec<Error>)> {
+    let overview = &plan.overview(once);
+    check_files_are_distinct(plan.tables.iter(), overview)?;
+    let patience = Patience::new(plan, once, halt);
+    let rejects = || Rejects::new(plan, overview, purpose.is_dry_run(), halt);
+
+    let mut source = plan.source.spec.connect(overview, halt).map_err(|error| error.at(plan.source.span));
+    if let Some(error) = source.as_ref().err().filter(|error| error.kind() == ErrorKind::Transient) {
+        return Err(error.clone());
+    }
+    let resolver = Resolver { plan, overview, patience: &patience, halt };
+    let (tables, unresolved) =
+        resolver.resolve(tables.iter().copied(), source.as_mut().ok().map(|source| source.as_mut() as _));
+    check_files_are_distinct(tables.iter().map(|(table, _)| table), overview)?;
+    let uses = Vec::from_iter(tables.iter().flat_map(|(table, _)| table.references()));
+    let (loaders, mut problems) = Loaders::describe(&uses, overview, &rejects, monitor, &patience, halt);
+    problems.extend(unresolved);
+    let mut pipeline = Pipeline {
+        source: source.map_err(|error| error.and(problems.clone()))?,
+        described: 0,
+        plan: plan.clone(),
+        warnings: plan.warnings.clone(),
+        advice: Vec::new(),
+        tables: Vec::new(),
+        loaders,
+        reference_failure: Arc::default(),
+        monitor: monitor.clone(),
+        rejects: rejects(),
+        once,
+        replayable: true,
+        halt: halt.clone(),
+    };
+    problems.extend(Assembler { plan, overview, purpose, patience, pipeline: &mut pipeline }.add_tables(&tables));
+    Ok((pipeline, problems))
 }

@@ -9,7 +9,7 @@ use crate::infer;
 use crate::patience::Patience;
 
 /// A table that has its steps, and its stream if the source has had to take that on already.
-type Resolved = (TablePlan, Option<Stream>);
+pub type Resolved = (TablePlan, Option<Stream>);
 
 pub struct Resolver<'a> {
     pub plan: &'a Plan,
@@ -37,7 +37,9 @@ impl Resolver<'_> {
         };
         let mut problems = Vec::new();
         let resolved = tables.filter_map(|table| {
-            self.table(table, source, catalog.as_deref()).map_err(|error| problems.push(error)).ok()
+            self.table(table, source, catalog.as_deref())
+                .map_err(|error| problems.push(error.of_table(table.id())))
+                .ok()
         });
         (resolved.collect(), problems)
     }

@@ -1,10 +1,10 @@
-//! Checks a table, and connects it and its mirrors to their targets.
+//! Checks a table, and works out what its target and its mirrors are to hold.
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Context, Contract, Error, ErrorKind, RESYNC, Result, Shape, Stream, TargetPlan};
+use tenon_core::{Contract, Error, RESYNC, Result, Shape, Stream, TargetPlan};
 use tenon_plan::{Columns, Selection, TablePlan, check_key, check_mode_allows_repair, check_target_keeps_inputs};
 
-use super::assembler::{Assembler, Described, Purpose};
+use super::assembler::{Assembler, Described};
 use super::bind::Bound;
 use crate::deliver::Idle;
 use crate::edit::{Editor, Reach};
@@ -15,7 +15,8 @@ use crate::status::{StepStatus, TargetStatus};
 use crate::table::{Mirror, Output, Table};
 
 impl<'a> Assembler<'a> {
-    pub fn add_table(&mut self, table: &'a TablePlan, added: Option<Stream>) -> Result<()> {
+    /// Its targets are yet to be connected. `None` if a reference's problems have been reported for it.
+    pub(super) fn draft(&mut self, table: &'a TablePlan, added: Option<Stream>) -> Result<Option<Table>> {
         let main = self.describe(&table.main, added)?;
         let records_operations =
             table.main.target_spec.records_operations(&self.plan.table_overview(table, &table.main), self.overview);
@@ -24,7 +25,7 @@ impl<'a> Assembler<'a> {
         let Some(Bound { chain, output, steps, followed, references, as_sql }) =
             self.bind(table, &main.stream, marks_ops, &mut problems)
         else {
-            return Error::all(problems);
+            return Error::all(problems).map(|()| None);
         };
         problems.extend(check_mode_allows_repair(table, main.mode).err());
         problems.extend(check_target_keeps_inputs(&chain).err());
@@ -51,20 +52,12 @@ impl<'a> Assembler<'a> {
             let names = plan.shape.columns().into_iter().flat_map(|schema| schema.fields()).map(|field| field.name());
             plan.followed_columns = names.filter(|_| main.mode == WriteMode::Append).cloned().collect();
         }
-        let mut output = self.connect(table, &main, plan, columns, steps)?;
-        self.check_can_be_replaced(table, &output)?;
-        let mut mirrors = Vec::new();
-        for (followed, mut feeder) in followed {
+        let output = self.output(table, &main, plan, columns, steps);
+        let mirrors = followed.into_iter().map(|(followed, feeder)| {
             let plan = self.mirror_plan(&followed, &feeder, selection);
-            let mirror = self.connect(table, &followed, plan, None, Vec::new())?;
-            if let Some(holding) = mirror.editor.holding.as_ref().filter(|_| feeder.deriver.is_none()) {
-                feeder.renamed = self.pipeline.source.edits(mirror.number, &holding.progress)?.renamed;
-            }
-            if let Some(columns) = &mut output.editor.columns {
-                columns.follow_renames(&feeder.name, &feeder.renamed);
-            }
-            mirrors.push(Mirror { output: mirror, feeder });
-        }
+            Mirror { output: self.output(table, &followed, plan, None, Vec::new()), feeder }
+        });
+        let mirrors = mirrors.collect();
         let repairer = chain.lineage.is_repaired().then(|| {
             Repairer::new(
                 &table.main.source.name,
@@ -73,11 +66,26 @@ impl<'a> Assembler<'a> {
                 self.pipeline.source.rereader(main.number),
             )
         });
-        let renames_to_come = match output.editor.holding.as_ref().filter(|_| selection.is_some()) {
-            Some(holding) => self.pipeline.source.edits(output.number, &holding.progress)?.renamed,
-            None => Vec::new(),
-        };
-        self.pipeline.tables.push(Table { output, chain, renames_to_come, repairer, mirrors, as_sql });
+        let is_matched = table.main.source.is_matched;
+        Ok(Some(Table { output, chain, renames_to_come: Vec::new(), is_matched, repairer, mirrors, as_sql }))
+    }
+
+    /// Brings a table into line with what its targets have turned out to hold.
+    pub(super) fn take_up(&mut self, plan: &TablePlan, table: &mut Table) -> Result<()> {
+        let Table { output, mirrors, renames_to_come, .. } = table;
+        self.check_can_be_replaced(plan, output)?;
+        let source = &self.pipeline.source;
+        for Mirror { output: mirror, feeder } in mirrors {
+            if let Some(holding) = mirror.editor.holding.as_ref().filter(|_| feeder.deriver.is_none()) {
+                feeder.renamed = source.edits(mirror.number, &holding.progress)?.renamed;
+            }
+            if let Some(columns) = &mut output.editor.columns {
+                columns.follow_renames(&feeder.name, &feeder.renamed);
+            }
+        }
+        if let Some(holding) = output.editor.holding.as_ref().filter(|_| plan.selection.is_some()) {
+            *renames_to_come = source.edits(output.number, &holding.progress)?.renamed;
+        }
         Ok(())
     }
 
@@ -145,44 +153,24 @@ impl<'a> Assembler<'a> {
         }
     }
 
-    fn connect(
+    fn output(
         &self,
         table: &TablePlan,
         Described { transfer, number, mode, .. }: &Described<'_>,
         mut plan: TargetPlan,
         columns: Option<Columns>,
         steps: Vec<StepStatus>,
-    ) -> Result<Output> {
-        let meter = self.pipeline.monitor.add_target(TargetStatus {
-            name: plan.name.clone(),
-            source: transfer.source.name.value.clone(),
-            steps,
-            ..Default::default()
-        });
+    ) -> Output {
+        let leader = transfer.source.is_followed().then(|| table.id().to_owned());
+        let meter = self.pipeline.monitor.add_target(TargetStatus { leader, steps, ..TargetStatus::of(transfer) });
         plan.counter = meter.counter();
-        let connect = || {
-            let table = self.plan.table_overview(table, transfer);
-            transfer.target_spec.connect(plan.clone(), &table, self.overview, &self.pipeline.halt)
-        };
-        let open = || {
-            let mut target = if matches!(self.purpose, Purpose::Inspect(_)) { Box::new(Idle) } else { connect()? };
-            let holding = match self.purpose {
-                Purpose::Run { .. } => target.check()?,
-                Purpose::Verify(_) => target
-                    .check()
-                    .or_else(|error| if error.kind() == ErrorKind::Transient { Err(error) } else { Ok(None) })?,
-                Purpose::Resync(_) | Purpose::Inspect(_) => None,
-            };
-            Ok::<_, Error>((target, holding))
-        };
-        let opened = self.patience.retry(|| open().within(&transfer.target));
-        let (target, holding) = opened.map_err(|error| error.at(transfer.target.span))?;
         let reach = match table.selection.is_some() && plan.changing_columns == 0 {
             true => Reach::Nothing,
             false => Reach::of(*mode, self.plan.sink.kind.can.revisit, self.plan.source.kind.can.reread),
         };
         let sources = transfer.source.topics().map(|name| name.value.clone()).collect();
-        Ok(Output { number: *number, sources, plan, target, meter, editor: Editor { reach, columns, holding } })
+        let editor = Editor { reach, columns, holding: None };
+        Output { id: transfer.source.id.clone(), number: *number, sources, plan, target: Box::new(Idle), meter, editor }
     }
 }
 

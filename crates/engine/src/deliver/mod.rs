@@ -6,12 +6,18 @@
 mod deliverer;
 mod idle;
 mod keeper;
+mod lanes;
+mod mailroom;
 mod open;
 mod outlet;
+mod pace;
 mod recall;
 mod unchanged;
 
-pub use deliverer::Deliverer;
+pub use deliverer::{Commons, Deliverer};
 pub use idle::Idle;
+pub use lanes::deliver_all;
+pub use mailroom::{Closing, Mailroom};
 pub use open::{Lease, open_all, wait_for_fills};
+pub use pace::Pace;
 pub use recall::offer_rows;

@@ -1,8 +1,11 @@
 //! Takes up all targets for an attempt, and finds what each holds.
 
+use std::sync::Mutex;
+
+use tenon_core::settings::WriteMode;
 use tenon_core::{
     Boundary, Change, Context, Error, Fenced, Opened, Partitions, Progress, Result, Share, Source, Start, Stop,
-    TargetPlan, declared,
+    TargetPlan, declared, lock,
 };
 use tenon_plan::Chain;
 
@@ -10,6 +13,7 @@ use super::Idle;
 use super::keeper::Keeper;
 use super::outlet::{Outlet, TableOutlets};
 use crate::edit::{Editor, Pending};
+use crate::per_table::for_each;
 use crate::reference::Feeder;
 use crate::repair::Repairer;
 use crate::status::{Meter, TargetStatus};
@@ -25,18 +29,26 @@ pub struct Lease<'a> {
 /// With where the source is to take up each of its tables.
 pub fn open_all<'a>(
     tables: &'a mut [Table],
-    source: &dyn Source,
+    source: &mut dyn Source,
     lease: Option<Lease<'_>>,
 ) -> Result<(Vec<TableOutlets<'a>>, Vec<Start>)> {
-    let fenced = tables.iter_mut().map(|table| FencedTable::new(table, lease)).collect::<Result<Vec<_>>>()?;
-    let mut starts = Vec::new();
-    let mut outlets = fenced.into_iter().map(|table| table.open(source, &mut starts)).collect::<Result<Vec<_>>>()?;
+    let source = &Mutex::new(source);
+    let fenced = for_each(tables.iter_mut().collect(), |table| {
+        let id = table.output.id.clone();
+        FencedTable::new(table, lease).map_err(|error| error.of_table(&id))
+    })?;
+    let opened = for_each(fenced, |table| {
+        let id = table.output.id;
+        table.open(source).map_err(|error| error.of_table(id))
+    })?;
+    let (mut outlets, starts): (Vec<_>, Vec<_>) = opened.into_iter().unzip();
     // Last, since it takes long, and an earlier run may commit to a target until that is opened.
-    for mirror in outlets.iter_mut().flat_map(|table| &mut table.mirrors) {
+    for_each(outlets.iter_mut().flat_map(|table| &mut table.mirrors).collect(), |mirror| {
         let replay = if mirror.is_new { None } else { Some(declared(mirror.writer.as_replay())?) };
-        mirror.feeder.map_or(Ok(()), |feeder| feeder.load(replay)).within(&mirror.plan.name)?;
-    }
-    Ok((outlets, starts))
+        let loaded = mirror.feeder.map_or(Ok(()), |feeder| feeder.load(replay));
+        loaded.within(&mirror.plan.name).map_err(|error| error.of_table(mirror.id))
+    })?;
+    Ok((outlets, starts.concat()))
 }
 
 /// Filling rewrites the rows of every key, so nobody else may write meanwhile. A worker that has to wait for another's
@@ -70,7 +82,7 @@ impl<'a> FencedTable<'a> {
         Ok(Self { output, chain, repairer: repairer.as_mut(), mirrors: mirrors.collect::<Result<_>>()? })
     }
 
-    fn open(mut self, source: &dyn Source, starts: &mut Vec<Start>) -> Result<TableOutlets<'a>> {
+    fn open(mut self, source: &Mutex<&mut dyn Source>) -> Result<(TableOutlets<'a>, Vec<Start>)> {
         let (mut main, mut start) = self.output.open(source, Some(self.chain))?;
         let leader_holds_rows = start.held().is_some();
         if let Some(repairer) = &mut self.repairer {
@@ -89,7 +101,7 @@ impl<'a> FencedTable<'a> {
         if main.repairer.is_some() && main.plan.gains_columns {
             main.checkpoint = None;
         }
-        starts.push(start);
+        let mut starts = vec![start];
 
         let mut mirrors = Vec::new();
         for (mirror, feeder) in self.mirrors {
@@ -113,13 +125,14 @@ impl<'a> FencedTable<'a> {
                     .within(&main.plan.name)?;
             }
         }
-        Ok(TableOutlets { main, mirrors })
+        Ok((TableOutlets { main, mirrors }, starts))
     }
 }
 
 struct FencedOutput<'a> {
     target: Fenced<'a>,
     plan: &'a TargetPlan,
+    id: &'a str,
     number: usize,
     meter: &'a Meter<TargetStatus>,
     editor: &'a Editor,
@@ -128,13 +141,14 @@ struct FencedOutput<'a> {
 
 impl<'a> FencedOutput<'a> {
     fn new(
-        Output { number, sources, plan, target, meter, editor }: &'a mut Output,
+        Output { id, number, sources, plan, target, meter, editor }: &'a mut Output,
         lease: Option<Lease<'_>>,
     ) -> Result<Self> {
         let share = lease.map(|lease| Share::new(lease.group, lease.partitions, sources));
         Ok(Self {
             target: target.fence(share.as_ref()).within(&plan.name)?,
             plan,
+            id,
             number: *number,
             meter,
             editor,
@@ -142,12 +156,14 @@ impl<'a> FencedOutput<'a> {
         })
     }
 
-    fn open(self, source: &dyn Source, chain: Option<&Chain>) -> Result<(Outlet<'a>, Start)> {
-        let Self { target, plan, number, meter, editor, share } = self;
+    fn open(self, source: &Mutex<&mut dyn Source>, chain: Option<&Chain>) -> Result<(Outlet<'a>, Start)> {
+        let Self { target, plan, id, number, meter, editor, share } = self;
         let is_idle = share.as_ref().is_some_and(|share| share.partitions.is_empty());
         let Opened { mut writer, mut progress } =
             if is_idle { Idle::opened() } else { target.open().within(&plan.name)? };
         let mut former_key = Vec::new();
+        let is_replaced = progress.as_ref().is_some_and(|held| held.resync);
+        meter.with(|target| target.is_copied_whole = is_replaced || plan.contract.write_mode == WriteMode::Append);
         // To the source, a target that awaits a resync holds nothing.
         if let Some(progress) = progress.as_mut().filter(|progress| progress.resync) {
             if progress.of_former_query.is_some() {
@@ -172,12 +188,12 @@ impl<'a> FencedOutput<'a> {
         }
         let held = progress.as_ref().filter(|held| !held.is_nothing());
         let is_outgrown = !former_key.is_empty() || held.is_some_and(|held| editor.has_retyped_joins(plan, held));
-        let pending = Pending { former_key, ..editor.pending(source, number, held)? };
+        let pending = Pending { former_key, ..editor.pending(&**lock(source), number, held)? };
         let sends_all_again = pending.needs_copy.then(|| pending.after.clone());
         let progress = progress.map(|held| Progress { columns: Default::default(), ..held });
         let start =
             Start { progress, mode: plan.contract.write_mode, share, sends_all_again, is_outgrown, from_time: None };
         tracing::debug!(target = plan.name, resumes = start.held().is_some(), is_idle, "opened");
-        Ok((Outlet::new(writer, plan, number, meter, Keeper::new(chain.cloned(), editor.reach, pending)), start))
+        Ok((Outlet::new(writer, plan, (id, number), meter, Keeper::new(chain.cloned(), editor.reach, pending)), start))
     }
 }

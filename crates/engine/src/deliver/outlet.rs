@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use tenon_core::settings::WriteMode;
 use tenon_core::{
     BadRecord, Batch, Boundary, Change, Commit, Count, Effort, Error, Message, Progress, Result, Stop, TargetPlan,
     Writer, counted, declared,
@@ -9,6 +10,7 @@ use tenon_core::{
 use tenon_plan::Chain;
 
 use super::keeper::Keeper;
+use super::pace::Pace;
 use super::unchanged::Incomplete;
 use crate::message::Note;
 use crate::reference::Feeder;
@@ -16,8 +18,6 @@ use crate::rejects::Rejects;
 use crate::repair::{Filters, Repairer};
 use crate::status::{Counts, Meter, TargetStatus};
 
-/// A target that has no new rows stores its progress once in this many commit intervals.
-const QUIET_INTERVALS: u32 = 6;
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct TableOutlets<'a> {
@@ -29,12 +29,17 @@ impl<'a> TableOutlets<'a> {
     pub fn get(&mut self, mirror: Option<usize>) -> &mut Outlet<'a> {
         mirror.map_or(&mut self.main, |mirror| &mut self.mirrors[mirror])
     }
+
+    pub fn all(&mut self) -> impl Iterator<Item = &mut Outlet<'a>> {
+        [&mut self.main].into_iter().chain(&mut self.mirrors)
+    }
 }
 
 pub struct Outlet<'a> {
     pub writer: Box<dyn Writer + 'a>,
     pub plan: &'a TargetPlan,
-    /// The source's number for its table.
+    /// Its table's id, and the source's number for that.
+    pub id: &'a str,
     pub number: usize,
     meter: &'a Meter<TargetStatus>,
     /// Set if it is a mirror.
@@ -53,7 +58,7 @@ pub struct Outlet<'a> {
     unlogged: u64,
     last_log: Option<Instant>,
     pub last_commit: Instant,
-    pub commit_time: Duration,
+    commit_time: Duration,
     repair_time: Duration,
 }
 
@@ -61,13 +66,14 @@ impl<'a> Outlet<'a> {
     pub fn new(
         writer: Box<dyn Writer + 'a>,
         plan: &'a TargetPlan,
-        number: usize,
+        (id, number): (&'a str, usize),
         meter: &'a Meter<TargetStatus>,
         keeper: Keeper,
     ) -> Self {
         Self {
             writer,
             plan,
+            id,
             number,
             meter,
             feeder: None,
@@ -101,6 +107,9 @@ impl<'a> Outlet<'a> {
     }
 
     pub fn write(&mut self, change: Change<'_>) -> Result<()> {
+        if matches!(change, Change::Replace) {
+            self.meter.with(|target| target.is_copied_whole = true);
+        }
         self.changing().write(change)
     }
 
@@ -161,7 +170,7 @@ impl<'a> Outlet<'a> {
         self.keeper.read_landed(self.writer.as_mut(), self.plan, stop)
     }
 
-    pub fn set_aside(&mut self, record: BadRecord, rejects: &mut Rejects) -> Result<()> {
+    pub fn set_aside(&mut self, record: BadRecord, rejects: &Rejects) -> Result<()> {
         match &rejects.topic_in_transaction {
             Some(topic) => self.publish(&record.to_message(topic))?,
             None => rejects.set_aside(record)?,
@@ -193,19 +202,19 @@ impl<'a> Outlet<'a> {
     }
 
     /// How long after the last commit the next is due, if one could be made.
-    pub fn wait(&self, interval: Duration) -> Option<Duration> {
+    pub fn wait(&self, Pace { interval, quiet_interval, .. }: Pace) -> Option<Duration> {
         let checkpoint = self.checkpoint.as_ref()?;
         match self {
             _ if self.repairer.as_ref().is_some_and(|repairer| repairer.is_due(checkpoint)) => Some(interval),
             Self { is_committed: true, .. } => None,
             Self { has_changes: true, feeder: None, .. } => Some(interval),
             Self { has_changes: true, .. } | Self { is_new: true, .. } => Some(Duration::ZERO),
-            _ => Some(interval * QUIET_INTERVALS),
+            _ => Some(quiet_interval),
         }
     }
 
     /// Comes just before a commit, and leaves the target at its checkpoint unless it fails.
-    pub fn repair(&mut self, rejects: &mut Rejects, stop: &Stop) -> Result<()> {
+    pub fn repair(&mut self, rejects: &Rejects, stop: &Stop) -> Result<()> {
         let Some(progress) = self.checkpoint.take() else { return Ok(()) };
         self.edit(stop)?;
         let started = Instant::now();
@@ -244,7 +253,7 @@ impl<'a> Outlet<'a> {
                 rows,
                 seconds,
                 "{name}: repaired {} in {:.1?}",
-                counted(rows as u64, "row"),
+                counted(rows, "row"),
                 self.commit_time
             );
             self.plan.counter.add(Count::RepairedRows, rows);
@@ -278,6 +287,7 @@ impl<'a> Outlet<'a> {
             target.backlog.commit(counts.read);
             target.uncommitted = 0;
             target.last_commit = Some(Instant::now());
+            target.is_copied_whole = self.plan.contract.write_mode == WriteMode::Append;
         });
         self.log_commits();
     }

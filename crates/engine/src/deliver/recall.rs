@@ -13,7 +13,7 @@ pub fn offer_rows(
     source: &mut dyn Source,
     stop: &Stop,
 ) -> Result<()> {
-    for outlet in tables.iter_mut().flat_map(|table| [&mut table.main].into_iter().chain(&mut table.mirrors)) {
+    for outlet in tables.iter_mut().flat_map(TableOutlets::all) {
         let start = &starts[outlet.number];
         let (WriteMode::Upsert, Some(held), Some(rows)) = (start.mode, start.held(), outlet.writer.as_replay()) else {
             continue;
@@ -38,7 +38,10 @@ pub fn offer_rows(
             recall.hidden = feeder.hidden_columns();
             recall.drops_rows = true;
         }
-        source.recall(outlet.number, recall, stop).within(&outlet.plan.name)?;
+        source
+            .recall(outlet.number, recall, stop)
+            .within(&outlet.plan.name)
+            .map_err(|error| error.of_table(outlet.id))?;
     }
     Ok(())
 }

@@ -27,7 +27,7 @@ type OnExpected<'a> = &'a mut (dyn FnMut(Expected<'_>) -> Result<()> + Send);
 
 impl Pipeline {
     pub(super) fn join_here(&mut self, table: usize, on_expected: OnExpected<'_>) -> Result<()> {
-        let stops_at_bad_records = self.rejects.stops_the_run();
+        let stops_at_bad_records = self.rejects.stops_the_table();
         let is_current = self.tables[table].output.plan.endless;
         let halt = self.halt.clone();
         let mut began = None;

@@ -12,4 +12,5 @@ mod verify;
 pub use layout::Verdict;
 pub use look::Difference;
 pub use preview::{Preview, StepPreview, preview};
+pub use scan::Inspected;
 pub use verify::{Comparison, Verification, verify};

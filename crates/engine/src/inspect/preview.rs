@@ -5,7 +5,7 @@ use tenon_core::{Batch, Error, ErrorKind, Event, Result, Stop};
 use tenon_ops::{Miss, Pass, Tally, View};
 use tenon_plan::{Chain, Plan};
 
-use super::scan::inspect;
+use super::scan::{Inspected, inspect};
 use crate::assemble::Purpose;
 use crate::table::Table;
 
@@ -28,7 +28,7 @@ pub struct StepPreview {
     pub misses: Vec<Miss>,
 }
 
-pub fn preview(plan: &Plan, sample: usize) -> Result<Vec<Preview>> {
+pub fn preview(plan: &Plan, sample: usize) -> Result<Inspected<Preview>> {
     inspect(plan, Purpose::Inspect(None), |pipeline, table| {
         let Table { output, chain, .. } = &pipeline.tables[table];
         let names = chain.slots().map(|(_, slot)| slot.settings().table.value.clone());

@@ -9,21 +9,28 @@ use crate::lane::split;
 use crate::table::{Mirror, Table};
 use crate::{Monitor, Pipeline};
 
+pub struct Inspected<T> {
+    pub results: Vec<T>,
+    /// The problems of the tables that a run would pause at its start.
+    pub left_out: Result<()>,
+}
+
 /// Calls `work` with the number of each table of the purpose, while the references are loaded.
 pub fn inspect<T>(
     plan: &Plan,
     purpose: Purpose<'_>,
     mut work: impl FnMut(&mut Pipeline, usize) -> Result<T>,
-) -> Result<Vec<T>> {
+) -> Result<Inspected<T>> {
     let mut results = Vec::new();
+    let monitor = Monitor::default();
     loop {
-        let outcome = assemble(plan, purpose, &Monitor::default())?.with_references(|pipeline| {
+        let outcome = assemble(plan, purpose, &monitor)?.with_references(|pipeline| {
             (results.len()..pipeline.tables.len())
                 .try_for_each(|table| work(pipeline, table).map(|result| results.push(result)))
         });
         // A reference may turn out to have more columns than it first showed.
         if !outcome.as_ref().is_err_and(|reason| reason.kind() == ErrorKind::Replan) {
-            return outcome.map(|()| results);
+            return outcome.map(|()| Inspected { results, left_out: monitor.status().check_none_is_paused() });
         }
     }
 }

@@ -9,7 +9,7 @@ use tenon_plan::Plan;
 
 use super::layout::{Layout, Verdict};
 use super::look::{Difference, Findings, Look};
-use super::scan::inspect;
+use super::scan::{Inspected, inspect};
 use crate::assemble::Purpose;
 use crate::table::Table;
 
@@ -40,7 +40,7 @@ pub struct Comparison {
     pub fixed: u64,
 }
 
-pub fn verify(plan: &Plan, sink: &dyn Scan, asked: Verification<'_>) -> Result<Vec<Comparison>> {
+pub fn verify(plan: &Plan, sink: &dyn Scan, asked: Verification<'_>) -> Result<Inspected<Comparison>> {
     inspect(plan, Purpose::Verify(asked.target), |pipeline, table| {
         let Table { output, chain, .. } = &pipeline.tables[table];
         let TargetPlan { name, contract, endless, shape, .. } = output.plan.clone();

@@ -1,17 +1,24 @@
-use tenon_core::{Detail, Event, Feed, Result};
+use std::sync::Arc;
 
-use crate::message::{Delivery, Parcel, Route};
-use crate::status::{Load, Monitor, Phase};
+use tenon_core::{Detail, Error, Event, Feed, Gate, Result};
+
+use crate::deliver::Mailroom;
+use crate::message::{Delivery, Note, Parcel, Route};
+use crate::status::{Load, Monitor, Phase, Trouble};
 
 /// Takes the source's events, by its numbers for its tables, and sends them on their way.
 pub struct Inlet<'a, F> {
     pub send: F,
     pub routes: &'a [Route],
     pub monitor: &'a Monitor,
+    /// Each table's place in the status.
+    pub places: Vec<usize>,
     /// How many rows each table's first copy is thought to have.
     pub totals: Vec<Option<u64>>,
     /// Whether a copy is followed by a log, and so ends at a checkpoint.
     pub is_endless: bool,
+    /// Set if several tables share the mailroom, with how much of it a snapshot may fill.
+    pub gate: Option<(Arc<Mailroom>, usize)>,
 }
 
 impl<F> Inlet<'_, F> {
@@ -21,7 +28,8 @@ impl<F> Inlet<'_, F> {
             status.targets.iter_mut().for_each(|target| target.backlog.regain_touch());
         }
         status.has_source_begun = true;
-        let target = &mut status.targets[table];
+        status.is_flowing = true;
+        let target = &mut status.targets[self.places[table]];
         match event {
             Event::Changes(batch) => {
                 target.backlog.read(batch.len(), batch.details.numbers(Detail::Time)(0));
@@ -48,5 +56,22 @@ impl<F: FnMut(Parcel) -> Result<()> + Send> Feed for Inlet<'_, F> {
                 (self.send)(Delivery::new(self.routes[table], event).into())
             }
         }
+    }
+
+    fn fail(&mut self, table: usize, error: Error) -> Result<()> {
+        if !(self.monitor.lock().pauses_tables && error.stops_one_table()) {
+            return Err(error);
+        }
+        (self.send)(Parcel::Note(self.routes[table].table, Note::Failed(Trouble::Source, error)))
+    }
+
+    fn gate(&self) -> Gate {
+        let gate = self.gate.clone();
+        let routes = self.routes.to_vec();
+        Box::new(move |table| {
+            if let Some((mailroom, bytes)) = &gate {
+                mailroom.wait_until_below(routes[table].table, *bytes);
+            }
+        })
     }
 }

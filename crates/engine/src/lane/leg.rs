@@ -23,6 +23,7 @@ use crate::table::Table;
 const ADDED_BYTES: usize = 32 << 20;
 
 pub struct Leg {
+    pub table_id: String,
     source: String,
     /// Each leg has its own, since a change of columns reaches one after another.
     pub chain: Chain,
@@ -54,6 +55,7 @@ impl Leg {
             let range = cut[0]..cut[1];
             let feeders = table.mirrors.iter().map(|mirror| &mirror.feeder);
             Self {
+                table_id: table.output.id.clone(),
                 source: table.output.sources[0].clone(),
                 chain: table.chain.clone(),
                 bound: bound.clone(),

@@ -40,14 +40,19 @@ pub struct Feeder {
 impl Feeder {
     pub fn new(
         reference: &ReferenceUse,
+        mirror_id: &str,
         operator: usize,
         slot: Arc<Slot>,
         schema: SchemaRef,
         monitor: &Monitor,
     ) -> Self {
         let name = reference.name.value.clone();
-        let meter =
-            monitor.add_reference(ReferenceStatus { name: name.clone(), is_followed: true, ..Default::default() });
+        let meter = monitor.add_reference(ReferenceStatus {
+            name: name.clone(),
+            mirror: Some(mirror_id.to_owned()),
+            is_followed: true,
+            ..Default::default()
+        });
         // It is never behind the events, so there is no load to wait for.
         slot.announce_change();
         let held = reference.deriver.as_ref().map_or(&schema, |deriver| &deriver.schema).clone();

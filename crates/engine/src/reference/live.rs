@@ -29,7 +29,7 @@ pub fn narrow(table: &mut SourceTable, uses: &[&ReferenceUse], wanted: &Wanted) 
     }
 }
 
-pub fn run(source: &mut dyn Source, demand: &mut Demand, rejects: &mut Rejects, stop: &Stop) -> Result<()> {
+pub fn run(source: &mut dyn Source, demand: &mut Demand, rejects: &Rejects, stop: &Stop) -> Result<()> {
     let mut updater = Updater { demand, rejects, progress: None, has_warned: false };
     let mut backoff = Backoff::default();
     let mut reading = updater.begin_reading(stop);
@@ -57,7 +57,7 @@ pub fn run(source: &mut dyn Source, demand: &mut Demand, rejects: &mut Rejects, 
 
 struct Updater<'a> {
     demand: &'a mut Demand,
-    rejects: &'a mut Rejects,
+    rejects: &'a Rejects,
     progress: Option<Progress>,
     has_warned: bool,
 }

@@ -1,6 +1,8 @@
 mod file;
 
-use tenon_core::{BadRecord, Batch, DeadLetter, Detail, Error, Result, Stop};
+use std::sync::Mutex;
+
+use tenon_core::{BadRecord, Batch, DeadLetter, Detail, Error, Result, Stop, lock};
 use tenon_plan::{DeadLetterPlan, Plan};
 use tenon_spec::Overview;
 
@@ -9,7 +11,7 @@ use self::file::DeadLetterFile;
 /// Where the bad records of the stream, or of one live reference, go.
 #[derive(Default)]
 pub struct Rejects {
-    dead_letter: Option<Box<dyn DeadLetter>>,
+    dead_letter: Option<Mutex<Box<dyn DeadLetter>>>,
     /// The dead-letter topic, if the stream's bad records can go there inside the sink's transaction.
     pub topic_in_transaction: Option<String>,
 }
@@ -25,24 +27,27 @@ impl Rejects {
             })
         });
         let topic = plan.dead_letter.as_ref().and_then(DeadLetterPlan::topic);
-        Self { dead_letter, topic_in_transaction: topic.filter(|_| plan.sink.kind.can.carry_messages).cloned() }
+        Self {
+            dead_letter: dead_letter.map(Mutex::new),
+            topic_in_transaction: topic.filter(|_| plan.sink.kind.can.carry_messages).cloned(),
+        }
     }
 
-    pub fn stops_the_run(&self) -> bool {
+    pub fn stops_the_table(&self) -> bool {
         self.dead_letter.is_none()
     }
 
     /// Fails with the record's own error if there is no dead letter.
-    pub fn set_aside(&mut self, record: BadRecord) -> Result<()> {
-        let Some(dead_letter) = &mut self.dead_letter else {
+    pub fn set_aside(&self, record: BadRecord) -> Result<()> {
+        let Some(dead_letter) = &self.dead_letter else {
             let help = record.error.help().unwrap_or("correct the record").to_owned();
             return Err(record.error.within(record.position).with_help(help + "; `deadLetter` sets bad records aside"));
         };
-        dead_letter.write(&record)
+        lock(dead_letter).write(&record).map_err(Error::of_the_run)
     }
 
-    pub fn flush(&mut self) -> Result<()> {
-        self.dead_letter.as_mut().map_or(Ok(()), |dead_letter| dead_letter.flush())
+    pub fn flush(&self) -> Result<()> {
+        self.dead_letter.as_ref().map_or(Ok(()), |dead_letter| lock(dead_letter).flush().map_err(Error::of_the_run))
     }
 }
 

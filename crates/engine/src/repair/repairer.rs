@@ -99,7 +99,7 @@ impl Repairer {
                 }
             }
             (Note::Dropped(keys), Some(readback)) => readback.remember(&keys)?,
-            (Note::Dropped(_), None) => {}
+            (Note::Dropped(_), None) | (Note::Failed(..), _) => {}
             (Note::Reshaped(chain), _) => self.chain = *chain,
             (Note::Columns(columns), _) => {
                 if let Some(requery) = &mut self.requery {

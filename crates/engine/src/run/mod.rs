@@ -1,5 +1,6 @@
 //! A run from its start to its end.
 
+mod amend;
 mod attempt;
-mod guard;
 mod retry;
+mod watch;

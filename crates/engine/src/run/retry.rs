@@ -3,12 +3,13 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tenon_core::{Backoff, Context, ErrorKind, Gauge, Group, Result, Stop, ignore_stop};
+use tenon_core::{Backoff, Context, Error, ErrorKind, Gauge, Group, Result, Stop, ignore_stop};
 
-use super::guard::guard;
+use super::watch::tables_have_changed;
 use crate::deliver::Lease;
+use crate::guard::guard;
 use crate::table::{Output, Table};
-use crate::{Monitor, Phase, Pipeline};
+use crate::{Monitor, Phase, Pipeline, Trouble, per_table};
 
 /// A run that is meant to end gives up after this many retries in a row, which take about a minute.
 const RETRIES_OF_A_FINITE_RUN: u32 = 8;
@@ -30,7 +31,8 @@ impl Pipeline {
             pipeline.retry()
         });
         self.close();
-        outcome
+        self.monitor.review_pauses(|_| true);
+        outcome.and_then(|()| if self.once { self.monitor.lock().check_none_is_paused() } else { Ok(()) })
     }
 
     pub(crate) fn close(&mut self) {
@@ -74,16 +76,17 @@ impl Pipeline {
     }
 
     fn retry(&mut self) -> Result<()> {
-        let is_finite = self.once || self.targets().all(|target| !target.endless);
+        let is_finite = self.once || self.targets().any(|target| !target.endless);
         let monitor = self.monitor.clone();
         let committed = || monitor.lock().targets.iter().map(|target| target.committed.read).sum::<u64>();
         let mut backoff = Backoff::default();
         loop {
             let started = Instant::now();
             let before = committed();
-            let error = match self.work() {
+            let error = match self.amend().and_then(|()| self.work().map_err(|error| self.confine(error))) {
                 Err(error) if error.kind() == ErrorKind::Transient => error,
                 Err(reason) if reason.kind() == ErrorKind::Restart => {
+                    self.halt.check()?;
                     tracing::info!("{reason}");
                     continue;
                 }
@@ -108,10 +111,26 @@ impl Pipeline {
         }
     }
 
-    fn work(&mut self) -> Result<()> {
-        for output in self.tables.iter_mut().flat_map(Table::outputs_mut) {
-            output.target.prepare().within(&output.plan.name)?;
+    /// Turns what is one table's business into a reason for another attempt.
+    fn confine(&mut self, error: Error) -> Error {
+        let is_its = |table: &&Table| table.is_matched && error.table() == Some(&table.output.id);
+        match self.tables.iter().find(is_its).filter(|_| error.kind() == ErrorKind::Replan) {
+            // The next attempt finds it missing, and binds it anew.
+            Some(table) => {
+                let id = table.output.id.clone();
+                self.remove_tables(|other| other == id);
+                error.with_kind(ErrorKind::Restart)
+            }
+            None => self.monitor.confine(error, Trouble::Target).err().unwrap_or_else(tables_have_changed),
         }
+    }
+
+    fn work(&mut self) -> Result<()> {
+        per_table::for_each(self.tables.iter_mut().collect(), |table| {
+            table.outputs_mut().try_for_each(|output| {
+                output.target.prepare().within(&output.plan.name).map_err(|error| error.of_table(&output.id))
+            })
+        })?;
         match self.source.group() {
             Some(group) => self.work_in(group.as_ref()),
             // A stream that cannot be replayed has no next attempt, and waits for input under the run's own stop.

@@ -2,8 +2,10 @@
 
 mod counts;
 mod monitor;
+mod pause;
 mod summary;
 
 pub use counts::Counts;
 pub(crate) use monitor::Meter;
 pub use monitor::{Load, Monitor, Phase, ReferenceStatus, Status, StepStatus, TargetStatus};
+pub use pause::{Pause, Trouble};

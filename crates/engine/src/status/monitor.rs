@@ -4,9 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use tenon_core::{Count, Counter, Stop, now_millis};
+use tenon_core::{Count, Counter, Error, Stop, now_millis};
+use tenon_plan::Transfer;
+use tenon_spec::SpecFile;
 
 use super::Counts;
+use super::pause::{Pause, Setbacks};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
@@ -23,6 +26,9 @@ pub struct Status {
     pub phase: Phase,
     pub retries: u64,
     pub(crate) has_source_begun: bool,
+    /// Whether the source has sent anything in this attempt.
+    pub(crate) is_flowing: bool,
+    pub(crate) pauses_tables: bool,
     /// Set if it is one worker of a group.
     pub partitions: Option<usize>,
     pub retained_log_bytes: Option<u64>,
@@ -34,6 +40,9 @@ pub struct Status {
 
 #[derive(Clone, Debug, Default)]
 pub struct TargetStatus {
+    pub(crate) id: String,
+    /// For a mirror, the id of the table that it serves.
+    pub(crate) leader: Option<String>,
     pub name: String,
     pub source: String,
     pub steps: Vec<StepStatus>,
@@ -48,7 +57,13 @@ pub struct TargetStatus {
     pub last_commit: Option<Instant>,
     /// Set while a table is copied or files are read.
     pub copy: Option<Load>,
+    /// Whether that can only be committed as a whole.
+    pub(crate) is_copied_whole: bool,
     pub(crate) backlog: Backlog,
+    pub pause: Option<Pause>,
+    pub(crate) setbacks: Setbacks,
+    /// Whether its table was dropped.
+    pub is_gone: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -66,6 +81,8 @@ pub struct StepStatus {
 #[derive(Clone, Debug, Default)]
 pub struct ReferenceStatus {
     pub name: String,
+    /// For a followed table, the id of its mirror.
+    pub(crate) mirror: Option<String>,
     pub is_followed: bool,
     /// Absent if it is live.
     pub refresh: Option<Duration>,
@@ -131,10 +148,38 @@ impl Backlog {
     }
 }
 
+impl Status {
+    pub(crate) fn target_mut(&mut self, id: &str) -> Option<&mut TargetStatus> {
+        self.targets.iter_mut().find(|target| target.id == id)
+    }
+}
+
 impl TargetStatus {
-    /// The age of the oldest change that has been read and not committed, or of an outage that hides any.
+    pub(crate) fn of(transfer: &Transfer) -> Self {
+        let Transfer { source, target, .. } = transfer;
+        Self {
+            id: source.id.clone(),
+            name: target.value.clone(),
+            source: source.name.value.clone(),
+            ..Default::default()
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.pause.is_none() && !self.is_gone
+    }
+
+    /// Whether the end of the attempt would throw away a snapshot that is under way.
+    pub(crate) fn would_start_over(&self) -> bool {
+        self.is_running() && self.copy.is_some() && self.is_copied_whole
+    }
+
+    /// The age of the oldest change that has been read and not committed, or of an outage or a pause that hides any.
     pub fn lag(&self) -> Duration {
-        Duration::from_millis(self.backlog.oldest().map_or(0, |time| now_millis().saturating_sub(time).max(0) as u64))
+        let oldest = self.backlog.oldest().filter(|_| !self.is_gone);
+        let of_changes =
+            Duration::from_millis(oldest.map_or(0, |time| now_millis().saturating_sub(time).max(0) as u64));
+        of_changes.max(self.pause.as_ref().map_or(Duration::ZERO, |pause| pause.since.elapsed()))
     }
 }
 
@@ -162,11 +207,23 @@ pub struct Monitor {
     pub(crate) stop: Stop,
     /// Whether anyone looks before the end. If not, servers are spared the questions that only serve the display.
     pub(crate) is_watched: bool,
+    /// Set if errors may quote a spec's variables.
+    spec: Option<Arc<SpecFile>>,
 }
 
 impl Monitor {
     pub fn new(stop: &Stop, is_watched: bool) -> Self {
-        Self { status: Arc::default(), stop: stop.clone(), is_watched }
+        Self { status: Arc::default(), stop: stop.clone(), is_watched, spec: None }
+    }
+
+    #[must_use]
+    pub fn of_spec(self, spec: Arc<SpecFile>) -> Self {
+        Self { spec: Some(spec), ..self }
+    }
+
+    /// As it may be shown.
+    pub fn message_of(&self, error: &Error) -> String {
+        self.spec.as_ref().map_or_else(|| error.message().to_owned(), |spec| spec.message_of(error))
     }
 
     pub fn status(&self) -> Status {
@@ -184,21 +241,37 @@ impl Monitor {
         self.status.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// For a pipeline that is assembled again.
+    /// For a pipeline that is assembled again. Paused tables stay so.
     pub(crate) fn forget_all(&self) {
-        *self.lock() = Status::default();
+        let mut status = self.lock();
+        let paused = std::mem::take(&mut *status).targets.into_iter().filter(|target| target.pause.is_some());
+        status.targets = paused.map(|target| TargetStatus { steps: Vec::new(), ..target }).collect();
+    }
+
+    pub(crate) fn keeps_paused(&self, id: &str) -> bool {
+        self.lock().pause_of(id).is_some_and(|pause| !pause.is_due)
     }
 
     pub(crate) fn add_reference(&self, reference: ReferenceStatus) -> Meter<ReferenceStatus> {
         let references = &mut self.lock().references;
-        references.push(reference);
-        Meter { monitor: self.clone(), number: references.len() - 1, list: |status| &mut status.references }
+        let known = references.iter().position(|known| known.mirror.is_some() && known.mirror == reference.mirror);
+        let number = known.unwrap_or(references.len());
+        references.extend(known.is_none().then_some(reference));
+        Meter { monitor: self.clone(), number, list: |status| &mut status.references }
     }
 
+    /// A table that comes back keeps its counts.
     pub(crate) fn add_target(&self, target: TargetStatus) -> Meter<TargetStatus> {
         let targets = &mut self.lock().targets;
-        targets.push(target);
-        Meter { monitor: self.clone(), number: targets.len() - 1, list: |status| &mut status.targets }
+        let number = targets.iter().position(|known| known.id == target.id).unwrap_or(targets.len());
+        match targets.get_mut(number) {
+            Some(known) => {
+                known.steps = target.steps;
+                known.is_gone = false;
+            }
+            None => targets.push(target),
+        }
+        Meter { monitor: self.clone(), number, list: |status| &mut status.targets }
     }
 }
 

@@ -9,8 +9,9 @@ use super::{ReferenceStatus, Status, StepStatus, TargetStatus};
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for TargetStatus { name, steps, committed: counts, others, .. } in &self.targets {
-            writeln!(f, "{name}: {} read, {} written", separated(counts.read), separated(counts.written()))?;
+        for TargetStatus { name, steps, committed: counts, others, pause, .. } in &self.targets {
+            let state = if pause.is_some() { ", paused" } else { "" };
+            writeln!(f, "{name}: {} read, {} written{state}", separated(counts.read), separated(counts.written()))?;
             for StepStatus { name: step, operator, .. } in steps {
                 let Tally { hits, misses, keyless, dropped, dropped_cold, resent } = counts.tally(*operator);
                 let mut parts =

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use tenon_core::{Name, Reference, Result, Source, Stop, Target, TargetPlan};
+use tenon_core::{Error, Name, Reference, Result, SinkCustody, Source, Stop, Target, TargetPlan};
 use tenon_plan::Plan;
 use tenon_spec::{
     About, Connected, Connector, Connectors, Form, Key, Overview, ReferenceKind, ReferenceSpec, Section,
@@ -82,6 +82,10 @@ impl SinkSpec for Fake {
 
     fn address(&self) -> String {
         String::new()
+    }
+
+    fn custody(&self, _: &Overview, _: &Stop) -> Result<Box<dyn SinkCustody>> {
+        Err(Error::failed("a fake keeps nothing apart from a run"))
     }
 
     fn mirror(&self, _: &str, _: &str, step: &str) -> Option<(String, Arc<dyn TargetSpec>)> {

@@ -4,14 +4,13 @@ mod between_tables;
 mod query;
 mod table;
 
-use std::collections::HashMap;
-
 use tenon_core::Result;
 use tenon_ops::lookup::NAMED_REFERENCE;
-use tenon_spec::{Composed, Connectors, Ends, Environment, Form, Grammar, Key, SpecFile, Value, all};
+use tenon_spec::{Composed, Connectors, Ends, Environment, Form, Grammar, Key, SpecFile, Value};
 
-use crate::mirror::add_mirrors;
-use crate::{DeadLetterPlan, Plan, TablePlan};
+use self::table::Entry;
+use crate::roster::name_tables;
+use crate::{DeadLetterPlan, Plan};
 
 const KEYS: &[Key] = &[
     Key::new("pipeline", Form::Text, "The pipeline's name. Its targets store it.")
@@ -56,22 +55,27 @@ fn pipeline(root: Value<'_>, connectors: Connectors) -> Option<Plan> {
     let dead_letter = spec.read("deadLetter", |value| dead_letter(value, ends));
 
     let references = spec.get("references").map_or(Some(Vec::new()), |entries| query::references(entries, ends));
-    let mut tables = spec.read("tables", |listed| match listed.list()? {
+    let entries = spec.read("tables", |listed| match listed.list()? {
         items if items.is_empty() => listed.refuse("`tables` is empty", "list at least one table"),
         items => Some(Vec::from_iter(items.into_iter().map(|item| table::read(item, references.as_deref(), ends)))),
     })?;
-    let pipeline = name.as_deref().unwrap_or_default();
-    assign_ids(pipeline, tables.iter_mut().flatten());
-    for table in tables.iter_mut().flatten() {
-        add_mirrors(pipeline, table, ends);
+    let is_whole = entries.iter().all(Option::is_some);
+    let first_target = entries.iter().flatten().next().map(|first| first.table().main.target.value.clone());
+    let mut tables = Vec::new();
+    let mut patterns = Vec::new();
+    for entry in entries.into_iter().flatten() {
+        match entry {
+            Entry::Named(table) => tables.push(table),
+            Entry::Pattern(pattern) => patterns.push(pattern),
+        }
     }
-    if let Some(references) = references.as_ref().filter(|_| tables.iter().all(Option::is_some)) {
-        query::warn_of_unused(root.reader, references, tables.iter().flatten());
+    name_tables(name.as_deref().unwrap_or_default(), &mut tables, ends);
+    if let Some(references) = references.as_ref().filter(|_| is_whole) {
+        query::warn_of_unused(root.reader, references, tables.iter());
     }
-    between_tables::check(root.reader, &Vec::from_iter(tables.iter().flatten()), dead_letter.as_ref(), ends);
+    between_tables::check(root.reader, &Vec::from_iter(&tables), dead_letter.as_ref(), ends);
 
     let (sink, commit_interval) = sink?;
-    let tables = all(tables.into_iter())?;
     Some(Plan {
         name: name?,
         connectors,
@@ -80,6 +84,8 @@ fn pipeline(root: Value<'_>, connectors: Connectors) -> Option<Plan> {
         commit_interval,
         dead_letter,
         tables,
+        patterns,
+        first_target: first_target.filter(|_| is_whole)?,
         reference_names: references?.into_iter().map(|reference| reference.name.value).collect(),
         wait: None,
         warnings: Vec::new(),
@@ -98,14 +104,4 @@ fn dead_letter(value: Value<'_>, ends: Ends<'_>) -> Option<DeadLetterPlan> {
         return topic.refuse(message, "write {uri: rejected.jsonl}");
     }
     ends.topic_name(topic, None).map(|topic| DeadLetterPlan::Topic(topic.value))
-}
-
-/// Positions are stored under these: `pipeline/target/source`, with `#2` and so on for a repeat.
-fn assign_ids<'a>(pipeline: &str, tables: impl Iterator<Item = &'a mut TablePlan>) {
-    let mut counts = HashMap::new();
-    for TablePlan { main, .. } in tables {
-        let id = format!("{pipeline}/{}/{}", main.target, main.source.name);
-        let count = counts.entry(id.clone()).and_modify(|count| *count += 1).or_insert(1);
-        main.source.id = if *count == 1 { id } else { format!("{id}#{count}") };
-    }
 }

@@ -12,11 +12,13 @@ use tenon_spec::{
 };
 
 use super::query;
+use crate::pattern::{self, Pattern};
 use crate::{TableLineage, TablePlan, Transfer};
 
 const KEYS: &[Key] = &[
-    Key::new("source", Form::Names, "A table, one or more topics, or a file, a glob or \"-\".")
+    Key::new("source", Form::Names, "A table or a pattern of tables, one or more topics, or a file, a glob or \"-\".")
         .or_else("from a database, the first table of `query`"),
+    Key::new("exclude", Form::Names, "The tables, or patterns of them, that a pattern leaves out."),
     Key::new("target", Form::Text, "A table, a topic, or a file or \"-\".")
         .required("name the table, the topic or the file to write"),
     Key::new("primaryKey", Form::Names, "The key of an upsert.").or_else("the source table's"),
@@ -36,7 +38,20 @@ pub fn keys() -> Vec<Key> {
     KEYS.iter().chain(STEP_KINDS.iter().flat_map(|kind| kind.keys)).copied().collect()
 }
 
-pub fn read(value: Value<'_>, references: Option<&[NamedReference]>, ends: Ends<'_>) -> Option<TablePlan> {
+pub enum Entry {
+    Named(TablePlan),
+    Pattern(Pattern),
+}
+
+impl Entry {
+    pub fn table(&self) -> &TablePlan {
+        match self {
+            Self::Named(table) | Self::Pattern(Pattern { template: table, .. }) => table,
+        }
+    }
+}
+
+pub fn read(value: Value<'_>, references: Option<&[NamedReference]>, ends: Ends<'_>) -> Option<Entry> {
     let mut table = ends.connectors.section(value, Composed::Table, &keys())?;
     if let Some(sink) = ends.sink {
         table = table.narrowed([&keys(), sink.kind.table_keys].concat(), &format!("to {}", sink.kind.about.called));
@@ -79,15 +94,36 @@ pub fn read(value: Value<'_>, references: Option<&[NamedReference]>, ends: Ends<
         recalls_values: ends.sink_cannot(|can| can.revisit).is_none(),
         ..Default::default()
     };
-    let mut table = TablePlan {
+    let mut plan = TablePlan {
         main: Transfer { source, target, target_spec, create },
         steps,
         mirrors: Vec::new(),
         query,
         selection: None,
     };
-    ask_for_details(&mut table);
-    Some(table)
+    ask_for_details(&mut plan);
+    entry(plan, &table, ends)
+}
+
+fn entry(mut plan: TablePlan, table: &Section<'_>, ends: Ends<'_>) -> Option<Entry> {
+    let is_database = ends.source_cannot(|can| can.describe_tables).is_none();
+    if is_database && plan.query.is_none() && pattern::has_wildcards(&plan.main.source.name) {
+        let excluded = table.read("exclude", Value::names).unwrap_or_default();
+        return Pattern::new(plan, &excluded)
+            .map(Entry::Pattern)
+            .map_err(|error| table.reader().report_error(error))
+            .ok();
+    }
+    table.forbid(&["exclude"], "unless `source` is a pattern of a database's tables");
+    let Transfer { source, target, .. } = &mut plan.main;
+    match (source.name.split_once('.').filter(|_| is_database), ends.sink) {
+        (Some((schema, name)), Some(sink)) => target.value = pattern::fill(target, [schema, name], sink.spec.as_ref()),
+        (None, _) if pattern::has_placeholders(target) => {
+            table.reader().report(target.span, "only a database's tables can name their targets", "write the name out")
+        }
+        _ => {}
+    }
+    Some(Entry::Named(plan))
 }
 
 /// `stream` is set under `query`, and has the first table of that unless it had problems.

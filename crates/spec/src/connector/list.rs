@@ -30,6 +30,12 @@ pub struct End<Kind: 'static, Spec: ?Sized> {
     pub span: Span,
 }
 
+impl<Kind, Spec: ?Sized> Clone for End<Kind, Spec> {
+    fn clone(&self) -> Self {
+        Self { kind: self.kind, spec: self.spec.clone(), span: self.span }
+    }
+}
+
 pub type SourceEnd = End<SourceKind, dyn SourceSpec>;
 pub type SinkEnd = End<SinkKind, dyn SinkSpec>;
 
@@ -44,6 +50,13 @@ impl Connectors {
 
     pub fn sinks(self) -> impl Iterator<Item = &'static SinkKind> {
         self.0.iter().flat_map(|connector| connector.sinks)
+    }
+
+    /// One that has no URIs reads paths.
+    pub fn source_of(self, uri: &str) -> Option<&'static SourceKind> {
+        let by_path =
+            || self.sources().find(|kind| kind.about.uris.is_empty() && !uri.contains("://") && !uri.contains('@'));
+        by_uri(self.sources().map(|kind| (&kind.about, kind)), uri).map(|(_, kind)| kind).or_else(by_path)
     }
 
     /// Their titles, for a message.

@@ -11,4 +11,6 @@ mod settings;
 pub use kind::{About, Connector, ReferenceKind, SinkCapabilities, SinkKind, SourceCapabilities, SourceKind};
 pub use list::{Connectors, End, Ends, SinkEnd, SourceEnd};
 pub use overview::{Overview, TableOverview};
-pub use settings::{Broker, Connected, ReferenceSpec, SinkSpec, SourceSpec, TargetSpec};
+pub use settings::{
+    Broker, Connected, ReferenceSpec, SCHEMA_PLACEHOLDER, SinkSpec, SourceSpec, TABLE_PLACEHOLDER, TargetSpec,
+};

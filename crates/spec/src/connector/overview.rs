@@ -1,8 +1,10 @@
 //! What a connector may know of the rest of its pipeline.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use tenon_core::Identity;
 use tenon_core::settings::{Format, SourceTable};
 
 pub struct Overview {
@@ -23,11 +25,17 @@ pub struct Overview {
     pub sink_has_registry: bool,
     /// Whether any target takes no documents.
     pub needs_columns: bool,
-    pub table_ids: Vec<String>,
+    pub table_ids: Arc<[String]>,
     pub written_files: Vec<PathBuf>,
     pub dead_letter_topic: Option<String>,
     /// Those that the sink creates if they are missing.
     pub created_topics: Vec<String>,
+}
+
+impl Overview {
+    pub fn identity(&self) -> Identity {
+        Identity { pipeline: self.pipeline.clone(), destination: self.destination.clone(), group: self.group.clone() }
+    }
 }
 
 /// The table that a target is written from.

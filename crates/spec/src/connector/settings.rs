@@ -6,16 +6,33 @@ use std::sync::Arc;
 
 use tenon_core::catalog::Dialect;
 use tenon_core::settings::{Format, SourceTable};
-use tenon_core::{DeadLetter, Detail, Name, Outbox, Reference, Result, Scan, Source, Stop, Target, TargetPlan};
+use tenon_core::{
+    DeadLetter, Detail, Directory, Name, Outbox, Reference, Result, Scan, SinkCustody, Source, SourceCustody, Stop,
+    Target, TargetPlan,
+};
 
 use super::{Overview, TableOverview};
 use crate::{Section, Value};
+
+/// What a `target` may have in place of its source's names.
+pub const SCHEMA_PLACEHOLDER: &str = "{schema}";
+pub const TABLE_PLACEHOLDER: &str = "{table}";
 
 pub trait SourceSpec: Send + Sync {
     /// Reads a table's `source` into full names. Only a source that can unite several gives more than one.
     fn table_names(&self, value: Value<'_>) -> Option<Vec<Name>>;
 
     fn connect(&self, overview: &Overview, stop: &Stop) -> Result<Box<dyn Source>>;
+
+    /// Set if it can describe tables.
+    fn directory(&self, _stop: &Stop) -> Result<Option<Box<dyn Directory>>> {
+        Ok(None)
+    }
+
+    /// Set if its server knows of its readers. `names` are those that the pipeline reads.
+    fn custody(&self, _overview: &Overview, _names: &[String], _stop: &Stop) -> Result<Option<Box<dyn SourceCustody>>> {
+        Ok(None)
+    }
 
     /// That of the queries which read it.
     fn dialect(&self) -> Dialect {
@@ -81,6 +98,13 @@ pub trait SinkSpec: Send + Sync {
         None
     }
 
+    /// A source's name for a table or a schema, as a part of a target's name.
+    fn fit_name(&self, name: &str) -> String {
+        name.to_owned()
+    }
+
+    fn custody(&self, overview: &Overview, stop: &Stop) -> Result<Box<dyn SinkCustody>>;
+
     /// Whether what it writes refers to a schema registry.
     fn has_registry(&self) -> bool {
         false
@@ -125,7 +149,8 @@ pub trait TargetSpec: Send + Sync {
         Vec::new()
     }
 
-    fn file(&self) -> Option<PathBuf> {
+    /// Set if it writes the target of this name to a file.
+    fn file(&self, _target: &str) -> Option<PathBuf> {
         None
     }
 }

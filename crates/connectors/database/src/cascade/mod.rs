@@ -17,14 +17,14 @@ mod roster;
 use std::collections::{HashMap, HashSet};
 
 use tenon_core::settings::WriteMode;
-use tenon_core::{Context, Error, Recall, Result};
+use tenon_core::{Error, Recall, Result};
 
 pub use self::family::Watched;
 pub(crate) use self::family::{Family, Found, Outcome};
 pub(crate) use self::graph::Graph;
 pub use self::graph::{Action, ForeignKey};
 use crate::present::Present;
-use crate::{Point, Tracked};
+use crate::{Blame, Point, Tracked};
 
 /// Each restart reads the wanted targets again. After this many, the other tables are taken to need theirs too.
 const SEPARATE_RESTARTS: usize = 2;
@@ -61,7 +61,7 @@ impl<P: Point> Cascades<P> {
     pub fn read_graphs(&mut self, tables: &mut [Tracked<P>], present: &dyn Present<P>) -> Result<()> {
         for tracked in tables.iter_mut().filter(|tracked| tracked.table.mode == WriteMode::Upsert) {
             if !self.read_by.contains_key(&tracked.number) {
-                self.read_graph(tracked, present).within(&tracked.table)?;
+                self.read_graph(tracked, present).blame(&tracked.table)?;
             }
             tracked.has_cascades |= self.families.contains_key(&tracked.number);
         }

@@ -4,14 +4,14 @@ use std::time::Instant;
 
 use arrow_array::RecordBatch;
 use tenon_core::settings::WriteMode;
-use tenon_core::{Batch, Context, Data, Event, Op, Result, RowsBuilder, now_micros};
+use tenon_core::{Batch, Data, Event, Op, Result, RowsBuilder, now_micros};
 
 use super::send::UNTIL_VISIBLE;
 use super::{Changes, Logged, push_details};
 use crate::cascade::{Family, Found, Outcome, Watched};
 use crate::gathered::details_of;
 use crate::present::Present;
-use crate::{Hidden, Point, Tracked};
+use crate::{Blame, Hidden, Point, Tracked};
 
 impl<P: Point> Changes<'_, P> {
     /// The tables whose rows decide, through foreign keys, what happens to this one's. It is the first of them.
@@ -30,6 +30,7 @@ impl<P: Point> Changes<'_, P> {
 
     /// Comes before the rows of a change that may have started a cascade.
     pub fn expect_cascade(&mut self, at: usize, transaction: &P::Transaction) -> Result<()> {
+        self.touch(at);
         let tracked = &mut self.tables[at];
         let Some(family) = self.cascades.families.get_mut(&tracked.number) else { return Ok(()) };
         family.last_cause = Some(transaction.clone());
@@ -52,6 +53,7 @@ impl<P: Point> Changes<'_, P> {
         decode: impl FnOnce(&mut RowsBuilder) -> Result<()>,
     ) -> Result<()> {
         self.irrevocable += 1;
+        self.touch(at);
         self.cascades
             .families
             .get_mut(&self.tables[at].number)
@@ -60,6 +62,7 @@ impl<P: Point> Changes<'_, P> {
 
     /// For changes of a watched table that cannot be read.
     pub fn lose_track(&mut self, at: usize, transaction: &P::Transaction) {
+        self.touch(at);
         if let Some(family) = self.cascades.families.get_mut(&self.tables[at].number) {
             family.last_cause = Some(transaction.clone());
             family.forget_links();
@@ -69,8 +72,9 @@ impl<P: Point> Changes<'_, P> {
 
     /// Comes before the end of a transaction. Events are joined to a followed table as of that, so it cannot wait.
     pub fn settle_followed(&mut self) -> Result<()> {
-        for at in 0..if self.cascades.families.is_empty() { 0 } else { self.tables.len() } {
-            if self.tables[at].table.is_followed() && self.family(at).is_some_and(|family| family.is_pending) {
+        let touched = self.touched.iter().filter(|_| !self.cascades.families.is_empty());
+        for at in Vec::from_iter(touched.flat_map(|&leader| self.lanes[leader].group.clone().skip(1))) {
+            if self.family(at).is_some_and(|family| family.is_pending) {
                 self.spill(at)?;
                 self.follow_cascades(at)?;
             }
@@ -96,7 +100,7 @@ impl<P: Point> Changes<'_, P> {
             tracked.owe_rows(Hidden::Removals);
         }
         tracked.has_cascades |= statement.adds_cascade;
-        self.cascades.read_graph(tracked, present).within(&tracked.table)
+        self.cascades.read_graph(tracked, present).blame(&tracked.table)
     }
 
     pub(super) fn follow_cascades(&mut self, at: usize) -> Result<()> {
@@ -121,10 +125,11 @@ impl<P: Point> Changes<'_, P> {
                 None => Outcome::Done,
                 Some(family) if !family.can_be_indexed() => Outcome::Redefined,
                 Some(family) if !family.is_indexed() => {
-                    return Err(self.cascades.ask_for_rows(tracked).within(&tracked.table));
+                    return Err(self.cascades.ask_for_rows(tracked).blame(&tracked.table));
                 }
                 Some(_) => self.with_family(at, Family::sweep)?,
             };
+            self.touch(at);
             let tracked = &mut self.tables[at];
             match (outcome, self.present) {
                 (Outcome::Done, _) => {
@@ -152,7 +157,7 @@ impl<P: Point> Changes<'_, P> {
         };
         let outcome = work(&mut family, tracked, present, &mut |op, rows| self.send_found(at, op, rows));
         self.cascades.families.insert(tracked.number, family);
-        outcome.within(&tracked.table)
+        outcome.blame(&tracked.table)
     }
 
     fn send_found(&self, at: usize, op: Op, rows: RecordBatch) -> Result<()> {

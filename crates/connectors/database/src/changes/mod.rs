@@ -52,6 +52,11 @@ pub struct Changes<'a, P: Point> {
     pub landmark: Option<P::Landmark>,
     /// Whether there is anything new for the next checkpoints.
     advanced: bool,
+    /// The leaders of the groups that the log has had something for since their last checkpoints.
+    touched: Vec<usize>,
+    /// When all groups next get one. `None` while none of them lacks one.
+    round: Option<Instant>,
+    last_round: Option<Instant>,
     transaction: i64,
     /// When the last transaction that had a change committed.
     micros: i64,
@@ -72,6 +77,7 @@ struct Lane<P: Point> {
     waiting: Waiting,
     /// Whether part of the open transaction has left the group's builders. Only the leader's counts.
     spilled: bool,
+    is_touched: bool,
     /// For the rows of the open transaction that are gathered.
     recopy: Option<Recopy>,
 }
@@ -87,6 +93,7 @@ impl<'a, P: Point> Changes<'a, P> {
             group,
             waiting: Waiting::default(),
             spilled: false,
+            is_touched: false,
             recopy: None,
         });
         Some(Self {
@@ -96,6 +103,9 @@ impl<'a, P: Point> Changes<'a, P> {
             seen,
             landmark: None,
             advanced: true,
+            touched: Vec::new(),
+            round: None,
+            last_round: None,
             transaction: 0,
             micros: 0,
             irrevocable: 0,
@@ -117,9 +127,20 @@ impl<'a, P: Point> Changes<'a, P> {
         self.advanced = true;
         self.transaction += 1;
         self.irrevocable_before = self.irrevocable;
-        for lane in &mut self.lanes {
-            lane.gathered.whole = lane.gathered.ops.len();
-            lane.spilled = false;
+        for &leader in &self.touched {
+            let group = self.lanes[leader].group.clone();
+            for lane in &mut self.lanes[group] {
+                lane.gathered.whole = lane.gathered.ops.len();
+                lane.spilled = false;
+            }
+        }
+    }
+
+    #[inline]
+    fn touch(&mut self, at: usize) {
+        let leader = self.lanes[at].group.start;
+        if !std::mem::replace(&mut self.lanes[leader].is_touched, true) {
+            self.touched.push(leader);
         }
     }
 
@@ -133,6 +154,7 @@ impl<'a, P: Point> Changes<'a, P> {
         decode: impl FnOnce(&mut RowsBuilder, &mut Unfits) -> Result<()>,
     ) -> Result<()> {
         self.micros = logged.micros;
+        self.touch(at);
         let gathered = &mut self.lanes[at].gathered;
         if let Err(error) = decode(&mut gathered.rows, &mut gathered.unfit) {
             gathered.rows.discard_row();
@@ -254,6 +276,7 @@ impl<'a, P: Point> Changes<'a, P> {
 
     /// Has an upsert target copied again, once the log has been caught up with.
     pub fn owe(&mut self, at: usize, hidden: Hidden, why: &str) {
+        self.touch(at);
         let tracked = &mut self.tables[at];
         let was_owed = tracked.copy.is_some();
         tracked.owe_rows(hidden);

@@ -3,14 +3,17 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use tenon_core::{Context, Event, Result};
+use tenon_core::{Event, Result};
 
 use super::{Changes, Lane};
 use crate::gathered::Finished;
-use crate::{Point, group};
+use crate::{Blame, Point, group};
 
 /// A database logs a commit just before others can see it.
 pub(super) const UNTIL_VISIBLE: Duration = Duration::from_millis(20);
+/// A group that has no changes gets a checkpoint once a round, so all such groups together cost the same however many
+/// they are.
+const ROUND_FOR_EACH_TABLE: Duration = Duration::from_millis(25);
 
 impl<P: Point> Changes<'_, P> {
     pub(super) fn send(&self, at: usize, mut event: Event) -> Result<()> {
@@ -33,6 +36,7 @@ impl<P: Point> Changes<'_, P> {
 
     /// Sends all of a group's rows in the middle of a transaction, with checkpoints where that began.
     pub(super) fn spill(&mut self, at: usize) -> Result<()> {
+        self.touch(at);
         let group = self.lanes[at].group.clone();
         let rests = self.send_whole(group.clone())?;
         self.lanes[group.start].spilled = true;
@@ -54,7 +58,7 @@ impl<P: Point> Changes<'_, P> {
         for at in group.clone().rev() {
             let tracked = &mut self.tables[at];
             let Finished { events: [whole, rest], unfilled } =
-                self.lanes[at].gathered.finish(tracked, self.present).within(&tracked.table)?;
+                self.lanes[at].gathered.finish(tracked, self.present).blame(&tracked.table)?;
             if !unfilled.is_empty() {
                 tracked.owe_values(unfilled);
                 self.has_outdated |= tracked.is_outdated();
@@ -93,7 +97,23 @@ impl<P: Point> Changes<'_, P> {
 
     /// Only between transactions.
     pub(crate) fn flush(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.advanced) { self.finish() } else { Ok(()) }
+        let now = Instant::now();
+        if std::mem::take(&mut self.advanced) {
+            let gap = ROUND_FOR_EACH_TABLE * self.tables.len() as u32;
+            self.round.get_or_insert(self.last_round.map_or(now, |last| last + gap));
+        }
+        if self.round.take_if(|round| *round <= now).is_some() {
+            self.last_round = Some(now);
+            self.finish()?;
+        } else {
+            for leader in self.touched.clone() {
+                self.send_whole(self.lanes[leader].group.clone())?;
+            }
+        }
+        for leader in self.touched.drain(..) {
+            self.lanes[leader].is_touched = false;
+        }
+        Ok(())
     }
 
     /// Drops the rows of an open transaction, so nothing may be read after it unless there is none.

@@ -60,7 +60,7 @@ pub fn lock(path: &Path) -> Result<File> {
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => {
-            Err(Error::failed("another run is writing it").with_help("stop that run first"))
+            Err(Error::failed("another run is writing it").with_help("stop that run first").of_the_run())
         }
         Err(TryLockError::Error(error)) => Err(error.into()),
     }

@@ -31,17 +31,39 @@ impl Mirror {
 
     /// The last position, and where it ends.
     fn stored(&self) -> Result<(Position, u64)> {
-        let mut last = (Position::new(self.contract.clone()), 0);
-        if let Some(path) = self.path.as_ref().filter(|path| path.exists()) {
-            journal::read(&File::open(path)?, |entry, end| {
-                if let Entry::Position(position) = entry {
-                    last = (*position, end);
-                }
-                Ok(())
-            })?;
-        }
-        Ok(last)
+        let last = self.path.as_ref().filter(|path| path.exists()).map(|path| last_position(path)).transpose()?;
+        Ok(last.flatten().unwrap_or_else(|| (Position::new(self.contract.clone()), 0)))
     }
+}
+
+pub fn mirror_name(target: &str, step: &str) -> Option<PathBuf> {
+    let path = Path::new(target);
+    Some(path.with_file_name(format!(".{}.{step}.mirror", path.file_name()?.display())))
+}
+
+pub fn is_one(path: &Path) -> bool {
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .is_some_and(|name| name.starts_with('.') && name.ends_with(".mirror"))
+}
+
+/// With where it ends.
+pub fn last_position(path: &Path) -> Result<Option<(Position, u64)>> {
+    let mut last = None;
+    journal::read(&File::open(path)?, |entry, end| {
+        if let Entry::Position(position) = entry {
+            last = Some((*position, end));
+        }
+        Ok(())
+    })?;
+    Ok(last)
+}
+
+/// For the same rows as the last.
+pub fn replace_position(path: &Path, position: Position) -> Result<()> {
+    let mut file = open(path, last_position(path)?.map_or(0, |(_, end)| end))?;
+    Entry::Position(position.into()).write(&mut file)?;
+    Ok(file.sync_data()?)
 }
 
 impl Target for Mirror {

@@ -1,9 +1,11 @@
 //! File targets. Each is written under a hidden name and renamed, so it appears whole or not at all.
 
+mod custody;
 mod direct;
 mod draft;
 mod encoder;
 mod journal;
+mod ledger;
 mod mirror;
 mod parts;
 mod standard;
@@ -15,7 +17,8 @@ use tenon_codec::CsvOptions;
 use tenon_core::settings::Format;
 use tenon_core::{Result, Target, TargetPlan};
 
-pub use self::mirror::Mirror;
+pub use self::custody::FolderCustody;
+pub use self::mirror::{Mirror, mirror_name};
 use crate::naming::STANDARD_STREAM;
 
 pub fn file_target(folder: &Path, format: Format, csv: &CsvOptions, target: TargetPlan) -> Result<Box<dyn Target>> {

@@ -3,68 +3,48 @@
 //! A commit seals the draft, replaces the ledger, and renames the draft. The ledger is the commit point:
 //! after a crash, a draft that it counts is renamed, and any other is overwritten.
 
-use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::fs::File;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
 use tenon_core::{
-    Batch, Boundary, Change, Commit, Context, Contract, Error, Fenced, Holding, Opened, Position, Progress, Result,
-    Resync, Share, Target, Writer, durable,
+    Batch, Boundary, Change, Commit, Contract, Error, Fenced, Holding, Opened, Position, Progress, Result, Resync,
+    Share, Target, Writer,
 };
 
 use super::draft::{Draft, check_place, lock};
 use super::encoder::Encoding;
-use crate::naming::without_compression;
-
-/// Stored beside the parts. The position's format version covers this wrapper too.
-#[derive(Serialize, Deserialize)]
-struct Ledger {
-    parts: u64,
-    position: serde_json::Value,
-}
+use super::ledger::Ledger;
 
 pub struct Parts {
     path: PathBuf,
     encoding: Encoding,
-    position: Position,
-    parts: u64,
+    ledger: Ledger,
     draft: Option<Draft>,
     lock: Option<File>,
 }
 
 impl Parts {
     pub fn new(path: PathBuf, encoding: Encoding, contract: Contract) -> Self {
-        Self { path, encoding, position: Position::new(contract), parts: 0, draft: None, lock: None }
+        Self { path, encoding, ledger: Ledger { parts: 0, position: Position::new(contract) }, draft: None, lock: None }
     }
 
-    fn part(&self, number: u64) -> PathBuf {
-        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        let (stem, extension) = name.split_at(without_compression(&name).rfind('.').unwrap_or(name.len()));
-        self.path.with_file_name(format!("{stem}-{number:06}{extension}"))
-    }
-
-    fn ledger_path(&self) -> PathBuf {
-        durable::hidden_beside(&self.path, "position")
+    fn next_part(&self) -> PathBuf {
+        Ledger::part(&self.path, self.ledger.parts + 1)
     }
 
     /// `adopt` brings the stored position under this pipeline's contract.
     fn read_ledger(&mut self, adopt: fn(Position, &Contract) -> Result<Position>) -> Result<()> {
-        let path = self.ledger_path();
-        (self.parts, self.position.progress) = match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => (0, Progress::default()),
-            text => {
-                let ledger: Ledger = serde_json::from_slice(&text?).map_err(Error::failed).within(path.display())?;
-                let stored = Position::decode(&ledger.position.to_string()).within(path.display())?;
-                (ledger.parts, adopt(stored, &self.position.contract)?.progress)
-            }
+        let Ledger { parts, position } = &mut self.ledger;
+        (*parts, position.progress) = match Ledger::read(&self.path)? {
+            None => (0, Progress::default()),
+            Some(stored) => (stored.parts, adopt(stored.position, &position.contract)?.progress),
         };
-        let next = self.part(self.parts + 1);
+        let next = self.next_part();
         if next.exists() {
             return Err(Error::failed(format!(
                 "{} exists, and {} does not account for it",
                 next.display(),
-                path.display()
+                Ledger::path(&self.path).display()
             ))
             .with_help("restore the position file, or move the parts away to start over"));
         }
@@ -72,42 +52,32 @@ impl Parts {
     }
 
     fn draft(&mut self, first: Option<&Batch>) -> Result<&mut Draft> {
-        let draft =
-            self.draft.take().map_or_else(|| Draft::create(&self.part(self.parts + 1), &self.encoding, first), Ok)?;
+        let draft = self.draft.take().map_or_else(|| Draft::create(&self.next_part(), &self.encoding, first), Ok)?;
         Ok(self.draft.insert(draft))
     }
 
     fn seal_draft(&mut self) -> Result<()> {
         if let Some(mut draft) = self.draft.take() {
             draft.seal()?;
-            self.parts += 1;
+            self.ledger.parts += 1;
         }
         Ok(())
-    }
-
-    /// Oldest first, so that a crash leaves drafts only at the end.
-    fn publish(&self) -> Result<()> {
-        let unpublished = (1..=self.parts).rev().map(|number| self.part(number));
-        let unpublished: Vec<_> = unpublished.take_while(|part| Draft::path_for(part).exists()).collect();
-        Ok(unpublished.iter().rev().try_for_each(|part| durable::rename(&Draft::path_for(part), part))?)
     }
 
     fn take_over(&mut self, adopt: fn(Position, &Contract) -> Result<Position>) -> Result<()> {
         self.draft = None;
         if self.lock.is_none() {
-            self.lock = Some(lock(&durable::hidden_beside(&self.path, "lock"))?);
+            self.lock = Some(lock(&Ledger::lock_path(&self.path))?);
         }
         self.read_ledger(adopt)?;
-        self.publish()
+        self.ledger.publish(&self.path)
     }
 
     fn store(&mut self, progress: &Progress) -> Result<()> {
         self.seal_draft()?;
-        self.position.progress = progress.clone();
-        let position = serde_json::from_str(&self.position.encode()?).map_err(Error::failed)?;
-        let ledger = serde_json::to_vec(&Ledger { parts: self.parts, position }).map_err(Error::failed)?;
-        durable::replace(&self.ledger_path(), &ledger)?;
-        self.publish()
+        self.ledger.position.progress = progress.clone();
+        self.ledger.write(&self.path)?;
+        self.ledger.publish(&self.path)
     }
 }
 
@@ -115,14 +85,14 @@ impl Target for Parts {
     fn check(&mut self) -> Result<Option<Holding>> {
         check_place(&self.path)?;
         self.read_ledger(Position::continued_under)?;
-        let progress = self.position.progress.clone();
+        let progress = self.ledger.position.progress.clone();
         Ok((!progress.resync).then_some(Holding { progress, ..Default::default() }))
     }
 
     fn fence(&mut self, _: Option<&Share>) -> Result<Fenced<'_>> {
         Ok(Fenced::new(|| {
             self.take_over(Position::continued_under)?;
-            Ok(Opened { progress: Some(self.position.progress.clone()), writer: Box::new(self) })
+            Ok(Opened { progress: Some(self.ledger.position.progress.clone()), writer: Box::new(self) })
         }))
     }
 

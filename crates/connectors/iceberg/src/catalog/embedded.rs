@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use iceberg::spec::{TableMetadata, TableMetadataBuilder};
 use iceberg::{TableCreation, TableRequirement, TableUpdate};
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
-use tenon_core::{Context, Error, Result, durable};
+use tenon_core::{Context, Error, Result, durable, lock};
 
 use super::{Catalog, Committed, DELETES_OLD_METADATA, NewTable, Table, ancestors, metadata_file, split_name};
 use crate::failure;
@@ -33,6 +33,8 @@ const ADD_NAMESPACE: &str = "INSERT OR IGNORE INTO iceberg_namespace_properties 
 const ADD_TABLE: &str =
     "INSERT OR IGNORE INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location)
     VALUES ('tenon', ?1, ?2, ?3)";
+const REMOVE: &str =
+    "DELETE FROM iceberg_tables WHERE catalog_name = 'tenon' AND table_namespace = ?1 AND table_name = ?2";
 const SWAP: &str = "UPDATE iceberg_tables SET metadata_location = ?4, previous_metadata_location = ?3
     WHERE catalog_name = 'tenon' AND table_namespace = ?1 AND table_name = ?2 AND metadata_location = ?3";
 
@@ -41,6 +43,8 @@ pub struct Embedded {
     database: PathBuf,
     /// The version of each table that was last read or written, by its location. A long history is slow to parse.
     latest: Mutex<HashMap<String, Version>>,
+    /// SQLite has those that find it busy sleep and try again, which is slow for a pipeline's own tables.
+    turn: Mutex<()>,
 }
 
 type Version = (String, Arc<TableMetadata>);
@@ -48,10 +52,11 @@ type Version = (String, Arc<TableMetadata>);
 impl Embedded {
     pub fn new(folder: &Path) -> Result<Self> {
         let folder = std::path::absolute(folder)?;
-        Ok(Self { database: folder.join("catalog.db"), folder, latest: Mutex::default() })
+        Ok(Self { database: folder.join("catalog.db"), folder, latest: Mutex::default(), turn: Mutex::default() })
     }
 
     fn with_database<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let _turn = lock(&self.turn);
         let outcome = Connection::open(&self.database).and_then(|connection| {
             connection.busy_timeout(Duration::from_secs(30))?;
             // FULL leaves the journal's removal unsynced, so a power cut could undo the last commit.
@@ -76,7 +81,7 @@ impl Embedded {
     }
 
     /// Each table's name, and the location of its metadata.
-    pub fn list(&self) -> Result<Vec<(String, String)>> {
+    pub fn tables(&self) -> Result<Vec<(String, String)>> {
         if !self.database.try_exists().within(self.database.display())? {
             return Err(Error::failed(format!("there is no catalog in {}", self.folder.display()))
                 .with_help("set `sink.uri` to the folder that has catalog.db"));
@@ -106,7 +111,7 @@ impl Embedded {
     }
 
     fn latest(&self) -> MutexGuard<'_, HashMap<String, Version>> {
-        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.latest)
     }
 
     /// The table, and where its metadata is.
@@ -194,6 +199,27 @@ impl Catalog for Embedded {
             built.expired_metadata_logs.iter().for_each(|old| table.storage.discard(&old.metadata_file));
         }
         Ok(Committed::Landed(Arc::unwrap_or_clone(table.metadata).into()))
+    }
+
+    fn list(&self, namespace: &str) -> Result<Vec<String>> {
+        if !self.database.try_exists().within(self.database.display())? {
+            return Ok(Vec::new());
+        }
+        Ok(self.tables()?.into_iter().map(|(name, _)| name).filter(|name| split_name(name).0 == namespace).collect())
+    }
+
+    /// A table in a namespace of the same name has its folder in this one's, and then the files stay.
+    fn remove(&self, name: &str) -> Result<()> {
+        let Some((table, _)) = self.find(name)? else { return Ok(()) };
+        self.with_database(|database| database.execute(REMOVE, split_name(name)))?;
+        let Some(folder) = local_path(table.metadata.location()) else { return Ok(()) };
+        for own in ["data", "metadata"].map(|own| folder.join(own)).iter().filter(|own| own.is_dir()) {
+            if self.list(name)?.is_empty() {
+                std::fs::remove_dir_all(own).within(own.display())?;
+            }
+        }
+        let _ = std::fs::remove_dir(folder);
+        Ok(())
     }
 }
 

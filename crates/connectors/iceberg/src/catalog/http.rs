@@ -36,7 +36,7 @@ pub struct Http {
 
 pub struct Call<'a> {
     pub url: &'a str,
-    /// It is a POST if it has one.
+    pub method: Method,
     pub body: Option<&'a Value>,
     /// By names in lower case.
     pub headers: BTreeMap<String, &'a str>,
@@ -45,12 +45,13 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    /// `properties` give the headers.
+    /// `properties` give the headers. It is a POST if it has a body, and else a GET.
     pub fn new(url: &'a str, body: Option<&'a Value>, properties: &'a Properties) -> Self {
         let headers = properties
             .iter()
             .filter_map(|(name, value)| Some((name.strip_prefix("header.")?.to_lowercase(), value.as_str())));
-        Self { url, body, headers: headers.collect(), table_token: None }
+        let method = if body.is_some() { Method::POST } else { Method::GET };
+        Self { url, method, body, headers: headers.collect(), table_token: None }
     }
 }
 
@@ -114,8 +115,8 @@ impl Http {
     }
 
     async fn attempt(&self, call: &Call<'_>, login: Option<(&str, Secret)>, refusal: Refusal) -> Result<Reply> {
-        let method = if call.body.is_some() { Method::POST } else { Method::GET };
-        let request = self.client.request(method, call.url).build().and_then(http::Request::<Body>::try_from);
+        let request =
+            self.client.request(call.method.clone(), call.url).build().and_then(http::Request::<Body>::try_from);
         let (mut head, _) = request.map_err(unreachable)?.into_parts();
         let body = Bytes::from(call.body.map(Value::to_string).unwrap_or_default());
         let mut secrets = Vec::new();

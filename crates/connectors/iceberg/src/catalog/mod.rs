@@ -117,9 +117,15 @@ pub trait Catalog: Send + Sync {
 
     /// After a transient error, the commit may or may not have happened.
     fn commit(&self, name: &str, requirements: &[TableRequirement], updates: &[TableUpdate]) -> Result<Committed>;
+
+    /// None if there is no such namespace.
+    fn list(&self, namespace: &str) -> Result<Vec<String>>;
+
+    /// With its files. It is no fault if it is gone already.
+    fn remove(&self, name: &str) -> Result<()>;
 }
 
-fn split_name(name: &str) -> (&str, &str) {
+pub fn split_name(name: &str) -> (&str, &str) {
     name.rsplit_once('.').unwrap_or(("", name))
 }
 

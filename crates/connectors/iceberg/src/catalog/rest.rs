@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use iceberg::spec::TableMetadata;
 use iceberg::{TableRequirement, TableUpdate};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::StatusCode;
+use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tenon_core::{Error, ErrorKind, Result, Secret, Stop};
@@ -64,6 +64,19 @@ impl Loaded {
 struct Credentials {
     prefix: String,
     config: Option<Properties>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Page {
+    #[serde(default)]
+    identifiers: Vec<Identifier>,
+    next_page_token: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Identifier {
+    name: String,
 }
 
 #[derive(Clone)]
@@ -216,6 +229,44 @@ impl Client {
         Ok(Some((metadata, Grant { general, by_prefix })))
     }
 
+    async fn list(&self, namespace: &str) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        let mut query = String::new();
+        loop {
+            let reply =
+                self.request(&format!("{}/tables{query}", self.namespace_url(namespace).await?), None, None).await?;
+            if reply.is_absent() {
+                return Ok(names);
+            }
+            let Page { identifiers, next_page_token } = reply.json()?;
+            names.extend(identifiers.iter().map(|table| format!("{namespace}.{}", table.name)));
+            match next_page_token.filter(|token| !token.is_empty()) {
+                Some(token) => query = format!("?pageToken={}", encode(&token)),
+                None => return Ok(names),
+            }
+        }
+    }
+
+    /// Polaris and Glue do not purge unless they are set up to.
+    async fn remove(&self, name: &str) -> Result<()> {
+        let delete = async |purges: bool| {
+            let url = format!("{}?purgeRequested={purges}", self.table_url(name).await?);
+            let reply =
+                self.http.request(Call { method: Method::DELETE, ..self.call(&url, None, None).await? }).await?;
+            if reply.is_absent() { Ok(()) } else { reply.check() }
+        };
+        match delete(true).await {
+            Err(refusal) if refusal.kind() == ErrorKind::Failed => delete(false).await.inspect(|()| {
+                tracing::warn!(
+                    target = name,
+                    "{name}: its files stay, since the catalog does not purge them: {}",
+                    refusal.message()
+                )
+            }),
+            outcome => outcome,
+        }
+    }
+
     /// Returns its `location`, if the catalog gives one.
     async fn create_namespace(&self, namespace: &str) -> Result<Option<String>> {
         let mut reply = self.request(&self.namespace_url(namespace).await?, None, None).await?;
@@ -279,6 +330,14 @@ impl Catalog for Rest {
 
     fn create(&self, name: &str, new: &NewTable) -> Result<()> {
         block_on(self.0.create(name, new))
+    }
+
+    fn list(&self, namespace: &str) -> Result<Vec<String>> {
+        block_on(self.0.list(namespace))
+    }
+
+    fn remove(&self, name: &str) -> Result<()> {
+        block_on(self.0.remove(name))
     }
 
     fn commit(&self, name: &str, requirements: &[TableRequirement], updates: &[TableUpdate]) -> Result<Committed> {

@@ -155,6 +155,14 @@ impl Catalog for Unreliable {
         self.0.create(name, table)
     }
 
+    fn list(&self, _: &str) -> Result<Vec<String>> {
+        unreachable!("a writer lists nothing")
+    }
+
+    fn remove(&self, _: &str) -> Result<()> {
+        unreachable!("a writer removes nothing")
+    }
+
     fn commit(&self, name: &str, requirements: &[TableRequirement], updates: &[TableUpdate]) -> Result<Committed> {
         match self.1.lock().unwrap().pop() {
             None => self.0.commit(name, requirements, updates),

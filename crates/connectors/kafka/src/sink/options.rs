@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::settings::{Cluster, Encoding};
@@ -8,10 +9,9 @@ pub struct SinkOptions {
     pub is_mirror: bool,
     /// The table's id, and those of all the pipeline's tables.
     pub id: String,
-    pub all_ids: Vec<String>,
+    pub all_ids: Arc<[String]>,
     /// None, unless the source is Kafka.
     pub source_topics: Vec<String>,
-    pub group: String,
     /// Where its notifications and dead letters go.
     pub side_topics: Vec<String>,
     pub dead_letter_topic: Option<String>,

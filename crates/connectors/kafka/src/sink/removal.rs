@@ -3,6 +3,7 @@
 use tenon_core::settings::MessageKeying;
 use tenon_core::{Result, TargetPlan};
 
+use super::hub::Hub;
 use super::transaction::KafkaSink;
 use crate::mirror;
 use crate::neighbours::Neighbours;
@@ -20,8 +21,11 @@ impl KafkaSink {
     pub(super) fn replace(&mut self) -> Result<()> {
         match std::mem::take(&mut self.is_replaced) {
             true if self.deletes_by_key() => {
-                self.producer()?.flush()?;
-                self.admin.written_ends(&self.target.name).map(|ends| self.position.stale_before = ends)
+                if self.began.is_some() {
+                    self.go_alone()?;
+                }
+                self.courier.flush()?;
+                self.hub.admin.written_ends(&self.target.name).map(|ends| self.position.stale_before = ends)
             }
             true => self.truncate(),
             false => Ok(()),
@@ -35,10 +39,14 @@ impl KafkaSink {
 
     /// Returns whether the topic has rows without a key, which stay.
     fn delete_keys(&mut self, before: Option<&[i64]>) -> Result<bool> {
-        self.producer()?.flush()?;
+        // It has to find in the topic what this transaction has written.
+        self.go_alone()?;
+        self.courier.flush()?;
+        let Hub { admin, positions, .. } = &*self.hub;
         let id = &self.options.id;
-        let owns_unmarked = Neighbours::read(&self.admin, &self.target, &self.stop)?.leave_unmarked_to(id);
-        let sweep = Sweep { admin: &self.admin, topic: &self.target.name, owner: id, owns_unmarked, stop: &self.stop };
+        let owns_unmarked = Neighbours::read((admin, positions), &self.target, &self.stop)?.leave_unmarked_to(id);
+        let owners = self.position.former_ids.iter().chain([id]).collect();
+        let sweep = Sweep { admin, topic: &self.target.name, owners, owns_unmarked, stop: &self.stop };
         let (keys, has_keyless) = sweep.stale_keys(before)?;
         let TargetPlan { name, key, .. } = self.target.clone();
         tracing::info!(
@@ -60,9 +68,9 @@ impl KafkaSink {
         self.begin()?;
         let topic = &self.target.name;
         match self.messages.truncation(&self.shape)? {
-            _ if self.options.is_mirror => self.producer()?.send(mirror::truncation(topic)),
+            _ if self.options.is_mirror => self.courier.send(mirror::truncation(topic)),
             Some(value) => {
-                self.producer()?.send(Record { topic, key: Some(b"{}"), value: Some(&value), ..Default::default() })
+                self.courier.send(Record { topic, key: Some(b"{}"), value: Some(&value), ..Default::default() })
             }
             None => Ok(()),
         }

@@ -10,6 +10,7 @@ use tenon_core::{
 
 use super::options::SinkOptions;
 use super::transaction::KafkaSink;
+use crate::client::Reading;
 use crate::limit::Limits;
 use crate::neighbours::Neighbours;
 use crate::producer::Record;
@@ -22,20 +23,20 @@ const TRIES_OF_A_RESYNC: u32 = 5;
 
 impl Target for KafkaSink {
     fn check(&mut self) -> Result<Option<Holding>> {
-        if !self.target.create && self.admin.topic(&self.target.name)?.is_none() {
+        if !self.target.create && self.hub.admin.topic(&self.target.name)?.is_none() {
             return Err(
                 Error::failed("there is no such topic").with_help("create it, or remove createIfNotExists: false")
             );
         }
-        creation::check_state(&self.admin, positions::TOPIC)?;
+        creation::check_state(&self.hub.admin, positions::TOPIC)?;
         if self.options.is_mirror {
-            creation::check_state(&self.admin, &self.target.name)?;
+            creation::check_state(&self.hub.admin, &self.target.name)?;
         }
-        if self.options.resends && self.admin.settings(&self.target.name)?.is_some_and(|topic| topic.compacts) {
+        if self.options.resends && self.hub.admin.settings(&self.target.name)?.is_some_and(|topic| topic.compacts) {
             return Err(resend::out_of_order("its topic is compacted"));
         }
         self.messages.check(&self.target.shape)?;
-        let neighbours = Neighbours::read(&self.admin, &self.target, &self.stop)?;
+        let neighbours = Neighbours::read((&self.hub.admin, &self.hub.positions), &self.target, &self.stop)?;
         self.options.is_shared |= neighbours.has_other_pipelines();
         if self.options.is_shared && self.is_upsert() {
             self.messages.headers.push(sweep::OWNER, Some(self.options.id.as_bytes()));
@@ -43,7 +44,7 @@ impl Target for KafkaSink {
         let own = neighbours.of_table(&self.options.id);
         if own.is_empty() {
             return neighbours
-                .check_not_renamed(&self.admin, &self.options.all_ids, &self.options.source_topics)
+                .check_not_renamed(&self.hub.admin, &self.options.all_ids, &self.options.source_topics)
                 .map(|()| None);
         }
         let progress = positions::combine(own, &self.target.contract)?.progress;
@@ -67,16 +68,19 @@ impl Target for KafkaSink {
     fn prepare(&mut self) -> Result<()> {
         let SinkOptions { is_mirror, side_topics, dead_letter_topic, source_topics, resends, keeps_keys, .. } =
             &self.options;
-        creation::create_state(&self.admin, positions::TOPIC)?;
+        creation::create_state(&self.hub.admin, positions::TOPIC)?;
         match is_mirror {
-            true => mirror::create_topic(&self.admin, &self.target.name)?,
-            false => creation::create_target(&self.admin, &self.target, self.is_upsert(), *keeps_keys)?,
+            true => mirror::create_topic(&self.hub.admin, &self.target.name)?,
+            false => {
+                self.has_created |=
+                    creation::create_target(&self.hub.admin, &self.target, self.is_upsert(), *keeps_keys)?
+            }
         }
         for topic in side_topics {
-            creation::create_side_topic(&self.admin, topic, dead_letter_topic.as_ref() == Some(topic))?;
+            creation::create_side_topic(&self.hub.admin, topic, dead_letter_topic.as_ref() == Some(topic))?;
         }
         let written = side_topics.iter().chain(source_topics.iter().filter(|_| *resends)).chain([&self.target.name]);
-        self.limits = Limits::read(&self.admin, written)?;
+        self.limits = Limits::read(&self.hub.admin, written)?;
         Ok(())
     }
 
@@ -125,6 +129,10 @@ impl Writer for &mut KafkaSink {
         Ok(Commit::Stored)
     }
 
+    fn abandon(&mut self) {
+        self.abort();
+    }
+
     fn take_refused(&mut self) -> Vec<BadRecord> {
         std::mem::take(&mut self.refused)
     }
@@ -145,14 +153,16 @@ impl Writer for &mut KafkaSink {
 impl Replay for KafkaSink {
     fn replay(&mut self, wanted: &SchemaRef, on_event: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
         let format = self.messages.format.clone();
-        let replayer = Replayer::new(&self.admin, &self.target.name, (wanted, format), on_event, &self.stop);
+        let consumer = self.hub.admin.reader(Reading::Committed)?;
+        let replayer =
+            Replayer::new((&self.hub.admin, &consumer), &self.target.name, (wanted, format), on_event, &self.stop);
         if self.options.is_mirror { replayer.mirror() } else { replayer.target() }
     }
 
     fn has_forgotten(&mut self) -> Result<bool> {
         let topic = &self.target.name;
-        for partition in 0..self.admin.partitions(topic)? {
-            if !self.options.is_mirror && self.admin.offsets(topic, partition)?.0 > 0 {
+        for partition in 0..self.hub.admin.partitions(topic)? {
+            if !self.options.is_mirror && self.hub.admin.offsets(topic, partition)?.0 > 0 {
                 return Ok(true);
             }
         }
@@ -170,17 +180,16 @@ impl Publish for KafkaSink {
         if let Some(resend) = message.resend {
             headers.push(resend::HEADER, Some(resend::encode(resend, &self.options.id).as_bytes()));
         }
-        self.producer()?.send(Record { headers: &headers.0, ..message.into() })
+        self.courier.send(Record { headers: &headers.0, ..message.into() })?;
+        self.make_room()
     }
 }
 
 impl Maintain for KafkaSink {
     fn maintain(&mut self, _: Effort) -> Result<()> {
-        if self.share.is_some()
-            && self.producer.is_some()
-            && self.began.is_none()
-            && self.last_commit.elapsed() > IDLE_INTERVAL
-        {
+        let is_idle_worker =
+            self.share.is_some() && self.courier.own.is_some() && self.last_commit.elapsed() > IDLE_INTERVAL;
+        if self.began.is_none() && (is_idle_worker || (self.can_share_again() && !self.is_replaced)) {
             self.store(&self.position.progress.clone())?;
         }
         Ok(())

@@ -144,7 +144,7 @@ impl<'a> Capture<'a> {
     fn change(&mut self, entry: Entry<'_>, end: &Offset, changes: &mut Changes<'_, Point>) -> Result<()> {
         let open = self.open.as_ref().ok_or_else(malformed)?;
         match entry {
-            Entry::TableMap { id, body } => self.rows.map(id, body, open.wanted_by(changes), changes),
+            Entry::TableMap { id, body } => self.rows.map(id, body, open, changes),
             Entry::Rows { id, change, is_compressed, body } => {
                 match self.rollbacks.admits(self.rows.has_use_for(id)?) {
                     true => self.rows.read(&RowsEvent { id, change, is_compressed, body }, open, end, changes),

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use tenon_core::{Context, Detail, ErrorKind, Op, Result};
-use tenon_database::{Changes, Logged, Unfits, Watched};
+use tenon_core::{Detail, ErrorKind, Op, Result};
+use tenon_database::{Blame, Changes, Logged, Unfits, Watched};
 
 use super::event::{Change, mapped_name};
 use super::layout::{Image, Layout};
@@ -59,17 +59,16 @@ impl<'a> RowReader<'a> {
         self.mapped.retain(|reading, _| reading.at != at);
     }
 
-    /// `wanting` are the tables whose targets lack the transaction.
     pub fn map(
         &mut self,
         id: u64,
         mut body: Cursor<'_>,
-        wanting: impl Iterator<Item = usize>,
+        open: &Transaction,
         changes: &Changes<'_, Point>,
     ) -> Result<()> {
         let (database, name) = mapped_name(&mut body)?;
         let mut readings = Vec::new();
-        for at in wanting {
+        for at in 0..changes.tables.len() {
             if self.dialect.is_table(&changes.tables[at].table, &database, &name) {
                 readings.push(Reading { at, watched: None });
             }
@@ -81,6 +80,7 @@ impl<'a> RowReader<'a> {
                 changes.watched(at).iter().position(is_it).map(|watched| Reading { at, watched: Some(watched) }),
             );
         }
+        readings.retain(|reading| open.is_wanted_by(&changes.tables[reading.at]));
         for &reading @ Reading { at, watched } in &readings {
             let own = &changes.tables[at];
             let tracked = watched.map_or(Some(own), |watched| changes.watched(at)[watched].tracked.as_ref());
@@ -96,9 +96,9 @@ impl<'a> RowReader<'a> {
                 Err(error) if error.kind() == ErrorKind::Failed && watched.is_some() => None,
                 // If the catalog is as it was, a copy would only come upon the same again.
                 Err(error) if error.kind() == ErrorKind::Failed && self.lookups.has_changed(own)? => {
-                    return Err(own.table.outgrow(error.message()).within(&own.table));
+                    return Err(own.table.outgrow(error.message()).blame(&own.table));
                 }
-                layout => layout.within(&own.table)?,
+                layout => layout.blame(&own.table)?,
             };
             self.mapped.insert(reading, Mapped { source: (body.0.to_vec(), schema.cloned()), layout });
         }
@@ -135,7 +135,7 @@ impl<'a> RowReader<'a> {
                 }
             };
             match layout.filter(|layout| layout.is_ok() || watched.is_none()) {
-                Some(layout) => decode(layout).within(&changes.tables[at].table)?,
+                Some(layout) => decode(layout).blame(&changes.tables[at].table)?,
                 None => changes.lose_track(at, &commit()),
             }
         }

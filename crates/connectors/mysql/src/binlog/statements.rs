@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use tenon_core::settings::WriteMode;
 use tenon_core::{Context, Error, RESYNC, Result, text};
-use tenon_database::{Changes, Hidden, Redefinition};
+use tenon_database::{Blame, Changes, Hidden, Redefinition};
 
 use super::Lookups;
 use super::transaction::Transaction;
@@ -29,7 +29,7 @@ pub struct StatementReader<'a> {
 pub fn miss_changes(at: usize, why: &str, changes: &mut Changes<'_, Point>) -> Result<()> {
     let table = &changes.tables[at].table;
     if table.mode == WriteMode::Append {
-        return Err(Error::failed(why).with_help(RESYNC).within(table));
+        return Err(Error::failed(why).with_help(RESYNC).blame(table));
     }
     changes.owe(at, Hidden::Removals, why);
     Ok(())
@@ -59,7 +59,7 @@ impl<'a> StatementReader<'a> {
                 continue;
             }
             let followed = self.follow(statement, at, open, end, changes);
-            altered.extend(followed.within(text::excerpt(sql)).within(&changes.tables[at].table)?.then_some(at));
+            altered.extend(followed.within(text::excerpt(sql)).blame(&changes.tables[at].table)?.then_some(at));
         }
         Ok(altered)
     }

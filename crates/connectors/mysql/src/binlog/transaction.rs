@@ -1,4 +1,4 @@
-use tenon_database::Changes;
+use tenon_database::{Changes, Tracked};
 
 use crate::point::{Point, TransactionId};
 
@@ -17,7 +17,10 @@ pub struct Transaction {
 impl Transaction {
     /// The tables whose targets do not hold it yet.
     pub fn wanted_by<'a>(&'a self, changes: &'a Changes<'_, Point>) -> impl Iterator<Item = usize> + 'a {
-        let tables = changes.tables.iter().enumerate();
-        tables.filter(|(_, tracked)| !self.is_void && !tracked.held.contains(&self.id)).map(|(at, _)| at)
+        (0..changes.tables.len()).filter(|&at| self.is_wanted_by(&changes.tables[at]))
+    }
+
+    pub fn is_wanted_by(&self, tracked: &Tracked<Point>) -> bool {
+        !self.is_void && !tracked.held.contains(&self.id)
     }
 }

@@ -1,4 +1,4 @@
-//! The foreign keys whose actions the log lacks.
+//! Foreign keys, whose actions the log lacks.
 
 use tenon_database::{Action, ForeignKey};
 
@@ -12,7 +12,7 @@ impl Statement<'_> {
     }
 
     /// If it is the CREATE TABLE that the server shows.
-    pub fn cascading_keys(&self) -> Vec<ForeignKey> {
+    pub fn foreign_keys(&self) -> Vec<ForeignKey> {
         let items = self.table_items().into_iter().flat_map(Tokens::list);
         items.filter_map(|item| self.foreign_key(item)).collect()
     }
@@ -25,7 +25,7 @@ impl Statement<'_> {
     fn foreign_key<'t>(&'t self, mut item: Tokens<'t>) -> Option<ForeignKey> {
         let names =
             |list: Tokens<'_>| list.list().map(|mut name| name.name().map(str::to_owned)).collect::<Option<Vec<_>>>();
-        let [on_delete, on_update] = Some(actions(item)).filter(|actions| *actions != [Action::None; 2])?;
+        let [on_delete, on_update] = actions(item);
         let name = item.eat("CONSTRAINT").then(|| item.name())??.to_owned();
         let columns = names(item.eat("FOREIGN KEY").then(|| item.brackets())??)?;
         let (database, table) = item.eat("REFERENCES").then(|| item.table_name(self.database))??;

@@ -162,13 +162,14 @@ fn a_logged_write_names_its_tables_and_its_calls() {
 }
 
 #[test]
-fn only_the_foreign_keys_that_cascade_are_found() {
+fn foreign_keys_are_found_with_their_actions() {
     let created = statement(
         "CREATE TABLE `t` (`a` int COMMENT 'REFERENCES x ON DELETE CASCADE', `b` int, \
          CONSTRAINT `plain` FOREIGN KEY (`a`) REFERENCES `p` (`id`) ON DELETE RESTRICT, \
          CONSTRAINT `both` FOREIGN KEY (`a`, `b`) REFERENCES `x`.`q` (`m`, `n`) ON DELETE SET NULL ON UPDATE CASCADE)",
     );
-    let [key] = &created.cascading_keys()[..] else { panic!() };
+    let [plain, key] = &created.foreign_keys()[..] else { panic!() };
+    assert_eq!([plain.on_delete, plain.on_update], [Action::None; 2]);
     assert_eq!([key.columns.join(" "), key.parent.join("."), key.referenced.join(" ")], ["a b", "x.q", "m n"]);
     assert_eq!([key.on_delete, key.on_update], [Action::SetNull, Action::Cascade]);
 }

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use tenon_core::{Context, Error, ErrorKind, Op, Result};
-use tenon_database::{Changes, Hidden, Logged};
+use tenon_core::{Error, ErrorKind, Op, Result};
+use tenon_database::{Blame, Changes, Hidden, Logged};
 
 use super::Lookups;
 use super::relation::{self, Captured, Cell, Change, Relation};
@@ -176,7 +176,7 @@ impl<'a> Decoder<'a> {
                 };
                 captured.deliver(relation, &change, at, self.lookups, changes)
             };
-            deliver().within(&changes.tables[at].table)?;
+            deliver().blame(&changes.tables[at].table)?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use tenon_ops::lookup::Slot;
 use super::database::{CUSTOMERS, Events, LogReader, ORDERS, REGIONS, position};
 use super::model::Model;
 use super::world::World;
-use crate::deliver::{Deliverer, open_all};
+use crate::deliver::{Commons, Deliverer, Pace, open_all};
 use crate::lane::{Inlet, Stage};
 use crate::message::{Parcel, Route};
 use crate::tests::fake;
@@ -88,9 +88,9 @@ impl Simulation {
     fn attempt(&mut self, pipeline: &mut Pipeline) -> Result<Ending> {
         let routes = &pipeline.routes();
         let regions = pipeline.tables[0].chain.operators[REGIONS_OPERATOR].slot().unwrap().clone();
-        let stage = Stage::all_of(&pipeline.tables).remove(0);
-        let Pipeline { source, tables, rejects, monitor, commit_interval, .. } = pipeline;
-        let (tables, starts) = open_all(tables, source.as_ref(), None)?;
+        let stage = Stage::all_of(&pipeline.tables, false).remove(0);
+        let Pipeline { source, tables, rejects, monitor, plan, .. } = pipeline;
+        let (mut tables, starts) = open_all(tables, source.as_mut(), None)?;
         let held = [ORDERS, CUSTOMERS].map(|table| starts[table].held().and_then(position));
         self.late_mirrors += u32::from(held[CUSTOMERS] < held[ORDERS]);
         if held[ORDERS].is_none() {
@@ -99,7 +99,8 @@ impl Simulation {
         let (log, opening) = LogReader::open(&self.world.lock().database, &starts);
         let stop = &Stop::default();
         // The interval is too long ever to pass by itself.
-        let deliverer = Deliverer { tables, routes, rejects, acknowledge: None, interval: *commit_interval, stop };
+        let commons = &Commons { rejects, acknowledge: None.into(), stop };
+        let deliverer = Deliverer::new(tables.remove(0), commons, Pace::of(0, 1, plan.commit_interval));
         let mut threads =
             Threads { log, stage, deliverer, to_join: VecDeque::new(), to_deliver: VecDeque::new(), routes, monitor };
         threads.send(opening)?;
@@ -121,7 +122,7 @@ impl Simulation {
                 13..19 => threads.read(&self.world, 1 + turn % 3)?,
                 19..50 => threads.join()?,
                 50..85 => threads.deliver()?,
-                _ => threads.deliverer.commit(routes[turn % 2])?,
+                _ => threads.deliverer.commit(routes[turn % 2].mirror)?,
             }
             self.check_commits();
         }
@@ -174,8 +175,15 @@ impl Threads<'_> {
             self.to_join.push_back(parcel);
             Ok(())
         };
-        let mut inlet =
-            Inlet { send, routes: self.routes, monitor: self.monitor, totals: vec![None; 2], is_endless: true };
+        let mut inlet = Inlet {
+            send,
+            routes: self.routes,
+            monitor: self.monitor,
+            places: vec![0, 1],
+            totals: vec![None; 2],
+            is_endless: true,
+            gate: None,
+        };
         events.into_iter().try_for_each(|(table, event)| inlet.send(table, event))
     }
 
@@ -197,7 +205,7 @@ impl Threads<'_> {
         if let Some(parcel) = self.to_deliver.pop_front() {
             self.deliverer.take(parcel)?;
         }
-        self.deliverer.commit_what_is_due(!self.to_deliver.is_empty())
+        self.deliverer.commit_what_is_due()
     }
 
     fn catch_up(&mut self, world: &World) -> Result<()> {
@@ -210,6 +218,6 @@ impl Threads<'_> {
             self.join()?;
             self.deliver()?;
         }
-        self.routes.iter().try_for_each(|&route| self.deliverer.commit(route))
+        self.routes.iter().try_for_each(|&route| self.deliverer.commit(route.mirror))
     }
 }

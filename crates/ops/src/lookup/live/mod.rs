@@ -7,6 +7,7 @@
 mod history;
 mod index;
 mod segment;
+mod shared;
 mod twins;
 
 use arrow_array::{Array, ArrayRef};

@@ -8,6 +8,7 @@ use arrow_select::concat::concat;
 use arrow_select::interleave::interleave;
 use tenon_core::{Batch, Detail, Result, now_millis};
 
+use super::shared::shared;
 use crate::compare::comparison;
 use crate::lookup::Join;
 use crate::lookup::join::Identity;
@@ -30,6 +31,8 @@ pub struct Segment {
     /// Each record's time, and how many came before it. Empty unless the order of duplicates needs them.
     pub stamps: Vec<(i64, u64)>,
     pub payload: Vec<ArrayRef>,
+    /// What `keys` are views of, which other segments can share for as long as this lives.
+    _shared_keys: Option<ArrayRef>,
     pub is_live: Vec<bool>,
     pub live_rows: usize,
 }
@@ -39,7 +42,8 @@ impl Segment {
     pub fn of(join: &Join, batch: &Batch, arrived: u64) -> Result<(Self, Vec<Spelling>)> {
         let column = |field: &Field| column_of(batch, field);
         let (keys, spellings) = join.reference_keys(column, Misfit::Miss)?;
-        let keys = fitted(&as_bytes(&keys)?)?.as_binary().clone();
+        let shared_keys = shared(fitted(&as_bytes(&keys)?)?);
+        let keys = shared_keys.as_binary().clone();
         let record_keys = match &join.identity {
             // All null, and sharing buffers that are there anyway.
             Identity::JoinKey => {
@@ -48,14 +52,25 @@ impl Segment {
             }
             _ => record_keys(join, batch)?,
         };
-        let payload = payload_of(join, batch)?.iter().map(|column| fitted(column)).collect::<Result<_>>()?;
+        let payload =
+            payload_of(join, batch)?.iter().map(|column| fitted(column).map(shared)).collect::<Result<_>>()?;
         let is_stamped = matches!(join.identity, Identity::MessageKey);
         let time = batch.details.numbers(Detail::Time);
         let now = now_millis();
         let stamps =
             (0..batch.len()).filter(|_| is_stamped).map(|row| (time(row).unwrap_or(now), arrived + row as u64));
         let is_live = vec![false; batch.len()];
-        Ok((Self { keys: [keys, record_keys], stamps: stamps.collect(), payload, is_live, live_rows: 0 }, spellings))
+        Ok((
+            Self {
+                keys: [keys, record_keys],
+                stamps: stamps.collect(),
+                payload,
+                _shared_keys: Some(shared_keys),
+                is_live,
+                live_rows: 0,
+            },
+            spellings,
+        ))
     }
 }
 
@@ -119,7 +134,8 @@ impl Segments {
         Ok(Segment {
             keys: [keys(JOIN_KEY)?, keys(RECORD_KEY)?],
             stamps: places.iter().filter_map(|place| self.stamp(*place)).collect(),
-            payload: self.gather_payload(places)?,
+            payload: self.gather_payload(places)?.into_iter().map(shared).collect(),
+            _shared_keys: None,
             is_live: vec![true; places.len()],
             live_rows: places.len(),
         })

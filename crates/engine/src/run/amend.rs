@@ -1,0 +1,67 @@
+//! Gives the next attempt its tables: without those that are paused or dropped, and with those that are new or due.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use tenon_core::{Progress, Result, on_threads, separated};
+use tenon_plan::TablePlan;
+
+use crate::Pipeline;
+use crate::per_table::THREADS;
+
+const INTERVAL_WITHOUT_TABLES: Duration = Duration::from_secs(3);
+
+impl Pipeline {
+    /// Fails if every table is paused, and waits if all have been dropped.
+    pub(super) fn amend(&mut self) -> Result<()> {
+        if !self.monitor.lock().pauses_tables {
+            return Ok(());
+        }
+        loop {
+            self.plan = self.plan.expanded(&mut None, &self.halt)?;
+            let paused: HashSet<_> = self.monitor.lock().paused().map(|(target, _)| target.id.clone()).collect();
+            self.remove_tables(|id| paused.contains(id));
+            self.add_missing_tables()?;
+            let wanted: HashSet<_> = self.plan.tables.iter().map(TablePlan::id).collect();
+            self.monitor.review_pauses(|id| wanted.contains(id));
+            if !self.tables.is_empty() {
+                return self.hold_log();
+            }
+            self.monitor.lock().check_none_is_paused()?;
+            if self.once {
+                self.halt.raise();
+            }
+            self.halt.sleep(INTERVAL_WITHOUT_TABLES)?;
+        }
+    }
+
+    fn hold_log(&mut self) -> Result<()> {
+        let paused =
+            Vec::from_iter(self.monitor.lock().paused().map(|(target, _)| (target.id.clone(), target.name.clone())));
+        let mut holds = Vec::new();
+        if !paused.is_empty() {
+            let custody = self.plan.sink.spec.custody(&self.plan.overview(self.once), &self.halt)?;
+            holds = on_threads(THREADS, paused, |(id, target)| {
+                let stored = custody.position(&id, &target).ok();
+                let progress = stored.map(|stored| stored.map(|stored| stored.progress).unwrap_or_default());
+                if let Some(pause) = self.monitor.lock().pause_of(&id) {
+                    pause.awaited_resync = progress.as_ref().map(Progress::awaits_resync);
+                }
+                Ok(progress)
+            })?;
+        }
+        holds.retain(|held| held.as_ref().is_none_or(|held| !held.bookmark.is_empty()));
+        self.source.hold_log_for(&holds);
+        if !holds.is_empty() {
+            match self.source.retained_log().and_then(|mut gauge| gauge(&self.halt).ok()?) {
+                Some(bytes) => tracing::warn!(
+                    bytes,
+                    "paused tables hold back the source's log, of which it now keeps {} bytes",
+                    separated(bytes)
+                ),
+                None => tracing::warn!("a paused table can resume only while the source still has its log"),
+            }
+        }
+        Ok(())
+    }
+}
