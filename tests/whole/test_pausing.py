@@ -63,13 +63,14 @@ def test_a_resync_resumes_a_table_whose_log_has_a_bad_record(
     tenon: Tenon, shop: Shop, lake: Lake
 ) -> None:
     shop.add("users")
-    shop.db.create("events", "id INT PRIMARY KEY, day DATE", (1, "2031-03-04"))
+    kind, unfit = ("NUMERIC(9, 2)", "NaN") if shop.is_postgres else ("DATE", "2031-00-04")
+    shop.db.create("events", f"id INT PRIMARY KEY, value {kind}", (1, None))
     spec = shop.spec(shop.db.table("events"), shop.db.table("users"))
     run = watch(tenon, spec)
     run.wait_for(lambda: run.metric("tenon_committed_rows_total"), 3)
     if not shop.is_postgres:
         shop.db.run("SET sql_mode = ''")
-    shop.db.insert("events", (4242, "infinity" if shop.is_postgres else "2031-00-04"))
+    shop.db.insert("events", (4242, unfit))
     run.wait_for_log("lake.events: paused: ")
     shop.db.run("DELETE FROM events WHERE id = 4242", "INSERT INTO events VALUES (2, NULL)")
     shop.db.insert("users", (3, 0))

@@ -173,10 +173,10 @@ impl Server for Postgres {
         self.history.insert(history).renew(tables);
         // One whose log is gone already needs a resync, whatever is kept.
         let is_needed = |held: &Option<Lsn>| held.is_none_or(|held| self.slot.fault(state.as_ref(), held).is_none());
-        self.slot.is_held_back = self.paused.iter().any(is_needed);
+        let is_held_back = self.paused.iter().any(is_needed);
         self.has_new_slot |= self.instance.ask(stop, |Catalog { connection, .. }| {
             self.publish(connection, tables, state.is_some())?;
-            self.slot.take_up(connection, tables)
+            self.slot.take_up(connection, tables, is_held_back)
         })?;
         Ok(())
     }

@@ -30,8 +30,6 @@ pub struct Slot {
     instance: Arc<Instance>,
     /// What each target has committed.
     committed: Arc<Mutex<Vec<Option<Lsn>>>>,
-    /// Whether a paused table needs the log that it has.
-    pub is_held_back: bool,
 }
 
 pub struct State {
@@ -49,7 +47,7 @@ pub fn gap(table: &Table, held: Lsn, fault: &str) -> Error {
 
 impl Slot {
     pub fn new(name: String, instance: Arc<Instance>) -> Self {
-        Self { name, instance, committed: Arc::default(), is_held_back: false }
+        Self { name, instance, committed: Arc::default() }
     }
 
     fn committed(&self) -> MutexGuard<'_, Vec<Option<Lsn>>> {
@@ -58,7 +56,7 @@ impl Slot {
 
     /// How far the slot may go. A first copy that has committed nothing may yet need all of the log.
     pub fn safe(&self) -> Option<Lsn> {
-        self.committed().iter().copied().min().flatten().filter(|_| !self.is_held_back)
+        self.committed().iter().copied().min().flatten()
     }
 
     pub fn is_relied_on(&self) -> bool {
@@ -106,9 +104,15 @@ impl Slot {
         }))
     }
 
-    /// Returns whether it had to be created.
-    pub fn take_up(&self, connection: &mut Connection, tables: &[Standing<'_, Lsn>]) -> Result<bool> {
-        *self.committed() = tables.iter().map(|(_, tracked)| Some(tracked.as_ref()?.held)).collect();
+    /// Returns whether it had to be created. If it `is_held_back` by a paused table, it stays where it is.
+    pub fn take_up(
+        &self,
+        connection: &mut Connection,
+        tables: &[Standing<'_, Lsn>],
+        is_held_back: bool,
+    ) -> Result<bool> {
+        let held = tables.iter().map(|(_, tracked)| Some(tracked.as_ref()?.held));
+        *self.committed() = held.chain(is_held_back.then_some(None)).collect();
         if self.state(connection)?.is_some_and(|state| !state.is_lost) {
             return Ok(false);
         }

@@ -16,7 +16,7 @@ fn format_1_is_read_and_written_to_the_letter() {
 
 #[test]
 fn a_later_format_is_refused() {
-    assert!(Position::decode(r#"{"version":4}"#).unwrap_err().message().contains("format 4"));
+    assert!(Position::decode(r#"{"version":5}"#).unwrap_err().message().contains("format 5"));
 }
 
 #[test]
