@@ -45,7 +45,9 @@ STUDIES = {
         lambda setup, args: cascades.backlog(setup, args.runs), cascades.CONTENDERS
     ),
     cascades.FIRING: Study(lambda setup, args: cascades.firing(setup, args.runs)),
-    many_tables.NAME: Study(lambda setup, args: many_tables.run(setup, args.runs), many_tables.CONTENDERS),
+    many_tables.NAME: Study(
+        lambda setup, args: many_tables.run(setup, args.runs), many_tables.CONTENDERS
+    ),
     workers.NAME: Study(lambda setup, args: workers.run(setup, args.runs)),
     freshness.NAME: Study(lambda setup, args: freshness.run(setup, args.minutes)),
     endurance.NAME: Study(lambda setup, args: endurance.run(setup, args.commits)),

@@ -113,8 +113,10 @@ def test_the_statements_for_postgres_set_a_pipeline_up_and_retire_it(
         names = {"slotName": "tenon_orders", "publication": "tenon_orders"}
         pg.run("CREATE PUBLICATION tenon_orders FOR TABLE orders WITH (publish_via_partition_root)")
         uri = pg.uri.replace(f"//{pg.user}:", "//tenon:")
-        tenon.once(pg.pipeline(lake.sink, pg.table("orders"), publish=False, uri=uri, **names))
+        spec = pg.pipeline(lake.sink, pg.table("orders"), publish=False, uri=uri, **names)
+        tenon.once(spec)
         assert lake.rows("orders") == [(1, "a")]
+        tenon.command("drop", spec, "--yes").finish()
         pg.run(*statements("".join(upkeep)), "DROP OWNED BY tenon", "DROP ROLE tenon")
         assert not pg.slots
 

@@ -122,7 +122,7 @@ def test_a_fatal_error_names_the_slot_that_stays_and_how_to_drop_it(
     pg.run("DROP TABLE rate")
     for run in (running, tenon.once(spec, REFUSED)):
         assert pg.slot in run.stderr
-        assert "pg_drop_replication_slot" in run.stderr
+        assert "tenon drop SPEC" in run.stderr
     assert pg.slot in pg.slots
 
 

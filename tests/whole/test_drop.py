@@ -121,6 +121,40 @@ def test_another_pipeline_of_the_same_name_keeps_its_slot(tenon: Tenon, shop: Sh
     assert shop.db.slots
 
 
+@on(POSTGRES)
+def test_a_second_drop_takes_nothing_that_the_first_has_kept_or_another_has_made_since(
+    tenon: Tenon, shop: Shop
+) -> None:
+    assert isinstance(shop.db, PgDatabase)
+    shop.add("orders")
+    shop.db.publish("public.orders")
+    tenon.once(shop.spec())
+    drop(tenon, shop.spec(), "--yes")
+    drop(tenon, shop.spec(), "--yes")
+    assert shop.db.rows("SELECT tablename FROM pg_publication_tables") == [("orders",)]
+
+    tenon.once(shop.spec(sink=shop.sink | {"uri": "elsewhere"}))
+    drop(tenon, shop.spec(), "--yes", "--targets")
+
+    assert shop.db.slots
+
+
+@on(MYSQL)
+def test_another_spec_of_the_same_name_keeps_its_targets(
+    tenon: Tenon, shop: Shop, lake: Lake
+) -> None:
+    theirs = with_a_mirror(shop)
+    del theirs["tables"][1:]
+    shop.add("orders")
+    ours = shop.spec(shop.pattern("o*"))
+    tenon.once(theirs)
+    tenon.once(ours)
+
+    drop(tenon, ours, "--yes", "--targets")
+
+    assert tables(lake) == ["parcel", "parcel__depot"]
+
+
 @on(MYSQL)
 def test_of_files_it_removes_the_parts_only_with_targets(tenon: Tenon, shop: Shop) -> None:
     spec = with_a_mirror(shop, "{table}.csv", TO_FILES)

@@ -74,6 +74,13 @@ def test_files_are_loaded(tenon: Tenon) -> None:
     assert bronze(tenon).rows("users", "name") == [("Ada",)]
 
 
+def test_a_parameter_never_passes_for_the_host(tenon: Tenon) -> None:
+    uri = "postgres://me:hunter2@127.0.0.1:1/shop?sslrootcert=/home/a@127.0.0.1:2/ca.pem"
+    assert (
+        "not a valid database URI" in tenon.spawn(tenon.binary, "init", uri).finish(BAD_SPEC).errors
+    )
+
+
 def test_a_uri_of_no_source_is_refused_unprinted(tenon: Tenon) -> None:
     for uri in ("oracle://me:hunter2@127.0.0.1/shop", "me:hunter2@127.0.0.1/shop"):
         assert "postgres://" in tenon.spawn(tenon.binary, "init", uri).finish(BAD_SPEC).errors

@@ -106,6 +106,27 @@ def test_a_table_that_cannot_be_published_safely_is_left_alone_until_it_is_fixed
     run.wait_for(lambda: lake.rows("visits", "page"), [(2,)])
 
 
+@on(POSTGRES)
+def test_neither_a_table_that_has_lost_its_target_nor_a_dropped_one_holds_the_slot(
+    tenon: Tenon, shop: Shop
+) -> None:
+    assert isinstance(shop.db, PgDatabase)
+    shop.add("a_b")
+    shop.db.create("bad", "id INT PRIMARY KEY, value NUMERIC(9, 2)", (1, "NaN"))
+    run = watch(tenon, shop.spec())
+    run.wait_for_log("lake.bad: paused: ")
+    shop.db.run("DROP TABLE bad")
+    shop.add("a.b")
+    run.wait_for_log("bad is gone")
+    run.wait_for_log("public.a.b would be written to lake.a_b")
+
+    shop.db.insert("a_b", (3, 0))
+    written = shop.db.lsn
+
+    run.wait_until(lambda: shop.db.slots[shop.db.slot] >= written, "the slot to move on")
+    assert paused(run) == 1
+
+
 @on(MYSQL)
 def test_a_join_that_fails_pauses_its_table_and_a_run_with_none_left_ends(
     tenon: Tenon, shop: Shop, lake: Lake

@@ -48,9 +48,9 @@ pub enum Command {
     /// Print a first spec for a database, topics or files
     #[command(after_help = "\
 Examples:
-  tenon init postgres://me@db/shop > shop.yaml             mirrors every table
-  tenon init postgres://me@db/shop orders > orders.yaml    joins one table along its foreign keys
-  tenon init kafka://broker:9092 clicks > clicks.yaml
+  tenon init $DATABASE_URL > shop.yaml             mirrors every table
+  tenon init $DATABASE_URL orders > orders.yaml    joins one table along its foreign keys
+  tenon init $BROKER_URL clicks > clicks.yaml
   tenon init orders.csv > orders.yaml")]
     Init {
         /// A database's or a broker's URI, or the path of a file

@@ -43,11 +43,13 @@ impl Ends {
         let plan = &expand(plan)?;
         let overview = &plan.overview(true);
         let mirrors = plan.tables.iter().flat_map(|table| &table.mirrors);
+        let matcher = plan.clone();
         let estate = Estate {
             pipeline: plan.name.clone(),
             targets: plan.target_names().map(str::to_owned).collect(),
             mirrors: mirrors.map(|(_, mirror)| mirror.target.value.clone()).collect(),
             templates: plan.patterns.iter().map(|pattern| pattern.template.main.target.value.clone()).collect(),
+            matches: Box::new(move |table, target| matcher.would_write(table, target)),
             resends: plan.tables.iter().any(|table| table.main.source.resends()),
         };
         let read = plan.tables.iter().flat_map(|table| table.main.source.topics());

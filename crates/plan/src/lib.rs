@@ -12,6 +12,7 @@ mod ir;
 mod lineage;
 mod mirror;
 mod pattern;
+mod plan;
 mod roster;
 mod selection;
 
@@ -20,9 +21,10 @@ pub use checks::{check_files_are_distinct, check_key, check_mode_allows_repair, 
 pub use columns::Columns;
 pub use from_sql::{Surroundings, resolve};
 pub use from_yaml::{grammar, parse};
-pub use ir::{DeadLetterPlan, Plan, TablePlan, Transfer};
+pub use ir::{DeadLetterPlan, TablePlan, Transfer};
 pub use lineage::{Operators, TableLineage};
 pub use pattern::{Pattern, escape};
+pub use plan::Plan;
 pub use selection::{Needed, Selection, Trace};
 
 #[cfg(test)]

@@ -51,6 +51,14 @@ impl Plan {
         Self { tables, warnings, ..self.clone() }
     }
 
+    /// Whether a pattern would write this table to this target, if there were such a table.
+    pub fn would_write(&self, table: &str, target: &str) -> bool {
+        let (schema, name) = table.split_once('.').unwrap_or_default();
+        let table = [schema.to_owned(), name.to_owned()];
+        let pattern = self.patterns.iter().find(|pattern| pattern.takes(&table));
+        pattern.is_some_and(|pattern| pattern.table(&table, self.sink.spec.as_ref()).main.target.value == target)
+    }
+
     /// The same spec under another `pipeline`.
     pub fn renamed(&self, name: &str) -> Self {
         let mut tables = self.tables.clone();

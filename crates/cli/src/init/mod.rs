@@ -33,8 +33,12 @@ pub fn init(uri: &str, tables: &[String]) -> Result<String> {
         let paths = Vec::from_iter([uri.to_owned()].into_iter().chain(tables.iter().cloned()));
         return Draft { kind, uri: None, password: None }.for_streams(&paths, stem);
     }
-    let (uri, password) = without_password(uri)?;
-    let draft = Draft { kind, uri: Some(uri), password };
+    let (shown, password) = without_password(uri)?;
+    if password.is_some() {
+        // Its connector knows which URIs would be split in the wrong place.
+        Draft { kind, uri: Some(uri.replace("${", "$${")), password: None }.plan(&entry("a.a", "a"))?;
+    }
+    let draft = Draft { kind, uri: Some(shown), password };
     let spec = match tables {
         _ if kind.can.describe_tables => draft.for_database(tables)?,
         [] => return Err(Error::new(ErrorKind::Spec, "no topic is named").with_help("add one after the URI")),
@@ -101,7 +105,7 @@ impl Draft {
         source.extend(self.password.as_ref().map(|_| format!("  password: ${{{PASSWORD}}}\n")));
         let pipeline = Some(plain(pipeline)).filter(|name| !name.is_empty()).unwrap_or_else(|| "pipeline".to_owned());
         format!(
-            "pipeline: {}\nsource:\n{source}sink:\n  uri: warehouse  # a folder of Iceberg tables, or a REST catalog's URL\n\
+            "pipeline: {}\nsource:\n{source}sink:\n  uri: warehouse  # a folder for the tables, or a REST catalog's URL\n\
              tables:\n{entries}",
             text(&pipeline)
         )

@@ -25,6 +25,12 @@ struct Owned {
     position: Position,
 }
 
+impl Owned {
+    fn is_mirror(&self, estate: &Estate) -> bool {
+        self.metadata.properties().text(CREATED).map_or(estate.mirrors.contains(&self.name), |role| role == AS_MIRROR)
+    }
+}
+
 impl LakeCustody {
     fn owned(&self, estate: &Estate) -> Result<Vec<Owned>> {
         let named = BTreeSet::from_iter(estate.targets.iter().chain(&estate.mirrors).cloned());
@@ -51,7 +57,19 @@ impl LakeCustody {
                 _ => Err(error.within(&name)),
             })
         })?;
-        Ok(found.into_iter().flatten().collect())
+        let (mut owned, others): (Vec<_>, Vec<_>) = found
+            .into_iter()
+            .flatten()
+            .partition(|found| !found.is_mirror(estate) && estate.has_target(&found.name, &found.position));
+        let serves =
+            |mirror: &str, target: &str| mirror.strip_prefix(target).is_some_and(|rest| rest.starts_with("__"));
+        let targets = Vec::from_iter(owned.iter().map(|own| own.name.clone()).chain(estate.targets.iter().cloned()));
+        owned.extend(
+            others
+                .into_iter()
+                .filter(|other| other.is_mirror(estate) && targets.iter().any(|own| serves(&other.name, own))),
+        );
+        Ok(owned)
     }
 
     fn update(&self, what: String, Owned { name, metadata, .. }: Owned, update: TableUpdate) -> Chore {
@@ -75,7 +93,7 @@ impl SinkCustody for LakeCustody {
         for owned in self.owned(estate)? {
             let name = owned.name.clone();
             let created = owned.metadata.properties().text(CREATED);
-            let is_mirror = created.map_or(estate.mirrors.contains(&name), |role| role == AS_MIRROR);
+            let is_mirror = owned.is_mirror(estate);
             if is_mirror || (with_targets && created.is_some()) {
                 let catalog = self.0.clone();
                 let what = format!("the {} {name}", if is_mirror { "mirror" } else { "table" });

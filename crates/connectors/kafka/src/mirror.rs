@@ -21,9 +21,17 @@ pub fn is_one(topic: &str) -> bool {
     topic.starts_with(PREFIX)
 }
 
+fn plain(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
+pub fn serves(topic: &str, table_id: &str) -> bool {
+    topic.starts_with(&name(&plain(table_id), ""))
+}
+
 /// `None` unless it is a mirror of the pipeline `from`.
 pub fn renamed(topic: &str, from: &str, to: &str) -> Option<String> {
-    let [from, to] = [from, to].map(|name| name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
+    let [from, to] = [from, to].map(plain);
     Some(format!("{PREFIX}{to}{}", topic.strip_prefix(PREFIX)?.strip_prefix(&from)?))
 }
 

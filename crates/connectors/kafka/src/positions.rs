@@ -62,11 +62,17 @@ impl Default for Positions {
 }
 
 impl Positions {
-    /// The last one committed under each of a table's keys. Another writer's open transaction hides whatever follows it,
+    /// The last one committed under each key that is wanted. Another writer's open transaction hides whatever follows it,
     /// so if any of these does, that is waited out, or ended.
-    pub fn read(&self, admin: &Admin, id: &str, bounds: Bounds, stop: &Stop) -> Result<BTreeMap<String, Position>> {
+    pub fn read(
+        &self,
+        admin: &Admin,
+        is_wanted: impl Fn(&str) -> bool,
+        bounds: Bounds,
+        stop: &Stop,
+    ) -> Result<BTreeMap<String, Position>> {
         let last_written = self.uncommitted.look(admin, stop, |seen| {
-            seen.records.iter().filter(|(key, _)| is_key_of(id, key)).map(|(_, (offset, _))| *offset).max()
+            seen.records.iter().filter(|(key, _)| is_wanted(key)).map(|(_, (offset, _))| *offset).max()
         })?;
         let mut stuck = (-1, Instant::now());
         let mut ended = None;
@@ -91,7 +97,7 @@ impl Positions {
                 _ => stop.sleep(Stop::POLL)?,
             }
         }
-        self.settled(admin, |key| is_key_of(id, key), stop)
+        self.settled(admin, is_wanted, stop)
     }
 
     /// For each key that is wanted, the last one that can be seen without waiting.

@@ -21,14 +21,15 @@ pub struct PostgresCustody {
     instance: Arc<Instance>,
     names: Names,
     slot: Slot,
-    destination: String,
+    identity: Identity,
 }
 
 impl PostgresCustody {
     pub fn connect(address: &Address, names: &Names, identity: Identity, stop: &Stop) -> Result<Self> {
-        let instance = Instance::connect(address.clone(), names, &identity.pipeline, stop)?;
+        let instance =
+            Instance::connect(address.clone(), stop, |connection| names.publication(&identity.pipeline, connection))?;
         let slot = Slot::new(names.slot(&identity.pipeline), instance.clone());
-        Ok(Self { instance, names: names.clone(), slot, destination: identity.destination })
+        Ok(Self { instance, names: names.clone(), slot, identity })
     }
 
     fn ask<T>(&self, question: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
@@ -51,7 +52,7 @@ impl PostgresCustody {
         Ok(match Note::of(connection, &self.slot.name)? {
             Some(note) if note.made.publication.is_empty() => Note { made, ..note },
             Some(note) => note,
-            None => Note { slot: self.slot.name.clone(), owner: self.destination.clone(), made, place: None },
+            None => Note { slot: self.slot.name.clone(), owner: self.identity.destination.clone(), made, place: None },
         })
     }
 
@@ -89,15 +90,22 @@ impl SourceCustody for PostgresCustody {
         self.ask(|connection| {
             let note = self.note(connection)?;
             let slot = self.slot.state(connection)?.map(|_| format!("the slot {}", self.slot.name));
-            if !is_held && (note.place.is_none() || note.owner != self.destination) {
+            let is_shown = is_held || (note.place.is_some() && note.owner == self.identity.destination);
+            if !is_shown || !note.owner.starts_with(&self.identity.home) {
                 return Ok(Vec::from_iter(slot.map(|slot| Chore::kept(format!("{slot}, {NOT_MADE}")))));
             }
+            // Without its note, what has the name that Tenon gives would next be taken for Tenon's.
+            let needs_note = (slot.is_some() && !note.made.has_made_slot && self.names.slot.is_none())
+                || (!note.made.has_made_publication
+                    && self.names.are_derived()
+                    && connection.query(MAY_DROP, &[&note.made.publication])? == [["t"]]
+                    && !has_other_readers(connection, &note.made.publication, &self.slot.name)?);
             let mut chores = Vec::from_iter(slot.map(|slot| match note.made.has_made_slot {
                 true => self.chore(slot, |custody, _| custody.slot.remove()),
                 false => Chore::kept(format!("{slot}, {NOT_MADE}; it keeps the server's log until it is dropped")),
             }));
             chores.extend(self.plan_for_publication(&note.made, connection)?);
-            chores.extend(note.place.map(|place| {
+            chores.extend(note.place.filter(|_| !needs_note).map(|place| {
                 // It may have gone with its publication by then.
                 self.chore(format!("Tenon's comment on {place}"), |custody, connection| {
                     Note::of(connection, &custody.slot.name)?.map_or(Ok(()), |note| note.remove(connection))
@@ -121,6 +129,13 @@ impl SourceCustody for PostgresCustody {
                     .with_help("choose another name, or drop the pipeline that has this one"));
             }
             let former = self.note(connection)?;
+            if ![&self.identity.home, &to.home].iter().any(|home| former.owner.starts_with(*home)) {
+                return Err(Error::failed(format!(
+                    "the slot {} belongs to the pipeline {}",
+                    self.slot.name, former.owner
+                ))
+                .with_help("if the sink has moved, run the pipeline once under its former name"));
+            }
             let note = match in_its_place {
                 Some(note) if is_begun => note,
                 stale => {

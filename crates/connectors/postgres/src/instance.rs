@@ -2,12 +2,10 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use tenon_core::{Result, Stop, lock};
+use tenon_core::{Error, Result, Stop, lock};
 use tenon_database::{Address, Pin, Pool};
 
 use crate::catalog::Catalog;
-use crate::names::Names;
-use crate::settings;
 use crate::wire::Connection;
 
 /// The slot shows a run only while that follows the log, so each of its connections has this lock too.
@@ -28,8 +26,19 @@ pub struct Instance {
     pub exporter: Mutex<Option<Connection>>,
 }
 
+fn check_version(connection: &mut Connection) -> Result<()> {
+    match connection.values("SELECT current_setting('server_version_num')::int >= 150000", &[])? == ["t"] {
+        true => Ok(()),
+        false => Err(Error::failed("a Postgres source needs version 15 or later").with_help("upgrade the server")),
+    }
+}
+
 impl Instance {
-    pub fn connect(address: Address, names: &Names, pipeline: &str, stop: &Stop) -> Result<Arc<Self>> {
+    pub fn connect(
+        address: Address,
+        stop: &Stop,
+        publication: impl FnOnce(&mut Connection) -> Result<String>,
+    ) -> Result<Arc<Self>> {
         let mut instance = Self {
             address,
             publication: String::new(),
@@ -40,8 +49,8 @@ impl Instance {
             exporter: Mutex::default(),
         };
         let mut connection = instance.open(false, stop)?;
-        settings::check_version(&mut connection)?;
-        instance.publication = names.publication(pipeline, &mut connection)?;
+        check_version(&mut connection)?;
+        instance.publication = publication(&mut connection)?;
         instance.catalogs.put(Catalog::new(connection, &instance.publication));
         Ok(Arc::new(instance))
     }

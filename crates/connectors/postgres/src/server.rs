@@ -58,7 +58,8 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn connect(address: Address, names: &Names, overview: &Overview, stop: &Stop) -> Result<Self> {
-        let instance = Instance::connect(address, names, &overview.pipeline, stop)?;
+        let instance =
+            Instance::connect(address, stop, |connection| names.publication(&overview.pipeline, connection))?;
         Ok(Self {
             slot: Slot::new(names.slot(&overview.pipeline), instance.clone()),
             publication: Publication::new(instance.publication.clone()),

@@ -5,7 +5,7 @@ use tenon_core::{Error, Result, Stop};
 use crate::instance::Instance;
 use crate::slot::State;
 use crate::sql::number;
-use crate::wire::{Connection, INSUFFICIENT_PRIVILEGE, quote};
+use crate::wire::{INSUFFICIENT_PRIVILEGE, quote};
 
 const SETTINGS: &str = "SELECT current_setting('wal_level'), current_setting('max_slot_wal_keep_size'), \
     CASE WHEN NOT pg_is_in_recovery() THEN current_setting('synchronous_standby_names') END, current_setting('application_name'), \
@@ -15,13 +15,6 @@ const SETTINGS: &str = "SELECT current_setting('wal_level'), current_setting('ma
 
 const MAY_REPLICATE: &str = "SELECT bool_or(rolname = current_user AND (rolreplication OR rolsuper) \
     OR rolname = 'rds_replication' AND pg_has_role(oid, 'USAGE')) FROM pg_roles";
-
-pub fn check_version(connection: &mut Connection) -> Result<()> {
-    match connection.values("SELECT current_setting('server_version_num')::int >= 150000", &[])? == ["t"] {
-        true => Ok(()),
-        false => Err(Error::failed("a Postgres source needs version 15 or later").with_help("upgrade the server")),
-    }
-}
 
 fn set(name: &str, value: impl std::fmt::Display) -> String {
     format!(

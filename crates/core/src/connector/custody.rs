@@ -3,7 +3,7 @@
 //! An end is first asked for its chores, which changes nothing. Each can be done twice, so a command that was cut short
 //! is finished by running it again.
 
-use crate::{Position, Result};
+use crate::{Contract, Position, Result};
 
 type Work = Box<dyn FnOnce() -> Result<()> + Send>;
 
@@ -29,15 +29,29 @@ impl Chore {
     }
 }
 
-/// A pipeline's name, and what its spec says that it writes. It may have written more, as for a table that was dropped.
+/// Takes a database's table and a target, and says whether one of a spec's patterns would write the first to the second.
+type Matcher = Box<dyn Fn(&str, &str) -> bool + Send + Sync>;
+
+/// A pipeline's name, and what its spec writes. Another spec may have the same name, and other targets.
 pub struct Estate {
     pub pipeline: String,
     pub targets: Vec<String>,
     pub mirrors: Vec<String>,
     /// The `target` of each pattern, which says where such targets are.
     pub templates: Vec<String>,
+    pub matches: Matcher,
     /// Whether it writes messages back to its source, marked with its name.
     pub resends: bool,
+}
+
+impl Estate {
+    /// The position's table may have been dropped.
+    pub fn has_target(&self, name: &str, position: &Position) -> bool {
+        let Contract { pipeline, table, .. } = &position.contract;
+        *pipeline == self.pipeline
+            && (self.targets.iter().any(|own| own == name)
+                || table.as_ref().is_some_and(|table| (self.matches)(table, name)))
+    }
 }
 
 /// Why `drop --targets` leaves a target.
@@ -58,6 +72,8 @@ pub struct Identity {
     pub pipeline: String,
     /// Its name and where it writes.
     pub destination: String,
+    /// The start of that, which stays when its tables are edited.
+    pub home: String,
     /// The name of its workers' group.
     pub group: String,
 }

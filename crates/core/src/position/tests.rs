@@ -15,6 +15,18 @@ fn format_1_is_read_and_written_to_the_letter() {
 }
 
 #[test]
+fn only_a_position_that_names_its_producer_has_format_4() {
+    let json = concat!(
+        r#"{"version":4,"pipeline":"p","writeMode":"append","primaryKey":[],"joins":[],"#,
+        r#""producer":"p/shared-0a1b2c3d-1","created":true,"formerIds":["o/t/s.t"],"log":{"postgresLsn":"0/1"}}"#,
+    );
+    let mut position = Position::decode(json).unwrap();
+    assert_eq!(position.encode().unwrap(), json);
+    position.producer = None;
+    assert!(position.encode().unwrap().starts_with(r#"{"version":1,"#));
+}
+
+#[test]
 fn a_later_format_is_refused() {
     assert!(Position::decode(r#"{"version":5}"#).unwrap_err().message().contains("format 5"));
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Mutex;
 
-use tenon_core::settings::WriteMode;
 use tenon_core::{
     Boundary, Change, Context, Error, Fenced, Opened, Partitions, Progress, Result, Share, Source, Start, Stop,
     TargetPlan, declared, lock,
@@ -162,8 +161,6 @@ impl<'a> FencedOutput<'a> {
         let Opened { mut writer, mut progress } =
             if is_idle { Idle::opened() } else { target.open().within(&plan.name)? };
         let mut former_key = Vec::new();
-        let is_replaced = progress.as_ref().is_some_and(|held| held.resync);
-        meter.with(|target| target.is_copied_whole = is_replaced || plan.contract.write_mode == WriteMode::Append);
         // To the source, a target that awaits a resync holds nothing.
         if let Some(progress) = progress.as_mut().filter(|progress| progress.resync) {
             if progress.of_former_query.is_some() {

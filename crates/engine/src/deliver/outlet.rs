@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use tenon_core::settings::WriteMode;
 use tenon_core::{
     BadRecord, Batch, Boundary, Change, Commit, Count, Effort, Error, Message, Progress, Result, Stop, TargetPlan,
     Writer, counted, declared,
@@ -107,9 +106,6 @@ impl<'a> Outlet<'a> {
     }
 
     pub fn write(&mut self, change: Change<'_>) -> Result<()> {
-        if matches!(change, Change::Replace) {
-            self.meter.with(|target| target.is_copied_whole = true);
-        }
         self.changing().write(change)
     }
 
@@ -243,6 +239,7 @@ impl<'a> Outlet<'a> {
         self.commit_time = started.elapsed() + std::mem::take(&mut self.repair_time);
         self.meter.with(|target| {
             target.commits += 1;
+            target.is_copy_resumable = target.copy.is_some() && progress.bookmark.is_copying();
             target.commit_time += self.commit_time;
         });
         self.record_commit();
@@ -287,7 +284,6 @@ impl<'a> Outlet<'a> {
             target.backlog.commit(counts.read);
             target.uncommitted = 0;
             target.last_commit = Some(Instant::now());
-            target.is_copied_whole = self.plan.contract.write_mode == WriteMode::Append;
         });
         self.log_commits();
     }
@@ -301,6 +297,7 @@ impl<'a> Outlet<'a> {
             }
             target.uncommitted = 0;
             target.copy = None;
+            target.is_copy_resumable = false;
         });
     }
 

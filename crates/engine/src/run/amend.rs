@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use tenon_core::{Progress, Result, on_threads, separated};
+use tenon_core::{Position, Progress, Result, on_threads, separated};
 use tenon_plan::TablePlan;
 
-use crate::Pipeline;
 use crate::per_table::THREADS;
+use crate::{Pipeline, TargetStatus};
 
 const INTERVAL_WITHOUT_TABLES: Duration = Duration::from_secs(3);
 
@@ -23,7 +23,8 @@ impl Pipeline {
             self.remove_tables(|id| paused.contains(id));
             self.add_missing_tables()?;
             let wanted: HashSet<_> = self.plan.tables.iter().map(TablePlan::id).collect();
-            self.monitor.review_pauses(|id| wanted.contains(id));
+            self.monitor.forget_pauses(|id| !wanted.contains(id));
+            self.monitor.announce_pauses(|_| false);
             if !self.tables.is_empty() {
                 return self.hold_log();
             }
@@ -36,15 +37,20 @@ impl Pipeline {
     }
 
     fn hold_log(&mut self) -> Result<()> {
-        let paused =
-            Vec::from_iter(self.monitor.lock().paused().map(|(target, _)| (target.id.clone(), target.name.clone())));
+        let paused = Vec::from_iter(self.monitor.lock().paused().map(|(target, _)| target.clone()));
         let mut holds = Vec::new();
         if !paused.is_empty() {
             let custody = self.plan.sink.spec.custody(&self.plan.overview(self.once), &self.halt)?;
-            holds = on_threads(THREADS, paused, |(id, target)| {
-                let stored = custody.position(&id, &target).ok();
+            let monitor = &self.monitor;
+            let pipeline = &self.plan.name;
+            holds = on_threads(THREADS, paused, |TargetStatus { id, name, source, .. }| {
+                // Its target may be another's, which is then why it is paused.
+                let is_own = |Position { contract, .. }: &Position| {
+                    contract.pipeline == *pipeline && contract.table.as_ref() == Some(&source)
+                };
+                let stored = custody.position(&id, &name).ok().map(|stored| stored.filter(is_own));
                 let progress = stored.map(|stored| stored.map(|stored| stored.progress).unwrap_or_default());
-                if let Some(pause) = self.monitor.lock().pause_of(&id) {
+                if let Some(pause) = monitor.lock().pause_of(&id) {
                     pause.awaited_resync = progress.as_ref().map(Progress::awaits_resync);
                 }
                 Ok(progress)

@@ -31,7 +31,7 @@ impl Pipeline {
             pipeline.retry()
         });
         self.close();
-        self.monitor.review_pauses(|_| true);
+        self.monitor.announce_pauses(|_| false);
         outcome.and_then(|()| if self.once { self.monitor.lock().check_none_is_paused() } else { Ok(()) })
     }
 

@@ -56,14 +56,15 @@ impl<'a> Watcher<'a> {
     fn has_news(&mut self, stop: &Stop) -> Result<bool> {
         let plan = self.plan.expanded(&mut self.directory, stop)?;
         let wanted: HashSet<_> = plan.tables.iter().map(TablePlan::id).collect();
-        self.monitor.review_pauses(|id| wanted.contains(id));
+        self.monitor.announce_pauses(|id| !wanted.contains(id));
+        let is_news = |target: &TargetStatus| self.running.contains(&*target.id) || !wanted.contains(&*target.id);
+        let mut has_news = self.monitor.lock().paused().any(|(target, _)| is_news(target));
         self.probe(&plan, stop)?;
-        let mut has_news = false;
         for table in &plan.tables {
             let pause = self.monitor.lock().pause_of(table.id()).cloned();
             has_news |= match pause {
                 None => !self.running.contains(table.id()),
-                Some(pause) if pause.is_due || self.running.contains(table.id()) => true,
+                Some(pause) if pause.is_due => true,
                 Some(pause) if pause.trouble == Trouble::Setup => false,
                 Some(pause) => {
                     let is_due =

@@ -3,6 +3,7 @@
 mod counts;
 mod monitor;
 mod pause;
+mod pausing;
 mod summary;
 
 pub use counts::Counts;

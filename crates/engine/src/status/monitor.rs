@@ -57,8 +57,8 @@ pub struct TargetStatus {
     pub last_commit: Option<Instant>,
     /// Set while a table is copied or files are read.
     pub copy: Option<Load>,
-    /// Whether that can only be committed as a whole.
-    pub(crate) is_copied_whole: bool,
+    /// Whether a part of that has been committed, so that it can be resumed.
+    pub(crate) is_copy_resumable: bool,
     pub(crate) backlog: Backlog,
     pub pause: Option<Pause>,
     pub(crate) setbacks: Setbacks,
@@ -171,7 +171,7 @@ impl TargetStatus {
 
     /// Whether the end of the attempt would throw away a snapshot that is under way.
     pub(crate) fn would_start_over(&self) -> bool {
-        self.is_running() && self.copy.is_some() && self.is_copied_whole
+        self.is_running() && self.copy.is_some() && !self.is_copy_resumable
     }
 
     /// The age of the oldest change that has been read and not committed, or of an outage or a pause that hides any.

@@ -11,9 +11,10 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::steps::Resolved;
 use super::tables::{Opened, Opener, Surroundings};
-use crate::ir::{Plan, TablePlan, TableQuery};
+use crate::ir::{TablePlan, TableQuery};
 use crate::lineage::TableLineage;
 use crate::mirror::add_mirrors;
+use crate::plan::Plan;
 use crate::selection::Selection;
 
 /// The table with the steps and the mirrors of its query, if it has one.

@@ -10,7 +10,8 @@ use tenon_ops::lookup::{Duplicates, History, MESSAGE_KEY, MESSAGE_TIME, NamedRef
 use tenon_spec::ReferenceSpec;
 use tenon_sql::{Relation, Tables};
 
-use crate::ir::{Plan, TablePlan};
+use crate::ir::TablePlan;
+use crate::plan::Plan;
 
 /// What only a connection can tell.
 #[derive(Clone, Copy)]

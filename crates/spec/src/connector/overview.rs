@@ -18,6 +18,8 @@ pub struct Overview {
     pub group: String,
     /// What they have in common, even while tables are added to the spec.
     pub destination: String,
+    /// The start of that: the pipeline and its sink.
+    pub home: String,
     /// The address of each end that carries messages.
     pub source_broker: Option<String>,
     pub sink_broker: Option<String>,
@@ -34,7 +36,13 @@ pub struct Overview {
 
 impl Overview {
     pub fn identity(&self) -> Identity {
-        Identity { pipeline: self.pipeline.clone(), destination: self.destination.clone(), group: self.group.clone() }
+        let Self { pipeline, destination, home, group, .. } = self;
+        Identity {
+            pipeline: pipeline.clone(),
+            destination: destination.clone(),
+            home: home.clone(),
+            group: group.clone(),
+        }
     }
 }
 

@@ -35,6 +35,7 @@ impl FolderCustody {
     fn stored(&self, estate: &Estate) -> Result<Vec<Stored>> {
         let targets = estate.targets.iter().chain(&estate.templates).map(|target| self.0.join(target));
         let folders = BTreeSet::from_iter(targets.map(|target| durable::folder_of(&target).to_owned()));
+        let named = BTreeSet::from_iter(estate.targets.iter().map(|target| self.0.join(target)));
         let mut stored = Vec::new();
         for folder in folders.iter().filter(|folder| folder.is_dir()) {
             let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<BTreeSet<_>>>()?;
@@ -50,8 +51,24 @@ impl FolderCustody {
                 }
             }
         }
-        stored.retain(|(Stored::Parts(_, Ledger { position, .. }) | Stored::Mirror(_, position))| {
-            position.contract.pipeline == estate.pipeline
+        let is_own = |stored: &Stored| match stored {
+            Stored::Parts(target, ledger) => {
+                let name = target.strip_prefix(&self.0).unwrap_or(target).to_string_lossy();
+                estate.has_target(&name, &ledger.position)
+                    || (ledger.position.contract.pipeline == estate.pipeline && named.contains(target))
+            }
+            Stored::Mirror(_, position) => position.contract.pipeline == estate.pipeline,
+        };
+        stored.retain(is_own);
+        let mut targets = named.clone();
+        targets.extend(
+            stored
+                .iter()
+                .filter_map(|own| if let Stored::Parts(target, _) = own { Some(target.clone()) } else { None }),
+        );
+        stored.retain(|own| match own {
+            Stored::Mirror(path, _) => targets.iter().any(|target| mirror::serves(path, target)),
+            Stored::Parts(..) => true,
         });
         for stored in &stored {
             if let Stored::Parts(target, _) = stored {

@@ -47,6 +47,10 @@ pub fn is_one(path: &Path) -> bool {
         .is_some_and(|name| name.starts_with('.') && name.ends_with(".mirror"))
 }
 
+pub fn serves(mirror: &Path, target: &Path) -> bool {
+    mirror.to_string_lossy().starts_with(&*durable::hidden_beside(target, "").to_string_lossy())
+}
+
 /// With where it ends.
 pub fn last_position(path: &Path) -> Result<Option<(Position, u64)>> {
     let mut last = None;

@@ -28,14 +28,25 @@ struct Stored {
 }
 
 impl KafkaCustody {
-    /// Of every pipeline.
-    fn stored(&self) -> Result<Vec<Stored>> {
+    /// The spec's, and all others.
+    fn stored(&self, estate: &Estate) -> Result<(Vec<Stored>, Vec<Stored>)> {
+        // An open transaction may be hiding its newest.
+        let prefix = format!("{}/", estate.pipeline);
+        self.hub.positions.read(&self.hub.admin, |key| key.starts_with(&prefix), Bounds::USUAL, &self.stop)?;
         let all = self.hub.positions.settled(&self.hub.admin, |key| !key.starts_with(claims::PREFIX), &self.stop)?;
         let split = |(key, position): (String, Position)| {
             let (topic, rest) = key.strip_prefix(&position.contract.pipeline)?.strip_prefix('/')?.split_once('/')?;
             Some(Stored { topic: topic.to_owned(), rest: rest.to_owned(), key: key.clone(), position })
         };
-        Ok(all.into_iter().filter_map(split).collect())
+        let (mut own, others): (Vec<_>, Vec<_>) =
+            all.into_iter().filter_map(split).partition(|stored| estate.has_target(&stored.topic, &stored.position));
+        let is_own_mirror = |other: &Stored| {
+            other.position.contract.pipeline == estate.pipeline
+                && own.iter().any(|own| mirror::serves(&other.topic, &own.key))
+        };
+        let (mirrors, others): (Vec<_>, _) = others.into_iter().partition(is_own_mirror);
+        own.extend(mirrors);
+        Ok((own, others))
     }
 
     /// Those that workers of these tables have left.
@@ -78,8 +89,7 @@ impl SinkCustody for KafkaCustody {
     }
 
     fn plan_drop(&self, estate: &Estate, with_targets: bool) -> Result<Vec<Chore>> {
-        let (own, others): (Vec<_>, Vec<_>) =
-            self.stored()?.into_iter().partition(|stored| stored.position.contract.pipeline == estate.pipeline);
+        let (own, others) = self.stored(estate)?;
         let mut created = BTreeMap::new();
         for Stored { topic, position, .. } in &own {
             *created.entry(topic.clone()).or_insert(false) |= position.created;
@@ -112,8 +122,7 @@ impl SinkCustody for KafkaCustody {
     }
 
     fn plan_rename(&self, estate: &Estate, to: &str) -> Result<Vec<Chore>> {
-        let (own, others): (Vec<_>, Vec<_>) =
-            self.stored()?.into_iter().partition(|stored| stored.position.contract.pipeline == estate.pipeline);
+        let (own, others) = self.stored(estate)?;
         if own.is_empty() {
             return Ok(Vec::new());
         }

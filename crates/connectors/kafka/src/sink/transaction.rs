@@ -87,7 +87,7 @@ impl KafkaSink {
     }
 
     fn stored(&self) -> Result<BTreeMap<String, Position>> {
-        self.hub.positions.read(&self.hub.admin, &self.options.id, self.bounds(), &self.stop)
+        self.hub.positions.read(&self.hub.admin, |key| is_key_of(&self.options.id, key), self.bounds(), &self.stop)
     }
 
     fn new_producer(&self, name: &str) -> Result<Producer> {
