@@ -32,7 +32,7 @@ class Running:
         self._log = log
         self.started = time.monotonic()
         with log.open("wb") as stderr:
-            self.process = subprocess.Popen(command, stderr=stderr)
+            self.process = subprocess.Popen(command, stdout=stderr, stderr=stderr)
 
     @property
     def log(self) -> str:

@@ -19,6 +19,7 @@ mod names;
 mod owner;
 mod preflight;
 mod publication;
+mod publisher;
 mod ranges;
 mod reference;
 mod server;

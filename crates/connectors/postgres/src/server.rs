@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use arrow_schema::Schema;
 use tenon_core::collation::Collation;
 use tenon_core::settings::SourceTable;
-use tenon_core::{Acknowledge, Context, Error, ErrorKind, Gauge, RESYNC, Reference, Result, Stop};
+use tenon_core::{Acknowledge, Context, Error, Gauge, RESYNC, Reference, Result, Stop};
 use tenon_database::{
     Address, Alteration, Blame, Definition, ReadLog, Server, Snapshot, SourceColumn, Standing, Table, Tracked,
     check_all,
@@ -18,14 +18,15 @@ use crate::instance::Instance;
 use crate::log::{Log, Lookups, Stream};
 use crate::lsn::Lsn;
 use crate::names::Names;
-use crate::owner::{Made, Note, check_owns, has_other_readers};
+use crate::owner::check_owns;
 use crate::publication::Publication;
+use crate::publisher::Publisher;
 use crate::ranges::TableReader;
 use crate::reference::{PostgresReference, planned_rows};
 use crate::slot::Slot;
 use crate::sql::WITH_TABLE;
 use crate::sql_catalog::SqlCatalog;
-use crate::wire::{Connection, quote, quoted};
+use crate::wire::{quote, quoted};
 use crate::{contents, lineage, preflight, settings, snapshot, stamps, types};
 
 /// Taking a transaction id makes the server write a commit, so the log gets past this point by itself.
@@ -71,41 +72,6 @@ impl Postgres {
             has_new_slot: false,
             stop: stop.clone(),
         })
-    }
-
-    /// The log is decoded with the catalog of its time, so this has to come before the slot is created.
-    fn publish(&self, connection: &mut Connection, tables: &[Standing<'_, Lsn>], has_slot: bool) -> Result<()> {
-        let earlier = Note::of(connection, &self.slot.name)?;
-        let publication = self.publication.name.clone();
-        let known = earlier.as_ref().map(|note| note.made.clone()).filter(|made| made.publication == publication);
-        // A pipeline that ran before there were notes has made what has the names that Tenon gives.
-        let has_run = tables.iter().any(|(_, tracked)| tracked.is_some());
-        let mut made = known.unwrap_or_else(|| Made {
-            has_made_slot: has_run && self.names.slot.is_none(),
-            has_made_publication: has_run && self.names.are_derived(),
-            publication,
-            ..Default::default()
-        });
-        made.has_made_slot |= !has_slot;
-        let wanted = self.publication.publish(connection, tables, &mut made);
-        if wanted.as_ref().is_err_and(|error| error.kind() != ErrorKind::Failed) {
-            return wanted.map(drop);
-        }
-        let place = earlier.as_ref().and_then(|note| note.place.clone());
-        let note = Note { slot: self.slot.name.clone(), owner: self.destination.clone(), made, place };
-        // A standby, or a role that may not write, leaves no note.
-        match if earlier.as_ref() == Some(&note) {
-            Ok(())
-        } else {
-            self.instance.ask(&self.stop, |own| note.write(&mut own.connection))
-        } {
-            Err(error) if error.kind() != ErrorKind::Failed => return Err(error),
-            _ => {}
-        }
-        let wanted = wanted?;
-        let is_alone =
-            self.names.are_derived() && !has_other_readers(connection, &self.publication.name, &self.slot.name)?;
-        if is_alone && self.paused.is_empty() { self.publication.withdraw_all_but(connection, &wanted) } else { Ok(()) }
     }
 
     fn reader_on(&self, mut catalog: Catalog, table: &Table) -> Result<(Definition, TableReader)> {
@@ -175,8 +141,11 @@ impl Server for Postgres {
         // One whose log is gone already needs a resync, whatever is kept.
         let is_needed = |held: &Option<Lsn>| held.is_none_or(|held| self.slot.fault(state.as_ref(), held).is_none());
         let is_held_back = self.paused.iter().any(is_needed);
+        let Self { instance, slot, publication, names, destination, paused, .. } = &*self;
+        let publisher =
+            Publisher { instance, slot, publication, names, destination, has_paused: !paused.is_empty(), stop };
         self.has_new_slot |= self.instance.ask(stop, |Catalog { connection, .. }| {
-            self.publish(connection, tables, state.is_some())?;
+            publisher.publish(connection, tables, state.is_some())?;
             self.slot.take_up(connection, tables, is_held_back)
         })?;
         Ok(())
