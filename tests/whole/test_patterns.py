@@ -125,7 +125,7 @@ def test_names_stay_inside_the_sink_and_two_never_share_a_target(tenon: Tenon, s
 
     run = tenon.once(spec, REFUSED)
 
-    assert "a/b" in run.errors
+    assert "a/b would be written to a_b.csv" in run.errors
     parts = sorted(path.name for path in tenon.folder.rglob("*.csv"))
     assert parts == ["_._up-000001.csv", "a_b-000001.csv"]
     assert sorted((tenon.folder / "out").glob("*.csv")) == sorted(tenon.folder.rglob("*.csv"))

@@ -107,11 +107,11 @@ const isLagging = (status, target) => !target.pause && target.lag > Math.max(30,
 
 function trouble(status, target) {
   if (target.pause) {
-    const { reason, fix, age, nextTry } = target.pause;
+    const { reason, fix, age, nextTry, holdsLog } = target.pause;
     return element(
       "div",
       "trouble",
-      line(`${target.name} has been paused for ${duration(age)}, and holds back the log since then`, "state"),
+      line(`${target.name} has been paused for ${duration(age)}${holdsLog ? ", and holds back the log" : ""}`, "state"),
       line(`Reason: ${reason}`),
       line(`Fix: ${fix}`),
       line(nextTry > 0 ? `Tenon tries it again in ${duration(nextTry)}.` : "Tenon is about to try it again."),

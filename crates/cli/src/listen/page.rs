@@ -77,7 +77,7 @@ fn target(site: &Site, target: &TargetStatus) -> Value {
 }
 
 /// An error that came once rows were read may quote one, and so stays in the log.
-fn pause(site: &Site, Pause { trouble, error, since, next_try, .. }: &Pause) -> Value {
+fn pause(site: &Site, Pause { trouble, error, since, next_try, holds_log, .. }: &Pause) -> Value {
     let reason = match trouble {
         Trouble::Setup => &site.monitor.message_of(error),
         Trouble::Source => "its changes cannot be read on; the log says why",
@@ -88,6 +88,7 @@ fn pause(site: &Site, Pause { trouble, error, since, next_try, .. }: &Pause) -> 
     json!({
         "reason": reason,
         "fix": error.help().unwrap_or("remove the cause, or run `tenon resync SPEC TARGET`"),
+        "holdsLog": holds_log,
         "age": since.elapsed().as_secs_f64(),
         "nextTry": next_try.saturating_duration_since(Instant::now()).as_secs_f64(),
     })

@@ -49,6 +49,10 @@ pub struct Catalog {
     types: TypeNames,
 }
 
+fn dropped() -> Error {
+    Error::failed("it was dropped or renamed, or has no columns").with_help(format!("correct the spec, and {RESYNC}"))
+}
+
 impl Catalog {
     pub fn new(connection: Connection, publication: &str) -> Self {
         Self { connection, types: TypeNames::default(), publication: publication.to_owned() }
@@ -96,8 +100,7 @@ impl Catalog {
             definition.columns.push(SourceColumn { name, declared_type, origin: Some(origin), ..Default::default() });
         }
         if definition.columns.is_empty() {
-            return Err(Error::failed("it was dropped or renamed, or has no columns")
-                .with_help(format!("correct the spec, and {RESYNC}")));
+            return Err(dropped());
         }
         if may_have_parts {
             (contents.parts, contents.inherit) =
@@ -107,6 +110,12 @@ impl Catalog {
         definition.contents = Some(contents);
         definition.unique_keys = self.unique_keys(schema, table)?.into_iter().map(|key| key.columns).collect();
         let key = self.connection.query::<3>(&format!("{WITH_TABLE} {ORDER}"), &[schema, table])?;
+        // It may have gone since its columns were read, which is no change of its key.
+        if key.is_empty()
+            && self.connection.query::<1>(&format!("{WITH_TABLE} SELECT oid FROM root"), &[schema, table])?.is_empty()
+        {
+            return Err(dropped());
+        }
         if key.iter().all(|[.., is_built_in]| is_built_in == "t") {
             definition.order = key.iter().map(|[name, collation, _]| (name.clone(), collation.clone())).collect();
         }

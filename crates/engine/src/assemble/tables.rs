@@ -37,43 +37,43 @@ impl<'a> Assembler<'a> {
                 Err(error) => outcomes.push(error),
             }
         }
-        let collisions = self.collisions(&connected);
-        let has_collided = |id: &str| collisions.iter().any(|error| error.table() == Some(id));
-        self.pipeline
-            .tables
-            .extend(connected.into_iter().map(|(_, table)| table).filter(|table| !has_collided(&table.output.id)));
-        outcomes.extend(collisions);
-        outcomes
-    }
-
-    /// Of the matched tables that come to another's target. One that has rows there keeps it.
-    fn collisions(&self, added: &[(&TablePlan, Table)]) -> Vec<Error> {
-        let names = |table: &Table| {
-            Vec::from_iter(table.outputs().map(|output| (output.plan.name.clone(), output.plan.source.clone())))
-        };
-        let mut taken: HashMap<_, _> = self.pipeline.tables.iter().flat_map(names).collect();
-        let mut by_right = Vec::from_iter(added);
+        // One that has rows in a target keeps it.
+        let mut by_right = Vec::from_iter(&connected);
         by_right.sort_by_key(|(plan, table)| (plan.main.source.is_matched, !table.output.is_held()));
-        let mut problems = Vec::new();
-        for (TablePlan { main, .. }, table) in by_right {
-            match table
-                .outputs()
-                .find_map(|output| taken.get_key_value(&output.plan.name))
-                .filter(|_| main.source.is_matched)
-            {
-                Some((target, other)) => problems.push(
-                    Error::spec(
-                        main.target.span,
-                        format!("{} would be written to {target}, as {other} is", main.source.name),
-                    )
-                    .with_help("name it in an entry with a target of its own, or add it to `exclude`")
-                    .of_table(&main.source.id),
-                ),
-                None => taken.extend(names(table)),
+        let mut owners: HashMap<_, _> = self.pipeline.tables.iter().flat_map(targets_of).collect();
+        let mut collided = Vec::new();
+        for (plan, table) in by_right {
+            match table.outputs().find_map(|output| collision(plan, &output.plan.name, &owners)) {
+                Some(error) => collided.push(error),
+                None => owners.extend(targets_of(table)),
             }
         }
-        problems
+        let is_kept = |table: &Table| collided.iter().all(|error| error.table() != Some(&table.output.id));
+        self.pipeline.tables.extend(connected.into_iter().map(|(_, table)| table).filter(is_kept));
+        // A target that refuses another's table knows only that its source has changed.
+        let explain = |error: Error| {
+            let own = tables.iter().find(|(table, _)| error.stops_one_table() && error.table() == Some(table.id()));
+            own.and_then(|(table, _)| collision(table, &table.main.target, &owners)).unwrap_or(error)
+        };
+        outcomes.into_iter().map(explain).chain(collided).collect()
     }
+}
+
+/// Each with the name of its source.
+fn targets_of(table: &Table) -> Vec<(String, String)> {
+    table.outputs().map(|output| (output.plan.name.clone(), output.plan.source.clone())).collect()
+}
+
+/// Set if a matched table comes to a target that another has.
+fn collision(TablePlan { main, .. }: &TablePlan, target: &str, owners: &HashMap<String, String>) -> Option<Error> {
+    let other = owners.get(target).filter(|_| main.source.is_matched)?;
+    let error =
+        Error::spec(main.target.span, format!("{} would be written to {target}, as {other} is", main.source.name));
+    Some(
+        error
+            .with_help("name it in an entry with a target of its own, or add it to `exclude`")
+            .of_table(&main.source.id),
+    )
 }
 
 impl Pipeline {

@@ -11,6 +11,11 @@ use crate::{Pipeline, TargetStatus};
 
 const INTERVAL_WITHOUT_TABLES: Duration = Duration::from_secs(3);
 
+/// `None` is a progress that could not be read.
+fn needs_log(held: &Option<Progress>) -> bool {
+    held.as_ref().is_none_or(|held| !held.bookmark.is_empty())
+}
+
 impl Pipeline {
     /// Fails if every table is paused, and waits if all have been dropped.
     pub(super) fn amend(&mut self) -> Result<()> {
@@ -52,11 +57,12 @@ impl Pipeline {
                 let progress = stored.map(|stored| stored.map(|stored| stored.progress).unwrap_or_default());
                 if let Some(pause) = monitor.lock().pause_of(&id) {
                     pause.awaited_resync = progress.as_ref().map(Progress::awaits_resync);
+                    pause.holds_log = needs_log(&progress);
                 }
                 Ok(progress)
             })?;
         }
-        holds.retain(|held| held.as_ref().is_none_or(|held| !held.bookmark.is_empty()));
+        holds.retain(needs_log);
         self.source.hold_log_for(&holds);
         if !holds.is_empty() {
             match self.source.retained_log().and_then(|mut gauge| gauge(&self.halt).ok()?) {

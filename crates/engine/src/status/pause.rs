@@ -19,6 +19,8 @@ pub struct Pause {
     pub error: Error,
     pub since: Instant,
     pub next_try: Instant,
+    /// Whether it has a position, from which it needs the log.
+    pub holds_log: bool,
     /// Whether the next attempt is to take it up again.
     pub(crate) is_due: bool,
     pub(crate) is_announced: bool,

@@ -29,6 +29,7 @@ impl TargetStatus {
             trouble,
             since: earlier.as_ref().map_or_else(Instant::now, |earlier| earlier.since),
             next_try: Instant::now() + wait,
+            holds_log: earlier.as_ref().is_some_and(|earlier| earlier.holds_log),
             is_due: false,
             is_announced: earlier.is_some_and(|earlier| earlier.error.message() == error.message()),
             awaited_resync: None,
